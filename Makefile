@@ -1,0 +1,34 @@
+PYTHON ?= python3
+PLAIN := .venv
+DEV := .venv-dev
+PACKAGES := infer export models train bench cli
+PACKAGE_FILES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*')
+# Adding or removing a file touches its folder, and a strict editable install must then be redone.
+PACKAGE_FOLDERS := $(shell find $(PACKAGES) -type d -not -name __pycache__)
+
+.PHONY: demo test lint
+
+demo: $(PLAIN)/installed
+	@cat examples/sentences.zh
+	@$(PLAIN)/bin/sampan translate -m zh-en-tiny -i examples/sentences.zh --device cpu
+
+test: $(DEV)/installed
+	$(DEV)/bin/pytest
+
+lint: $(DEV)/installed
+	$(DEV)/bin/ruff check .
+	$(DEV)/bin/ruff format --check .
+	$(DEV)/bin/mypy
+	$(DEV)/bin/lint-imports
+
+$(PLAIN)/installed: pyproject.toml $(PACKAGE_FILES)
+	$(PYTHON) -m venv $(PLAIN)
+	rm -rf build/lib
+	$(PLAIN)/bin/pip install --quiet .
+	@touch $@
+
+$(DEV)/installed: pyproject.toml $(PACKAGE_FOLDERS)
+	$(PYTHON) -m venv $(DEV)
+	$(DEV)/bin/pip install --quiet torch==2.13.0
+	$(DEV)/bin/pip install --quiet --editable '.[dev]' --config-settings editable_mode=strict
+	@touch $@

@@ -1,0 +1,8 @@
+"""Run a bundle. Nothing here imports torch or onnx, or touches the network."""
+
+from sampan.infer.errors import SampanError
+from sampan.infer.options import Options, SearchOptions
+from sampan.infer.text.codec import Flag, Translation
+from sampan.infer.translator import Translator
+
+__all__ = ["Flag", "Options", "SampanError", "SearchOptions", "Translation", "Translator"]

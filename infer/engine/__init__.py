@@ -1,0 +1,1 @@
+"""Token ids in, token ids out: bundles, the runtime, batching and search."""

@@ -1,0 +1,65 @@
+"""A bundle: three graphs, their weights, the tokenizers' files and a manifest."""
+
+import zlib
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from sampan.infer.errors import SampanError
+from sampan.infer.options import Precision
+from sampan.infer.stored import read_stored
+from sampan.infer.text.spec import TextSpec
+from sampan.infer.text.tokenizers import FileName
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+ENCODER, DECODER, STATE = "encoder.onnx", "decoder.onnx", "state.onnx"
+WEIGHTS = "weights.bin"
+NEXT = "next_"  # before a state's name, the output that replaces it
+
+StateKind = Literal["sentence", "hypothesis", "append_only"]
+
+_REPAIR = "Copy the bundle again, or make a new one with sampan export."
+
+
+class Origin(Struct, frozen=True):
+    name: str
+    revision: str | None = None
+    licence: str | None = None
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    origin: Origin
+    architecture: str
+    parameters: int
+    precision: Precision
+    vocabulary_size: int
+    states: dict[str, StateKind]
+    text: TextSpec
+    checksums: dict[FileName, int]  # the CRC-32 of every other file
+
+
+def read_manifest(folder: Path) -> Manifest:
+    if not folder.is_dir():
+        raise SampanError(f"No bundle at {folder}. Make one with sampan export MODEL -o {folder}")
+    return read_stored(folder / MANIFEST, Manifest, FORMAT, _REPAIR)
+
+
+def verify(folder: Path) -> Manifest:
+    """Read the manifest, and check every file: damaged weights would load, and mistranslate."""
+    manifest = read_manifest(folder)
+    for name, expected in manifest.checksums.items():
+        path = folder / name
+        if not path.is_file() or checksum(path) != expected:
+            raise SampanError(f"{path} is missing or damaged. {_REPAIR}")
+    return manifest
+
+
+def checksum(path: Path) -> int:
+    value = 0
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            value = zlib.crc32(chunk, value)
+    return value

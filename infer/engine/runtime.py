@@ -1,0 +1,108 @@
+"""A bundle's graphs as a back end of the search. State stays on the device throughout."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sampan.infer.engine import bundle
+from sampan.infer.engine.backend import Floats, Ints, Rows
+from sampan.infer.engine.devices import Device
+from sampan.infer.engine.session import OnDevice, Session
+
+# State is compacted at fixed steps, so that a sentence's slots do not depend on its batch.
+_MIN_STEPS_BETWEEN_COMPACTIONS = 4
+_MIN_FREE_SLOTS = 16
+
+
+class OnnxBackend:
+    def __init__(self, folder: Path, manifest: bundle.Manifest, device: Device) -> None:
+        self.vocabulary_size = manifest.vocabulary_size
+        self.encoder = Session(folder / bundle.ENCODER, device)
+        self.decoder = Session(folder / bundle.DECODER, device)
+        self.housekeeper = Session(folder / bundle.STATE, device)
+        self.pools = [name for name, kind in manifest.states.items() if kind == "append_only"]
+
+    def encode(self, sources: Sequence[Sequence[int]], beam_size: int) -> "OnnxDecoder":
+        lengths = np.array([len(source) for source in sources])
+        places, columns = np.nonzero(np.arange(lengths.max()) < lengths[:, None])
+        period = max(_MIN_STEPS_BETWEEN_COMPACTIONS, _MIN_FREE_SLOTS // beam_size)
+        inputs: dict[str, ArrayLike] = {
+            **_layout(places, columns, len(sources)),
+            "tokens": list(chain.from_iterable(sources)),
+            "pool_shape": [len(sources), 1, period * beam_size, 1],
+        }
+        state, _ = self.encoder.run(inputs, {})
+        return OnnxDecoder(self, state, len(sources), period, period * beam_size)
+
+
+class OnnxDecoder:
+    def __init__(
+        self,
+        backend: OnnxBackend,
+        state: dict[str, OnDevice],
+        sentences: int,
+        period: int,
+        free_slots: int,
+    ) -> None:
+        self._backend, self._state = backend, state
+        self._period, self._free_slots = period, free_slots
+        self._slots = free_slots  # the capacity of each sentence's pool
+        # A finished sentence keeps its place in the grid until the next compaction.
+        self._sentences = np.arange(sentences)  # [places]
+        self._fill = np.zeros(sentences, np.int64)  # [places] the first free slot
+        self._slots_in_use = self._fill
+        self._last_layout: dict[str, Ints] = {}
+
+    def step(self, rows: Rows, k: int) -> tuple[Floats, Ints]:
+        if rows.position and rows.position % self._period == 0:
+            self._compact(rows.sentences[rows.ranks == 0])
+        places = self._sentences.searchsorted(rows.sentences)
+        self._last_layout = _layout(places, rows.ranks, len(self._sentences))
+        inputs: dict[str, ArrayLike] = {
+            **self._last_layout,
+            "tokens": rows.tokens,
+            "parents": rows.parents,
+            "position": rows.position,
+            "fill": self._fill,
+            "k": [k],
+        }
+        in_place = {bundle.NEXT + name: self._state[name] for name in self._backend.pools}
+        updates, results = self._backend.decoder.run(
+            inputs, self._state, in_place, to_host=("log_probs", "ids", "slots_in_use")
+        )
+        self._update(updates)
+        self._fill = self._fill + np.bincount(places, minlength=len(self._fill))
+        self._slots_in_use = results["slots_in_use"]
+        return results["log_probs"], results["ids"]
+
+    def _compact(self, live_sentences: Ints) -> None:
+        """Drop finished sentences and slots without a descendant, and make room to go on."""
+        kept = self._sentences.searchsorted(live_sentences)
+        new_places = np.zeros_like(self._sentences)  # a dropped sentence's rows are never read
+        new_places[kept] = np.arange(len(kept))
+        self._sentences, self._fill = live_sentences, self._slots_in_use[kept]
+        kept_slots = int(self._fill.max())
+        inputs: dict[str, ArrayLike] = {
+            "kept": kept,
+            "grid": self._last_layout["grid"][kept],
+            "places": new_places[self._last_layout["places"]],
+            "old_slots": self._slots,
+            "kept_slots": [kept_slots],
+            "pads": [0, 0, 0, self._free_slots],
+        }
+        self._update(self._backend.housekeeper.run(inputs, self._state)[0])
+        self._slots = kept_slots + self._free_slots
+
+    def _update(self, updates: Mapping[str, OnDevice]) -> None:
+        self._state |= {name.removeprefix(bundle.NEXT): value for name, value in updates.items()}
+
+
+def _layout(places: Ints, columns: Ints, sentences: int) -> dict[str, Ints]:
+    """Tell a graph the cell of each packed row, and the row of each cell."""
+    width = columns.max() + 1
+    grid = np.full((sentences, width), -1)
+    grid[places, columns] = np.arange(len(places))
+    return {"grid": grid, "places": places, "columns": columns, "width": np.asarray(width)}

@@ -1,0 +1,20 @@
+"""The one exception that Sampan raises on purpose."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class SampanError(Exception):
+    """A problem that the user can mend. The message names the cause and the way out."""
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around an import, turn a missing package into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SampanError(
+            f"{purpose} needs {error.name}, which is not installed. "
+            f"In Sampan's source folder, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,52 @@
+"""Read the lines of a text file."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import webencodings
+
+from sampan.infer.errors import SampanError
+
+MAX_LINE_CHARACTERS = 1_000_000
+_CHUNK_BYTES = 1 << 16
+
+
+def open_input(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise SampanError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def read_lines(file: BinaryIO, name: str, encoding: str = "utf-8") -> Iterator[str]:
+    """Yield lines without their ends, which are LF and CRLF only. A BOM overrides `encoding`."""
+    if webencodings.lookup(encoding) is None:
+        raise SampanError(f"Unknown encoding '{encoding}'. Try utf-8, gb18030, big5 or shift_jis.")
+    chunks = iter(partial(file.read, _CHUNK_BYTES), b"")
+    number, rest = 1, ""
+    try:
+        texts, _ = webencodings.iter_decode(chunks, encoding, errors="strict")
+        for text in texts:
+            *lines, rest = (rest + text).split("\n")
+            if len(lines[0] if lines else rest) > MAX_LINE_CHARACTERS:
+                raise SampanError(
+                    f"{name}, line {number}: more than {MAX_LINE_CHARACTERS:,} characters. "
+                    "Break it into shorter lines."
+                )
+            number += len(lines)
+            yield from (line.removesuffix("\r") for line in lines)
+    except UnicodeDecodeError as error:
+        number += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+        raise SampanError(
+            f"{name}, line {number}: not valid {error.encoding}. Save it as UTF-8, or name its "
+            "encoding, as in --encoding gb18030."
+        ) from error
+    if rest:
+        yield rest
+
+
+def read_file(path: Path, encoding: str = "utf-8") -> list[str]:
+    with open_input(path) as file:
+        return list(read_lines(file, str(path), encoding))

@@ -1,0 +1,58 @@
+"""The settings of a translator, defined once for the library and the command line."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from sampan.infer.errors import SampanError
+
+Precision = Literal["int8", "fp32"]
+
+MAX_BEAM_SIZE = 64
+MAX_LENGTH_PENALTY = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    """The settings that may change from call to call."""
+
+    beam_size: int = 4
+    length_penalty: float = 1.0
+    prune: bool = True
+    raw: bool = False
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.beam_size <= MAX_BEAM_SIZE:
+            raise SampanError(
+                f"The beam size must be from 1 (greedy) to {MAX_BEAM_SIZE}, not {self.beam_size}."
+            )
+        if math.isnan(self.length_penalty) or abs(self.length_penalty) > MAX_LENGTH_PENALTY:
+            raise SampanError(
+                f"The length penalty must be from -{MAX_LENGTH_PENALTY} to {MAX_LENGTH_PENALTY}, "
+                f"not {self.length_penalty}."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(SearchOptions):
+    """All settings. Those added here are fixed when a translator opens."""
+
+    source: str | None = None
+    target: str | None = None
+    device: str = "auto"
+    precision: str = "auto"
+    threads: int | None = None
+    batch_tokens: int = 1024
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", self.device):
+            raise SampanError(f"Unknown device '{self.device}'. Use auto, cpu, cuda or cuda:N.")
+        if self.precision not in ("auto", *get_args(Precision)):
+            known = ", ".join(get_args(Precision))
+            raise SampanError(f"Unknown precision '{self.precision}'. Use one of auto, {known}.")
+        if self.threads is not None and self.threads < 1:
+            raise SampanError(f"The number of threads must be at least 1, not {self.threads}.")
+        if self.batch_tokens < 1:
+            raise SampanError(f"A batch must hold at least 1 token, not {self.batch_tokens}.")

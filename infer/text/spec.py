@@ -1,0 +1,58 @@
+"""What a model expects of its text. Checkpoints and bundles both store this."""
+
+import math
+from typing import Self
+
+from msgspec import Struct, structs
+
+from sampan.infer.text.languages import Language, choose_source, choose_target
+from sampan.infer.text.tokenizers import TokenizerSpec
+
+_CAP_ALLOWANCE = 10  # short sentences vary most in length
+
+
+class TextSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    source_languages: list[Language]
+    target_languages: list[Language]
+    source_tokenizer: TokenizerSpec
+    target_tokenizer: TokenizerSpec
+    source_end_id: int
+    start_id: int
+    end_id: int
+    banned_ids: list[int]
+    max_source_length: int  # in tokens, with language tokens and the end token
+    length_ratio: float  # the most target tokens that a source token is expected to need
+    max_target_length: int | None = None  # in freely chosen tokens
+
+    @property
+    def files(self) -> list[str]:
+        return sorted({*self.source_tokenizer.files, *self.target_tokenizer.files})
+
+    @property
+    def max_positions(self) -> int:
+        """The most positions that the encoder or the decoder will see."""
+        forced = max(len(language.forced_ids) for language in self.target_languages)
+        return max(self.max_source_length, forced + self.output_cap(self.max_source_length))
+
+    def output_cap(self, source_length: int) -> int:
+        cap = math.ceil(source_length * self.length_ratio) + _CAP_ALLOWANCE
+        return min(cap, self.max_target_length or cap)
+
+    def direction(self, source: str | None, target: str | None) -> tuple[Language, Language]:
+        chosen = choose_source(self.source_languages, source)
+        return chosen, choose_target(self._targets_of([chosen]), target)
+
+    def narrowed(self, source: str | None, target: str | None) -> Self:
+        """The same spec with only the given language on each side that names one."""
+        sources = self.source_languages
+        if source:
+            sources = [choose_source(sources, source)]
+        targets = self._targets_of(sources)
+        if target:
+            code = choose_target(targets, target).code
+            targets = [language for language in targets if language.code == code]
+        return structs.replace(self, source_languages=sources, target_languages=targets)
+
+    def _targets_of(self, sources: list[Language]) -> list[Language]:
+        codes = {None, *(language.code for language in sources)}
+        return [language for language in self.target_languages if language.only_from in codes]

@@ -1,0 +1,128 @@
+"""Tokenizers, and how a stored model names one. Training and translation share this code."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Protocol
+
+import msgspec
+from sentencepiece import SentencePieceProcessor
+
+from sampan.infer.errors import SampanError
+
+# A bare name, so that a model from a stranger cannot point outside its folder.
+FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
+
+
+class Tokenizer(Protocol):
+    def encode(self, text: str) -> list[int]:
+        """Return the ids of the text alone: it never gives a start, end or language token."""
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """Return the text of the ids, without special and unknown tokens."""
+
+
+class SentencePieceTokenizer:
+    def __init__(self, model: bytes) -> None:
+        self._model = _sentencepiece(model)
+        self._unknown, self._size = self._model.unk_id(), len(self._model)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def encode(self, text: str) -> list[int]:
+        ids: list[int] = self._model.Encode(text)
+        return ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        text: str = self._model.Decode([i for i in ids if i != self._unknown and i < self._size])
+        return text
+
+
+class MappedTokenizer:
+    """SentencePiece cuts the text, and a table without special tokens numbers the pieces."""
+
+    def __init__(self, model: bytes, table: bytes, unknown_id: int) -> None:
+        self._model = _sentencepiece(model)
+        self._ids = msgspec.json.decode(table, type=dict[str, int])
+        self._pieces = {token: piece for piece, token in self._ids.items()}
+        self._unknown = unknown_id
+
+    def encode(self, text: str) -> list[int]:
+        return [self._ids.get(piece, self._unknown) for piece in self._model.EncodeAsPieces(text)]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        pieces = [self._pieces[token] for token in ids if token in self._pieces]
+        text: str = self._model.DecodePieces(pieces)
+        return text.replace("▁", " ").strip()  # a piece that this model lacks keeps its marker
+
+
+class JsonTokenizer:
+    """A `tokenizer.json` of the tokenizers library."""
+
+    def __init__(self, definition: bytes) -> None:
+        import tokenizers
+
+        self._tokenizer = tokenizers.Tokenizer.from_buffer(definition)
+        self._tokenizer.encode_special_tokens = True  # "</s>" in the input is text
+
+    def encode(self, text: str) -> list[int]:
+        ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        text: str = self._tokenizer.decode(list(ids))
+        return text
+
+
+class _Spec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    file: FileName
+
+    @property
+    def files(self) -> list[str]:
+        return [self.file]
+
+
+class SentencePieceSpec(_Spec, frozen=True, tag="sentencepiece"):
+    def open(self, folder: Path) -> SentencePieceTokenizer:
+        with opening(folder / self.file) as model:
+            return SentencePieceTokenizer(model)
+
+
+class MappedSpec(_Spec, frozen=True, tag="mapped_sentencepiece"):
+    table: FileName
+    unknown_id: int
+
+    @property
+    def files(self) -> list[str]:
+        return [self.file, self.table]
+
+    def open(self, folder: Path) -> MappedTokenizer:
+        with opening(folder / self.file) as model:
+            return MappedTokenizer(model, (folder / self.table).read_bytes(), self.unknown_id)
+
+
+class JsonSpec(_Spec, frozen=True, tag="tokenizer_json"):
+    def open(self, folder: Path) -> JsonTokenizer:
+        with opening(folder / self.file) as definition:
+            return JsonTokenizer(definition)
+
+
+TokenizerSpec = SentencePieceSpec | MappedSpec | JsonSpec
+
+
+@contextmanager
+def opening(path: Path) -> Iterator[bytes]:
+    """Yield a tokenizer's file, and blame it if the block cannot parse it."""
+    try:
+        yield path.read_bytes()
+    except (OSError, RuntimeError, ValueError, msgspec.DecodeError) as error:
+        raise SampanError(
+            f"The tokenizer {path.name} is missing or damaged. Copy or download the model again."
+        ) from error
+
+
+def _sentencepiece(model: bytes) -> SentencePieceProcessor:
+    processor = SentencePieceProcessor()
+    processor.LoadFromSerializedProto(model)
+    return processor
