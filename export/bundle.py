@@ -1,0 +1,60 @@
+"""Write a model as a bundle."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sampan.export.graphs import transformer
+from sampan.export.graphs.builder import WeightFile
+from sampan.export.graphs.cache import build_state_graph
+from sampan.export.model import Model
+from sampan.infer.engine import bundle
+from sampan.infer.errors import SampanError
+from sampan.infer.options import Precision
+from sampan.infer.stored import write_stored
+
+
+def write_bundle(model: Model, folder: Path, precision: Precision, origin: bundle.Origin) -> None:
+    with new_folder(folder) as partial:
+        for name, content in model.tokenizer_files.items():
+            (partial / name).write_bytes(content)
+        for tokenizer in {model.text.source_tokenizer, model.text.target_tokenizer}:
+            tokenizer.open(partial)  # a damaged one stops the export
+
+        with (partial / bundle.WEIGHTS).open("wb") as file:
+            weights = WeightFile(file)
+            transformer.build_encoder(model, weights, precision).save(partial / bundle.ENCODER)
+            transformer.build_decoder(model, weights, precision).save(partial / bundle.DECODER)
+        states = transformer.states(model.network)
+        build_state_graph(states).save(partial / bundle.STATE)
+
+        manifest = bundle.Manifest(
+            origin=origin,
+            architecture=model.architecture,
+            parameters=model.network.parameters,
+            precision=precision,
+            vocabulary_size=model.network.target_vocabulary,
+            states={state.name: state.kind for state in states},
+            text=model.text,
+            checksums={path.name: bundle.checksum(path) for path in sorted(partial.iterdir())},
+        )
+        write_stored(partial / bundle.MANIFEST, manifest)
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `folder` if the block succeeds."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise SampanError(f"{folder} already exists. Remove it, or choose a new or empty folder.")
+    folder = folder.resolve()
+    partial = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.partial")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if folder.exists():
+            folder.rmdir()
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Build the ONNX graphs from the weights, node by node."""

@@ -1,0 +1,121 @@
+"""The append-only self-attention cache, and `state.onnx`, which keeps all state compact.
+
+Each sentence has a pool of slots. A step writes its hypotheses into the next free ones, in place,
+and `ancestors` masks the slots that are not a hypothesis's own past. Reordering the beam
+therefore moves only that mask.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+from onnx import TensorProto
+
+from sampan.export.graphs.builder import Graph, Shape, Value
+from sampan.export.graphs.grid import MASKED, Grid, empty_cells
+from sampan.infer.engine.bundle import NEXT, StateKind
+
+
+class State(NamedTuple):
+    name: str
+    kind: StateKind
+    shape: Shape
+    dtype: DTypeLike = np.float32
+
+    def read(self, graph: Graph) -> Value:
+        return graph.input(self.name, self.shape, self.dtype)
+
+    def start(self, graph: Graph, value: Value) -> None:
+        graph.output(self.name, value, self.shape, self.dtype)
+
+    def update(self, graph: Graph, value: Value) -> None:
+        shape = [f"next_{size}" if isinstance(size, str) else size for size in self.shape]
+        graph.output(NEXT + self.name, value, shape, self.dtype)
+
+
+ANCESTORS = State("ancestors", "hypothesis", ["hypotheses", "slots"])
+
+
+def pool(name: str, heads: int, width: int, dtype: DTypeLike = np.float32) -> State:
+    return State(name, "append_only", ["sentences", heads, "slots", width], dtype)
+
+
+def start_cache(graph: Graph, pools: Sequence[State]) -> None:
+    """Add an empty cache to the encoder's outputs. It is zeroed: a masked NaN still spreads."""
+    size = graph.input("pool_shape", [4])  # sentences, 1, slots, 1
+    ANCESTORS.start(graph, graph("Flatten", graph("Expand", MASKED, size)))
+    for state in pools:
+        _, heads, _, width = state.shape
+        zeros = np.zeros((1, int(heads), 1, int(width)), state.dtype)
+        state.start(graph, graph("Expand", zeros, size))
+
+
+class AppendOnlyCache:
+    """The cache, as the step graph uses it."""
+
+    def __init__(self, graph: Graph, grid: Grid) -> None:
+        self.graph = g = graph
+        self._fill = g.input("fill", ["sentences"])
+        inherited = g("Gather", ANCESTORS.read(g), g.input("parents", ["rows"]))
+        own_slots = g(
+            "Unsqueeze", g("Add", g("Gather", self._fill, grid.places), grid.columns), [1]
+        )
+        zeros = g("Cast", g("Mul", own_slots, 0), to=TensorProto.FLOAT)
+        ancestors = g("ScatterElements", inherited, own_slots, zeros, axis=1)
+        ANCESTORS.update(g, ancestors)
+
+        cells = _cell_masks(g, ancestors, grid.rows)
+        self.mask = g("Unsqueeze", cells, [1])  # [sentences, 1, columns, slots]
+        # Tells the host how large the pools must stay, at one integer a sentence.
+        counts = g("ReduceSum", _slots_in_use(g, cells), [1], keepdims=0)
+        g.output("slots_in_use", g("Cast", counts, to=TensorProto.INT64), ["sentences"], np.int64)
+
+    def append(self, state: State, cells: Value) -> Value:
+        """Write [sentences, heads, columns, width] into the pool, and return all of it."""
+        updated = self.graph("TensorScatter", state.read(self.graph), cells, self._fill, axis=2)
+        state.update(self.graph, updated)
+        return updated
+
+
+def build_state_graph(states: Sequence[State]) -> Graph:
+    """Keep the given sentences and their slots in use, in order, and add free slots."""
+    g = Graph()
+    kept = g.input("kept", ["kept"])
+    grid = g.input("grid", ["kept", "columns"])  # of the last step
+    places = g.input("places", ["hypotheses"])  # of the last step's rows, among the kept
+    old_slots = g.input("old_slots", [])
+    pads = g.input("pads", [4])  # 0, 0, 0, free slots
+
+    ancestors = ANCESTORS.read(g)
+    in_use = _slots_in_use(g, _cell_masks(g, ancestors, grid))
+    _, order = g.node("TopK", [in_use, g.input("kept_slots", [1])], 2)  # [kept, kept slots]
+    moved = g("GatherElements", ancestors, g("Gather", order, places), axis=1)
+    ANCESTORS.update(g, g("Pad", moved, pads, MASKED))
+
+    # A free slot may hold anything finite, so it copies slot 0. CUDA pads only floats.
+    padded = g("Pad", g("Cast", order, to=TensorProto.FLOAT), pads)
+    slots = g("Unsqueeze", g("Cast", padded, to=TensorProto.INT64), [1])
+    indices: dict[int, Value] = {}
+    for state in states:
+        if state.kind == "sentence":
+            state.update(g, g("Gather", state.read(g), kept))
+        elif state.kind == "append_only":
+            heads, width = int(state.shape[1]), int(state.shape[3])
+            if heads not in indices:
+                first_heads = g("Unsqueeze", g("Mul", kept, heads), [1, 2])
+                lines = g("Add", first_heads, np.arange(heads)[:, None])
+                indices[heads] = g("Add", g("Mul", lines, old_slots), slots)
+            state.update(g, g("Gather", g("Reshape", state.read(g), [-1, width]), indices[heads]))
+    return g
+
+
+def _cell_masks(g: Graph, ancestors: Value, grid: Value) -> Value:
+    """[sentences, columns, slots], with everything hidden from an empty cell."""
+    return g("Add", g("Gather", ancestors, grid), g("Unsqueeze", empty_cells(g, grid), [2]))
+
+
+def _slots_in_use(g: Graph, cell_masks: Value) -> Value:
+    """1.0 where a slot has a descendant, else 0.0: [sentences, slots]."""
+    visible = g("Greater", g("ReduceMax", cell_masks, [1], keepdims=0), MASKED / 2)
+    return g("Cast", visible, to=TensorProto.FLOAT)

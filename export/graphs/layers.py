@@ -1,0 +1,123 @@
+"""The Transformer's layers, shared by the encoder graph and the step graph."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sampan.export.description import Sinusoids
+from sampan.export.graphs.arithmetic import Affine, Float32, Int8, Pending
+from sampan.export.graphs.builder import Graph, Value, WeightFile
+from sampan.export.graphs.grid import Grid
+from sampan.export.model import Model
+from sampan.infer.options import Precision
+
+KeysValues = tuple[Value, Value]  # each [sentences, heads, length, head width]
+
+_ARITHMETIC: dict[Precision, type[Float32]] = {"fp32": Float32, "int8": Int8}
+
+
+class Layers:
+    """Adds layers to a graph. Hidden states are packed: [rows, width]."""
+
+    def __init__(self, model: Model, file: WeightFile, precision: Precision) -> None:
+        self.network, self.weights = model.network, model.weights
+        self.max_positions = model.text.max_positions
+        self.graph = Graph()
+        self.tokens = self.graph.input("tokens", ["rows"])
+        self.grid = Grid(self.graph, self.network.heads, self.network.head_width)
+        self.arithmetic = _ARITHMETIC[precision](self.graph, file, self.network, self.tokens)
+
+    def table(self, name: str) -> Affine:
+        return Affine(self.weights.as_stored(name), key=self.weights.stored_names[name])
+
+    def embed(self, stack: str, positions: Value) -> Value:
+        g, network = self.graph, self.network
+        x = self.arithmetic.embed(self.table(f"{stack}.embedding.weight"), self.tokens)
+        if network.embedding_scale != 1:
+            x = g("Mul", x, network.embedding_scale)
+        if isinstance(scheme := network.positions, Sinusoids):
+            table = self.arithmetic.file.write_once(
+                "sinusoids", lambda: [scheme.table(self.max_positions, network.width)]
+            )
+            x = g("Add", x, g("Gather", g.weight(table), positions))
+        return x
+
+    def self_attention(
+        self, x: Value, block: str, mask: Value, remember: Callable[[Value, Value], KeysValues]
+    ) -> Value:
+        """`remember` takes this call's keys and values, and returns all that may be seen."""
+        queries, keys, values = self.project(self.enter(x, block), block, "query", "key", "value")
+        return self._attend(x, block, queries, remember(keys, values), mask)
+
+    def cross_attention(self, x: Value, block: str, mask: Value, memory: KeysValues) -> Value:
+        (queries,) = self.project(self.enter(x, block), block, "query")
+        return self._attend(x, block, queries, memory, mask)
+
+    def feed_forward(self, x: Value, block: str) -> Value:
+        normed = self.enter(x, block)
+        up = self.arithmetic.linear(normed, self._affine(f"{block}.up"))
+        if self.network.gated:
+            gate = self.arithmetic.linear(normed, self._affine(f"{block}.gate"))
+            hidden = Pending(self.graph("Mul", self._activate(gate), up))
+        elif self.network.activation == "relu":
+            hidden = Pending(up, relu=True)
+        else:
+            hidden = Pending(self._activate(up))
+        return self._leave(x, block, self.arithmetic.linear(hidden, self._affine(f"{block}.down")))
+
+    def enter(self, x: Value, owner: str, scale: float = 1.0) -> Pending:
+        """What the linear layers of a block, or after a stack, read: x, normed if pre-norm."""
+        if self.network.norm_place == "post":
+            return Pending(x if scale == 1 else self.graph("Mul", x, scale))
+        gain, shift = self.weights[f"{owner}.norm.weight"], self.weights.get(f"{owner}.norm.bias")
+        shift = None if shift is None else shift * scale
+        return self.arithmetic.norm_for_linear(x, gain * scale, shift)
+
+    def project(self, x: Pending, block: str, *parts: str) -> list[Value]:
+        """Apply several projections as one product, and lay each out in the grid.
+
+        Their biases are left to `_attend`.
+        """
+        matrices = [self.weights[f"{block}.{part}.weight"] for part in parts]
+        if parts[0] == "query":
+            matrices[0] = matrices[0] * self._query_scale
+        packed = self.arithmetic.linear(x, Affine(np.concatenate(matrices)))
+        return self.grid.spread(packed, len(parts))
+
+    @property
+    def _query_scale(self) -> float:
+        return float(self.network.head_width**-0.5) if self.network.scaled_attention else 1.0
+
+    def _attend(self, x: Value, block: str, queries: Value, seen: KeysValues, mask: Value) -> Value:
+        g, (keys, values), output = self.graph, seen, self._affine(f"{block}.output")
+        if output.bias is not None:
+            # Softmax cancels the keys' bias, and passes the values' bias on unchanged.
+            bias = self.weights[f"{block}.query.bias"] * self._query_scale
+            queries = g("Add", queries, bias.reshape(self.network.heads, 1, -1))
+            passed_on = output.weight @ self.weights[f"{block}.value.bias"]
+            output = output._replace(bias=output.bias + passed_on)
+        scores = g("MatMul", queries, g("Transpose", keys, perm=[0, 1, 3, 2]))
+        context = g("MatMul", g("Softmax", g("Add", scores, mask)), values)
+        branch = self.arithmetic.linear(Pending(self.grid.pack(context)), output)
+        return self._leave(x, block, branch)
+
+    def _leave(self, x: Value, block: str, branch: Value) -> Value:
+        x = self.graph("Add", x, branch)
+        if self.network.norm_place == "pre":
+            return x
+        gain, shift = self.weights[f"{block}.norm.weight"], self.weights.get(f"{block}.norm.bias")
+        return self.arithmetic.norm(x, gain, shift)
+
+    def _activate(self, x: Value) -> Value:
+        match self.network.activation:
+            case "relu":
+                return self.graph("Relu", x)
+            case "gelu":
+                return self.graph("Gelu", x)
+            case "gelu_tanh":
+                return self.graph("Gelu", x, approximate="tanh")
+            case "silu":  # Swish has no CUDA kernel
+                return self.graph("Mul", x, self.graph("Sigmoid", x))
+
+    def _affine(self, name: str) -> Affine:
+        return Affine(self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))

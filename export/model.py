@@ -1,0 +1,64 @@
+"""What every reader returns, and all that the exporter needs."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sampan.export.description import Transformer
+from sampan.export.tensors import Array, Stored
+from sampan.infer.engine.backend import Floats
+from sampan.infer.errors import SampanError
+from sampan.infer.text.spec import TextSpec
+
+
+class Weights:
+    """Stored tensors under the description's names. Tied weights share one stored name."""
+
+    def __init__(
+        self, network: Transformer, tensors: Mapping[str, Stored], stored_names: Mapping[str, str]
+    ) -> None:
+        self._tensors = tensors
+        self.stored_names = dict(stored_names)
+        self.stored_names.setdefault("output.weight", stored_names["decoder.embedding.weight"])
+
+        _refuse("lack", set(stored_names.values()) - tensors.keys())
+        _refuse("hold the unexpected", tensors.keys() - set(stored_names.values()))
+        for name, shape in network.weight_shapes().items():
+            if (found := tensors[stored_names[name]].shape) != shape:
+                raise SampanError(
+                    f"The tensor {stored_names[name]} is {list(found)}, but the model's config "
+                    f"makes it {list(shape)}. Use the config that was saved with these weights."
+                )
+
+    def as_stored(self, name: str) -> Array:
+        return self._tensors[self.stored_names[name]].read()
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.as_stored(name).astype(np.float32, copy=False)
+
+    def get(self, name: str) -> Floats | None:
+        return self[name] if name in self.stored_names else None
+
+
+@dataclass(frozen=True)
+class Model:
+    architecture: str
+    network: Transformer
+    text: TextSpec
+    tokenizer_files: Mapping[str, bytes]
+    open_weights: Callable[[], Weights]  # late, since it may download gigabytes
+
+    @cached_property
+    def weights(self) -> Weights:
+        return self.open_weights()
+
+
+def _refuse(problem: str, names: Collection[str]) -> None:
+    if names:
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        raise SampanError(
+            f"The weights {problem} tensor {min(names)}{more}. "
+            "Use a whole model, with the config that was saved with it."
+        )

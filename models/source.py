@@ -1,0 +1,25 @@
+"""A model that is not yet a bundle."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from sampan.export.model import Model
+from sampan.infer.engine.bundle import Origin
+
+
+class Source(NamedTuple):
+    origin: Origin
+    address: str  # where it lives; a new export from here supersedes the cached one
+    version: Callable[[], str]  # changes whenever the model does
+    read: Callable[[], Model]
+
+
+def digest(paths: Iterable[Path]) -> str:
+    """A short hash of the files' names and contents."""
+    total = hashlib.sha256()
+    for path in sorted(paths):
+        with path.open("rb") as file:
+            total.update(bytes(Path(path.name)) + hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()[:16]
