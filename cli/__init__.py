@@ -1,0 +1,1 @@
+"""The `sampan` command: parse, call, print."""

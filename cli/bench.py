@@ -1,0 +1,38 @@
+"""`sampan bench`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from sampan.cli.options import Encoding, Model, with_translator_options
+from sampan.infer.errors import SampanError, needs_extra
+from sampan.infer.files.lines import read_file
+
+
+@with_translator_options
+def bench(
+    model: Model,
+    input_file: Annotated[Path, Option("--input", "-i", help="The lines to translate.")],
+    reference: Annotated[
+        Path | None, Option("--reference", "-r", help="Their translations, for BLEU.")
+    ] = None,
+    repeats: Annotated[int, Option(min=1, help="Timed runs of each engine.")] = 3,
+    encoding: Encoding = "utf-8",
+    **options: Any,
+) -> None:
+    """Measure throughput and memory with --raw, beside eager PyTorch for Sampan's checkpoints."""
+    with needs_extra("bench", "Benchmarking"):
+        from sampan.bench.report import table
+    from sampan.bench.throughput import engines_for, measure
+
+    lines = read_file(input_file, encoding)
+    references = read_file(reference, encoding) if reference else None
+    if not lines:
+        raise SampanError(f"{input_file} is empty. Give a file with lines to translate.")
+    if references is not None and len(references) != len(lines):
+        raise SampanError(
+            f"{input_file} has {len(lines):,} lines and {reference} has {len(references):,}. "
+            "Give one reference for each line."
+        )
+    print(table(measure(model, engines_for(model, options), lines, repeats), references))

@@ -1,0 +1,25 @@
+"""`sampan export`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sampan.cli.options import MODEL_HELP, Source, Target
+
+log = logging.getLogger(__name__)
+
+
+def export(
+    model: Annotated[str, Argument(help=MODEL_HELP)],
+    output: Annotated[Path, Option("--output", "-o", help="A new or empty folder.")],
+    source: Source = None,
+    target: Target = None,
+    precision: Annotated[str, Option(help="int8 for the CPU, or fp32 for any device.")] = "int8",
+) -> None:
+    """Write a model as a bundle, which runs with no cache, no network and no onnx."""
+    from sampan import models
+
+    models.export(model, output, precision=precision, source=source, target=target)
+    log.info(f"Wrote {output}. Use it: sampan translate -m {output}")

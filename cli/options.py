@@ -1,0 +1,54 @@
+"""The options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from typing import Annotated, Any
+
+from typer import Option
+
+from sampan.infer import Options
+
+MODEL_HELP = "zh-en-tiny, a Hugging Face id, or the folder of a checkpoint, bundle or hub model."
+
+Model = Annotated[str, Option("--model", "-m", help=MODEL_HELP)]
+Encoding = Annotated[str, Option(help="The encoding of input without a byte order mark.")]
+Source = Annotated[
+    str | None, Option("--from", metavar="LANG", help="The source language, such as zh or ja.")
+]
+Target = Annotated[
+    str | None, Option("--to", metavar="LANG", help="The target language, such as en or zh-Hant.")
+]
+
+_TRANSLATOR_OPTIONS = {
+    "source": Source,
+    "target": Target,
+    "beam_size": Annotated[int, Option(help="Hypotheses kept for a sentence; 1 is greedy.")],
+    "length_penalty": Annotated[float, Option(help="Higher values favour longer output.")],
+    "prune": Annotated[bool, Option(help="Drop hypotheses that are far behind the best.")],
+    "raw": Annotated[bool, Option("--raw", help="The engine alone: translate repeats again.")],
+    "device": Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")],
+    "precision": Annotated[str, Option(help="auto, int8 or fp32. auto is int8 on the CPU.")],
+    "threads": Annotated[int | None, Option(help="Workers. Default: one for each core.")],
+    "batch_tokens": Annotated[int, Option(help="Source tokens in a batch, with padding.")],
+}
+
+
+def with_translator_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of `Options` in place of the command's `**options`."""
+    defaults = {field.name: field.default for field in fields(Options)}
+    *own, _ = inspect.signature(command).parameters.values()
+    shared = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name], annotation=annotation
+        )
+        for name, annotation in _TRANSLATOR_OPTIONS.items()
+    ]
+
+    @wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        command(**arguments)
+
+    wrapper.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    return wrapper

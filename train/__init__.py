@@ -1,0 +1,1 @@
+"""The PyTorch side: networks, corpora, recipes and the training loop."""

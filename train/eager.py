@@ -1,0 +1,66 @@
+"""The PyTorch network as a back end of the search: oracle, dev decoder and baseline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from sampan.export.checkpoint import WEIGHTS, read_config
+from sampan.infer.engine.backend import Floats, Ints, Rows
+from sampan.infer.engine.search import BANNED
+from sampan.infer.options import Options
+from sampan.infer.pipeline import Pipeline
+from sampan.infer.text.codec import Codec
+from sampan.train.transformer import DecoderState, Transformer, pad
+
+
+class EagerBackend:
+    def __init__(self, network: Transformer, banned_ids: Sequence[int]) -> None:
+        self.network = network
+        self.device = network.positions.device
+        self.vocabulary_size = network.shape.target_vocabulary
+        self.banned_ids = torch.tensor(banned_ids, dtype=torch.int64, device=self.device)
+
+    @torch.inference_mode()
+    def encode(self, sources: Sequence[Sequence[int]], beam_size: int) -> "EagerDecoder":
+        ids, mask = pad([list(source) for source in sources], self.device)
+        return EagerDecoder(self, self.network.encode(ids, mask))
+
+
+class EagerDecoder:
+    def __init__(self, backend: EagerBackend, state: DecoderState) -> None:
+        self._backend = backend
+        self._state = state
+
+    @torch.inference_mode()
+    def step(self, rows: Rows, k: int) -> tuple[Floats, Ints]:
+        backend, state = self._backend, self._state
+        tokens = torch.as_tensor(rows.tokens, device=backend.device)
+        parents = torch.as_tensor(rows.parents, device=backend.device)
+
+        def follow(tensor: torch.Tensor) -> torch.Tensor:
+            return tensor.index_select(0, parents)
+
+        self._state = DecoderState(
+            [(follow(keys), follow(values)) for keys, values in state.memory],
+            follow(state.source_mask),
+            [past and (follow(past[0]), follow(past[1])) for past in state.past],
+        )
+        hidden = backend.network.decode(tokens[:, None], self._state, rows.position)
+        logits = backend.network.logits(hidden[:, 0]).index_fill_(1, backend.banned_ids, BANNED)
+        log_probs, ids = logits.log_softmax(dim=1).topk(k)
+        return log_probs.cpu().numpy(), ids.cpu().numpy()
+
+
+def load_eager(checkpoint: Path, **options: Any) -> Pipeline:
+    """Open a checkpoint in fp32 PyTorch. `threads` counts workers, each with PyTorch's threads."""
+    settings = Options(**options)
+    config = read_config(checkpoint)
+    network = Transformer(config.network, config.text.max_positions)
+    network.load_state_dict(safetensors.torch.load_file(checkpoint / WEIGHTS))
+    network.to("cpu" if settings.device == "auto" else settings.device).eval()
+    codec = Codec(config.text, checkpoint, settings.source, settings.target)
+    backend = EagerBackend(network, config.text.banned_ids)
+    return Pipeline(backend, codec, settings, workers=settings.threads or 1)
