@@ -10,6 +10,7 @@ import typer
 
 from sampan.cli.bench import bench
 from sampan.cli.export import export
+from sampan.cli.info import info
 from sampan.cli.train import train
 from sampan.cli.translate import translate
 from sampan.infer import SampanError
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (translate, train, export, bench):
+for command in (translate, train, export, info, bench):
     app.command()(command)
 
 

@@ -28,6 +28,9 @@ _TRANSLATOR_OPTIONS = {
     "length_penalty": Annotated[float, Option(help="Higher values favour longer output.")],
     "prune": Annotated[bool, Option(help="Drop hypotheses that are far behind the best.")],
     "raw": Annotated[bool, Option("--raw", help="The engine alone: translate repeats again.")],
+    "ascii_punctuation": Annotated[
+        bool, Option("--ascii-punctuation", help="Give the model ASCII for full-width punctuation.")
+    ],
     "device": Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")],
     "precision": Annotated[str, Option(help="auto, int8 or fp32. auto is int8 on the CPU.")],
     "threads": Annotated[int | None, Option(help="Workers. Default: one for each core.")],

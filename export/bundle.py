@@ -17,11 +17,11 @@ from sampan.infer.stored import write_stored
 
 
 def write_bundle(model: Model, folder: Path, precision: Precision, origin: bundle.Origin) -> None:
+    for tokenizer in {model.text.source_tokenizer, model.text.target_tokenizer}:
+        tokenizer.open(model.tokenizer_files.__getitem__)  # a damaged one stops the export
     with new_folder(folder) as partial:
         for name, content in model.tokenizer_files.items():
             (partial / name).write_bytes(content)
-        for tokenizer in {model.text.source_tokenizer, model.text.target_tokenizer}:
-            tokenizer.open(partial)  # a damaged one stops the export
 
         with (partial / bundle.WEIGHTS).open("wb") as file:
             weights = WeightFile(file)

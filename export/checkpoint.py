@@ -48,12 +48,16 @@ def read_checkpoint(folder: Path) -> Model:
         names = {name: name for name in config.network.weight_shapes()}
         return Weights(config.network, read_safetensors([folder / WEIGHTS]), names)
 
-    files = {name: (folder / name).read_bytes() for name in config.text.files}
+    files = {path.name: path.read_bytes() for path in _existing(folder, config.text.files)}
     return Model("Transformer", config.network, config.text, files, open_weights)
 
 
 def checkpoint_files(folder: Path) -> list[Path]:
-    paths = [folder / name for name in (CONFIG, WEIGHTS, *read_config(folder).text.files)]
+    return _existing(folder, [CONFIG, WEIGHTS, *read_config(folder).text.files])
+
+
+def _existing(folder: Path, names: list[str]) -> list[Path]:
+    paths = [folder / name for name in names]
     if missing := [path for path in paths if not path.is_file()]:
         raise SampanError(f"{missing[0]} is missing. {_REPAIR}")
     return paths

@@ -40,6 +40,7 @@ class Options(SearchOptions):
 
     source: str | None = None
     target: str | None = None
+    ascii_punctuation: bool = False
     device: str = "auto"
     precision: str = "auto"
     threads: int | None = None

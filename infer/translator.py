@@ -27,6 +27,6 @@ class Translator(Pipeline):
                 f"sampan export MODEL -o DIR --precision {settings.precision}"
             )
         self.device = choose_device(settings.device, manifest.precision)
-        codec = Codec(manifest.text, folder, settings.source, settings.target)
+        codec = Codec(manifest.text, folder, settings)
         workers = choose_workers(settings.threads, self.device)
         super().__init__(OnnxBackend(folder, manifest, self.device), codec, settings, workers)

@@ -5,6 +5,8 @@ import logging
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -38,7 +40,7 @@ def export_into_cache(source: Source, model: Model, precision: Precision) -> Pat
     from sampan.export.bundle import write_bundle
 
     path = bundle_path(source, precision)
-    try:
+    with writing_to_cache():
         path.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(path.parent.with_suffix(".lock")):
             if is_sound(path):  # another process exported it while this one waited
@@ -51,12 +53,18 @@ def export_into_cache(source: Source, model: Model, precision: Precision) -> Pat
             if bundle_path(source, precision) != path:
                 shutil.rmtree(path)
                 raise SampanError(f"{source.origin.name} changed during its export. Try again.")
+    return path
+
+
+@contextmanager
+def writing_to_cache() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise SampanError(
             f"Cannot write to the cache in {cache_root()}: {error.strerror}. "
             "Set SAMPAN_CACHE to a writable folder with room."
         ) from error
-    return path
 
 
 def is_sound(path: Path) -> bool:

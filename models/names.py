@@ -1,14 +1,22 @@
 """What a MODEL argument means."""
 
+import re
+from collections.abc import Callable
 from pathlib import Path
 
 from sampan.export import checkpoint
+from sampan.export.hub import read_hub_model
+from sampan.export.hub.repository import CONFIG, Folder
+from sampan.export.model import Model
 from sampan.infer.engine import bundle
 from sampan.infer.errors import SampanError
+from sampan.models.pins import pin_for
 from sampan.models.source import Source, digest
 
 SHIPPED = Path(__file__).parent / "shipped"
-_SHIPPED_LICENCES = {"zh-en-tiny": "cc-by-2.0-fr"}
+
+_HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>.+))?", re.ASCII)
+_HUB_SUFFIXES = (".json", ".safetensors", ".spm", ".model")
 
 
 def find(name: str) -> Source | Path:
@@ -17,11 +25,17 @@ def find(name: str) -> Source | Path:
     if (folder / bundle.MANIFEST).exists() or (folder / bundle.ENCODER).exists():
         return folder
     if found := checkpoint_folder(name):
-        return _checkpoint(found)
+        return _local(found, lambda: checkpoint.checkpoint_files(found), checkpoint.read_checkpoint)
+    if (folder / CONFIG).exists():
+        return _local(folder, lambda: _hub_files(folder), lambda _: read_hub_model(Folder(folder)))
+    if not folder.exists() and (match := _HUB_ID.fullmatch(name)):
+        return _on_the_hub(match["name"], match["revision"])
+
     problem = f"'{name}' is not a model's folder" if folder.exists() else f"Unknown model '{name}'"
+    shipped = ", ".join(sorted(path.name for path in SHIPPED.iterdir()))
     raise SampanError(
-        f"{problem}. Give {', '.join(_SHIPPED_LICENCES)}, or a folder that sampan train or "
-        "sampan export wrote."
+        f"{problem}. Give {shipped}, a Hugging Face id such as google-t5/t5-small, or a folder "
+        f"that holds {checkpoint.CONFIG}, {bundle.MANIFEST} or {CONFIG}."
     )
 
 
@@ -30,11 +44,35 @@ def checkpoint_folder(name: str) -> Path | None:
     return next((folder for folder in folders if (folder / checkpoint.CONFIG).exists()), None)
 
 
-def _checkpoint(folder: Path) -> Source:
-    licence = _SHIPPED_LICENCES[folder.name] if folder.parent == SHIPPED else None
-    return Source(
-        bundle.Origin(folder.resolve().name, licence=licence),
-        address=str(folder.resolve()),
-        version=lambda: digest(checkpoint.checkpoint_files(folder)),
-        read=lambda: checkpoint.read_checkpoint(folder),
-    )
+def _local(folder: Path, files: Callable[[], list[Path]], read: Callable[[Path], Model]) -> Source:
+    origin = bundle.Origin(folder.resolve().name, licence=_card_licence(folder))
+    return Source(origin, str(folder.resolve()), lambda: digest(files()), lambda: read(folder))
+
+
+def _on_the_hub(name: str, revision: str | None) -> Source:
+    pin = pin_for(name, revision)
+
+    def read() -> Model:
+        from sampan.models.hub import Remote  # slow to import
+
+        return read_hub_model(Remote(name, pin))
+
+    origin = bundle.Origin(name, pin.commit, pin.licence)
+    return Source(origin, f"{name}@{pin.commit}", lambda: pin.commit, read)
+
+
+def _hub_files(folder: Path) -> list[Path]:
+    """The files that an export may read: not an optimiser's state, nor TensorFlow's weights."""
+    return [
+        path
+        for path in folder.iterdir()
+        if path.is_file() and (path.suffix in _HUB_SUFFIXES or path.match("pytorch_model*.bin"))
+    ]
+
+
+def _card_licence(folder: Path) -> str | None:
+    """The `license` line at the head of the model's card."""
+    card = folder / "README.md"
+    text = card.read_text("utf-8-sig", errors="replace") if card.is_file() else ""
+    match = re.search(r"^license: *['\"]?([\w.-]+)", text, re.MULTILINE)
+    return match[1] if match else None

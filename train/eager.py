@@ -61,6 +61,6 @@ def load_eager(checkpoint: Path, **options: Any) -> Pipeline:
     network = Transformer(config.network, config.text.max_positions)
     network.load_state_dict(safetensors.torch.load_file(checkpoint / WEIGHTS))
     network.to("cpu" if settings.device == "auto" else settings.device).eval()
-    codec = Codec(config.text, checkpoint, settings.source, settings.target)
+    codec = Codec(config.text, checkpoint, settings)
     backend = EagerBackend(network, config.text.banned_ids)
     return Pipeline(backend, codec, settings, workers=settings.threads or 1)

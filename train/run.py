@@ -16,7 +16,7 @@ from sampan.infer.files.output import replacing
 from sampan.infer.stored import read_stored, write_stored
 from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import SentencePieceSpec
+from sampan.infer.text.tokenizers import SentencePieceSpec, files_in
 from sampan.train.corpus import Pair, hold_out
 from sampan.train.examples import Example
 from sampan.train.recipe import Recipe, Side
@@ -87,7 +87,7 @@ def _prepare(
         with replacing(folder / name) as file:
             file.write(model)
 
-    source, target = (SentencePieceSpec(name).open(folder) for name in sides)
+    source, target = (SentencePieceSpec(name).open(files_in(folder)) for name in sides)
     encoded = (Example([*source.encode(a), END_ID], [*target.encode(b), END_ID]) for a, b in pairs)
     limit = recipe.training.max_length
     examples = [example for example in encoded if example.length <= limit]

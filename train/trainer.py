@@ -153,8 +153,9 @@ class Trainer:
     def _dev_bleu(self) -> float:
         text = self.config.text
         backend = EagerBackend(self.network.eval(), text.banned_ids)
-        codec = Codec(text, self.folder)
-        with Pipeline(backend, codec, Options(beam_size=1, raw=True), workers=1) as pipeline:
+        greedy = Options(beam_size=1, raw=True)
+        codec = Codec(text, self.folder, greedy)
+        with Pipeline(backend, codec, greedy, workers=1) as pipeline:
             results = pipeline.translate(source for source, _ in self.dev)
         references = [target for _, target in self.dev]
         return bleu([result.text for result in results], references, codec.target.code)

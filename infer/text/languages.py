@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from sampan.infer.errors import SampanError
 
-ANY = "mul"  # a source side that takes several languages without being told which
+ANY = "mul"  # a side whose languages the model neither lists nor needs to be told
 
 _UNSPACED_SCRIPTS = ("Hans", "Hant", "Hani", "Jpan", "Hira", "Kana")
+_MISSPELT = {"jap": "ja", "ns": "nso"}  # by OPUS-MT and M2M100
 _MOST_CODES_SHOWN = 8
 
 
@@ -30,8 +31,6 @@ class _Meaning(NamedTuple):
 
 
 def choose_source(languages: Sequence[Language], code: str | None) -> Language:
-    if languages[0].code == ANY:
-        return languages[0]
     return _choose(languages, code, "--from")
 
 
@@ -45,6 +44,8 @@ def is_unspaced(code: str) -> bool:
 
 
 def _choose(languages: Sequence[Language], code: str | None, option: str) -> Language:
+    if len(languages) == 1 and languages[0].code == ANY:
+        return languages[0]
     by_code = {language.code: language for language in languages}
     if code is None:
         if len(by_code) == 1:
@@ -70,7 +71,7 @@ def _choose(languages: Sequence[Language], code: str | None, option: str) -> Lan
 
 def _meaning(code: str) -> _Meaning:
     try:
-        tag = langcodes.Language.get(code).prefer_macrolanguage()
+        tag = langcodes.Language.get(_MISSPELT.get(code, code)).prefer_macrolanguage()
     except ValueError:
         return _Meaning(None, None, False)
     return _Meaning(tag.language, tag.maximize().script, bool(tag.script or tag.territory))

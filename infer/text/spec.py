@@ -23,6 +23,7 @@ class TextSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     max_source_length: int  # in tokens, with language tokens and the end token
     length_ratio: float  # the most target tokens that a source token is expected to need
     max_target_length: int | None = None  # in freely chosen tokens
+    tidy_spaces: bool = False  # the output loses spaces before punctuation and contractions
 
     @property
     def files(self) -> list[str]:

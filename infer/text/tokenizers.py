@@ -1,6 +1,6 @@
 """Tokenizers, and how a stored model names one. Training and translation share this code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Protocol
@@ -12,6 +12,7 @@ from sampan.infer.errors import SampanError
 
 # A bare name, so that a model from a stranger cannot point outside its folder.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
+ReadFile = Callable[[str], bytes]
 
 
 class Tokenizer(Protocol):
@@ -82,11 +83,21 @@ class _Spec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def files(self) -> list[str]:
         return [self.file]
 
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, RuntimeError, ValueError, msgspec.DecodeError) as error:
+            raise SampanError(
+                f"The tokenizer {self.file} is missing or damaged. "
+                "Copy or download the model again."
+            ) from error
+
 
 class SentencePieceSpec(_Spec, frozen=True, tag="sentencepiece"):
-    def open(self, folder: Path) -> SentencePieceTokenizer:
-        with opening(folder / self.file) as model:
-            return SentencePieceTokenizer(model)
+    def open(self, read: ReadFile) -> SentencePieceTokenizer:
+        with self._parsing():
+            return SentencePieceTokenizer(read(self.file))
 
 
 class MappedSpec(_Spec, frozen=True, tag="mapped_sentencepiece"):
@@ -97,29 +108,22 @@ class MappedSpec(_Spec, frozen=True, tag="mapped_sentencepiece"):
     def files(self) -> list[str]:
         return [self.file, self.table]
 
-    def open(self, folder: Path) -> MappedTokenizer:
-        with opening(folder / self.file) as model:
-            return MappedTokenizer(model, (folder / self.table).read_bytes(), self.unknown_id)
+    def open(self, read: ReadFile) -> MappedTokenizer:
+        with self._parsing():
+            return MappedTokenizer(read(self.file), read(self.table), self.unknown_id)
 
 
 class JsonSpec(_Spec, frozen=True, tag="tokenizer_json"):
-    def open(self, folder: Path) -> JsonTokenizer:
-        with opening(folder / self.file) as definition:
-            return JsonTokenizer(definition)
+    def open(self, read: ReadFile) -> JsonTokenizer:
+        with self._parsing():
+            return JsonTokenizer(read(self.file))
 
 
 TokenizerSpec = SentencePieceSpec | MappedSpec | JsonSpec
 
 
-@contextmanager
-def opening(path: Path) -> Iterator[bytes]:
-    """Yield a tokenizer's file, and blame it if the block cannot parse it."""
-    try:
-        yield path.read_bytes()
-    except (OSError, RuntimeError, ValueError, msgspec.DecodeError) as error:
-        raise SampanError(
-            f"The tokenizer {path.name} is missing or damaged. Copy or download the model again."
-        ) from error
+def files_in(folder: Path) -> ReadFile:
+    return lambda name: (folder / name).read_bytes()
 
 
 def _sentencepiece(model: bytes) -> SentencePieceProcessor:

@@ -1,0 +1,20 @@
+"""`sampan info`."""
+
+import textwrap
+from typing import Annotated
+
+from typer import Argument
+
+from sampan.cli.options import MODEL_HELP
+
+_LABEL_WIDTH = 14
+
+
+def info(model: Annotated[str | None, Argument(help=MODEL_HELP)] = None) -> None:
+    """Describe a model without downloading its weights; or, with no model, this installation."""
+    from sampan.models.facts import installation_facts, model_facts
+
+    for label, value in (model_facts(model) if model else installation_facts()).items():
+        is_list = label in ("From", "To")
+        lines = textwrap.wrap(value, 100 - _LABEL_WIDTH) if is_list else [value]
+        print(label.ljust(_LABEL_WIDTH) + f"\n{' ' * _LABEL_WIDTH}".join(lines))

@@ -1,0 +1,135 @@
+"""The layout that Marian, M2M100 and NLLB inherit from BART in transformers."""
+
+import re
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from sampan.export.description import Sinusoids, Transformer
+from sampan.export.hub import settings
+from sampan.export.hub.repository import Repository
+from sampan.export.hub.settings import Size
+from sampan.export.hub.weights import read_tensors, take_tied
+from sampan.export.model import Weights
+from sampan.export.tensors import Stored
+
+_RENAMES = [
+    (r"^(en|de)coder\.norm\.", r"\1coder.layer_norm."),
+    (r"self_attention\.norm", "self_attn_layer_norm"),
+    (r"cross_attention\.norm", "encoder_attn_layer_norm"),
+    (r"feed_forward\.norm", "final_layer_norm"),
+    (r"self_attention", "self_attn"),
+    (r"cross_attention", "encoder_attn"),
+    (r"\.(q(?=uery)|k(?=ey)|v(?=alue)|out(?=put))[a-z]+\.", r".\1_proj."),
+    (r"feed_forward\.up", "fc1"),
+    (r"feed_forward\.down", "fc2"),
+    (r"^", "model."),
+]
+_SHARED, _OUTPUT, _OUTPUT_BIAS = "model.shared.weight", "lm_head.weight", "final_logits_bias"
+_SOURCE, _TARGET = "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"
+
+
+class Config(msgspec.Struct, kw_only=True):
+    vocab_size: Size
+    d_model: Size
+    encoder_layers: Size
+    decoder_layers: Size
+    encoder_attention_heads: Size
+    decoder_attention_heads: Size
+    encoder_ffn_dim: Size
+    decoder_ffn_dim: Size
+    activation_function: str
+    scale_embedding: bool
+    max_position_embeddings: Size = 1024
+    decoder_vocab_size: Size | None = None
+    share_encoder_decoder_embeddings: bool = True
+    tie_word_embeddings: bool = True
+
+
+def describe(
+    repository: Repository,
+    config: Config,
+    norm_place: Literal["pre", "post"],
+    positions: Sinusoids,
+    output_bias: bool,
+) -> Transformer:
+    heads, shared = config.encoder_attention_heads, config.share_encoder_decoder_embeddings
+    repository.refuse_if(
+        (heads, config.encoder_ffn_dim) != (config.decoder_attention_heads, config.decoder_ffn_dim),
+        "an encoder and a decoder that differ in attention_heads or ffn_dim",
+    )
+    repository.refuse_if(
+        config.d_model % heads != 0 or config.d_model % 2 != 0,
+        "a d_model that is odd, or no multiple of its heads",
+    )
+    return Transformer(
+        source_vocabulary=config.vocab_size,
+        target_vocabulary=(not shared and config.decoder_vocab_size) or config.vocab_size,
+        width=config.d_model,
+        heads=heads,
+        head_width=config.d_model // heads,
+        feed_forward=config.encoder_ffn_dim,
+        encoder_layers=config.encoder_layers,
+        decoder_layers=config.decoder_layers,
+        norm_place=norm_place,
+        tied_output=config.tie_word_embeddings,
+        shared_embedding=shared,
+        embedding_scale=config.d_model**0.5 if config.scale_embedding else 1.0,
+        positions=positions,
+        activation=settings.activation(repository, config.activation_function),
+        output_bias=output_bias,
+    )
+
+
+def length_limits(config: Config) -> dict[str, Any]:
+    """A `TextSpec`'s limits. The source gets half the positions, so its translation has room."""
+    return {
+        "max_source_length": config.max_position_embeddings // 2,
+        "max_target_length": config.max_position_embeddings - 1,
+        "length_ratio": 3.0,
+    }
+
+
+def read_weights(repository: Repository, network: Transformer) -> Weights:
+    tensors = read_tensors(repository)
+    _drop_position_tables(repository, tensors, network)
+    names = {name: _stored_name(name) for name in network.weight_shapes()}
+
+    if network.tied_output and network.shared_embedding:
+        source = target = take_tied(tensors, [_SHARED, _SOURCE, _TARGET, _OUTPUT])
+    elif network.tied_output:
+        source, target = _SOURCE, take_tied(tensors, [_TARGET, _OUTPUT])
+    else:
+        # transformers 5 saves both stacks' tables; before, it saved the one they shared.
+        source, target = (name if name in tensors else _SHARED for name in (_SOURCE, _TARGET))
+        names["output.weight"] = _OUTPUT
+    if _SHARED not in (source, target):
+        tensors.pop(_SHARED, None)
+    names |= {"encoder.embedding.weight": source, "decoder.embedding.weight": target}
+
+    if network.output_bias:
+        names["output.bias"] = _OUTPUT_BIAS
+        if bias := tensors.get(_OUTPUT_BIAS):  # [1, vocabulary]
+            tensors[_OUTPUT_BIAS] = Stored(bias.shape[1:], lambda: bias.read()[0])
+    return Weights(network, tensors, names)
+
+
+def _stored_name(name: str) -> str:
+    for pattern, replacement in _RENAMES:
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def _drop_position_tables(
+    repository: Repository, tensors: dict[str, Stored], network: Transformer
+) -> None:
+    """Some files store the sinusoids, which the graphs compute. Check that they are just that."""
+    assert isinstance(network.positions, Sinusoids)
+    for stack in ("encoder", "decoder"):
+        for name in (f"model.{stack}.embed_positions.{part}" for part in ("weight", "weights")):
+            if name in tensors:
+                stored = tensors.pop(name).read()[network.positions.first :].astype(np.float32)
+                computed = network.positions.table(len(stored), network.width)
+                same = stored.shape == computed.shape and np.allclose(stored, computed, atol=0.01)
+                repository.refuse_if(not same, f"positions that are not sinusoids in {name}")

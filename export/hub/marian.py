@@ -1,0 +1,72 @@
+"""Marian, the architecture of OPUS-MT."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+
+from langcodes.registry_parser import parse_registry
+
+from sampan.export.description import Sinusoids
+from sampan.export.hub import bart, settings, tokenizers
+from sampan.export.hub.repository import CONFIG, Repository
+from sampan.export.model import Model
+from sampan.infer.text.languages import ANY, Language
+from sampan.infer.text.spec import TextSpec
+
+# Converted configs record these. transformers ignores them, and builds only this form.
+_FIXED_OPTIONS = {
+    "normalize_before": False,
+    "add_final_layer_norm": False,
+    "normalize_embedding": False,
+    "static_position_embeddings": True,
+}
+
+
+class _Config(bart.Config, kw_only=True):
+    activation_function: str = "gelu"
+    scale_embedding: bool = False
+    normalize_before: bool = False
+    add_final_layer_norm: bool = False
+    normalize_embedding: bool = False
+    static_position_embeddings: bool = True
+
+
+def read(repository: Repository) -> Model:
+    config = repository.json(CONFIG, _Config)
+    for option, value in _FIXED_OPTIONS.items():
+        repository.refuse_if(getattr(config, option) != value, f"{option}={not value}")
+    network = bart.describe(repository, config, "post", Sinusoids(), output_bias=True)
+
+    stated = tokenizers.read_tokenizer_config(repository)
+    target_file = "target_vocab.json" if stated.separate_vocabs else "vocab.json"
+    source_ids = tokenizers.read_table(repository, "vocab.json", network.source_vocabulary)
+    target_ids = tokenizers.read_table(repository, target_file, network.target_vocabulary)
+    source, files = tokenizers.mapped_tokenizer(repository, "source.spm", source_ids, "vocab.json")
+    target, more = tokenizers.mapped_tokenizer(repository, "target.spm", target_ids, target_file)
+
+    pad = network.target_vocabulary - 1
+    text = TextSpec(
+        source_languages=_source_languages(stated.source_lang),
+        target_languages=_tags(source_ids) or [Language(stated.target_lang or ANY)],
+        source_tokenizer=source,
+        target_tokenizer=target,
+        source_end_id=source_ids[tokenizers.END],
+        tidy_spaces=bool(stated.clean_up_tokenization_spaces),
+        **settings.special_ids(repository, network.target_vocabulary, start=pad, end=0, pad=pad),
+        **bart.length_limits(config),
+    )
+    weights = partial(bart.read_weights, repository, network)
+    return Model("Marian", network, text, files | more, weights)
+
+
+def _tags(table: Mapping[str, int]) -> list[Language]:
+    tags = sorted(piece for piece in table if tokenizers.is_tag(piece))
+    return [Language(tag[2:-2], source_ids=(table[tag],)) for tag in tags]
+
+
+def _source_languages(stated: str | None) -> list[Language]:
+    """A Marian model is never told its source language, so a list or a group needs no --from."""
+    groups = {entry["Subtag"] for entry in parse_registry() if entry.get("Scope") == "collection"}
+    if stated and re.fullmatch(r"[a-z]{2,3}([_-][A-Z]\w+)?", stated) and stated not in groups:
+        return [Language(stated)]
+    return [Language(ANY)]

@@ -1,0 +1,91 @@
+"""A repository's tokenizer files, rewritten so that no input can spell a special token."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from sampan.export.hub.repository import Repository
+from sampan.infer.errors import SampanError
+from sampan.infer.text.tokenizers import JsonSpec, MappedSpec
+
+TOKENIZER_JSON = "tokenizer.json"
+END, UNKNOWN = "</s>", "<unk>"
+_SPECIALS = {"<s>", "<pad>", END, UNKNOWN}
+
+
+class AddedToken(msgspec.Struct):
+    content: str
+    special: bool = False
+
+
+class TokenizerConfig(msgspec.Struct):
+    tokenizer_class: str | None = None
+    added_tokens_decoder: dict[int, AddedToken] = {}
+    clean_up_tokenization_spaces: bool | None = None
+    source_lang: str | None = None  # Marian
+    target_lang: str | None = None  # Marian
+    separate_vocabs: bool = False  # Marian
+    language_codes: str = "m2m100"  # M2M100
+    legacy_behaviour: bool = False  # NLLB
+
+
+def read_tokenizer_config(repository: Repository) -> TokenizerConfig:
+    return repository.json("tokenizer_config.json", TokenizerConfig, optional=True)
+
+
+def read_table(repository: Repository, file: str, vocabulary: int) -> dict[str, int]:
+    """Read a piece-to-id table such as `vocab.json`."""
+    table = repository.json(file, dict[str, int])
+    if not {END, UNKNOWN} <= table.keys() or max(table.values()) >= vocabulary:
+        raise SampanError(
+            f"{file} of {repository.name} does not fit the model. Use the one saved with it."
+        )
+    return table
+
+
+def mapped_tokenizer(
+    repository: Repository, model: str, table: Mapping[str, int], table_file: str
+) -> tuple[MappedSpec, dict[str, bytes]]:
+    refuse_added_words(repository)
+    text_only = {p: i for p, i in table.items() if p not in _SPECIALS and not is_tag(p)}
+    files = {model: repository.path(model).read_bytes(), table_file: msgspec.json.encode(text_only)}
+    return MappedSpec(model, table_file, table[UNKNOWN]), files
+
+
+def json_tokenizer(
+    repository: Repository, vocabulary: int, **overrides: Any
+) -> tuple[JsonSpec, dict[str, bytes], dict[str, int]]:
+    """Also return the ids of the special tokens."""
+    definition = repository.json(TOKENIZER_JSON, dict[str, Any])
+    definition |= {"truncation": None, "padding": None, **overrides}
+    try:
+        added, pieces = definition["added_tokens"], definition["model"]["vocab"]
+        specials = {token["content"]: token["id"] for token in added if token["special"]}
+        fits = max(len(pieces) - 1, *(token["id"] for token in added)) < vocabulary
+    except (KeyError, TypeError):
+        fits = False
+    if not fits or END not in specials:
+        raise SampanError(
+            f"{TOKENIZER_JSON} of {repository.name} does not fit the model. "
+            "Use the one saved with it."
+        )
+    if isinstance(pieces, list):
+        # A unigram model would match "</s>" as a piece. Spaces never reach it, so add one.
+        for piece in pieces:
+            piece[0] += " " * (piece[0] in specials)
+        for token in added:
+            token["content"] += " " * token["special"]
+    return JsonSpec(TOKENIZER_JSON), {TOKENIZER_JSON: msgspec.json.encode(definition)}, specials
+
+
+def refuse_added_words(repository: Repository) -> None:
+    """SentencePiece alone would not give the ids of words added after it was trained."""
+    added = read_tokenizer_config(repository).added_tokens_decoder.values()
+    words = [t.content for t in added if not (t.special or t.content in _SPECIALS)]
+    repository.refuse_if(bool(words), f"added tokens such as {words[:1]}")
+
+
+def is_tag(piece: str) -> bool:
+    """Whether this is one of Marian's target-language tags."""
+    return len(piece) > 4 and piece.startswith(">>") and piece.endswith("<<")

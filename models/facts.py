@@ -1,0 +1,67 @@
+"""Facts about a model or about this installation, worded for people."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import get_args
+
+from sampan.infer.engine import bundle
+from sampan.infer.engine.devices import gpu_count, usable_cores
+from sampan.infer.options import Precision
+from sampan.infer.text.languages import ANY, Language
+from sampan.infer.text.spec import TextSpec
+from sampan.models.cache import bundle_path, cache_root
+from sampan.models.names import find
+
+
+def installation_facts() -> dict[str, str]:
+    return {
+        "Sampan": version("sampan"),
+        "CPU cores": str(usable_cores()),
+        "NVIDIA GPUs": str(gpu_count()),
+        "Cache": str(cache_root()),
+    }
+
+
+def model_facts(name: str) -> dict[str, str]:
+    source = find(name)
+    if isinstance(source, Path):
+        bundles = [source]
+    else:
+        paths = (bundle_path(source, precision) for precision in get_args(Precision))
+        bundles = [path for path in paths if path.exists()]
+        if not bundles:
+            model = source.read()
+            facts = _facts(source.origin, model.architecture, model.network.parameters, model.text)
+            return facts | {
+                "Precision": "int8 on the CPU, fp32 on CUDA",
+                "Bundle": f"not exported yet; it will be in {bundle_path(source, 'int8')}",
+            }
+
+    manifests = [bundle.read_manifest(path) for path in bundles]
+    first = manifests[0]
+    facts = _facts(first.origin, first.architecture, first.parameters, first.text)
+    facts["Precision"] = ", ".join(manifest.precision for manifest in manifests)
+    for path, manifest in zip(bundles, manifests, strict=True):
+        size = sum(file.stat().st_size for file in path.iterdir())
+        facts[f"Bundle, {manifest.precision}"] = f"{path} ({size / 1e6:,.0f} MB)"
+    return facts
+
+
+def _facts(
+    origin: bundle.Origin, architecture: str, parameters: int, text: TextSpec
+) -> dict[str, str]:
+    licence = origin.licence or "not stated"
+    return {
+        "Model": f"{origin.name}@{origin.revision}" if origin.revision else origin.name,
+        "Architecture": architecture,
+        "From": _codes(text.source_languages),
+        "To": _codes(text.target_languages),
+        "Size": f"{parameters / 1e6:,.1f} million parameters",
+        "Longest input": f"{text.max_source_length} tokens; a longer line is translated in pieces",
+        "Licence": f"{licence} (non-commercial use only)" if "-nc" in licence else licence,
+    }
+
+
+def _codes(languages: list[Language]) -> str:
+    codes = " ".join(dict.fromkeys(language.code for language in languages))
+    return "a group of languages, or not stated: see the model's card" if codes == ANY else codes
