@@ -1,0 +1,95 @@
+import os
+import signal
+import subprocess
+from dataclasses import fields
+from inspect import signature
+
+import pytest
+
+from sampan.cli.translate import translate
+from sampan.infer import Options, Translator
+from sampan.infer.engine.batching import WINDOW_LINES
+from tests.support.checkpoints import random_lines
+from tests.support.command import command, refusal, succeeds
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "in.txt").write_bytes(b"abc\r\n\r\n \nde\rf\nghi")
+    return tmp_path / "in.txt"
+
+
+def test_every_option_of_the_library_is_an_option_of_the_command():
+    assert {field.name for field in fields(Options)} <= signature(translate).parameters.keys()
+
+
+def test_one_line_out_for_each_line_in(bundle, source, tmp_path):
+    options = ["--beam-size", 2, "--no-prune", "--raw"]
+    result = succeeds("translate", "-m", bundle, "-i", source, "-o", tmp_path / "out", *options)
+    expected = Translator(bundle, beam_size=2, prune=False).translate(["abc", "de\rf", "ghi"])
+    assert (tmp_path / "out").read_text() == "{}\n\n \n{}\n{}\n".format(*(r.text for r in expected))
+    assert result.stdout == ""
+    assert "Translated 5 lines" in result.stderr
+
+
+def test_a_line_in_pieces_is_reported(bundle):
+    result = succeeds("translate", "-m", bundle, "-o", os.devnull, stdin="a\n" + "abc" * 30)
+    assert "in pieces: 1 line, first at line 2" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-i", "absent.txt"], "Cannot read absent.txt"),
+        (["-i", "."], "Is a directory"),
+        (["-o", "absent/out.txt"], "Cannot write absent/out.txt"),
+        (["-m", "nothing"], "Unknown model 'nothing'. Give zh-en-tiny"),
+        (["-m", "."], "not a model's folder"),
+        (["--beam-size", "0"], "beam size must be from 1"),
+        (["-i", "in.txt", "-o", "in.txt"], "output is the input"),
+        (["-i", "in.txt", "-o", "link"], "output is the input"),
+        (["-i", "gbk.txt", "-o", "in.txt"], "line 1: not valid utf-8"),
+        (["-i", "in.txt", "-o", "/dev/full"], "No space left"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_destroys_nothing(bundle, source, arguments, message):
+    (source.parent / "link").symlink_to(source)
+    (source.parent / "gbk.txt").write_bytes("你好，世界".encode("gbk"))
+    before = {path: path.read_bytes() for path in source.parent.iterdir()}
+    assert message in refusal("translate", "-m", bundle, *arguments, cwd=source.parent)
+    assert {path: path.read_bytes() for path in source.parent.iterdir()} == before
+
+
+def test_training_without_torch_names_the_extra(source, tmp_path):
+    arguments = ["zh-en-tiny", "--train", source, "-o", tmp_path / "model"]
+    assert "pip install '.[train]'" in refusal("train", *arguments, without=["torch"])
+
+
+def test_a_closed_pipe_ends_quietly(bundle, source):
+    source.write_text("\n".join(random_lines(5) * 4 * WINDOW_LINES))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command("translate", "-m", bundle, "-i", source), **pipes) as process:
+        assert process.stdout.readline()
+        process.stdout.close()
+        assert [line.split()[0] for line in process.stderr] == ["Running"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_ends_quietly_and_keeps_the_old_output(bundle, source, stop):
+    before = source.read_bytes()
+    with subprocess.Popen(
+        command("translate", "-m", bundle, "-o", source),
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A test run in the background of a shell inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert process.stderr.readline().startswith("Running")
+        process.stdin.write("\n".join(random_lines(2 * WINDOW_LINES, 10, 20)))
+        process.stdin.flush()
+        process.send_signal(stop)
+        assert process.stderr.read().strip() == ""
+    assert process.returncode == 128 + stop
+    assert source.read_bytes() == before
+    assert list(source.parent.iterdir()) == [source]

@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from sampan.models import export
+from tests.support.checkpoints import random_checkpoint
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+# The models are tiny, and OpenMP threads that wait for a busy core are very slow.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SAMPAN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache."""
+    monkeypatch.setenv("SAMPAN_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    return random_checkpoint(tmp_path_factory.mktemp("checkpoint"))
+
+
+@pytest.fixture(scope="session")
+def bundle(checkpoint, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    export(checkpoint, folder, precision="fp32")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "SAMPAN_DATA" not in os.environ:
+        pytest.skip("SAMPAN_DATA does not name a folder of corpora")
+    return Path(os.environ["SAMPAN_DATA"])

@@ -1,0 +1,27 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sampan.infer.engine import batching
+
+
+@given(st.lists(st.integers(1, 40)), st.integers(1, 100), st.integers(1, 10))
+def test_batches_hold_each_index_once_within_both_limits(lengths, tokens, sentences):
+    batches = list(batching.batches(lengths, tokens, sentences))
+    order = [index for batch in batches for index in batch]
+    assert sorted(order) == list(range(len(lengths)))
+    assert [lengths[index] for index in order] == sorted(lengths, reverse=True)
+    for batch in batches:
+        assert len(batch) <= sentences
+        assert len(batch) == 1 or len(batch) * lengths[batch[0]] <= tokens
+
+
+def test_windows_are_bounded_in_lines_and_in_characters():
+    short = ["a"] * (batching.WINDOW_LINES + 1)
+    assert [len(window) for window in batching.windows(short)] == [batching.WINDOW_LINES, 1]
+    long = ["a" * (batching.WINDOW_CHARACTERS // 2)] * 5
+    assert [len(window) for window in batching.windows(long)] == [2, 2, 1]
+
+
+def test_a_large_vocabulary_limits_the_rows():
+    rows = 4 * batching.sentence_limit(256_206, beam_size=4)
+    assert 0 < rows * 256_206 * 4 <= batching.MAX_LOGITS_BYTES

@@ -1,0 +1,88 @@
+import io
+import os
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sampan.infer import SampanError
+from sampan.infer.files.lines import MAX_LINE_CHARACTERS, read_lines
+from sampan.infer.files.output import replacing
+
+
+def lines(content, encoding="utf-8"):
+    return list(read_lines(io.BytesIO(content), "a.txt", encoding))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text", ["你好\n\n再见\n", "你好\r\n\r\n再见\r\n", "你好\n\r\n再见"])
+def test_files_as_people_save_them(text, encoding):
+    assert lines(text.encode(encoding)) == ["你好", "", "再见"]
+
+
+def test_only_lf_and_crlf_end_a_line():
+    line = "a\rb\x0bc\x0cd\x1ce\x85f\u2028g\x00h"
+    assert lines(f"{line}\n".encode()) == [line]
+    assert lines(b"") == []
+    assert lines(b"\n") == [""]
+
+
+def test_lines_that_straddle_chunks_stay_whole():
+    expected = [f"第{number}行" for number in range(50_000)]
+    assert lines("\r\n".join(expected).encode()) == expected
+
+
+@pytest.mark.parametrize("good_lines", [0, 2, 30_000])
+def test_another_encoding_stops_with_its_line_and_the_option(good_lines):
+    content = b"fine\n" * good_lines + "你好，世界\n".encode("gb18030")
+    with pytest.raises(SampanError, match=f"line {good_lines + 1}: .*--encoding gb18030"):
+        lines(content)
+    assert lines(content, "gb18030")[-1] == "你好，世界"
+
+
+def test_an_unknown_encoding_is_named():
+    with pytest.raises(SampanError, match="klingon"):
+        lines(b"a", "klingon")
+
+
+def test_an_oversized_line_is_refused_before_its_end():
+    file = io.BytesIO(b"a\n" + b"b" * 5 * MAX_LINE_CHARACTERS)
+    with pytest.raises(SampanError, match="line 2: more than"):
+        list(read_lines(file, "a.txt"))
+    assert file.tell() < 2 * MAX_LINE_CHARACTERS
+
+
+def write(path, fail=False):
+    with replacing(path) as file:
+        file.write(b"new")
+        if fail:
+            raise KeyboardInterrupt
+
+
+def test_only_a_finished_file_replaces_the_old_one(tmp_path):
+    path = tmp_path / "out"
+    path.write_text("old")
+    path.chmod(0o600)
+    with pytest.raises(KeyboardInterrupt):
+        write(path, fail=True)
+    assert path.read_text() == "old"
+    write(path)
+    assert path.read_text() == "new"
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_symlink_is_followed(tmp_path):
+    (tmp_path / "link").symlink_to("real")
+    write(tmp_path / "link")
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "real").read_text() == "new"
+
+
+def test_a_pipe_is_written_directly(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        reading = pool.submit(pipe.read_text)
+        write(pipe)
+    assert reading.result() == "new"
+    assert pipe.is_fifo()

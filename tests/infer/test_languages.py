@@ -1,0 +1,63 @@
+import pytest
+
+from sampan.infer import SampanError
+from sampan.infer.text.languages import ANY, Language, choose_source, choose_target, is_unspaced
+
+NLLB = "eng_Latn zho_Hans zho_Hant jpn_Jpan kor_Hang arb_Latn arb_Arab yue_Hant fra_Latn deu_Latn"
+OPUS = "cmn cmn_Hans cmn_Hant yue_Hant lzh"
+
+
+def languages(codes):
+    return [Language(code) for code in codes.split()]
+
+
+@pytest.mark.parametrize(
+    ("codes", "asked", "chosen"),
+    [
+        (NLLB, "zh", "zho_Hans"),
+        (NLLB, "zh-Hant", "zho_Hant"),
+        (NLLB, "zh-TW", "zho_Hant"),
+        (NLLB, "zh_cn", "zho_Hans"),
+        (NLLB, "zho_Hant", "zho_Hant"),
+        (NLLB, "JA", "jpn_Jpan"),
+        (NLLB, "ko", "kor_Hang"),
+        (NLLB, "ar", "arb_Arab"),
+        (NLLB, "en-GB", "eng_Latn"),
+        (OPUS, "zh", "cmn_Hans"),
+        (OPUS, "zh-Hant", "cmn_Hant"),
+        (OPUS, "cmn", "cmn"),
+        ("en zh ja", "zho_Hans", "zh"),
+        ("jap", "ja", "jap"),
+        ("eng", None, "eng"),
+        (ANY, "fr", ANY),
+    ],
+)
+def test_plain_codes_and_the_models_own(codes, asked, chosen):
+    assert choose_target(languages(codes), asked).code == chosen
+
+
+def test_a_model_of_chinese_reads_either_script_but_promises_none():
+    assert choose_source(languages("zho"), "zh-Hant").code == "zho"
+    with pytest.raises(SampanError, match="no --to zh-Hant"):
+        choose_target(languages("en zh"), "zh-Hant")
+
+
+@pytest.mark.parametrize(
+    ("codes", "asked", "message"),
+    [
+        (NLLB, None, "give --from"),
+        (NLLB, "jp", "nearest: .*jpn_Jpan"),
+        (NLLB, "chinese", "no --from chinese"),
+        (NLLB, "zh-Latn", "nearest: zho_Hans, zho_Hant"),
+        (NLLB, "", "no --from"),
+        ("zho", "ja", "It takes zho"),
+    ],
+)
+def test_a_wrong_or_missing_code_is_an_error_with_the_nearest(codes, asked, message):
+    with pytest.raises(SampanError, match=message):
+        choose_source(languages(codes), asked)
+
+
+def test_which_languages_join_without_spaces():
+    assert all(map(is_unspaced, ["zh", "zho_Hant", "cmn_Hans", "ja", "jpn_Jpan"]))
+    assert not any(map(is_unspaced, ["en", "ko", "cmn_Latn", "not a code"]))

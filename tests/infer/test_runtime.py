@@ -1,0 +1,104 @@
+import numpy as np
+import onnxruntime
+import pytest
+
+from sampan.infer import SearchOptions
+from sampan.infer.engine.backend import Rows
+from sampan.infer.engine.search import beam_search
+from sampan.models import load
+from sampan.train.eager import load_eager
+from tests.support.backends import SideBySide
+from tests.support.checkpoints import random_checkpoint, random_lines
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("int8", 0.4)])
+@pytest.mark.parametrize(("norm", "tied"), [("pre", True), ("pre", False), ("post", True)])
+def test_onnx_follows_pytorch_at_every_step_and_shape(tmp_path, norm, tied, precision, tolerance):
+    folder = random_checkpoint(tmp_path, norm=norm, tied=tied)
+    eager = load_eager(folder)
+    both = SideBySide(eager.backend, load(folder, precision=precision).backend)
+    for count, longest, beam_size, prune in [
+        (3, 5, 4, False),
+        (1, 1, 1, False),
+        (17, 22, 4, True),
+        (6, 14, 1, False),
+        (9, 9, 7, False),
+    ]:
+        sources = [eager.codec.encode(line)[0] for line in random_lines(count, 1, longest)]
+        caps = [eager.codec.spec.output_cap(len(source)) for source in sources]
+        options = SearchOptions(beam_size=beam_size, prune=prune)
+        # An end token that never comes, so that the caps end sentences after several compactions.
+        for framing in (eager.codec.framing, eager.codec.framing._replace(end=-1)):
+            beam_search(both, sources, caps, framing, options)
+    assert len(both.errors) > 150
+    assert max(both.errors) < tolerance
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_a_batch_gives_what_single_sentences_give(checkpoint, precision):
+    lines = random_lines(40, 1, 20)
+    translator = load(checkpoint, precision=precision)
+    batched = translator.translate(lines)
+    single = [translator.translate([line])[0] for line in lines]
+    assert [result.text for result in batched] == [result.text for result in single]
+    assert len({result.text for result in batched}) > 10
+
+
+@pytest.fixture
+def traffic(monkeypatch):
+    """Records the size of every array that enters or leaves onnxruntime."""
+    sizes = []
+
+    def watch(owner, method):
+        original = getattr(owner, method)
+
+        def watched(*arguments):
+            result = original(*arguments)
+            arrays = [*arguments, *(result if isinstance(result, list) else [result])]
+            sizes.extend(array.nbytes for array in arrays if isinstance(array, np.ndarray))
+            return result
+
+        monkeypatch.setattr(owner, method, watched)
+
+    watch(onnxruntime.IOBinding, "bind_cpu_input")
+    watch(onnxruntime.IOBinding, "copy_outputs_to_cpu")
+    watch(onnxruntime.OrtValue, "numpy")
+    for owner, method in [
+        (onnxruntime.InferenceSession, "run"),
+        (onnxruntime.OrtValue, "ortvalue_from_numpy"),
+        (onnxruntime.OrtValue, "update_inplace"),
+    ]:
+        monkeypatch.setattr(owner, method, None)  # no way around the count
+    return sizes
+
+
+def test_host_traffic_grows_with_neither_width_nor_length(tmp_path, traffic):
+    sentences, beam_size = 5, 4
+
+    def bytes_by_step(width):
+        backend = load(random_checkpoint(tmp_path / str(width), width=width)).backend
+        decoder = backend.encode([[3, 4, 5, 2]] * sentences, beam_size)
+        owners, ranks = np.divmod(np.arange(sentences * beam_size), beam_size)
+        totals = []
+        for position in range(48):
+            parents = np.arange(len(owners)) if position else owners
+            traffic.clear()
+            decoder.step(Rows(ranks + 3, parents, owners, ranks, position), beam_size + 1)
+            totals.append(sum(traffic))
+        return totals
+
+    narrow, wide = bytes_by_step(16), bytes_by_step(128)
+    assert narrow == wide
+    assert narrow[8:16] == narrow[40:48]  # compactions included
+    assert 0 < max(narrow) <= 150 * sentences * beam_size
+
+
+def test_the_cache_is_written_in_place_and_sheds_dead_slots(checkpoint):
+    decoder = load(checkpoint).backend.encode([[3, 2]], 4)
+    ranks = np.arange(4)
+    addresses = []
+    for position in range(41):  # every row descends from the first, so the other slots die
+        decoder.step(Rows(ranks + 3, 0 * ranks, 0 * ranks, ranks, position), 5)
+        addresses.append(decoder._state["keys_0"].data_ptr())
+    assert len(set(addresses[4:8])) == 1
+    assert decoder._state["keys_0"].shape()[2] < 41 + 4 * 5

@@ -1,0 +1,150 @@
+import itertools
+from concurrent.futures import CancelledError
+from threading import Event
+
+import numpy as np
+import pytest
+
+from sampan.infer import SampanError, SearchOptions
+from sampan.infer.engine.search import PRUNE_MARGIN, Framing, beam_search
+
+END, START = 0, 99
+FRAMING = Framing(START, END)
+
+
+class FakeModel:
+    """Its distribution is a fixed random function of the source and the whole prefix."""
+
+    def __init__(self, vocabulary_size, sharpness=1.5):
+        self.vocabulary_size, self.sharpness = vocabulary_size, sharpness
+        self.steps = []
+
+    def log_probs(self, source, prefix):
+        logits = np.random.default_rng([*source, *prefix, 1]).normal(size=self.vocabulary_size)
+        logits *= self.sharpness
+        return (logits - np.logaddexp.reduce(logits)).astype(np.float32)
+
+    def encode(self, sources, beam_size):
+        self.sources, self.prefixes = sources, [()] * len(sources)
+        return self
+
+    def step(self, rows, k):
+        self.steps.append(rows)
+        self.prefixes = [
+            (*self.prefixes[p], t) for p, t in zip(rows.parents, rows.tokens, strict=True)
+        ]
+        table = np.array(
+            [
+                self.log_probs(self.sources[sentence], prefix)
+                for sentence, prefix in zip(rows.sentences, self.prefixes, strict=True)
+            ]
+        )
+        ids = np.argsort(-table)[:, :k]
+        return np.take_along_axis(table, ids, axis=1), ids
+
+    def total(self, source, tokens, forced=()):
+        return sum(
+            self.log_probs(source, (START, *forced, *tokens[:index]))[token]
+            for index, token in enumerate(tokens)
+        )
+
+
+def search(model, count, cap, framing=FRAMING, **options):
+    sources = [[index] for index in range(count)]
+    caps = [cap] * count if isinstance(cap, int) else cap
+    return beam_search(model, sources, caps, framing, SearchOptions(**{"prune": False} | options))
+
+
+def written(hypothesis):
+    return (*hypothesis.tokens, *([] if hypothesis.capped else [END]))
+
+
+@pytest.mark.parametrize("forced", [(), (7,)])
+@pytest.mark.parametrize("penalty", [0.0, 1.0, 2.0])
+def test_a_wide_beam_finds_what_enumeration_finds(penalty, forced):
+    model, cap = FakeModel(3), 5
+    words = [w for length in range(1, cap + 1) for w in itertools.product((1, 2), repeat=length)]
+    outputs = [w if len(w) == cap else (*w, END) for w in words]
+    framing = Framing(START, END, forced)
+
+    for index, found in enumerate(
+        search(model, 8, cap, framing, beam_size=64, length_penalty=penalty)
+    ):
+        scores = {
+            output: model.total([index], output, forced) / (len(forced) + len(output)) ** penalty
+            for output in outputs
+        }
+        assert written(found) == max(scores, key=scores.get)
+        assert found.score == pytest.approx(max(scores.values()), abs=1e-5)
+
+
+def plain_beam_search(model, source, cap, beam_size):
+    """The rule of transformers, a hypothesis at a time."""
+    live, finished = [(0.0, ())], []
+    while live and len(finished) < beam_size:
+        candidates = [
+            (total + log_prob, (*tokens, token))
+            for total, tokens in live
+            for token, log_prob in enumerate(model.log_probs(source, (START, *tokens)))
+            if tokens or token != END
+        ]
+        live = []
+        for rank, (total, tokens) in enumerate(sorted(candidates, reverse=True)[: 2 * beam_size]):
+            if tokens[-1] != END and len(tokens) < cap:
+                live = [*live, (total, tokens)][:beam_size]
+            elif rank < beam_size:
+                finished.append((total / len(tokens), tokens))
+    return max(finished)[1]
+
+
+@pytest.mark.parametrize("beam_size", [2, 3, 4, 7])
+def test_a_narrow_beam_follows_the_rule_with_a_cap_for_each_sentence(beam_size):
+    model, caps = FakeModel(6), [1 + index % 11 for index in range(40)]
+    results = search(model, 40, caps, beam_size=beam_size)
+    assert [written(result) for result in results] == [
+        plain_beam_search(model, [index], cap, beam_size) for index, cap in enumerate(caps)
+    ]
+    assert {result.capped for result in results} == {True, False}
+
+
+def test_beam_one_is_greedy_and_never_empty():
+    model = FakeModel(4)
+    for index, found in enumerate(search(model, 30, 9, beam_size=1)):
+        tokens = [1 + model.log_probs([index], (START,))[1:].argmax()]
+        while tokens[-1] != END and len(tokens) < 9:
+            tokens.append(model.log_probs([index], (START, *tokens)).argmax())
+        assert written(found) == tuple(tokens)
+
+
+def test_finished_sentences_leave_the_batch():
+    model = FakeModel(50, sharpness=0.1)
+    search(model, 3, [1, 2, 4], beam_size=2)
+    assert [rows.sentences.tolist() for rows in model.steps] == [
+        [0, 1, 2],
+        [1, 1, 2, 2],
+        [2, 2],
+        [2, 2],
+    ]
+
+
+def test_pruning_keeps_only_rows_within_the_margin():
+    model = FakeModel(6, sharpness=3)
+    search(model, 40, 8, prune=True)
+    second = model.steps[1]
+    for index in range(40):
+        first = model.log_probs([index], (START,))[1:]
+        close = 1 + np.argsort(-first)[: min(4, (first >= first.max() - PRUNE_MARGIN).sum())]
+        assert second.tokens[second.sentences == index].tolist() == close.tolist()
+    assert len(second.tokens) < 4 * 40
+
+
+def test_scores_that_are_not_finite_are_an_error():
+    with pytest.raises(SampanError, match="not finite"), np.errstate(invalid="ignore"):
+        search(FakeModel(4, sharpness=np.nan), 1, 5)
+
+
+def test_a_cancelled_search_stops():
+    cancelled = Event()
+    cancelled.set()
+    with pytest.raises(CancelledError):
+        beam_search(FakeModel(4), [[1]], [5], FRAMING, SearchOptions(), cancelled)

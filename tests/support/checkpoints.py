@@ -1,0 +1,68 @@
+"""Small models with random weights."""
+
+import random
+from functools import cache
+
+import torch
+
+from sampan.export import description
+from sampan.export.checkpoint import Config, write_checkpoint
+from sampan.infer.text.languages import Language
+from sampan.infer.text.spec import TextSpec
+from sampan.infer.text.tokenizers import SentencePieceSpec, SentencePieceTokenizer
+from sampan.train.recipe import Side
+from sampan.train.transformer import Transformer
+from sampan.train.vocabulary import END_ID, START_ID, UNKNOWN_ID, train_tokenizer
+
+LETTERS = "abcdefghijkl"
+
+
+def random_lines(count, shortest=1, longest=12, seed=0):
+    chance = random.Random(seed)
+    lengths = (chance.randint(shortest, longest) for _ in range(count))
+    return ["".join(chance.choices(LETTERS, k=length)) for length in lengths]
+
+
+@cache
+def letter_tokenizer():
+    return train_tokenizer([LETTERS], Side("en", "characters"), fold_forms=False)
+
+
+def random_checkpoint(folder, seed=0, width=32, norm="pre", tied=False, vocabulary=None):
+    folder.mkdir(exist_ok=True)
+    (folder / "letters.spm").write_bytes(letter_tokenizer())
+    size = len(SentencePieceTokenizer(letter_tokenizer()))
+    shape = description.Transformer(
+        source_vocabulary=size,
+        target_vocabulary=vocabulary or size,
+        width=width,
+        heads=width // 8,
+        head_width=8,
+        feed_forward=48,
+        encoder_layers=2,
+        decoder_layers=2,
+        norm_place=norm,
+        tied_output=tied,
+        embedding_scale=1.5,
+    )
+    text = TextSpec(
+        source_languages=[Language("zh")],
+        target_languages=[Language("en")],
+        source_tokenizer=SentencePieceSpec("letters.spm"),
+        target_tokenizer=SentencePieceSpec("letters.spm"),
+        source_end_id=END_ID,
+        start_id=START_ID,
+        end_id=END_ID,
+        banned_ids=[UNKNOWN_ID, START_ID],
+        max_source_length=24,
+        length_ratio=2.0,
+    )
+    torch.manual_seed(seed)
+    network = Transformer(shape, text.max_positions)
+    # Noise on everything: a zero bias or a gain of one would hide a weight that is left out.
+    weights = {
+        name: (weight + 0.2 * torch.randn_like(weight)).numpy()
+        for name, weight in network.state_dict().items()
+    }
+    write_checkpoint(folder, Config(network=shape, text=text), weights)
+    return folder
