@@ -1,5 +1,6 @@
 """Read the lines of a text file."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import BinaryIO
 import webencodings
 
 from sampan.infer.errors import SampanError
+
+log = logging.getLogger(__name__)
 
 MAX_LINE_CHARACTERS = 1_000_000
 _CHUNK_BYTES = 1 << 16
@@ -43,6 +46,8 @@ def read_lines(file: BinaryIO, name: str, encoding: str = "utf-8") -> Iterator[s
             f"{name}, line {number}: not valid {error.encoding}. Save it as UTF-8, or name its "
             "encoding, as in --encoding gb18030."
         ) from error
+    if number == 1 and "\r" in rest.strip():
+        log.warning(f"{name} is read as one line: it has CR line ends. Save it with LF or CRLF.")
     if rest:
         yield rest
 
