@@ -27,7 +27,7 @@ _TRANSLATOR_OPTIONS = {
     "beam_size": Annotated[int, Option(help="Hypotheses kept for a sentence; 1 is greedy.")],
     "length_penalty": Annotated[float, Option(help="Higher values favour longer output.")],
     "prune": Annotated[bool, Option(help="Drop hypotheses that are far behind the best.")],
-    "raw": Annotated[bool, Option("--raw", help="The engine alone: translate repeats again.")],
+    "raw": Annotated[bool, Option("--raw", help="No sentence splitting or deduplication.")],
     "ascii_punctuation": Annotated[
         bool, Option("--ascii-punctuation", help="Give the model ASCII for full-width punctuation.")
     ],

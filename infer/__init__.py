@@ -2,7 +2,7 @@
 
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, SearchOptions
-from sampan.infer.text.codec import Flag, Translation
+from sampan.infer.text.assembly import Flag, Translation
 from sampan.infer.translator import Translator
 
 __all__ = ["Flag", "Options", "SampanError", "SearchOptions", "Translation", "Translator"]

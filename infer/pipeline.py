@@ -1,9 +1,8 @@
 """Lines in, translations out, on any back end."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
-from itertools import islice
 from threading import Event
 from typing import Any, Self
 
@@ -12,7 +11,8 @@ from sampan.infer.engine.batching import batches, sentence_limit, windows
 from sampan.infer.engine.search import Hypothesis, beam_search
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, SearchOptions
-from sampan.infer.text.codec import Codec, Translation
+from sampan.infer.text.assembly import Assembler, Translation
+from sampan.infer.text.codec import Codec, Segment
 
 
 class Pipeline:
@@ -23,6 +23,7 @@ class Pipeline:
         self.codec = codec
         self.options = options
         self.workers = workers
+        self._assembler = Assembler(codec)
         self._pool = ThreadPoolExecutor(workers, thread_name_prefix="sampan")
 
     def translate(self, lines: Iterable[str], **search: Any) -> list[Translation]:
@@ -63,9 +64,14 @@ class Pipeline:
         self, window: list[str], options: Options, cancelled: Event
     ) -> Iterator[Translation]:
         """Queue the window's batches now, and return an iterator that waits for them."""
-        lines = window if options.raw else list(dict.fromkeys(window))
-        encoded = [self.codec.encode(line) for line in lines]
-        sources = [segment for segments in encoded for segment in segments]
+        lines = [self._assembler.take_apart(line, options.raw) for line in window]
+        segments = [segment for line in lines for sentence in line for segment in sentence.segments]
+        sources: Sequence[Segment] = segments
+        places: Iterable[int] = range(len(segments))  # of each segment among the sources
+        if not options.raw:
+            distinct: dict[Segment, int] = {}
+            places = [distinct.setdefault(segment, len(distinct)) for segment in segments]
+            sources = list(distinct)
 
         def search(batch: list[int]) -> dict[int, Hypothesis]:
             if cancelled.is_set():
@@ -84,14 +90,8 @@ class Pipeline:
 
         def collect() -> Iterator[Translation]:
             found = {index: best for job in searches for index, best in job.result().items()}
-            in_order = (found[index] for index in range(len(sources)))
-            results = [
-                self.codec.decode(line, list(islice(in_order, len(segments))))
-                for line, segments in zip(lines, encoded, strict=True)
-            ]
-            if options.raw:
-                yield from results
-            else:
-                yield from map(dict(zip(lines, results, strict=True)).__getitem__, window)
+            in_order = map(found.__getitem__, places)
+            for line, sentences in zip(window, lines, strict=True):
+                yield self._assembler.put_together(line, sentences, in_order)
 
         return collect()

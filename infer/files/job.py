@@ -16,7 +16,7 @@ from sampan.infer.files.lines import open_input, read_lines
 from sampan.infer.files.output import replacing
 from sampan.infer.pipeline import Pipeline
 from sampan.infer.progress import progress_bar
-from sampan.infer.text.codec import Flag
+from sampan.infer.text.assembly import Flag
 
 
 @dataclass

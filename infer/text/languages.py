@@ -38,6 +38,11 @@ def choose_target(languages: Sequence[Language], code: str | None) -> Language:
     return _choose(languages, code, "--to")
 
 
+def plain_code(code: str) -> str:
+    """The shortest code of the language alone, such as zh for cmn_Hant."""
+    return _meaning(code).language or ANY
+
+
 def is_unspaced(code: str) -> bool:
     """Whether the language puts no spaces between words or sentences."""
     return _meaning(code).script in _UNSPACED_SCRIPTS

@@ -26,7 +26,9 @@ def test_every_option_of_the_library_is_an_option_of_the_command():
 def test_one_line_out_for_each_line_in(bundle, source, tmp_path):
     options = ["--beam-size", 2, "--no-prune", "--raw"]
     result = succeeds("translate", "-m", bundle, "-i", source, "-o", tmp_path / "out", *options)
-    expected = Translator(bundle, beam_size=2, prune=False).translate(["abc", "de\rf", "ghi"])
+    expected = Translator(bundle, beam_size=2, prune=False).translate(
+        ["abc", "de\rf", "ghi"], raw=True
+    )
     assert (tmp_path / "out").read_text() == "{}\n\n \n{}\n{}\n".format(*(r.text for r in expected))
     assert result.stdout == ""
     assert "Translated 5 lines" in result.stderr

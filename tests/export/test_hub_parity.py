@@ -41,7 +41,7 @@ def their_inputs(family, lines):
 
 
 def our_inputs(translator, lines):
-    return [translator.codec.encode(line)[0] for line in lines]
+    return [list(translator.codec.encode(line)[0]) for line in lines]
 
 
 def test_ids(built):
@@ -122,7 +122,7 @@ def test_detokenising(built):
     for line in [*SENTENCES, "The lamp , is ☃ on ."]:
         ids = family.tokenizer(text_target=line).input_ids
         expected = family.tokenizer.decode(ids, skip_special_tokens=True).removeprefix("__zh__")
-        assert translator.codec.text_of(ids).split() == expected.split()
+        assert translator.codec.decode(ids).split() == expected.split()
 
 
 @pytest.mark.parametrize(("buckets", "distance"), [(32, 128), (8, 16), (64, 256), (32, 100)])

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from sampan.infer import Flag, SampanError, Translator
 from sampan.infer.engine import batching
-from sampan.infer.engine.search import Hypothesis
 from sampan.models import export
 from tests.support.checkpoints import random_lines
 
@@ -31,7 +30,7 @@ def test_any_lines_give_as_many_and_only_blank_ones_stay_blank(translator, lines
     for line, result in zip(lines, translator.translate(lines), strict=True):
         if line.strip():
             assert result.text.strip()
-            assert "\n" not in result.text
+            assert result.text.count("\n") == line.count("\n")
         else:
             assert result.text == line
 
@@ -60,16 +59,10 @@ def test_an_endless_input_streams(translator):
 
 
 def test_a_long_line_is_translated_in_pieces_to_its_end(translator):
-    pieces = [f"{line}。" for line in random_lines(4, 18, 18)]
+    pieces = [f"{line}，" for line in random_lines(4, 18, 18)]
     (whole,) = translator.translate(["".join(pieces)])
     assert whole.text == " ".join(texts(translator.translate(pieces)))
     assert Flag.SPLIT in whole.flags
-
-
-def test_doubtful_results_are_flagged(translator):
-    codec = translator.codec
-    assert codec.decode("abc", [Hypothesis([3], -1.0, capped=True)]).flags == (Flag.CAPPED,)
-    assert codec.decode("abc", [Hypothesis([0], -1.0, False)]) == ("abc", -1, (Flag.UNTRANSLATED,))
 
 
 def test_search_options_can_change_per_call(bundle, translator):

@@ -1,0 +1,44 @@
+"""Find the sentences of a line. Models trained on single sentences drop all but one."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+import sentencex
+
+Span = tuple[int, int]
+
+# Tabs and the line breaks that do not end a line of a file stay between translations.
+_FIELD = re.compile(r"[^\t-\r\x1c-\x1e\x85\u2028\u2029]+")
+_QUOTED = re.compile(r'(?<=")[^"]*(?=")|(?<=[“„«「『])[^“”„«»「」『』]*')
+# No sentence begins inside "O.K.", or at the Japanese particle that follows a quotation.
+_CONTINUATION = re.compile(r"(?<=\.)[A-Za-z0-9]|(?<=[」』])(と|って)")
+_LETTER = re.compile(r"[^\W\d_]")
+_BLOCK = 2000  # sentencex takes quadratic time over Chinese
+
+
+def sentence_spans(line: str, language: str) -> list[Span]:
+    """The parts to translate, without outer spaces. A part with no letter is none of them."""
+    spans = []
+    for field in _FIELD.finditer(line):
+        text = field[0]
+        cuts = set(_cuts(text, language))
+        for quoted in _QUOTED.finditer(text):  # sentencex keeps a quotation whole
+            cuts.update(quoted.start() + cut for cut in _cuts(quoted[0], language))
+        for start, end in pairwise([0, *sorted(cuts), len(text)]):
+            if _LETTER.search(sentence := text[start:end]):
+                first = field.start() + end - len(sentence.lstrip())
+                spans.append((first, first + len(sentence.strip())))
+    return spans
+
+
+def _cuts(text: str, language: str) -> Iterator[int]:
+    """Where each sentence but the first begins."""
+    offset = 0
+    while offset < len(text):
+        found = sentencex.get_sentence_boundaries(language, text[offset : offset + _BLOCK])
+        cuts = [offset + sentence["start_index"] for sentence in found[1:]]
+        yield from (cut for cut in cuts if not _CONTINUATION.match(text, cut))
+        if offset + _BLOCK >= len(text):
+            return
+        offset = cuts[-1] if cuts else offset + _BLOCK // 2
