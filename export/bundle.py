@@ -49,12 +49,16 @@ def new_folder(folder: Path) -> Iterator[Path]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SampanError(f"{folder} already exists. Remove it, or choose a new or empty folder.")
     folder = folder.resolve()
-    partial = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.partial")
+    # A folder that exists is filled, not replaced: it may be a mount, or the shell's own.
+    existed = folder.exists()
+    partial = (folder if existed else folder.parent) / f".{secrets.token_hex(4)}.partial"
     partial.mkdir(parents=True)
     try:
         yield partial
-        if folder.exists():
-            folder.rmdir()
-        partial.rename(folder)
+        if existed:
+            for path in sorted(partial.iterdir(), key=lambda path: path.name == bundle.MANIFEST):
+                path.rename(folder / path.name)
+        else:
+            partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

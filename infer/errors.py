@@ -1,4 +1,4 @@
-"""The one exception that Sampan raises on purpose."""
+"""The exceptions that Sampan raises on purpose."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,10 @@ from contextlib import contextmanager
 
 class SampanError(Exception):
     """A problem that the user can mend. The message names the cause and the way out."""
+
+
+class DamagedError(SampanError):
+    """A stored file is missing, or is not what was written."""
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.files.output import replacing
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ def read_stored(path: Path, kind: type[T], newest_format: int, repair: str) -> T
             )
         return msgspec.json.decode(data, type=kind)
     except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise SampanError(f"{path} is missing or damaged ({error}). {repair}") from error
+        raise DamagedError(f"{path} is missing or damaged ({error}). {repair}") from error
 
 
 def write_stored(path: Path, value: msgspec.Struct) -> None:

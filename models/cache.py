@@ -16,7 +16,7 @@ import sampan.export
 import sampan.infer
 from sampan.export.model import Model
 from sampan.infer.engine import bundle
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.options import Precision
 from sampan.models.source import Source, digest
 
@@ -43,7 +43,7 @@ def export_into_cache(source: Source, model: Model, precision: Precision) -> Pat
     with writing_to_cache():
         path.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(path.parent.with_suffix(".lock")):
-            if is_sound(path):  # another process exported it while this one waited
+            if _is_sound(path):  # another process exported it while this one waited
                 return path
             # Anything here is superseded, damaged, or left by an export that was killed.
             for old in path.parent.iterdir():
@@ -67,10 +67,10 @@ def writing_to_cache() -> Iterator[None]:
         ) from error
 
 
-def is_sound(path: Path) -> bool:
+def _is_sound(path: Path) -> bool:
     try:
         bundle.verify(path)
-    except SampanError:
+    except DamagedError:
         return False
     return True
 

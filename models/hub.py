@@ -8,9 +8,10 @@ from pathlib import Path
 import huggingface_hub
 from huggingface_hub import errors
 
-from sampan.export.hub.repository import Repository
+from sampan.export.hub.repository import CONFIG, Folder, Repository
 from sampan.infer.errors import SampanError
 from sampan.models.pins import Pin, Unreachable
+from sampan.models.source import card_licence
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,15 @@ def resolve(name: str, revision: str) -> Pin:
         files=[sibling.rfilename for sibling in info.siblings or ()],
         licence=", ".join(licence) if isinstance(licence, list) else licence or None,
     )
+
+
+def already_downloaded(name: str, revision: str) -> Pin | None:
+    """What another program, such as `hf download`, left in huggingface_hub's cache."""
+    config = huggingface_hub.try_to_load_from_cache(name, CONFIG, revision=revision)
+    if not isinstance(config, str):
+        return None
+    snapshot = Path(config).parent
+    return Pin(snapshot.name, sorted(Folder(snapshot).files), card_licence(snapshot))
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from typing import Any
 
 from sampan.infer import Options, SampanError, Translator
 from sampan.infer.engine.devices import choose_precision
-from sampan.models.cache import bundle_path, export_into_cache, is_sound
+from sampan.infer.errors import DamagedError
+from sampan.models.cache import bundle_path, export_into_cache
 from sampan.models.names import find
 
 
@@ -19,12 +20,16 @@ def load(model: str | PathLike[str], **options: Any) -> Translator:
     if isinstance(source, Path):
         return Translator(source, **options)
 
-    path = bundle_path(source, precision)
-    if not is_sound(path):
+    try:
+        translator = Translator(bundle_path(source, precision), **options)
+    except DamagedError:  # or not exported yet
+        translator = None
+    if translator is None:
         unexported = source.read()
         unexported.text.direction(settings.source, settings.target)  # fails before any download
-        path = export_into_cache(source, unexported, precision)
-    return Translator(path, **options)
+        translator = Translator(export_into_cache(source, unexported, precision), **options)
+    source.adopt()
+    return translator
 
 
 def export(
@@ -45,3 +50,4 @@ def export(
     whole = found.read()
     narrowed = replace(whole, text=whole.text.narrowed(source, target))
     write_bundle(narrowed, Path(folder), chosen, found.origin)
+    found.adopt()

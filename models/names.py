@@ -1,5 +1,6 @@
 """What a MODEL argument means."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -10,8 +11,8 @@ from sampan.export.hub.repository import CONFIG, Folder
 from sampan.export.model import Model
 from sampan.infer.engine import bundle
 from sampan.infer.errors import SampanError
-from sampan.models.pins import pin_for
-from sampan.models.source import Source, digest
+from sampan.models.pins import MAIN, pin_for
+from sampan.models.source import Source, card_licence, digest
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -21,7 +22,7 @@ _HUB_SUFFIXES = (".json", ".safetensors", ".spm", ".model")
 
 def find(name: str) -> Source | Path:
     """Return a bundle's folder, or something to export. A local model wins over a name."""
-    folder = Path(name).expanduser()
+    folder = _folder(name)
     if (folder / bundle.MANIFEST).exists() or (folder / bundle.ENCODER).exists():
         return folder
     if found := checkpoint_folder(name):
@@ -40,12 +41,12 @@ def find(name: str) -> Source | Path:
 
 
 def checkpoint_folder(name: str) -> Path | None:
-    folders = (Path(name).expanduser(), SHIPPED / name)
+    folders = (_folder(name), SHIPPED / name)
     return next((folder for folder in folders if (folder / checkpoint.CONFIG).exists()), None)
 
 
 def _local(folder: Path, files: Callable[[], list[Path]], read: Callable[[Path], Model]) -> Source:
-    origin = bundle.Origin(folder.resolve().name, licence=_card_licence(folder))
+    origin = bundle.Origin(folder.resolve().name, licence=card_licence(folder))
     return Source(origin, str(folder.resolve()), lambda: digest(files()), lambda: read(folder))
 
 
@@ -57,8 +58,12 @@ def _on_the_hub(name: str, revision: str | None) -> Source:
 
         return read_hub_model(Remote(name, pin))
 
+    def adopt() -> None:
+        pin.write(name, pin.commit)
+        pin.write(name, revision or MAIN)
+
     origin = bundle.Origin(name, pin.commit, pin.licence)
-    return Source(origin, f"{name}@{pin.commit}", lambda: pin.commit, read)
+    return Source(origin, f"{name}@{pin.commit}", lambda: pin.commit, read, adopt)
 
 
 def _hub_files(folder: Path) -> list[Path]:
@@ -70,9 +75,5 @@ def _hub_files(folder: Path) -> list[Path]:
     ]
 
 
-def _card_licence(folder: Path) -> str | None:
-    """The `license` line at the head of the model's card."""
-    card = folder / "README.md"
-    text = card.read_text("utf-8-sig", errors="replace") if card.is_file() else ""
-    match = re.search(r"^license: *['\"]?([\w.-]+)", text, re.MULTILINE)
-    return match[1] if match else None
+def _folder(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111  (Path's raises on an unknown user)

@@ -11,6 +11,8 @@ from sampan.infer.errors import SampanError
 from sampan.infer.stored import write_stored
 from sampan.models.cache import cache_root, writing_to_cache
 
+MAIN = "main"
+
 
 class Unreachable(SampanError):
     """The hub gave no answer, as opposed to a refusal."""
@@ -38,22 +40,19 @@ class Pin(msgspec.Struct, frozen=True):
 
 def pin_for(name: str, revision: str | None) -> Pin:
     """A bare id stays where it was. A named branch or tag is looked up again, when online."""
-    label = revision or "main"
+    label = revision or MAIN
     known = Pin.read(name, label)
     if known and (revision is None or re.fullmatch(r"[0-9a-f]{40}", revision)):
         return known
 
-    from sampan.models.hub import resolve  # slow to import
+    from sampan.models import hub  # slow to import
 
     try:
-        pin = resolve(name, label)
+        return hub.resolve(name, label)
     except Unreachable:
-        if known:
+        if known := known or hub.already_downloaded(name, label):
             return known
         raise
-    pin.write(name, label)
-    pin.write(name, pin.commit)
-    return pin
 
 
 def _path(name: str, revision: str) -> Path:

@@ -1,6 +1,7 @@
 """A model that is not yet a bundle."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ class Source(NamedTuple):
     address: str  # where it lives; a new export from here supersedes the cached one
     version: Callable[[], str]  # changes whenever the model does
     read: Callable[[], Model]
+    adopt: Callable[[], None] = lambda: None  # once it works: the name now means this version
 
 
 def digest(paths: Iterable[Path]) -> str:
@@ -23,3 +25,11 @@ def digest(paths: Iterable[Path]) -> str:
         with path.open("rb") as file:
             total.update(bytes(Path(path.name)) + hashlib.file_digest(file, "sha256").digest())
     return total.hexdigest()[:16]
+
+
+def card_licence(folder: Path) -> str | None:
+    """The `license` line at the head of the model's card."""
+    card = folder / "README.md"
+    text = card.read_text("utf-8-sig", errors="replace") if card.is_file() else ""
+    match = re.search(r"^license: *['\"]?([\w.-]+)", text, re.MULTILINE)
+    return match[1] if match else None

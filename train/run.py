@@ -16,10 +16,10 @@ from sampan.infer.files.output import replacing
 from sampan.infer.stored import read_stored, write_stored
 from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import SentencePieceSpec, files_in
+from sampan.infer.text.tokenizers import SentencePieceSpec
 from sampan.train.corpus import Pair, hold_out
 from sampan.train.examples import Example
-from sampan.train.recipe import Recipe, Side
+from sampan.train.recipe import Recipe
 from sampan.train.record import FORMAT, RECORD, Record
 from sampan.train.trainer import Trainer
 from sampan.train.vocabulary import END_ID, START_ID, UNKNOWN_ID, train_tokenizer
@@ -72,28 +72,28 @@ def _prepare(
     recipe: Recipe, pairs: Sequence[Pair], folder: Path, record: Record
 ) -> tuple[Config, list[Example]]:
     sources, targets = zip(*pairs, strict=True)
-    sides: dict[str, tuple[Sequence[str], Side]] = {
-        _SOURCE_TOKENIZER: (sources, recipe.source),
-        _TARGET_TOKENIZER: (targets, recipe.target),
-    }
-    # Nothing is written until both have trained, so a recipe that fails here can be mended.
     models = {
-        name: train_tokenizer(*side, fold_forms=name == _SOURCE_TOKENIZER)
-        for name, side in sides.items()
-        if not (folder / name).exists()
+        name: (folder / name).read_bytes()
+        if (folder / name).exists()
+        else train_tokenizer(sentences, side, fold_forms=name == _SOURCE_TOKENIZER)
+        for name, sentences, side in [
+            (_SOURCE_TOKENIZER, sources, recipe.source),
+            (_TARGET_TOKENIZER, targets, recipe.target),
+        ]
     }
-    write_stored(folder / RECORD, record)
-    for name, model in models.items():
-        with replacing(folder / name) as file:
-            file.write(model)
-
-    source, target = (SentencePieceSpec(name).open(files_in(folder)) for name in sides)
+    source, target = (SentencePieceSpec(name).open(models.__getitem__) for name in models)
     encoded = (Example([*source.encode(a), END_ID], [*target.encode(b), END_ID]) for a, b in pairs)
     limit = recipe.training.max_length
     examples = [example for example in encoded if example.length <= limit]
     if not examples:
         raise SampanError(f"Every pair is longer than `training.max_length` = {limit}. Raise it.")
     log.info(f"Training on {len(examples):,} pairs of at most {limit} tokens a side.")
+
+    # Nothing was written until here, so a recipe that failed above can be mended and run again.
+    write_stored(folder / RECORD, record)
+    for name, model in models.items():
+        with replacing(folder / name) as file:
+            file.write(model)
     network = _describe_network(recipe, len(source), len(target))
     return Config(network=network, text=_describe_text(recipe, examples)), examples
 

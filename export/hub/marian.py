@@ -25,16 +25,13 @@ _FIXED_OPTIONS = {
 class _Config(bart.Config, kw_only=True):
     activation_function: str = "gelu"
     scale_embedding: bool = False
-    normalize_before: bool = False
-    add_final_layer_norm: bool = False
-    normalize_embedding: bool = False
-    static_position_embeddings: bool = True
 
 
 def read(repository: Repository) -> Model:
     config = repository.json(CONFIG, _Config)
+    recorded = repository.json(CONFIG, dict[str, object])
     for option, value in _FIXED_OPTIONS.items():
-        repository.refuse_if(getattr(config, option) != value, f"{option}={not value}")
+        repository.refuse_if(recorded.get(option, value) != value, f"{option}={not value}")
     network = bart.describe(repository, config, "post", Sinusoids(), output_bias=True)
 
     stated = tokenizers.read_tokenizer_config(repository)

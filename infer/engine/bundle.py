@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import DamagedError
 from sampan.infer.options import Precision
 from sampan.infer.stored import read_stored
 from sampan.infer.text.spec import TextSpec
@@ -43,7 +43,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
 def read_manifest(folder: Path) -> Manifest:
     if not folder.is_dir():
-        raise SampanError(f"No bundle at {folder}. Make one with sampan export MODEL -o {folder}")
+        raise DamagedError(f"No bundle at {folder}. Make one with sampan export MODEL -o {folder}")
     return read_stored(folder / MANIFEST, Manifest, FORMAT, _REPAIR)
 
 
@@ -53,7 +53,7 @@ def verify(folder: Path) -> Manifest:
     for name, expected in manifest.checksums.items():
         path = folder / name
         if not path.is_file() or checksum(path) != expected:
-            raise SampanError(f"{path} is missing or damaged. {_REPAIR}")
+            raise DamagedError(f"{path} is missing or damaged. {_REPAIR}")
     return manifest
 
 

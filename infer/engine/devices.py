@@ -1,9 +1,12 @@
 """Choose the device, the precision that suits it, and the number of workers."""
 
 import ctypes
+import math
 import os
 import sys
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple, cast
 
 from sampan.infer.errors import SampanError
@@ -19,6 +22,7 @@ class Device(NamedTuple):
 
 
 CPU = Device("cpu")
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 def choose_device(request: str, precision: str) -> Device:
@@ -51,9 +55,14 @@ def choose_workers(threads: int | None, device: Device) -> int:
 
 
 def usable_cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores in the affinity mask, within a container's quota."""
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0))
+    with suppress(OSError, ValueError):  # no such file, or the quota is "max"
+        quota, period = map(int, CPU_QUOTA.read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 @cache

@@ -1,7 +1,10 @@
 """One graph on one device. This is the only module that imports onnxruntime."""
 
 import os
+import sys
 from collections.abc import Collection, Mapping
+from contextlib import redirect_stdout
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -32,7 +35,7 @@ class Session:
         options.log_severity_level = 3
         providers: list[Any] = ["CPUExecutionProvider"]
         if device != CPU:
-            ort.preload_dlls()
+            _preload_cuda_libraries()
             providers.insert(0, (_CUDA, {"device_id": device.number, "use_tf32": 0}))
         try:
             self._session = ort.InferenceSession(
@@ -73,9 +76,21 @@ class Session:
                 binding.bind_ortvalue_output(name, in_place[name])
             else:
                 binding.bind_output(name, *(CPU if name in to_host else self.device))
-        self._session.run_with_iobinding(binding)
+        try:
+            self._session.run_with_iobinding(binding)
+        except RuntimeError as error:
+            raise SampanError(
+                f"onnxruntime failed on {self.device}. If memory ran out, lower --batch-tokens or "
+                f"--threads. It said: {error}"
+            ) from error
 
         # Indexed, since iterating gives references that die with the binding.
         vector = binding.get_outputs_as_ortvaluevector()
         values = {name: ort.OrtValue(vector[index]) for index, name in enumerate(self._outputs)}
         return values, {name: values.pop(name).numpy() for name in to_host}
+
+
+@cache
+def _preload_cuda_libraries() -> None:
+    with redirect_stdout(sys.stderr):  # it prints its failures, which would join the translation
+        ort.preload_dlls()

@@ -36,13 +36,13 @@ def translate_file(
     """`None` is standard input or output. The files open first, as a model may take minutes."""
     with ExitStack() as stack:
         reader = stack.enter_context(open_input(source)) if source else sys.stdin.buffer
+        lines = read_lines(reader, str(source or "Standard input"), encoding)
         _refuse_same_file(reader, target)
         writer = stack.enter_context(replacing(target)) if target else sys.stdout.buffer
         translator = stack.enter_context(open_translator())
         tick = stack.enter_context(progress_bar("Translating", "lines", hide=writer.isatty()))
 
         summary, started = Summary(), monotonic()
-        lines = read_lines(reader, str(source or "Standard input"), encoding)
         for result in stack.enter_context(closing(translator.stream(lines))):
             writer.write(result.text.encode() + b"\n")
             tick()

@@ -24,9 +24,13 @@ def open_input(path: Path) -> BinaryIO:
 
 
 def read_lines(file: BinaryIO, name: str, encoding: str = "utf-8") -> Iterator[str]:
-    """Yield lines without their ends, which are LF and CRLF only. A BOM overrides `encoding`."""
+    """Return the lines without their ends, which are only LF and CRLF. A BOM beats `encoding`."""
     if webencodings.lookup(encoding) is None:
         raise SampanError(f"Unknown encoding '{encoding}'. Try utf-8, gb18030, big5 or shift_jis.")
+    return _lines(file, name, encoding)
+
+
+def _lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
     chunks = iter(partial(file.read, _CHUNK_BYTES), b"")
     number, rest = 1, ""
     try:
@@ -43,7 +47,7 @@ def read_lines(file: BinaryIO, name: str, encoding: str = "utf-8") -> Iterator[s
     except UnicodeDecodeError as error:
         number += error.object[: error.start].decode(error.encoding, "replace").count("\n")
         raise SampanError(
-            f"{name}, line {number}: not valid {error.encoding}. Save it as UTF-8, or name its "
+            f"{name}, line {number}: not valid {encoding}. Save it as UTF-8, or name its "
             "encoding, as in --encoding gb18030."
         ) from error
     if number == 1 and "\r" in rest.strip():

@@ -1,6 +1,7 @@
 """Write a file so that its name only ever holds a finished version."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -10,6 +11,9 @@ from typing import BinaryIO
 
 from sampan.infer.errors import SampanError
 
+# These may lead to a file that the shell opened with >>, which must keep what it holds.
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
@@ -17,8 +21,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
     A symlink is followed. A device or a pipe cannot be replaced, and is written directly.
     """
-    if path.exists() and not path.is_file():
-        with path.open("wb") as file:
+    if _DESCRIPTOR.fullmatch(str(path)) or (path.exists() and not path.is_file()):
+        with path.open("ab") as file:
             yield file
         return
 

@@ -38,7 +38,8 @@ class Assembler:
         self._joiner = "" if is_unspaced(codec.target.code) else " "
 
     def take_apart(self, line: str, raw: bool) -> list[Sentence]:
-        spans = [(0, len(line))] if raw else sentence_spans(line, self._language)
+        whole = (len(line) - len(line.lstrip()), len(line.rstrip()))
+        spans = [whole] if raw else sentence_spans(line, self._language)
         sentences = (Sentence(a, b, self._codec.encode(line[a:b])) for a, b in spans)
         return [sentence for sentence in sentences if sentence.segments]
 

@@ -28,6 +28,7 @@ class _Meaning(NamedTuple):
     language: str | None  # zh for zh, zho and cmn alike
     script: str | None  # the stated one, else the usual one
     states_script: bool
+    territory: str | None
 
 
 def choose_source(languages: Sequence[Language], code: str | None) -> Language:
@@ -49,44 +50,57 @@ def is_unspaced(code: str) -> bool:
 
 
 def _choose(languages: Sequence[Language], code: str | None, option: str) -> Language:
-    if len(languages) == 1 and languages[0].code == ANY:
-        return languages[0]
     by_code = {language.code: language for language in languages}
+    codes = list(by_code)
+    if codes == [ANY] or (code is None and len(codes) == 1):
+        return languages[0]
     if code is None:
-        if len(by_code) == 1:
-            return languages[0]
-        raise SampanError(
-            f"This model has several languages: give {option}. {_hint(list(by_code))}"
-        )
+        raise SampanError(f"This model has several languages: give {option}. {_hint(codes)}")
     if code in by_code:
         return by_code[code]
 
     wanted = _meaning(code)
-    kin = {own: m for own in by_code if (m := _meaning(own)).language == wanted.language}
-    matches = [own for own, meaning in kin.items() if meaning.script == wanted.script]
-    if not matches and len(kin) == 1:
+    meanings = {own: _meaning(own) for own in codes if wanted.language}
+    forms = {own: form for own, form in meanings.items() if form.language == wanted.language}
+    if chosen := _best_form(forms, wanted, is_source=option == "--from"):
+        return by_code[chosen]
+    nearest = list(forms) or _nearest(code, codes)
+    raise SampanError(f"This model has no {option} {code}. {_hint(codes, nearest)}")
+
+
+def _best_form(forms: dict[str, _Meaning], wanted: _Meaning, is_source: bool) -> str | None:
+    """Choose among a model's codes for one language, never against a stated script."""
+    if len(forms) == 1:
+        ((own, form),) = forms.items()
         # A model of "zh" reads either script, but cannot promise to write a given one.
-        reads_any = option == "--from" and not next(iter(kin.values())).states_script
-        matches = list(kin) if reads_any or not wanted.states_script else []
-    if matches and wanted.language:
-        return by_code[max(matches, key=lambda own: kin[own].states_script)]
-    nearest = list(kin) or _spelt_alike(code, list(by_code))
-    raise SampanError(f"This model has no {option} {code}. {_hint(list(by_code), nearest)}")
+        reads_any = is_source and not form.states_script
+        fits = form.script == wanted.script or reads_any or not wanted.states_script
+        return own if fits else None
+    precision = {
+        own: (bool(form.territory), form.states_script)
+        for own, form in forms.items()
+        if form.script == wanted.script and form.territory in (wanted.territory, None)
+    }
+    return max(precision, key=precision.__getitem__, default=None)
 
 
 def _meaning(code: str) -> _Meaning:
     try:
         tag = langcodes.Language.get(_MISSPELT.get(code, code)).prefer_macrolanguage()
     except ValueError:
-        return _Meaning(None, None, False)
-    return _Meaning(tag.language, tag.maximize().script, bool(tag.script or tag.territory))
+        return _Meaning(None, None, False, None)
+    states_script = bool(tag.script or tag.territory)
+    return _Meaning(tag.language, tag.maximize().script, states_script, tag.territory)
 
 
-def _spelt_alike(code: str, codes: Sequence[str]) -> list[str]:
-    spellings = {own.lower(): own for own in codes}
-    spellings |= {_meaning(own).language or own: own for own in reversed(codes)}
-    close = difflib.get_close_matches(code.lower(), spellings, _MOST_CODES_SHOWN, cutoff=0.4)
-    return list(dict.fromkeys(spellings[spelling] for spelling in close))
+def _nearest(code: str, codes: Sequence[str]) -> list[str]:
+    """Related languages first, such as nob_Latn for no, and then codes that are spelt alike."""
+    plain = {own: plain_code(own) for own in codes}
+    related = [own for own in codes if langcodes.tag_distance(plain_code(code), plain[own]) < 10]
+    begun = [own for own in codes if code and own.lower().startswith(code.lower())]
+    spellings = {own.lower(): own for own in codes} | {plain[own]: own for own in reversed(codes)}
+    alike = difflib.get_close_matches(code.lower(), spellings, _MOST_CODES_SHOWN, cutoff=0.4)
+    return list(dict.fromkeys([*related, *begun, *(spellings[spelling] for spelling in alike)]))
 
 
 def _hint(codes: Sequence[str], nearest: Sequence[str] = ()) -> str:

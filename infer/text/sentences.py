@@ -10,9 +10,13 @@ Span = tuple[int, int]
 
 # Tabs and the line breaks that do not end a line of a file stay between translations.
 _FIELD = re.compile(r"[^\t-\r\x1c-\x1e\x85\u2028\u2029]+")
-_QUOTED = re.compile(r'(?<=")[^"]*(?=")|(?<=[“„«「『])[^“”„«»「」『』]*')
-# No sentence begins inside "O.K.", or at the Japanese particle that follows a quotation.
-_CONTINUATION = re.compile(r"(?<=\.)[A-Za-z0-9]|(?<=[」』])(と|って)")
+_QUOTED = re.compile(r'(?<=")[^"]*(?=")|(?<=[“„«])[^“”„«»]*')
+# These marks end a sentence whatever follows; sentencex goes on before a digit or "iPhone".
+_FULL_WIDTH_END = re.compile(r"[。！？]+[”’」』）》】)]*")
+# No sentence begins inside "O.K.", at a comma, or at the particle after a Japanese quotation.
+_CONTINUATION = re.compile(
+    r"(?<=\.)[A-Za-z0-9]|\s*[，、；,;。！？”’」』）》】)]|(?<=[」』）])(って|[とをがはのにでも])|(?<=》)"
+)
 _LETTER = re.compile(r"[^\W\d_]")
 _BLOCK = 2000  # sentencex takes quadratic time over Chinese
 
@@ -25,7 +29,9 @@ def sentence_spans(line: str, language: str) -> list[Span]:
         cuts = set(_cuts(text, language))
         for quoted in _QUOTED.finditer(text):  # sentencex keeps a quotation whole
             cuts.update(quoted.start() + cut for cut in _cuts(quoted[0], language))
-        for start, end in pairwise([0, *sorted(cuts), len(text)]):
+        cuts.update(mark.end() for mark in _FULL_WIDTH_END.finditer(text))
+        starts = sorted(cut for cut in cuts if not _CONTINUATION.match(text, cut))
+        for start, end in pairwise([0, *starts, len(text)]):
             if _LETTER.search(sentence := text[start:end]):
                 first = field.start() + end - len(sentence.lstrip())
                 spans.append((first, first + len(sentence.strip())))
@@ -38,7 +44,7 @@ def _cuts(text: str, language: str) -> Iterator[int]:
     while offset < len(text):
         found = sentencex.get_sentence_boundaries(language, text[offset : offset + _BLOCK])
         cuts = [offset + sentence["start_index"] for sentence in found[1:]]
-        yield from (cut for cut in cuts if not _CONTINUATION.match(text, cut))
+        yield from cuts
         if offset + _BLOCK >= len(text):
             return
         offset = cuts[-1] if cuts else offset + _BLOCK // 2

@@ -46,6 +46,8 @@ def test_a_line_in_pieces_is_reported(bundle):
         (["-i", "."], "Is a directory"),
         (["-o", "absent/out.txt"], "Cannot write absent/out.txt"),
         (["-m", "nothing"], "Unknown model 'nothing'. Give zh-en-tiny"),
+        (["-m", "~nobody-here/model"], "Unknown model"),
+        (["-m", "nothing", "--encoding", "morse"], "Unknown encoding"),
         (["-m", "."], "not a model's folder"),
         (["--beam-size", "0"], "beam size must be from 1"),
         (["-i", "in.txt", "-o", "in.txt"], "output is the input"),

@@ -27,6 +27,12 @@ def test_a_bundle_can_be_moved(bundle, tmp_path):
     assert Translator(moved).translate(["abc"]) == Translator(bundle).translate(["abc"])
 
 
+def test_an_export_into_the_current_folder_keeps_it(checkpoint, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    export(checkpoint, ".")
+    assert Translator(".").translate(["abc"])[0].text
+
+
 def test_an_export_overwrites_nothing(checkpoint, tmp_path):
     (tmp_path / "notes").write_text("mine")
     with pytest.raises(SampanError, match="already exists"):

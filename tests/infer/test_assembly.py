@@ -33,6 +33,9 @@ def translate(line, source, target, model="[{}]".format, raw=False, capped=False
         ("en", "de", "  Left\tright\u2028down\rup ", "  [Left]\t[right]\u2028[down]\r[up] "),
         ("en", "de", "2. Shut the lid.", "2. [Shut the lid.]"),
         ("en", "de", 'He said "O.K., go".', '[He said "O.K., go".]'),
+        ("zh", "en", "他走了。3天后回来。iPad丢了。", "[他走了。] [3天后回来。] [iPad丢了。]"),
+        ("zh", "en", "他问“好吗？”，然后走了。", "[他问“好吗？”，然后走了。]"),
+        ("ja", "zh", "『夏へ。』を見た。", "[『夏へ。』を見た。]"),
         ("mul", "en", "Oui. Non.", "[Oui.] [Non.]"),
         ("zh", "en", "—— 12:30 ……", "—— 12:30 ……"),
     ],
@@ -42,7 +45,7 @@ def test_each_sentence_is_translated_in_its_place(source, target, line, expected
 
 
 def test_raw_keeps_the_line_whole():
-    assert translate("天黑了。回家吧！", "zh", "en", raw=True).text == "[天黑了。回家吧！]"
+    assert translate(" 天黑了。回家吧！\n", "zh", "en", raw=True).text == " [天黑了。回家吧！]\n"
 
 
 @given(st.text() | st.text('aB好。.?! \t"“”「」と😀'), st.sampled_from(["zh", "en", "ja"]))

@@ -2,6 +2,7 @@ import io
 import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -82,6 +83,13 @@ def test_a_symlink_is_followed(tmp_path):
     write(tmp_path / "link")
     assert (tmp_path / "link").is_symlink()
     assert (tmp_path / "real").read_text() == "new"
+
+
+def test_a_descriptor_keeps_what_its_file_holds(tmp_path):
+    (tmp_path / "log").write_text("old ")
+    with (tmp_path / "log").open("a") as log:
+        write(Path(f"/dev/fd/{log.fileno()}"))
+    assert (tmp_path / "log").read_text() == "old new"
 
 
 def test_a_pipe_is_written_directly(tmp_path):

@@ -1,6 +1,8 @@
 """Downloads, against a mock. Each run is a process, as huggingface_hub reads its settings once."""
 
 import io
+import subprocess
+import sys
 from threading import Thread
 
 import pytest
@@ -59,6 +61,10 @@ def test_a_model_stays_at_its_revision_until_another_is_asked_for(hub, files, mo
     tensors = safetensors.torch.load(files["model.safetensors"])
     negated = safetensors.torch.save({name: -tensor for name, tensor in tensors.items()})
     hub.commit(files | {"model.safetensors": negated})
+    succeeds("info", f"{NAME}@main")
+    hub.broken_files.add("model.safetensors")
+    refusal("translate", "-m", f"{NAME}@main")
+    hub.broken_files.clear()
     assert translate() == before
     after = translate(f"{NAME}@main")
     assert after != before
@@ -69,6 +75,14 @@ def test_a_model_stays_at_its_revision_until_another_is_asked_for(hub, files, mo
         after,
         before,
     ]
+
+
+def test_offline_mode_uses_what_another_program_downloaded(hub, files, monkeypatch):
+    hub.commit(files)
+    download = f"import huggingface_hub as h; [h.hf_hub_download({NAME!r}, f) for f in {[*files]}]"
+    subprocess.run([sys.executable, "-c", download], check=True)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert translate()
 
 
 def test_the_hubs_conversion_is_preferred_and_remembered(hub, files, pickled, monkeypatch):

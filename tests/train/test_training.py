@@ -111,6 +111,12 @@ def test_a_folder_that_holds_something_else_is_left_alone(run, tmp_path):
     assert weights(folder) == before
 
 
+def test_a_recipe_that_fails_before_training_can_be_mended(run, tmp_path):
+    with pytest.raises(SampanError, match="max_length"):
+        run(tmp_path / "model", "training.max_length=2")
+    assert len(run(tmp_path / "model").epochs) == 3
+
+
 def test_a_loss_that_is_not_finite_stops_the_run(run, tmp_path):
     with pytest.raises(SampanError, match="learning_rate"):
         run(tmp_path / "model", "training.learning_rate=1e30")
