@@ -3,10 +3,29 @@
 import numpy as np
 
 from sampan.export.graphs.builder import Graph, Value
+from sampan.infer.options import MAX_BEAM_SIZE
 
 
-def add_best_tokens(g: Graph, logits: Value) -> None:
+def add_best_tokens(g: Graph, logits: Value, vocabulary: int) -> None:
     k = g.input("k", [1])
-    log_probs, ids = g.node("TopK", [g("LogSoftmax", logits), k], 2)
-    g.output("log_probs", log_probs, ["rows", "k"])
+    log_probs = g("LogSoftmax", logits)
+    if block := _block_size(vocabulary):
+        # TopK is slow per element, and the k best tokens lie in the k blocks with the best peaks.
+        blocks = vocabulary // block
+        peaks = g("ReduceMax", g("Reshape", log_probs, [-1, blocks, block]), [2], keepdims=0)
+        _, best_blocks = g.node("TopK", [peaks, k], 2, sorted=0)
+        members = np.arange(blocks * block).reshape(blocks, block)
+        tokens = g("Flatten", g("Gather", members, best_blocks))  # [rows, k x block]
+        best, places = g.node("TopK", [g("GatherElements", log_probs, tokens, axis=1), k], 2)
+        ids = g("GatherElements", tokens, places, axis=1)
+    else:
+        best, ids = g.node("TopK", [log_probs, k], 2)
+    g.output("log_probs", best, ["rows", "k"])
     g.output("ids", ids, ["rows", "k"], np.int64)
+
+
+def _block_size(vocabulary: int) -> int | None:
+    """A size that divides the vocabulary into more blocks than any k, if there is a useful one."""
+    sizes = [size for size in range(16, 257) if vocabulary % size == 0]
+    usable = [size for size in sizes if vocabulary // size > MAX_BEAM_SIZE]
+    return min(usable, key=lambda size: abs(size - vocabulary**0.5 * 0.7), default=None)

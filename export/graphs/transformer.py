@@ -78,7 +78,7 @@ def build_decoder(model: Model, file: WeightFile, precision: Precision) -> Graph
     bias[model.text.banned_ids] = BANNED
     output = layers.table("output.weight")._replace(bias=bias)
     logits = layers.arithmetic.linear(layers.enter(x, "decoder", network.output_scale), output)
-    add_best_tokens(g, logits)
+    add_best_tokens(g, logits, network.target_vocabulary)
     return g
 
 

@@ -1,5 +1,6 @@
 """A bundle's graphs as a back end of the search. State stays on the device throughout."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -11,10 +12,6 @@ from sampan.infer.engine import bundle
 from sampan.infer.engine.backend import Floats, Ints, Rows
 from sampan.infer.engine.devices import Device
 from sampan.infer.engine.session import OnDevice, Session
-
-# State is compacted at fixed steps, so that a sentence's slots do not depend on its batch.
-_MIN_STEPS_BETWEEN_COMPACTIONS = 4
-_MIN_FREE_SLOTS = 16
 
 
 class OnnxBackend:
@@ -28,28 +25,23 @@ class OnnxBackend:
     def encode(self, sources: Sequence[Sequence[int]], beam_size: int) -> "OnnxDecoder":
         lengths = np.array([len(source) for source in sources])
         places, columns = np.nonzero(np.arange(lengths.max()) < lengths[:, None])
-        period = max(_MIN_STEPS_BETWEEN_COMPACTIONS, _MIN_FREE_SLOTS // beam_size)
         inputs: dict[str, ArrayLike] = {
             **_layout(places, columns, len(sources)),
             "tokens": list(chain.from_iterable(sources)),
-            "pool_shape": [len(sources), 1, period * beam_size, 1],
+            "pool_shape": [len(sources), 1, _steps_until_compaction(0, beam_size) * beam_size, 1],
         }
         state, _ = self.encoder.run(inputs, {})
-        return OnnxDecoder(self, state, len(sources), period, period * beam_size)
+        return OnnxDecoder(self, state, len(sources), beam_size)
 
 
 class OnnxDecoder:
     def __init__(
-        self,
-        backend: OnnxBackend,
-        state: dict[str, OnDevice],
-        sentences: int,
-        period: int,
-        free_slots: int,
+        self, backend: OnnxBackend, state: dict[str, OnDevice], sentences: int, beam_size: int
     ) -> None:
         self._backend, self._state = backend, state
-        self._period, self._free_slots = period, free_slots
-        self._slots = free_slots  # the capacity of each sentence's pool
+        self._beam_size = beam_size
+        self._next_compaction = _steps_until_compaction(0, beam_size)
+        self._slots = self._next_compaction * beam_size  # the capacity of each sentence's pool
         # A finished sentence keeps its place in the grid until the next compaction.
         self._sentences = np.arange(sentences)  # [places]
         self._fill = np.zeros(sentences, np.int64)  # [places] the first free slot
@@ -57,8 +49,10 @@ class OnnxDecoder:
         self._last_layout: dict[str, Ints] = {}
 
     def step(self, rows: Rows, k: int) -> tuple[Floats, Ints]:
-        if rows.position and rows.position % self._period == 0:
-            self._compact(rows.sentences[rows.ranks == 0])
+        if rows.position == self._next_compaction:
+            steps = _steps_until_compaction(rows.position, self._beam_size)
+            self._compact(rows.sentences[rows.ranks == 0], steps * self._beam_size)
+            self._next_compaction += steps
         places = self._sentences.searchsorted(rows.sentences)
         self._last_layout = _layout(places, rows.ranks, len(self._sentences))
         inputs: dict[str, ArrayLike] = {
@@ -78,7 +72,7 @@ class OnnxDecoder:
         self._slots_in_use = results["slots_in_use"]
         return results["log_probs"], results["ids"]
 
-    def _compact(self, live_sentences: Ints) -> None:
+    def _compact(self, live_sentences: Ints, free_slots: int) -> None:
         """Drop finished sentences and slots without a descendant, and make room to go on."""
         kept = self._sentences.searchsorted(live_sentences)
         new_places = np.zeros_like(self._sentences)  # a dropped sentence's rows are never read
@@ -91,13 +85,21 @@ class OnnxDecoder:
             "places": new_places[self._last_layout["places"]],
             "old_slots": self._slots,
             "kept_slots": [kept_slots],
-            "pads": [0, 0, 0, self._free_slots],
+            "pads": [0, 0, 0, free_slots],
         }
         self._update(self._backend.housekeeper.run(inputs, self._state)[0])
-        self._slots = kept_slots + self._free_slots
+        self._slots = kept_slots + free_slots
 
     def _update(self, updates: Mapping[str, OnDevice]) -> None:
         self._state |= {name.removeprefix(bundle.NEXT): value for name, value in updates.items()}
+
+
+def _steps_until_compaction(position: int, beam_size: int) -> int:
+    """Attention pays for free slots and a compaction for full ones, so the gap grows with these.
+
+    It ignores the batch, so that a sentence's slots do not depend on its neighbours.
+    """
+    return max(2, math.isqrt(max(position, 4) * 4 // beam_size))
 
 
 def _layout(places: Ints, columns: Ints, sentences: int) -> dict[str, Ints]:
