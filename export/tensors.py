@@ -1,17 +1,20 @@
 """Stored tensors, read one at a time so that an export never holds the whole model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
+import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
 from sampan.infer.errors import SampanError
 
 Array = NDArray[Any]
+
+_CHUNK_ELEMENTS = 1 << 20
 
 
 class Stored(NamedTuple):
@@ -40,6 +43,23 @@ def require_float(name: str, dtype: object, accepted: Iterable[object]) -> None:
         raise SampanError(
             f"The tensor {name} is {dtype}. Use a copy of the model in fp32, fp16 or bf16."
         )
+
+
+def chunks(matrix: Array) -> Iterator[Array]:
+    """Runs of rows, so that temporaries stay small beside a table of a gigabyte."""
+    size = max(1, _CHUNK_ELEMENTS // matrix.shape[1])
+    return (matrix[start : start + size] for start in range(0, len(matrix), size))
+
+
+def checked(rows: Array, dtype: type[np.floating]) -> Array:
+    with np.errstate(over="ignore"):
+        rows = rows.astype(dtype, copy=False)
+    if not np.isfinite(rows).all():
+        raise SampanError(
+            f"The model has weights that are not finite in {rows.dtype}. "
+            "Try --precision fp32, or a sound copy of the model."
+        )
+    return rows
 
 
 def _read(path: Path, name: str) -> Array:

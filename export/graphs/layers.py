@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from sampan.export.description import Sinusoids
-from sampan.export.graphs.arithmetic import Affine, Float32, Int8, Pending
+from sampan.export.graphs.arithmetic import Affine, Float32, Pending
 from sampan.export.graphs.builder import Graph, Value, WeightFile
 from sampan.export.graphs.grid import Grid
+from sampan.export.graphs.int8 import Int8
 from sampan.export.model import Model
 from sampan.infer.options import Precision
 
@@ -54,16 +55,19 @@ class Layers:
         return self._attend(x, block, queries, memory, mask)
 
     def feed_forward(self, x: Value, block: str) -> Value:
-        normed = self.enter(x, block)
-        up = self.arithmetic.linear(normed, self._affine(f"{block}.up"))
+        normed, up, linear = (
+            self.enter(x, block),
+            self._affine(f"{block}.up"),
+            self.arithmetic.linear,
+        )
         if self.network.gated:
-            gate = self.arithmetic.linear(normed, self._affine(f"{block}.gate"))
-            hidden = Pending(self.graph("Mul", self._activate(gate), up))
+            gate = self._activate(linear(normed, self._affine(f"{block}.gate")))
+            hidden = Pending(self.graph("Mul", gate, linear(normed, up)))
         elif self.network.activation == "relu":
-            hidden = Pending(up, relu=True)
+            hidden = self.arithmetic.linear_relu(normed, up)
         else:
-            hidden = Pending(self._activate(up))
-        return self._leave(x, block, self.arithmetic.linear(hidden, self._affine(f"{block}.down")))
+            hidden = Pending(self._activate(linear(normed, up)))
+        return self._leave(x, block, linear(hidden, self._affine(f"{block}.down")))
 
     def enter(self, x: Value, owner: str, scale: float = 1.0) -> Pending:
         """What the linear layers of a block, or after a stack, read: x, normed if pre-norm."""
@@ -76,24 +80,20 @@ class Layers:
     def project(self, x: Pending, block: str, *parts: str) -> list[Value]:
         """Apply several projections as one product, and lay each out in the grid.
 
-        Their biases are left to `_attend`.
+        Only queries get their bias: softmax cancels the keys', and `_attend` adds the values'.
         """
-        matrices = [self.weights[f"{block}.{part}.weight"] for part in parts]
+        weight = np.concatenate([self.weights[f"{block}.{part}.weight"] for part in parts])
+        bias, inner = None, len(weight) // len(parts)
         if parts[0] == "query":
-            matrices[0] = matrices[0] * self._query_scale
-        packed = self.arithmetic.linear(x, Affine(np.concatenate(matrices)))
-        return self.grid.spread(packed, len(parts))
-
-    @property
-    def _query_scale(self) -> float:
-        return float(self.network.head_width**-0.5) if self.network.scaled_attention else 1.0
+            scale = self.network.head_width**-0.5 if self.network.scaled_attention else 1.0
+            weight[:inner] *= scale
+            if (own := self.weights.get(f"{block}.query.bias")) is not None:
+                bias = np.pad(own * np.float32(scale), (0, len(weight) - inner))
+        return self.grid.spread(self.arithmetic.linear(x, Affine(weight, bias)), len(parts))
 
     def _attend(self, x: Value, block: str, queries: Value, seen: KeysValues, mask: Value) -> Value:
         g, (keys, values), output = self.graph, seen, self._affine(f"{block}.output")
-        if output.bias is not None:
-            # Softmax cancels the keys' bias, and passes the values' bias on unchanged.
-            bias = self.weights[f"{block}.query.bias"] * self._query_scale
-            queries = g("Add", queries, bias.reshape(self.network.heads, 1, -1))
+        if output.bias is not None:  # attention weights sum to 1, so the values' bias passes on
             passed_on = output.weight @ self.weights[f"{block}.value.bias"]
             output = output._replace(bias=output.bias + passed_on)
         scores = g("MatMul", queries, g("Transpose", keys, perm=[0, 1, 3, 2]))

@@ -12,7 +12,6 @@ from sampan.export.graphs.grid import empty_cells
 from sampan.export.graphs.layers import KeysValues, Layers
 from sampan.export.graphs.ranking import add_best_tokens
 from sampan.export.model import Model
-from sampan.infer.engine.search import BANNED
 from sampan.infer.options import Precision
 
 _SOURCE_MASK = State("source_mask", "sentence", ["sentences", 1, 1, "source"])
@@ -72,11 +71,8 @@ def build_decoder(model: Model, file: WeightFile, precision: Precision) -> Graph
         x = layers.cross_attention(x, f"{name}.cross_attention", source_mask, (keys, values))
         x = layers.feed_forward(x, f"{name}.feed_forward")
 
-    bias = np.zeros(network.target_vocabulary, np.float32)
-    if network.output_bias:
-        bias += model.weights["output.bias"]
-    bias[model.text.banned_ids] = BANNED
-    output = layers.table("output.weight")._replace(bias=bias)
+    bias = model.weights.get("output.bias")
+    output = layers.table("output.weight")._replace(bias=bias, banned=model.text.banned_ids)
     logits = layers.arithmetic.linear(layers.enter(x, "decoder", network.output_scale), output)
     add_best_tokens(g, logits, network.target_vocabulary)
     return g

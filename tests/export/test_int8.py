@@ -2,8 +2,9 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from sampan.export.graphs.arithmetic import Affine, Int8, Pending, quantise_weights
+from sampan.export.graphs.arithmetic import Affine, Pending
 from sampan.export.graphs.builder import Graph, WeightFile
+from sampan.export.graphs.int8 import Int8, quantise_weights
 from sampan.infer import SampanError
 
 CHANCE = np.random.default_rng(0)
@@ -25,7 +26,7 @@ def int8_linear(folder, x, layer, relu=False):
 @pytest.mark.parametrize("width", [64, 65])
 def test_no_pair_of_products_can_pass_16_bits(width):
     weight = np.vstack([CHANCE.normal(size=(500, width)), np.ones(width), -np.ones(width)])
-    integers, scales = quantise_weights(weight)
+    integers, scales = quantise_weights([weight], weight.shape)
     pairs = integers[:-1:2].astype(int) + integers[1::2]
     assert np.abs(pairs).max() * 255 < 2**15
     assert (np.abs(integers * scales - weight.T) <= scales * 0.501).all()
@@ -51,4 +52,4 @@ def test_each_row_has_its_own_scale(tmp_path, relu):
 
 def test_weights_that_are_not_finite_stop_the_export():
     with pytest.raises(SampanError, match="not finite"):
-        quantise_weights(np.array([[1.0, np.nan]]))
+        quantise_weights([np.array([[1.0, np.nan]])], (1, 2))

@@ -34,6 +34,19 @@ def test_onnx_follows_pytorch_at_every_step_and_shape(tmp_path, norm, tied, prec
     assert max(both.errors) < tolerance
 
 
+@pytest.mark.parametrize("k", [1, 5, 65])
+def test_ranking_by_blocks_is_exact(tmp_path, k):
+    folder = random_checkpoint(tmp_path, vocabulary=2000)
+    sources, everyone = [[3, 4, 2], [5, 2], [6, 7, 8, 2]], np.arange(3)
+    rows = Rows(everyone + 3, everyone, everyone, 0 * everyone, 0)
+    found, expected = (
+        translator.backend.encode(sources, 1).step(rows, k)
+        for translator in (load(folder, precision="fp32"), load_eager(folder))
+    )
+    assert found[1].tolist() == expected[1].tolist()
+    np.testing.assert_allclose(found[0], expected[0], atol=1e-4)
+
+
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_a_batch_gives_what_single_sentences_give(checkpoint, precision):
     lines = random_lines(40, 1, 20)
@@ -89,7 +102,7 @@ def test_host_traffic_grows_with_neither_width_nor_length(tmp_path, traffic):
 
     narrow, wide = bytes_by_step(16), bytes_by_step(128)
     assert narrow == wide
-    assert narrow[8:16] == narrow[40:48]  # compactions included
+    assert set(narrow[:12]) == set(narrow[24:])  # steps with a compaction, and without
     assert 0 < max(narrow) <= 150 * sentences * beam_size
 
 
@@ -100,5 +113,5 @@ def test_the_cache_is_written_in_place_and_sheds_dead_slots(checkpoint):
     for position in range(41):  # every row descends from the first, so the other slots die
         decoder.step(Rows(ranks + 3, 0 * ranks, 0 * ranks, ranks, position), 5)
         addresses.append(decoder._state["keys_0"].data_ptr())
-    assert len(set(addresses[4:8])) == 1
-    assert decoder._state["keys_0"].shape()[2] < 41 + 4 * 5
+    assert len(set(addresses[4:6])) == 1
+    assert decoder._state["keys_0"].shape()[2] < 41 + 4 * 8

@@ -76,7 +76,9 @@ def randomised(kind, config):
     with torch.no_grad():
         for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
             if "embed_positions" not in name:
-                tensor.normal_(1.0 if name.endswith("norm.weight") else 0.0, 0.25)
+                # T5 does not scale its scores, so its queries must be small.
+                spread = 0.06 if name.endswith(".q.weight") else 0.25
+                tensor.normal_(1.0 if name.endswith("norm.weight") else 0.0, spread)
     return model
 
 
