@@ -10,7 +10,7 @@ from onnx import TensorProto
 
 from sampan.export.description import Transformer
 from sampan.export.graphs.arithmetic import Affine, Float32, Pending
-from sampan.export.graphs.builder import Graph, Value, WeightFile
+from sampan.export.graphs.builder import Graph, Operand, Value, WeightFile
 from sampan.export.tensors import Array, checked, chunks
 from sampan.infer.engine.backend import Floats
 
@@ -62,8 +62,8 @@ class Int8(Float32):
         stored = g.weight(self.file.write(chunks(weights)))
         zero_point = np.uint8(0 if x.relu else 128)
         # The operator's own bias comes before a row's scale, so it is good only for bans.
-        bans = ["", layer.bans(_UNSCALED_BAN)] if layer.banned else []
-        operands = [integers, stored, 1.0, scales, zero_point, *bans]
+        bans: list[Operand] = ["", layer.bans(_UNSCALED_BAN)] if layer.banned else []
+        operands: list[Operand] = [integers, stored, 1.0, scales, zero_point, *bans]
         return g("MatMulIntegerToFloat", *operands, domain="com.microsoft"), row_scales
 
     def _quantise(self, x: Pending) -> tuple[Value, Value]:
