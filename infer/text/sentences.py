@@ -18,11 +18,15 @@ _CONTINUATION = re.compile(
     r"(?<=\.)[A-Za-z0-9]|\s*[，、；,;。！？”’」』）》】)]|(?<=[」』）])(って|[とをがはのにでも])|(?<=》)"
 )
 _LETTER = re.compile(r"[^\W\d_]")
+_HAN_OR_KANA = re.compile(
+    "[\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+)
 _BLOCK = 2000  # sentencex takes quadratic time over Chinese
 
 
 def sentence_spans(line: str, language: str) -> list[Span]:
-    """The parts to translate, without outer spaces. A part with no letter is none of them."""
+    """The parts to translate, without outer spaces. Each has a letter of the language."""
+    letter = _HAN_OR_KANA if language in ("zh", "yue", "ja") else _LETTER
     spans = []
     for field in _FIELD.finditer(line):
         text = field[0]
@@ -32,7 +36,7 @@ def sentence_spans(line: str, language: str) -> list[Span]:
         cuts.update(mark.end() for mark in _FULL_WIDTH_END.finditer(text))
         starts = sorted(cut for cut in cuts if not _CONTINUATION.match(text, cut))
         for start, end in pairwise([0, *starts, len(text)]):
-            if _LETTER.search(sentence := text[start:end]):
+            if letter.search(sentence := text[start:end]):
                 first = field.start() + end - len(sentence.lstrip())
                 spans.append((first, first + len(sentence.strip())))
     return spans

@@ -34,7 +34,7 @@ def copy(originals, tmp_path):
 
 
 def results(folder, family, **options):
-    return load(folder, precision="fp32", **family.languages, **options).translate(SENTENCES[:3])
+    return load(folder, precision="fp32", **family.languages, **options).translate(SENTENCES[2:5])
 
 
 def edit_tensors(folder, change):
@@ -167,7 +167,7 @@ def test_a_wrong_direction_is_refused_before_the_export(copy, cache, name, langu
 def test_a_bundle_exported_for_one_direction_needs_no_languages(copy, tmp_path):
     folder, family = copy("nllb")
     export(folder, tmp_path / "bundle", precision="fp32", **family.languages)
-    assert Translator(tmp_path / "bundle").translate(SENTENCES[:3]) == results(folder, family)
+    assert Translator(tmp_path / "bundle").translate(SENTENCES[2:5]) == results(folder, family)
 
 
 @pytest.mark.parametrize(
@@ -220,6 +220,8 @@ def test_each_family_runs_and_is_described_without_torch(copy, name):
     folder, family = copy(name)
     languages = ["--from", family.languages["source"], "--to", family.languages["target"]]
     absent = {"without": ["torch", "transformers"]}
-    output = succeeds("translate", "-m", folder, *languages, stdin="Go\n\nGo", **absent).stdout
+    output = succeeds(
+        "translate", "-m", folder, *languages, stdin="Go 雨\n\nGo 雨", **absent
+    ).stdout
     assert [bool(line) for line in output.splitlines()] == [True, False, True]
     assert f"architecture  {name}\n" in succeeds("info", folder, **absent).stdout.lower()

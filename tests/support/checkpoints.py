@@ -46,7 +46,7 @@ def random_checkpoint(folder, seed=0, width=32, norm="pre", tied=False, vocabula
         embedding_scale=1.5,
     )
     text = TextSpec(
-        source_languages=[Language("zh")],
+        source_languages=[Language("fr")],
         target_languages=[Language("en")],
         source_tokenizer=SentencePieceSpec("letters.spm"),
         target_tokenizer=SentencePieceSpec("letters.spm"),
