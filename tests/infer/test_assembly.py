@@ -36,7 +36,7 @@ def translate(line, source, target, model="[{}]".format, raw=False, capped=False
         ("zh", "en", "他走了。3天后回来。iPad丢了。", "[他走了。] [3天后回来。] [iPad丢了。]"),
         ("zh", "en", "他问“好吗？”，然后走了。", "[他问“好吗？”，然后走了。]"),
         ("ja", "zh", "『夏へ。』を見た。", "[『夏へ。』を見た。]"),
-        ("zh", "en", "See example.org/a. 好的。", "See example.org/a. [好的。]"),
+        ("zh", "en", "Thank you! 好的。", "Thank you! [好的。]"),
         ("mul", "en", "Oui. Non.", "[Oui.] [Non.]"),
         ("zh", "en", "—— 12:30 ……", "—— 12:30 ……"),
     ],
