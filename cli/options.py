@@ -3,8 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import fields
-from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -48,10 +47,5 @@ def with_translator_options(command: Callable[..., None]) -> Callable[..., None]
         )
         for name, annotation in _TRANSLATOR_OPTIONS.items()
     ]
-
-    @wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        command(**arguments)
-
-    wrapper.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    return wrapper
+    command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    return command

@@ -55,11 +55,8 @@ class Layers:
         return self._attend(x, block, queries, memory, mask)
 
     def feed_forward(self, x: Value, block: str) -> Value:
-        normed, up, linear = (
-            self.enter(x, block),
-            self._affine(f"{block}.up"),
-            self.arithmetic.linear,
-        )
+        linear = self.arithmetic.linear
+        normed, up = self.enter(x, block), self._affine(f"{block}.up")
         if self.network.gated:
             gate = self._activate(linear(normed, self._affine(f"{block}.gate")))
             hidden = Pending(self.graph("Mul", gate, linear(normed, up)))

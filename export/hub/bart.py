@@ -1,6 +1,5 @@
 """The layout that Marian, M2M100 and NLLB inherit from BART in transformers."""
 
-import re
 from typing import Any, Literal
 
 import msgspec
@@ -10,7 +9,7 @@ from sampan.export.description import Sinusoids, Transformer
 from sampan.export.hub import settings
 from sampan.export.hub.repository import Repository
 from sampan.export.hub.settings import Size
-from sampan.export.hub.weights import read_tensors, take_tied
+from sampan.export.hub.weights import read_tensors, stored_names, take_tied
 from sampan.export.model import Weights
 from sampan.export.tensors import Stored
 
@@ -94,7 +93,7 @@ def length_limits(config: Config) -> dict[str, Any]:
 def read_weights(repository: Repository, network: Transformer) -> Weights:
     tensors = read_tensors(repository)
     _drop_position_tables(repository, tensors, network)
-    names = {name: _stored_name(name) for name in network.weight_shapes()}
+    names = stored_names(network, _RENAMES)
 
     if network.tied_output and network.shared_embedding:
         source = target = take_tied(tensors, [_SHARED, _SOURCE, _TARGET, _OUTPUT])
@@ -113,12 +112,6 @@ def read_weights(repository: Repository, network: Transformer) -> Weights:
         if bias := tensors.get(_OUTPUT_BIAS):  # [1, vocabulary]
             tensors[_OUTPUT_BIAS] = Stored(bias.shape[1:], lambda: bias.read()[0])
     return Weights(network, tensors, names)
-
-
-def _stored_name(name: str) -> str:
-    for pattern, replacement in _RENAMES:
-        name = re.sub(pattern, replacement, name)
-    return name
 
 
 def _drop_position_tables(

@@ -11,7 +11,7 @@ from sampan.export.description import RelativeBias, Transformer
 from sampan.export.hub import settings, tokenizers
 from sampan.export.hub.repository import CONFIG, Repository
 from sampan.export.hub.settings import Size
-from sampan.export.hub.weights import are_equal, read_tensors, take_tied
+from sampan.export.hub.weights import are_equal, read_tensors, stored_names, take_tied
 from sampan.export.model import Model, Weights
 from sampan.infer.errors import SampanError
 from sampan.infer.text.languages import Language
@@ -152,7 +152,7 @@ def _tasks(repository: Repository, config: _Config) -> Mapping[tuple[str, str], 
 def _read_weights(repository: Repository, network: Transformer, may_be_tied: bool) -> Weights:
     tensors = read_tensors(repository)
     tensors.pop(_UNUSED, None)
-    names = {name: _stored_name(name, network.gated) for name in network.weight_shapes()}
+    names = stored_names(network, [*_RENAMES, (r"\.up\.", ".wi_1." if network.gated else ".wi.")])
     embedding = take_tied(tensors, _EMBEDDINGS)
     names |= dict.fromkeys(("encoder.embedding.weight", "decoder.embedding.weight"), embedding)
 
@@ -162,9 +162,3 @@ def _read_weights(repository: Repository, network: Transformer, may_be_tied: boo
         may_be_tied = True
     names["output.weight"] = embedding if may_be_tied and _OUTPUT not in tensors else _OUTPUT
     return Weights(network, tensors, names)
-
-
-def _stored_name(name: str, gated: bool) -> str:
-    for pattern, replacement in _RENAMES:
-        name = re.sub(pattern, replacement, name)
-    return name.replace(".up.", ".wi_1." if gated else ".wi.")

@@ -1,5 +1,6 @@
 """Find a repository's tensors, and settle which of them are tied."""
 
+import re
 import zipfile
 from collections.abc import Sequence
 from functools import partial
@@ -10,6 +11,7 @@ import ml_dtypes
 import msgspec
 import numpy as np
 
+from sampan.export.description import Transformer
 from sampan.export.hub.repository import Repository
 from sampan.export.tensors import Array, Stored, read_safetensors, require_float
 from sampan.infer.errors import SampanError, needs_extra
@@ -29,6 +31,14 @@ def read_tensors(repository: Repository) -> dict[str, Stored]:
     if (converted := repository.converted()) and _has(converted, _SAFETENSORS):
         return read_safetensors(_shards(converted, _SAFETENSORS))
     return _read_pickles(repository)
+
+
+def stored_names(network: Transformer, renames: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """Each weight's name in a family's files, after its patterns are replaced in order."""
+    names = {name: name for name in network.weight_shapes()}
+    for pattern, replacement in renames:
+        names = {name: re.sub(pattern, replacement, stored) for name, stored in names.items()}
+    return names
 
 
 def take_tied(tensors: dict[str, Stored], names: Sequence[str]) -> str:
