@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from tabulate import tabulate
-
 from sampan.bench.throughput import Measurement
 from sampan.train.scoring import bleu
+from sampan.train.tables import markdown
 
 
 def table(measurements: Sequence[Measurement], references: Sequence[str] | None) -> str:
@@ -28,4 +27,4 @@ def table(measurements: Sequence[Measurement], references: Sequence[str] | None)
         if references:
             row["BLEU"] = f"{bleu(run.texts, references, run.language):.2f}"
         rows.append(row)
-    return tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True)
+    return markdown(rows)

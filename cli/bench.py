@@ -7,7 +7,7 @@ from typer import Option
 
 from sampan.cli.options import Encoding, Model, with_translator_options
 from sampan.infer.errors import SampanError, needs_extra
-from sampan.infer.files.lines import read_file
+from sampan.infer.files.lines import read_parallel
 
 
 @with_translator_options
@@ -26,13 +26,8 @@ def bench(
         from sampan.bench.report import table
     from sampan.bench.throughput import engines_for, measure
 
-    lines = read_file(input_file, encoding)
-    references = read_file(reference, encoding) if reference else None
+    lines, *references = read_parallel([input_file, *filter(None, [reference])], encoding)
     if not lines:
         raise SampanError(f"{input_file} is empty. Give a file with lines to translate.")
-    if references is not None and len(references) != len(lines):
-        raise SampanError(
-            f"{input_file} has {len(lines):,} lines and {reference} has {len(references):,}. "
-            "Give one reference for each line."
-        )
-    print(table(measure(model, engines_for(model, options), lines, repeats), references))
+    measurements = measure(model, engines_for(model, options), lines, repeats)
+    print(table(measurements, references[0] if references else None))

@@ -8,7 +8,9 @@ from types import FrameType
 
 import typer
 
+from sampan.cli.attention import attention
 from sampan.cli.bench import bench
+from sampan.cli.evaluate import evaluate
 from sampan.cli.export import export
 from sampan.cli.info import info
 from sampan.cli.train import train
@@ -22,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (translate, train, export, info, bench):
+for command in (translate, train, export, evaluate, attention, bench, info):
     app.command()(command)
 
 

@@ -1,44 +1,83 @@
 """`sampan train`."""
 
 import logging
+import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from sampan.cli.options import Encoding
-from sampan.infer.errors import needs_extra
+from sampan.infer.errors import SampanError, needs_extra
 
 log = logging.getLogger(__name__)
 
 
 def train(
-    recipe: Annotated[str, Argument(help="A TOML file, or a shipped recipe such as zh-en-tiny.")],
-    corpus: Annotated[
-        list[Path],
-        Option("--train", help="A TSV of source and target; or, given twice, parallel files."),
-    ],
+    recipe: Annotated[str, Argument(help="A TOML file, or a shipped recipe such as zh-en-gru.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the model.")],
+    corpus: Annotated[
+        list[str] | None,
+        Option(
+            "--train",
+            metavar="FILE",
+            help="A TSV file; or, given twice, parallel files. Default: the recipe's corpora.",
+        ),
+    ] = None,
     dev: Annotated[
-        list[Path] | None,
-        Option(help="Pairs that pick the best epoch, given like --train. Default: held out."),
+        list[str] | None,
+        Option(metavar="FILE", help="Pairs that pick the best epoch. Default: held out."),
+    ] = None,
+    columns: Annotated[
+        str, Option(metavar="SOURCE,TARGET", help="The columns to read from those TSV files.")
+    ] = "1,2",
+    minutes: Annotated[
+        float | None, Option(help="Train for this long; the learning rate fits itself to it.")
+    ] = None,
+    start_from: Annotated[
+        str | None, Option(metavar="MODEL", help="A checkpoint to train further.")
     ] = None,
     overrides: Annotated[
         list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change a setting, as in training.epochs=3."),
+        Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Change a setting, as in training.epochs=3. A list, as in "
+            "'network.cell=[gru,lstm]', makes a grid search.",
+        ),
     ] = None,
     encoding: Encoding = "utf-8",
 ) -> None:
     """Train a model. After an interruption, the same command goes on from the last save."""
     with needs_extra("train", "Training"):
-        from sampan.train import run
-    from sampan.train.corpus import read_pairs
-    from sampan.train.recipe import read_recipe
+        from sampan.train import grid, run
+    from sampan.models.names import require_checkpoint
+    from sampan.train.corpus import Corpus, read_corpora, read_pairs
+    from sampan.train.plan import read_plan
 
-    record = run.train(
-        read_recipe(recipe, overrides or ()),
-        read_pairs(corpus, encoding),
-        read_pairs(dev, encoding) if dev else None,
-        output,
-    )
+    settings = list(overrides or ())
+    if minutes is not None:
+        settings.append(f"training.minutes={minutes}")
+    if start_from:
+        settings.append(f"training.start_from={require_checkpoint(start_from)}")
+    variants, corpora = read_plan(recipe, settings)
+    chosen = _parse_columns(columns)
+    if not (corpus or corpora):
+        raise SampanError(f"Give a corpus with --train: the recipe {recipe} lists none.")
+    pairs = read_corpora([Corpus(corpus, chosen, encoding)] if corpus else corpora)
+    dev_pairs = read_pairs(Corpus(dev, chosen, encoding)) if dev else None
+
+    if variants[0].choices:
+        outcomes = grid.search(variants, pairs, dev_pairs, output)
+        print(grid.table(outcomes))
+        log.info(f"The table is in {output / grid.TABLE}, and its plot in {output / grid.PICTURE}.")
+        _, output, record = max(outcomes, key=lambda outcome: outcome.record.best_bleu)
+    else:
+        record = run.train(variants[0].recipe, pairs, dev_pairs, output)
     log.info(f"Finished, at dev BLEU {record.best_bleu:.2f}. Use it: sampan translate -m {output}")
+
+
+def _parse_columns(text: str) -> tuple[int, int]:
+    if match := re.fullmatch(r"([1-9]\d{0,5}), *([1-9]\d{0,5})", text):
+        return int(match[1]), int(match[2])
+    raise SampanError(f"Cannot read --columns {text}. Give two numbers from 1, as in 2,1.")

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sampan.export.graphs import transformer
+from sampan.export.description import Recurrent
+from sampan.export.graphs import recurrent, transformer
 from sampan.export.graphs.builder import WeightFile
 from sampan.export.graphs.cache import build_state_graph
 from sampan.export.model import Model
@@ -23,11 +24,12 @@ def write_bundle(model: Model, folder: Path, precision: Precision, origin: bundl
         for name, content in model.tokenizer_files.items():
             (partial / name).write_bytes(content)
 
+        graphs = recurrent if isinstance(model.network, Recurrent) else transformer
         with (partial / bundle.WEIGHTS).open("wb") as file:
             weights = WeightFile(file)
-            transformer.build_encoder(model, weights, precision).save(partial / bundle.ENCODER)
-            transformer.build_decoder(model, weights, precision).save(partial / bundle.DECODER)
-        states = transformer.states(model.network)
+            graphs.build_encoder(model, weights, precision).save(partial / bundle.ENCODER)
+            graphs.build_decoder(model, weights, precision).save(partial / bundle.DECODER)
+        states = graphs.states(model.network)
         build_state_graph(states).save(partial / bundle.STATE)
 
         manifest = bundle.Manifest(

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 from msgspec import Struct
 
-from sampan.export.description import Transformer
+from sampan.export.description import Network
 from sampan.export.model import Model, Weights
 from sampan.export.tensors import read_safetensors
 from sampan.infer.engine.backend import Floats
@@ -25,7 +25,7 @@ _REPAIR = "Copy or train the model again."
 
 class Config(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
-    network: Transformer
+    network: Network
     text: TextSpec
 
 
@@ -49,7 +49,7 @@ def read_checkpoint(folder: Path) -> Model:
         return Weights(config.network, read_safetensors([folder / WEIGHTS]), names)
 
     files = {path.name: path.read_bytes() for path in _existing(folder, config.text.files)}
-    return Model("Transformer", config.network, config.text, files, open_weights)
+    return Model(config.network.title, config.network, config.text, files, open_weights)
 
 
 def checkpoint_files(folder: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""The one description of a Transformer, which every model family maps onto."""
+"""The two descriptions of a network, Transformer and recurrent, which every model maps onto."""
 
 import math
 from typing import Literal
@@ -9,6 +9,8 @@ from msgspec import Struct
 from sampan.infer.engine.backend import Floats, Ints
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
+Cell = Literal["rnn", "gru", "lstm"]
+Attention = Literal["none", "dot", "additive"]
 Shapes = dict[str, tuple[int, ...]]
 
 
@@ -22,6 +24,12 @@ class Sinusoids(Struct, frozen=True, tag="sinusoids", forbid_unknown_fields=True
         frequencies = 10000.0 ** -np.linspace(0, 1, width // 2, endpoint=self.endpoint)
         angles = np.outer(np.arange(length) + self.first, frequencies)
         return np.hstack((np.sin(angles), np.cos(angles))).astype(np.float32)
+
+
+class PositionTable(Struct, frozen=True, tag="table", forbid_unknown_fields=True):
+    """Positions added to the embeddings, from a table among each stack's weights."""
+
+    length: int
 
 
 class RelativeBias(Struct, frozen=True, tag="relative", forbid_unknown_fields=True):
@@ -63,11 +71,12 @@ class Transformer(
     feed_forward: int
     encoder_layers: int
     decoder_layers: int
-    norm_place: Literal["pre", "post"]  # pre-norm stacks also end with a norm
+    norm_place: Literal["pre", "post"]
     tied_output: bool  # the output layer is the target embedding
     embedding_scale: float
     shared_embedding: bool = False  # the encoder and the decoder have one embedding
-    positions: Sinusoids | RelativeBias = Sinusoids()
+    positions: Sinusoids | PositionTable | RelativeBias = Sinusoids()
+    final_norm: bool | None = None  # each stack ends with a norm; by default, if it is pre-norm
     norm_kind: Literal["layer", "rms"] = "layer"
     norm_epsilon: float = 1e-5
     activation: Activation = "relu"
@@ -76,6 +85,14 @@ class Transformer(
     output_bias: bool = True
     scaled_attention: bool = True  # scores are divided by the root of the head width
     output_scale: float = 1.0  # multiplies the decoder's last hidden state
+
+    @property
+    def title(self) -> str:
+        return "Transformer"
+
+    @property
+    def ends_with_norm(self) -> bool:
+        return self.norm_place == "pre" if self.final_norm is None else self.final_norm
 
     @property
     def parameters(self) -> int:
@@ -108,7 +125,9 @@ class Transformer(
         shapes: Shapes = {f"{stack}.embedding.weight": (vocabulary, width)}
         if isinstance(self.positions, RelativeBias):
             shapes[f"{stack}.position_bias.weight"] = (self.positions.buckets, self.heads)
-        owners = [stack] if self.norm_place == "pre" else []
+        elif isinstance(self.positions, PositionTable):
+            shapes[f"{stack}.positions.weight"] = (self.positions.length, width)
+        owners = [stack] if self.ends_with_norm else []
         for layer in range(layers):
             for block, matrices in blocks.items():
                 owners.append(owner := f"{stack}.layers.{layer}.{block}")
@@ -118,3 +137,104 @@ class Transformer(
                         shapes[f"{owner}.{name}.bias"] = shape[:1]
         parts = ("weight", "bias") if self.norm_kind == "layer" else ("weight",)
         return shapes | {f"{owner}.norm.{part}": (width,) for owner in owners for part in parts}
+
+
+class Recurrent(
+    Struct,
+    frozen=True,
+    kw_only=True,
+    tag="recurrent",
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+):
+    """An encoder whose last states start a decoder. Cells and their weights are PyTorch's.
+
+    Dot attention is Luong's: the new state asks, and a layer combines it with the answer.
+    Additive attention is Bahdanau's: the old state asks, and the answer joins the cell's input.
+    """
+
+    source_vocabulary: int
+    target_vocabulary: int
+    source_embedding: int
+    target_embedding: int
+    cell: Cell
+    layers: int
+    encoder_width: int  # of each direction
+    width: int
+    bidirectional: bool = False
+    bridge: Literal["none", "linear", "tanh"] = "none"  # from both directions' states, side by side
+    attention: Attention = "none"
+    attention_width: int = 0  # of the additive scorer, or of the layer that combines
+    tied_output: bool = False
+    embedding_scale: float = 1.0
+
+    @property
+    def title(self) -> str:
+        name = ("Bi" if self.bidirectional else "") + self.cell.upper()
+        return name if self.attention == "none" else f"{name} with {self.attention} attention"
+
+    @property
+    def parameters(self) -> int:
+        return sum(map(math.prod, self.weight_shapes().values()))
+
+    @property
+    def directions(self) -> list[str]:
+        """The endings of the encoder's weight names."""
+        return ["", "_reverse"] if self.bidirectional else [""]
+
+    @property
+    def state_parts(self) -> list[str]:
+        return ["hidden", "cell"] if self.cell == "lstm" else ["hidden"]
+
+    @property
+    def memory_width(self) -> int:
+        return self.encoder_width * len(self.directions)
+
+    @property
+    def decoder_input_width(self) -> int:
+        return self.target_embedding + (self.memory_width if self.attention == "additive" else 0)
+
+    @property
+    def output_width(self) -> int:
+        return self.attention_width if self.attention == "dot" else self.width
+
+    def weight_shapes(self) -> Shapes:
+        """Every weight of the network, by name. Matrices are [outputs, inputs]."""
+        shapes: Shapes = {
+            "encoder.embedding.weight": (self.source_vocabulary, self.source_embedding),
+            "decoder.embedding.weight": (self.target_vocabulary, self.target_embedding),
+            "output.bias": (self.target_vocabulary,),
+        }
+        if not self.tied_output:
+            shapes["output.weight"] = (self.target_vocabulary, self.output_width)
+        for layer in range(self.layers):
+            inputs = self.memory_width if layer else self.source_embedding
+            for direction in self.directions:
+                shapes |= self._cell("encoder", f"l{layer}{direction}", inputs, self.encoder_width)
+            inputs = self.width if layer else self.decoder_input_width
+            shapes |= self._cell("decoder", f"l{layer}", inputs, self.width)
+
+        linears = {}
+        if self.bridge != "none":
+            linears = {f"bridge.{p}": (self.width, self.memory_width) for p in self.state_parts}
+        if self.attention == "dot":
+            linears["attention.combine"] = (self.attention_width, self.memory_width + self.width)
+        if self.attention == "additive":
+            linears["attention.query"] = (self.attention_width, self.width)
+            shapes["attention.key.weight"] = (self.attention_width, self.memory_width)
+            shapes["attention.score.weight"] = (1, self.attention_width)
+        for name, shape in linears.items():
+            shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+        return shapes
+
+    def _cell(self, stack: str, ending: str, inputs: int, width: int) -> Shapes:
+        gates = {"rnn": 1, "gru": 3, "lstm": 4}[self.cell] * width
+        return {
+            f"{stack}.cell.weight_ih_{ending}": (gates, inputs),
+            f"{stack}.cell.weight_hh_{ending}": (gates, width),
+            f"{stack}.cell.bias_ih_{ending}": (gates,),
+            f"{stack}.cell.bias_hh_{ending}": (gates,),
+        }
+
+
+Network = Transformer | Recurrent

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sampan.export.description import Transformer
+from sampan.export.description import Network
 from sampan.export.tensors import Array, Stored
 from sampan.infer.engine.backend import Floats
 from sampan.infer.errors import SampanError
@@ -17,7 +17,7 @@ class Weights:
     """Stored tensors under the description's names. Tied weights share one stored name."""
 
     def __init__(
-        self, network: Transformer, tensors: Mapping[str, Stored], stored_names: Mapping[str, str]
+        self, network: Network, tensors: Mapping[str, Stored], stored_names: Mapping[str, str]
     ) -> None:
         self._tensors = tensors
         self.stored_names = dict(stored_names)
@@ -45,7 +45,7 @@ class Weights:
 @dataclass(frozen=True)
 class Model:
     architecture: str
-    network: Transformer
+    network: Network
     text: TextSpec
     tokenizer_files: Mapping[str, bytes]
     open_weights: Callable[[], Weights]  # late, since it may download gigabytes

@@ -45,6 +45,15 @@ def checkpoint_folder(name: str) -> Path | None:
     return next((folder for folder in folders if (folder / checkpoint.CONFIG).exists()), None)
 
 
+def require_checkpoint(name: str) -> Path:
+    if folder := checkpoint_folder(name):
+        return folder
+    raise SampanError(
+        f"'{name}' is not a checkpoint. Give zh-en-tiny, or a folder that sampan train wrote: "
+        "bundles and hub models have no PyTorch network here."
+    )
+
+
 def _local(folder: Path, files: Callable[[], list[Path]], read: Callable[[Path], Model]) -> Source:
     origin = bundle.Origin(folder.resolve().name, licence=card_licence(folder))
     return Source(origin, str(folder.resolve()), lambda: digest(files()), lambda: read(folder))

@@ -1,60 +1,69 @@
-"""Read sentence pairs."""
+"""Read sentence pairs from corpora as they are published."""
 
 import logging
-import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Annotated, Self
+
+from msgspec import Meta, Struct, structs
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.lines import read_file
+from sampan.infer.files.lines import same_length
+from sampan.train.archives import published_lines
 
 log = logging.getLogger(__name__)
 
 Pair = tuple[str, str]
+Column = Annotated[int, Meta(ge=1)]
 
-MAX_HELD_OUT = 1000
+_MOST_LINES_NAMED = 5
 
 
-def read_pairs(paths: Sequence[Path], encoding: str = "utf-8") -> list[Pair]:
-    """Read one TSV of source and target, or two parallel files. Blank rows are passed over."""
-    if len(paths) not in (1, 2):
-        raise SampanError("A corpus is one TSV file, or a source file and a target file.")
-    names = " and ".join(map(str, paths))
-    files = [read_file(path, encoding) for path in paths]
-    if len(files) == 1:
-        rows = [line.split("\t") for line in files[0]]
-    elif len(files[0]) == len(files[1]):
-        rows = [list(row) for row in zip(*files, strict=True)]
-    else:
-        raise SampanError(
-            f"{names} must be parallel, but have {len(files[0]):,} and {len(files[1]):,} lines."
-        )
+class Corpus(Struct, frozen=True, forbid_unknown_fields=True):
+    files: list[str]  # one TSV, or a source file and a target file
+    columns: tuple[Column, Column] = (1, 2)  # of the source and the target in a TSV
+    encoding: str = "utf-8"
 
+    def within(self, folder: Path) -> Self:
+        return structs.replace(self, files=[str(folder / name) for name in self.files])
+
+
+def read_corpora(corpora: Iterable[Corpus]) -> list[Pair]:
+    return [pair for corpus in corpora for pair in read_pairs(corpus)]
+
+
+def read_pairs(corpus: Corpus) -> list[Pair]:
+    """Blank rows are passed over, and rows that lack a side are reported."""
+    names = " and ".join(corpus.files)
     pairs, incomplete = [], []
-    for number, row in enumerate(rows, 1):
-        sides = [cell.strip() for cell in row[:2] if cell.strip()]
-        if len(sides) == 2:
-            pairs.append((sides[0], sides[1]))
+    columns = corpus.columns if len(corpus.files) == 1 else (1, 2)
+    for number, row in enumerate(_rows(corpus), 1):
+        source, target = (row[at - 1].strip() if at <= len(row) else "" for at in columns)
+        if source and target:
+            pairs.append((source, target))
         elif "".join(row).strip():
             incomplete.append(number)
     if not pairs:
         raise SampanError(
-            f"No sentence pairs in {names}. Give a file of source<TAB>target lines, "
-            "or two parallel files."
+            f"No sentence pairs in {names}. Give two parallel files, or one with tabs between "
+            f"its columns and text in columns {columns[0]} and {columns[1]}."
         )
     if incomplete:
+        shown = ", ".join(map(str, incomplete[:_MOST_LINES_NAMED]))
         log.warning(
-            f"{names}: dropped {len(incomplete):,} rows without both a source and a target, "
-            f"the first at line {incomplete[0]}."
+            f"{names}: dropped {len(incomplete):,} of the rows, for lack of a source or a target: "
+            f"line {shown}{' and more' if incomplete[_MOST_LINES_NAMED:] else ''}."
         )
     return pairs
 
 
-def hold_out(pairs: Sequence[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
-    """Split off a dev set that shares no sentence with the rest, on either side."""
-    dev = random.Random(seed).sample(pairs, min(MAX_HELD_OUT, len(pairs) // 20 + 1))
-    sources, targets = map(set, zip(*dev, strict=True))
-    rest = [pair for pair in pairs if pair[0] not in sources and pair[1] not in targets]
-    if not rest:
-        raise SampanError("The corpus is too small to hold out a dev set. Give one with --dev.")
-    return rest, dev
+def _rows(corpus: Corpus) -> Iterable[Sequence[str]]:
+    if len(corpus.files) not in (1, 2):
+        raise SampanError(
+            "A corpus is one TSV file, or a source file and a target file. "
+            "List several corpora in the recipe, each under [[corpus]]."
+        )
+    files = [list(published_lines(Path(name), corpus.encoding)) for name in corpus.files]
+    if len(files) == 1:
+        return (line.split("\t") for line in files[0])
+    return zip(*same_length(files, corpus.files), strict=True)

@@ -4,22 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 
-from sampan.export.checkpoint import WEIGHTS, read_config
+from sampan.export.checkpoint import read_config
 from sampan.infer.engine.backend import Floats, Ints, Rows
 from sampan.infer.engine.search import BANNED
 from sampan.infer.options import Options
 from sampan.infer.pipeline import Pipeline
 from sampan.infer.text.codec import Codec
-from sampan.train.transformer import DecoderState, Transformer, pad
+from sampan.train.networks import Network, load_network, pad
 
 
 class EagerBackend:
-    def __init__(self, network: Transformer, banned_ids: Sequence[int]) -> None:
+    def __init__(self, network: Network, banned_ids: Sequence[int]) -> None:
         self.network = network
-        self.device = network.positions.device
+        self.device = network.output["bias"].device
         self.vocabulary_size = network.shape.target_vocabulary
         self.banned_ids = torch.tensor(banned_ids, dtype=torch.int64, device=self.device)
 
@@ -30,24 +29,16 @@ class EagerBackend:
 
 
 class EagerDecoder:
-    def __init__(self, backend: EagerBackend, state: DecoderState) -> None:
+    def __init__(self, backend: EagerBackend, state: Any) -> None:
         self._backend = backend
         self._state = state
 
     @torch.inference_mode()
     def step(self, rows: Rows, k: int) -> tuple[Floats, Ints]:
-        backend, state = self._backend, self._state
+        backend = self._backend
         tokens = torch.as_tensor(rows.tokens, device=backend.device)
         parents = torch.as_tensor(rows.parents, device=backend.device)
-
-        def follow(tensor: torch.Tensor) -> torch.Tensor:
-            return tensor.index_select(0, parents)
-
-        self._state = DecoderState(
-            [(follow(keys), follow(values)) for keys, values in state.memory],
-            follow(state.source_mask),
-            [past and (follow(past[0]), follow(past[1])) for past in state.past],
-        )
+        self._state = self._state.select(parents)
         hidden = backend.network.decode(tokens[:, None], self._state, rows.position)
         logits = backend.network.logits(hidden[:, 0]).index_fill_(1, backend.banned_ids, BANNED)
         log_probs, ids = logits.log_softmax(dim=1).topk(k)
@@ -58,8 +49,7 @@ def load_eager(checkpoint: Path, **options: Any) -> Pipeline:
     """Open a checkpoint in fp32 PyTorch. `threads` counts workers, each with PyTorch's threads."""
     settings = Options(**options)
     config = read_config(checkpoint)
-    network = Transformer(config.network, config.text.max_positions)
-    network.load_state_dict(safetensors.torch.load_file(checkpoint / WEIGHTS))
+    network = load_network(checkpoint)
     network.to("cpu" if settings.device == "auto" else settings.device).eval()
     codec = Codec(config.text, checkpoint, settings)
     backend = EagerBackend(network, config.text.banned_ids)

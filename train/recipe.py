@@ -1,21 +1,18 @@
-"""A recipe: every setting of a training run, read from TOML."""
+"""A recipe: every setting of a training run."""
 
-import tomllib
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
-from sampan.infer.errors import SampanError
-from sampan.infer.files.lines import read_file
-
-SHIPPED = Path(__file__).parent / "recipes"
+from sampan.export import description
 
 Count = Annotated[int, Meta(ge=1)]
 Fraction = Annotated[float, Meta(ge=0, lt=1)]
-Positive = Annotated[float, Meta(gt=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Positive = Annotated[float, Meta(gt=0, le=1e30)]
+
+DEFAULT_EPOCHS = 20
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,13 +21,23 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Side(Section, frozen=True):
     language: Annotated[str, Meta(min_length=1)]
-    tokenizer: Literal["sentencepiece", "characters"] = "sentencepiece"
-    vocabulary: Count = 8000
+    tokenizer: Literal["sentencepiece", "characters", "words", "jieba"] = "sentencepiece"
+    vocabulary: Annotated[int, Meta(ge=4)] = 8000
     coverage: Annotated[float, Meta(ge=0.98, le=1)] = 1.0
     simplify: bool = False
+    lowercase: bool = False
+    strip_symbols: bool = False
+    model: str | None = None
+    embeddings: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.model and self.tokenizer != "sentencepiece":
+            raise ValueError(
+                '`model` is a SentencePiece file, so `tokenizer` must be "sentencepiece"'
+            )
 
 
-class Network(Section, frozen=True):
+class Transformer(Section, frozen=True, tag_field="kind", tag="transformer"):
     width: Count = 256
     heads: Count = 4
     feed_forward: Count = 1024
@@ -44,45 +51,83 @@ class Network(Section, frozen=True):
         if self.width % 2 or self.width % self.heads:
             raise ValueError("`width` must be even, and a multiple of `heads`")
 
+    def describe(self, source_vocabulary: int, target_vocabulary: int) -> description.Transformer:
+        return description.Transformer(
+            source_vocabulary=source_vocabulary,
+            target_vocabulary=target_vocabulary,
+            width=self.width,
+            heads=self.heads,
+            head_width=self.width // self.heads,
+            feed_forward=self.feed_forward,
+            encoder_layers=self.encoder_layers,
+            decoder_layers=self.decoder_layers,
+            norm_place=self.norm,
+            tied_output=self.tied_output,
+            embedding_scale=self.width**0.5,
+        )
+
+
+class Recurrent(Section, frozen=True, tag_field="kind", tag="recurrent"):
+    cell: description.Cell = "gru"
+    layers: Count = 1
+    bidirectional: bool = False
+    attention: description.Attention = "none"
+    width: Count = 256
+    embedding: Count | None = None  # the width, unless given
+    tied_output: bool = True
+    dropout: Fraction = 0.1
+
+    def __post_init__(self) -> None:
+        if self.bidirectional and self.width % 2:
+            raise ValueError("`width` must be even, since each direction takes half")
+        if self.tied_output and self.embedding not in (None, self.width):
+            raise ValueError("`embedding` must equal `width`, or `tied_output` be false")
+
+    def describe(self, source_vocabulary: int, target_vocabulary: int) -> description.Recurrent:
+        embedding = self.embedding or self.width
+        return description.Recurrent(
+            source_vocabulary=source_vocabulary,
+            target_vocabulary=target_vocabulary,
+            source_embedding=embedding,
+            target_embedding=embedding,
+            cell=self.cell,
+            layers=self.layers,
+            encoder_width=self.width // 2 if self.bidirectional else self.width,
+            width=self.width,
+            bidirectional=self.bidirectional,
+            bridge="tanh" if self.bidirectional else "none",
+            attention=self.attention,
+            attention_width=0 if self.attention == "none" else self.width,
+            tied_output=self.tied_output,
+            embedding_scale=embedding**0.5,
+        )
+
 
 class Training(Section, frozen=True):
-    epochs: Count = 20
+    epochs: Count | None = None
+    minutes: Positive | None = None
+    patience: Count | None = None
     batch_tokens: Count = 2000
     max_length: Annotated[int, Meta(ge=2)] = 128
+    max_pairs: Count | None = None
+    held_out: Annotated[int, Meta(ge=0)] = 1000
     learning_rate: Positive = 1e-3
     warmup_steps: Annotated[int, Meta(ge=0)] = 500
     weight_decay: Fraction = 0.05
     label_smoothing: Fraction = 0.1
     clip_norm: Positive = 1.0
+    teacher_forcing: Share = 1.0
+    final_teacher_forcing: Share | None = None
+    start_from: str | None = None
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 1
+
+    @property
+    def epoch_limit(self) -> int | None:
+        return self.epochs or (None if self.minutes else DEFAULT_EPOCHS)
 
 
 class Recipe(Section, frozen=True):
     source: Side
     target: Side
-    network: Network = Network()
+    network: Transformer | Recurrent = Transformer()
     training: Training = Training()
-
-
-def read_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
-    """Read a TOML file or a shipped recipe, and apply overrides such as `training.epochs=3`."""
-    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
-    path = Path(name) if Path(name).is_file() else shipped.get(name)
-    if path is None:
-        raise SampanError(f"No recipe '{name}'. Give a TOML file, or one of: {', '.join(shipped)}.")
-    try:
-        settings = tomllib.loads("\n".join(read_file(path)))
-        for override in overrides:
-            _apply(override, settings)
-        # Not strict, so that the text of an override becomes a number or a boolean.
-        return msgspec.convert(settings, Recipe, strict=False)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        raise SampanError(f"Recipe {name}: {str(error).replace('`$.', '`')}.") from error
-
-
-def _apply(override: str, settings: dict[str, Any]) -> None:
-    key, equals, value = override.partition("=")
-    section, dot, field = key.strip().partition(".")
-    if not (equals and dot and isinstance(settings.setdefault(section, {}), dict)):
-        raise SampanError(f"Cannot apply '{override}'. Write it as in --set training.epochs=3.")
-    settings[section][field] = value.strip()

@@ -19,6 +19,7 @@ class Progress(msgspec.Struct):
     epochs: list[Epoch] = []
     # Of the epoch under way:
     batches: int = 0
+    pairs: int = 0
     loss_sum: float = 0.0
     seconds: float = 0.0
 

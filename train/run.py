@@ -2,31 +2,25 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
 import msgspec
-import numpy as np
 
-from sampan.export import description
-from sampan.export.checkpoint import Config
 from sampan.infer.errors import SampanError
 from sampan.infer.files.output import replacing
-from sampan.infer.stored import read_stored, write_stored
-from sampan.infer.text.languages import Language
-from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import SentencePieceSpec
-from sampan.train.corpus import Pair, hold_out
-from sampan.train.examples import Example
+from sampan.infer.stored import write_stored
+from sampan.train.corpus import Pair
+from sampan.train.preparation import first_network, prepare
 from sampan.train.recipe import Recipe
-from sampan.train.record import FORMAT, RECORD, Record
+from sampan.train.record import RECORD, Data, Record, read_record
+from sampan.train.splits import Splits, split
 from sampan.train.trainer import Trainer
-from sampan.train.vocabulary import END_ID, START_ID, UNKNOWN_ID, train_tokenizer
 
 log = logging.getLogger(__name__)
 
-_SOURCE_TOKENIZER, _TARGET_TOKENIZER = "source.spm", "target.spm"
 _LOCK = ".lock"
 
 
@@ -34,98 +28,79 @@ def train(
     recipe: Recipe, pairs: Sequence[Pair], dev: Sequence[Pair] | None, folder: Path
 ) -> Record:
     """Train into `folder`, which becomes a checkpoint. A run that was stopped there goes on."""
-    distinct = list(dict.fromkeys(pairs))
-    log.info(f"Read {len(pairs):,} pairs, of which {len(distinct):,} are distinct.")
-    if dev is None:
-        distinct, dev = hold_out(distinct, recipe.training.seed)
-        log.info(f"Held out {len(dev):,} pairs as the dev set.")
+    corpus = hashlib.sha256(msgspec.json.encode([pairs, dev])).hexdigest()
+    with claim(folder, RECORD):
+        stored = _stored_record(folder, recipe, corpus)
+        if stored and stored.finished:
+            return stored
+        splits = split(pairs, dev, recipe.training)
+        start = prepare(recipe, splits)
+        _report(len(pairs), start.data)
+        network = first_network(recipe, start)
 
+        # Nothing was written until here, so a recipe that failed above can be mended and run again.
+        record = stored or Record(recipe=recipe, corpus=corpus, data=start.data)
+        write_stored(folder / RECORD, record)
+        _write_once(folder, {**start.tokenizer_files, **_held_out_files(splits)})
+        if splits.test:
+            log.info(f"The dev and test sets, of {len(splits.test):,} pairs, are in {folder}.")
+        Trainer(folder, record, start.config, network, start.examples, splits.dev).run()
+        return record
+
+
+@contextmanager
+def claim(folder: Path, own_file: str) -> Iterator[None]:
+    """Lock a folder that is new, empty, or marked as ours by `own_file`."""
     folder.mkdir(parents=True, exist_ok=True)
+    names = {path.name for path in folder.iterdir()} - {_LOCK}
+    if names and own_file not in names:
+        raise SampanError(f"{folder} holds other files. Choose a new or empty folder with -o.")
     try:
         with filelock.FileLock(folder / _LOCK, blocking=False):
-            corpus = hashlib.sha256(msgspec.json.encode([distinct, dev])).hexdigest()
-            record = _open_record(folder, Record(recipe=recipe, corpus=corpus))
-            if len(record.epochs) < recipe.training.epochs:
-                config, examples = _prepare(recipe, distinct, folder, record)
-                Trainer(folder, record, config, examples, dev).run()
-            return record
+            yield
     except filelock.Timeout:
         raise SampanError(f"Another run is training in {folder}. Choose another -o.") from None
 
 
-def _open_record(folder: Path, fresh: Record) -> Record:
+def _stored_record(folder: Path, recipe: Recipe, corpus: str) -> Record | None:
     if not (folder / RECORD).exists():
-        if any(path.name != _LOCK for path in folder.iterdir()):
-            raise SampanError(f"{folder} holds other files. Choose a new or empty folder with -o.")
-        return fresh
-    stored = read_stored(folder / RECORD, Record, FORMAT, "Train into a new folder.")
-    for part in ("recipe", "corpus"):
-        if getattr(stored, part) != getattr(fresh, part):
-            raise SampanError(
-                f"{folder} holds a run with another {part}. Repeat that run's command to go on "
-                "with it, or choose a new folder with -o."
-            )
+        return None
+    stored = read_record(folder)
+    if (stored.recipe, stored.corpus) != (recipe, corpus):
+        raise SampanError(
+            f"{folder} holds a run with another {'corpus' if stored.recipe == recipe else 'recipe'}"
+            ". Repeat that run's command to go on with it, or choose a new folder with -o."
+        )
     return stored
 
 
-def _prepare(
-    recipe: Recipe, pairs: Sequence[Pair], folder: Path, record: Record
-) -> tuple[Config, list[Example]]:
-    sources, targets = zip(*pairs, strict=True)
-    models = {
-        name: (folder / name).read_bytes()
-        if (folder / name).exists()
-        else train_tokenizer(sentences, side, fold_forms=name == _SOURCE_TOKENIZER)
-        for name, sentences, side in [
-            (_SOURCE_TOKENIZER, sources, recipe.source),
-            (_TARGET_TOKENIZER, targets, recipe.target),
-        ]
+def _report(read: int, data: Data) -> None:
+    log.info(f"Read {read:,} pairs, and training on {data.pairs:,}.")
+    for reason, count in data.dropped.items():
+        log.info(f"Dropped {count:,}: {reason}.")
+    share = data.dev_pairs_seen / data.dev_pairs
+    log.info(
+        f"{data.dev_pairs_seen:,} of {data.dev_pairs:,} dev pairs ({share:.1%}) have a sentence "
+        f"that is also in the training data{'; for those, BLEU measures memory' if share else ''}."
+    )
+
+
+def _held_out_files(splits: Splits) -> dict[str, bytes]:
+    return {
+        f"{name}.{role}": "".join(f"{pair[side]}\n" for pair in pairs).encode()
+        for name, pairs in {"dev": splits.dev, "test": splits.test}.items()
+        for side, role in enumerate(("source", "target"))
+        if splits.test
     }
-    source, target = (SentencePieceSpec(name).open(models.__getitem__) for name in models)
-    encoded = (Example([*source.encode(a), END_ID], [*target.encode(b), END_ID]) for a, b in pairs)
-    limit = recipe.training.max_length
-    examples = [example for example in encoded if example.length <= limit]
-    if not examples:
-        raise SampanError(f"Every pair is longer than `training.max_length` = {limit}. Raise it.")
-    log.info(f"Training on {len(examples):,} pairs of at most {limit} tokens a side.")
-
-    # Nothing was written until here, so a recipe that failed above can be mended and run again.
-    write_stored(folder / RECORD, record)
-    for name, model in models.items():
-        with replacing(folder / name) as file:
-            file.write(model)
-    network = _describe_network(recipe, len(source), len(target))
-    return Config(network=network, text=_describe_text(recipe, examples)), examples
 
 
-def _describe_network(recipe: Recipe, sources: int, targets: int) -> description.Transformer:
-    network = recipe.network
-    return description.Transformer(
-        source_vocabulary=sources,
-        target_vocabulary=targets,
-        width=network.width,
-        heads=network.heads,
-        head_width=network.width // network.heads,
-        feed_forward=network.feed_forward,
-        encoder_layers=network.encoder_layers,
-        decoder_layers=network.decoder_layers,
-        norm_place=network.norm,
-        tied_output=network.tied_output,
-        embedding_scale=network.width**0.5,
-    )
-
-
-def _describe_text(recipe: Recipe, examples: Sequence[Example]) -> TextSpec:
-    ratios = np.array([len(example.target) / len(example.source) for example in examples])
-    return TextSpec(
-        source_languages=[Language(recipe.source.language)],
-        target_languages=[Language(recipe.target.language)],
-        source_tokenizer=SentencePieceSpec(_SOURCE_TOKENIZER),
-        target_tokenizer=SentencePieceSpec(_TARGET_TOKENIZER),
-        source_end_id=END_ID,
-        start_id=START_ID,
-        end_id=END_ID,
-        banned_ids=[UNKNOWN_ID, START_ID],
-        max_source_length=recipe.training.max_length,
-        length_ratio=round(float(ratios.mean() + 3 * ratios.std()), 2),
-    )
+def _write_once(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        if not (path := folder / name).exists():
+            with replacing(path) as file:
+                file.write(content)
+        elif path.read_bytes() != content:
+            raise SampanError(
+                f"{path} is not what this run makes now: it was edited, or a tokenizer has "
+                "changed. Choose a new folder with -o."
+            )

@@ -4,9 +4,19 @@ from collections.abc import Sequence
 
 from sacrebleu.metrics.bleu import BLEU
 
-from sampan.infer.text.languages import is_unspaced
+from sampan.infer.text.languages import is_unspaced, plain_code
+
+_WITHOUT_WORD_SPACES = ("th", "lo", "km", "my", "bo")
 
 
-def bleu(translations: Sequence[str], references: Sequence[str], language: str) -> float:
-    metric = BLEU(tokenize="char" if is_unspaced(language) else "13a", force=True)
+def bleu_tokenizer(language: str) -> str:
+    if is_unspaced(language):
+        return "char" if plain_code(language) == "ja" else "zh"
+    return "char" if plain_code(language) in _WITHOUT_WORD_SPACES else "13a"
+
+
+def bleu(
+    translations: Sequence[str], references: Sequence[str], language: str, lowercase: bool = False
+) -> float:
+    metric = BLEU(lowercase=lowercase, tokenize=bleu_tokenizer(language), force=True)
     return float(metric.corpus_score(translations, [references]).score)

@@ -8,26 +8,28 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.nn import functional
 
-from sampan.export.checkpoint import Config, write_checkpoint
+from sampan.export.checkpoint import Config
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options
 from sampan.infer.pipeline import Pipeline
 from sampan.infer.progress import progress_bar
 from sampan.infer.stored import write_stored
 from sampan.infer.text.codec import Codec
-from sampan.train import resume
+from sampan.train import resume, schedule
 from sampan.train.corpus import Pair
 from sampan.train.eager import EagerBackend
 from sampan.train.examples import Example, shuffled_batches
+from sampan.train.loss import batch_loss
+from sampan.train.networks import Network, save_network
+from sampan.train.pictures import draw_run
 from sampan.train.record import RECORD, Epoch, Record
 from sampan.train.scoring import bleu
-from sampan.train.transformer import Transformer, pad
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_SECONDS = 120.0
+PICTURE = "run.png"
 
 
 class Trainer:
@@ -38,6 +40,7 @@ class Trainer:
         folder: Path,
         record: Record,
         config: Config,
+        network: Network,
         examples: Sequence[Example],
         dev: Sequence[Pair],
     ) -> None:
@@ -45,10 +48,9 @@ class Trainer:
         self.examples, self.dev = examples, dev
         self.settings = settings = record.recipe.training
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.network = network.to(self.device)
+        self.codec = Codec(config.text, folder, Options())
 
-        torch.manual_seed(settings.seed)
-        positions, dropout = config.text.max_positions, record.recipe.network.dropout
-        self.network = Transformer(config.network, positions, dropout).to(self.device)
         parameters = list(self.network.parameters())
         groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.ndim > 1]},
@@ -57,12 +59,14 @@ class Trainer:
         self.optimizer = torch.optim.AdamW(
             groups, betas=(0.9, 0.98), weight_decay=settings.weight_decay, fused=True
         )
+        # Autocast runs recurrent cells in fp16 whatever it is asked for, which needs the scaler.
         on_cuda = self.device.type == "cuda"
         has_bf16 = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
         self.half = torch.float16 if on_cuda and not has_bf16 else torch.bfloat16
-        self.scaler = torch.amp.GradScaler(enabled=self.half == torch.float16)
+        self.scaler = torch.amp.GradScaler(enabled=on_cuda)
         self.progress = resume.Progress()
-        log.info(f"{sum(p.numel() for p in parameters):,} parameters, on {self.device}.")
+        shape = config.network
+        log.info(f"{shape.title} of {shape.parameters:,} parameters, on {self.device}.")
 
     def run(self) -> None:
         save_path = self.folder / resume.RESUME
@@ -75,40 +79,54 @@ class Trainer:
         elif self.record.epochs:
             raise SampanError(f"{save_path} is gone, so this run cannot go on. Choose another -o.")
         self.record.epochs = self.progress.epochs
-        while len(self.progress.epochs) < self.settings.epochs:
+        while self.progress.batches or self._share_done(0) < 1:
+            if schedule.is_out_of_patience(self.settings, self.record.epochs):
+                log.info(f"Stopping early: no better dev BLEU in {self.settings.patience} epochs.")
+                break
             self._train_epoch()
             self._finish_epoch()
+        self.record.finished = True
         write_stored(self.folder / RECORD, self.record)
         save_path.unlink()
+        draw_run(self.record, self.folder / PICTURE)
+
+    def _share_done(self, of_this_epoch: float) -> float:
+        epochs = len(self.progress.epochs) + of_this_epoch
+        seconds = self.record.seconds + self.progress.seconds
+        return schedule.share_done(self.settings, epochs, seconds)
 
     def _train_epoch(self) -> None:
         settings, progress = self.settings, self.progress
         epoch = len(progress.epochs)
+        clock = last_save = time.monotonic()
         batches = shuffled_batches(self.examples, settings.batch_tokens, f"{settings.seed}/{epoch}")
         self.network.train()
-        last_save = time.monotonic()
         with progress_bar(f"Epoch {epoch + 1}", "batches", len(batches), progress.batches) as tick:
             for batch in batches[progress.batches :]:
-                started = time.monotonic()
+                if (done := self._share_done(progress.batches / len(batches))) == 1:
+                    return
                 step = epoch * len(batches) + progress.batches
-                progress.loss_sum += self._update(batch, step, settings.epochs * len(batches))
+                progress.loss_sum += self._update(batch, step, done)
                 progress.batches += 1
-                progress.seconds += time.monotonic() - started
+                progress.pairs += len(batch)
+                clock, before = time.monotonic(), clock
+                progress.seconds += clock - before
                 tick()
-                if time.monotonic() - last_save >= SAVE_EVERY_SECONDS:
+                if clock - last_save >= SAVE_EVERY_SECONDS:
                     self._save()
-                    last_save = time.monotonic()
+                    last_save = clock
 
-    def _update(self, batch: Sequence[Example], step: int, total_steps: int) -> float:
+    def _update(self, batch: Sequence[Example], step: int, done: float) -> float:
         settings = self.settings
         # Seeded by step, a resumed run draws the dropout masks of an unbroken one.
         torch.manual_seed(settings.seed * 1_000_003 + step)
         for group in self.optimizer.param_groups:
-            group["lr"] = settings.learning_rate * schedule(
-                step, settings.warmup_steps, total_steps
-            )
-        with torch.autocast(self.device.type, self.half, enabled=self.device.type == "cuda"):
-            loss = self._loss(batch)
+            group["lr"] = schedule.learning_rate(settings, step, done)
+        forcing, smoothing = schedule.teacher_forcing(settings, done), settings.label_smoothing
+        on_cuda = self.device.type == "cuda"
+        # Uncached: weights cast for scheduled sampling's guesses would carry no gradient.
+        with torch.autocast(self.device.type, self.half, on_cuda, cache_enabled=False):
+            loss = batch_loss(self.network, batch, self.config.text, forcing, smoothing)
         if not math.isfinite(value := loss.item()):
             raise SampanError(
                 f"The loss became {value} at step {step + 1}. "
@@ -122,49 +140,32 @@ class Trainer:
         self.scaler.update()
         return value
 
-    def _loss(self, batch: Sequence[Example]) -> torch.Tensor:
-        state = self.network.encode(*pad([example.source for example in batch], self.device))
-        start = self.config.text.start_id
-        target, mask = pad([[start, *example.target] for example in batch], self.device)
-        real = mask[:, 1:]
-        logits = self.network.logits(self.network.decode(target[:, :-1], state)[real])
-        smoothing = self.settings.label_smoothing
-        return functional.cross_entropy(logits, target[:, 1:][real], label_smoothing=smoothing)
-
     def _finish_epoch(self) -> None:
-        progress = self.progress
+        progress, started = self.progress, time.monotonic()
         epoch = Epoch(
-            round(progress.loss_sum / progress.batches, 4),
-            round(self._dev_bleu(), 2),
-            round(progress.seconds, 1),
+            loss=round(progress.loss_sum / progress.batches, 4),
+            dev_bleu=round(self._dev_bleu(), 2),
+            seconds=progress.seconds + time.monotonic() - started,
+            pairs=progress.pairs,
         )
         if is_best := epoch.dev_bleu >= self.record.best_bleu:
-            weights = {name: w.cpu().numpy() for name, w in self.network.state_dict().items()}
-            write_checkpoint(self.folder, self.config, weights)
+            save_network(self.folder, self.config, self.network)
         progress.epochs.append(epoch)
         self.progress = resume.Progress(progress.epochs)
         self._save()
         write_stored(self.folder / RECORD, self.record)
         log.info(
-            f"Epoch {len(progress.epochs)}/{self.settings.epochs}: loss {epoch.loss:.3f}, dev BLEU "
-            f"{epoch.dev_bleu:.2f}{' (best)' if is_best else ''}, {epoch.seconds:.0f} s."
+            f"Epoch {len(progress.epochs)} ({self._share_done(0):.0%}): loss {epoch.loss:.3f}, dev "
+            f"BLEU {epoch.dev_bleu:.2f}{' (best)' if is_best else ''}, {epoch.seconds:.0f} s."
         )
 
     def _dev_bleu(self) -> float:
-        text = self.config.text
-        backend = EagerBackend(self.network.eval(), text.banned_ids)
-        greedy = Options(beam_size=1, raw=True)
-        codec = Codec(text, self.folder, greedy)
-        with Pipeline(backend, codec, greedy, workers=1) as pipeline:
+        backend = EagerBackend(self.network.eval(), self.config.text.banned_ids)
+        with Pipeline(backend, self.codec, Options(beam_size=1, raw=True), workers=1) as pipeline:
             results = pipeline.translate(source for source, _ in self.dev)
-        references = [target for _, target in self.dev]
-        return bleu([result.text for result in results], references, codec.target.code)
+        texts, references = [result.text for result in results], [text for _, text in self.dev]
+        side = self.record.recipe.target
+        return bleu(texts, references, side.language, lowercase=side.lowercase)
 
     def _save(self) -> None:
         resume.save(self.folder / resume.RESUME, self.network, self.optimizer, self.progress)
-
-
-def schedule(step: int, warmup_steps: int, total_steps: int) -> float:
-    """The share of the peak learning rate: a linear rise, then a linear fall to zero."""
-    warmup_steps = min(warmup_steps, total_steps // 2)
-    return min((step + 1) / (warmup_steps + 1), (total_steps - step) / (total_steps - warmup_steps))

@@ -18,6 +18,16 @@ class DecoderState:
     source_mask: Tensor  # [batch, 1, 1, source length], true at real tokens
     past: list[KeysValues | None]  # per layer, the self-attention cache
 
+    def select(self, rows: Tensor) -> "DecoderState":
+        def pick(pair: KeysValues) -> KeysValues:
+            return pair[0].index_select(0, rows), pair[1].index_select(0, rows)
+
+        return DecoderState(
+            [pick(memory) for memory in self.memory],
+            self.source_mask.index_select(0, rows),
+            [past and pick(past) for past in self.past],
+        )
+
 
 class Block(nn.Module):
     """A residual branch, with its norm before it or after the sum."""
@@ -63,11 +73,12 @@ class Attention(Block):
 class FeedForward(Block):
     def __init__(self, shape: description.Transformer, dropout: float) -> None:
         super().__init__(shape, dropout)
+        self.activation = {"relu": nn.ReLU, "gelu": nn.GELU}[shape.activation]()
         self.up = nn.Linear(shape.width, shape.feed_forward)
         self.down = nn.Linear(shape.feed_forward, shape.width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.leave(x, self.down(self.up(self.enter(x)).relu()))
+        return self.leave(x, self.down(self.activation(self.up(self.enter(x)))))
 
 
 class EncoderLayer(nn.Module):
@@ -103,29 +114,45 @@ class DecoderLayer(nn.Module):
         return self.feed_forward(x), (keys, values)
 
 
+class Sinusoids(nn.Module):
+    weight: Tensor
+
+    def __init__(self, scheme: description.Sinusoids, length: int, width: int) -> None:
+        super().__init__()
+        table = torch.from_numpy(scheme.table(length, width))
+        self.register_buffer("weight", table, persistent=False)
+
+
 class Stack(nn.Module):
+    positions: Sinusoids | nn.Embedding
+
     def __init__(
         self,
         shape: description.Transformer,
         vocabulary: int,
+        max_positions: int,
         layers: list[nn.Module],
         dropout: float,
     ) -> None:
         super().__init__()
         self.shape = shape
         self.embedding = nn.Embedding(vocabulary, shape.width)
+        if isinstance(shape.positions, description.PositionTable):
+            self.positions = nn.Embedding(shape.positions.length, shape.width)
+        else:
+            assert isinstance(shape.positions, description.Sinusoids)
+            self.positions = Sinusoids(shape.positions, max_positions, shape.width)
         self.dropout = Dropout(dropout)
         self.layers = nn.ModuleList(layers)
-        pre_norm = shape.norm_place == "pre"
-        self.norm = nn.LayerNorm(shape.width, shape.norm_epsilon) if pre_norm else nn.Identity()
+        normed = shape.ends_with_norm
+        self.norm = nn.LayerNorm(shape.width, shape.norm_epsilon) if normed else nn.Identity()
 
-    def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
+    def embed(self, tokens: Tensor, first: int = 0) -> Tensor:
+        positions = self.positions.weight[first : first + tokens.shape[1]]
         return self.dropout.forward(self.embedding(tokens) * self.shape.embedding_scale + positions)
 
 
 class Transformer(nn.Module):
-    positions: Tensor
-
     def __init__(
         self, shape: description.Transformer, max_positions: int, dropout: float = 0.0
     ) -> None:
@@ -137,21 +164,18 @@ class Transformer(nn.Module):
         decoder_layers: list[nn.Module] = [
             DecoderLayer(shape, dropout) for _ in range(shape.decoder_layers)
         ]
-        self.encoder = Stack(shape, shape.source_vocabulary, encoder_layers, dropout)
-        self.decoder = Stack(shape, shape.target_vocabulary, decoder_layers, dropout)
+        self.encoder = Stack(shape, shape.source_vocabulary, max_positions, encoder_layers, dropout)
+        self.decoder = Stack(shape, shape.target_vocabulary, max_positions, decoder_layers, dropout)
         self.output = nn.ParameterDict({"bias": torch.zeros(shape.target_vocabulary)})
         if not shape.tied_output:
             self.output["weight"] = torch.randn(shape.target_vocabulary, shape.width) / shape.width
-        assert isinstance(shape.positions, description.Sinusoids)
-        table = torch.from_numpy(shape.positions.table(max_positions, shape.width))
-        self.register_buffer("positions", table, persistent=False)
         for stack in (self.encoder, self.decoder):
             nn.init.normal_(stack.embedding.weight, std=shape.width**-0.5)
 
     def encode(self, source: Tensor, mask: Tensor) -> DecoderState:
         """Take padded ids, and a mask that is true at real tokens: both [batch, length]."""
         mask = mask[:, None, None]
-        x = self.encoder.embed(source, self.positions[: source.shape[1]])
+        x = self.encoder.embed(source)
         for layer in self.encoder.layers:
             x = layer(x, mask)
         x = self.encoder.norm(x)
@@ -161,7 +185,7 @@ class Transformer(nn.Module):
 
     def decode(self, tokens: Tensor, state: DecoderState, position: int = 0) -> Tensor:
         """Take a whole target, or one token after the cached ones, and extend the cache."""
-        x = self.decoder.embed(tokens, self.positions[position : position + tokens.shape[1]])
+        x = self.decoder.embed(tokens, position)
         for index, layer in enumerate(self.decoder.layers):
             x, state.past[index] = layer(
                 x, state.past[index], state.memory[index], state.source_mask
@@ -172,10 +196,3 @@ class Transformer(nn.Module):
         tied = self.shape.tied_output
         weight = self.decoder.embedding.weight if tied else self.output["weight"]
         return functional.linear(hidden, weight, self.output["bias"])
-
-
-def pad(sequences: list[list[int]], device: torch.device) -> tuple[Tensor, Tensor]:
-    """Return ids and a mask that is true at real tokens: both [batch, length]."""
-    length = max(map(len, sequences))
-    ids = torch.tensor([ids + [-1] * (length - len(ids)) for ids in sequences], device=device)
-    return ids.clamp(min=0), ids >= 0

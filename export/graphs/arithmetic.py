@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from onnx import TensorProto
 
-from sampan.export.description import Transformer
 from sampan.export.graphs.builder import Graph, Value, WeightFile
+from sampan.export.model import Weights
 from sampan.export.tensors import Array, checked, chunks
 from sampan.infer.engine.backend import Floats
 from sampan.infer.engine.search import BANNED
@@ -18,10 +19,25 @@ class Affine(NamedTuple):
     key: str | None = None  # names a weight that may also be an embedding
     banned: Sequence[int] = ()  # outputs that come out at `BANNED` or below
 
+    @classmethod
+    def named(cls, weights: Weights, name: str) -> "Affine":
+        return cls(weights[f"{name}.weight"], weights.get(f"{name}.bias"))
+
+    @classmethod
+    def table(cls, weights: Weights, name: str) -> "Affine":
+        """Left in its stored precision, and written once however many layers share it."""
+        return cls(weights.as_stored(name), key=weights.stored_names[name])
+
     def bans(self, level: float) -> Floats:
         vector = np.zeros(len(self.weight), np.float32)
         vector[list(self.banned)] = level
         return vector
+
+
+class Norm(NamedTuple):
+    gain: Floats
+    shift: Floats | None  # a layer norm has one, and an RMS norm has none
+    epsilon: float
 
 
 class Pending(NamedTuple):
@@ -38,22 +54,24 @@ class Pending(NamedTuple):
 class Float32:
     table_type: type[np.floating] = np.float32
 
-    def __init__(self, graph: Graph, file: WeightFile, network: Transformer, rows: Value) -> None:
+    def __init__(self, graph: Graph, file: WeightFile, rows: Value) -> None:
         """`rows` is any int64 tensor of shape [rows]."""
-        self.graph, self.file, self.network, self.rows = graph, file, network, rows
+        self.graph, self.file = graph, file
 
-    def embed(self, table: Affine, tokens: Value) -> Value:
-        return self.graph("Gather", self._table(table), tokens)
+    def embed(self, table: Affine, tokens: Value, scale: float = 1.0) -> Value:
+        x = self.graph("Gather", self._table(table), tokens)
+        if self.table_type != np.float32:
+            x = self.graph("Cast", x, to=TensorProto.FLOAT)
+        return x if scale == 1 else self.graph("Mul", x, scale)
 
-    def norm(self, x: Value, gain: Floats, shift: Floats | None) -> Value:
-        layer = self.network.norm_kind == "layer"
-        operator = "LayerNormalization" if layer else "RMSNormalization"
-        vectors = [gain] if shift is None else [gain, shift]
-        return self.graph(operator, x, *vectors, epsilon=self.network.norm_epsilon)
+    def norm(self, x: Value, norm: Norm) -> Value:
+        if norm.shift is None:
+            return self.graph("RMSNormalization", x, norm.gain, epsilon=norm.epsilon)
+        return self.graph("LayerNormalization", x, norm.gain, norm.shift, epsilon=norm.epsilon)
 
-    def norm_for_linear(self, x: Value, gain: Floats, shift: Floats | None) -> Pending:
+    def norm_for_linear(self, x: Value, norm: Norm) -> Pending:
         """A norm whose result only linear layers read."""
-        return Pending(self.norm(x, gain, shift))
+        return Pending(self.norm(x, norm))
 
     def linear(self, x: Pending, layer: Affine) -> Value:
         bias = layer.bias

@@ -6,33 +6,14 @@ therefore moves only that mask.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 from onnx import TensorProto
 
-from sampan.export.graphs.builder import Graph, Shape, Value
+from sampan.export.graphs.builder import Graph, Value
 from sampan.export.graphs.grid import MASKED, Grid, empty_cells
-from sampan.infer.engine.bundle import NEXT, StateKind
-
-
-class State(NamedTuple):
-    name: str
-    kind: StateKind
-    shape: Shape
-    dtype: DTypeLike = np.float32
-
-    def read(self, graph: Graph) -> Value:
-        return graph.input(self.name, self.shape, self.dtype)
-
-    def start(self, graph: Graph, value: Value) -> None:
-        graph.output(self.name, value, self.shape, self.dtype)
-
-    def update(self, graph: Graph, value: Value) -> None:
-        shape = [f"next_{size}" if isinstance(size, str) else size for size in self.shape]
-        graph.output(NEXT + self.name, value, shape, self.dtype)
-
+from sampan.export.graphs.state import State
 
 ANCESTORS = State("ancestors", "hypothesis", ["hypotheses", "slots"])
 
@@ -79,9 +60,19 @@ class AppendOnlyCache:
 
 
 def build_state_graph(states: Sequence[State]) -> Graph:
-    """Keep the given sentences and their slots in use, in order, and add free slots."""
+    """Keep the given sentences. Recurrent state needs no care: each step gathers its parents'."""
     g = Graph()
     kept = g.input("kept", ["kept"])
+    for state in states:
+        if state.kind == "sentence":
+            state.update(g, g("Gather", state.read(g), kept))
+    if pools := [state for state in states if state.kind == "append_only"]:
+        _compact_pools(g, pools, kept)
+    return g
+
+
+def _compact_pools(g: Graph, pools: Sequence[State], kept: Value) -> None:
+    """Keep the slots in use, in order, and add free ones."""
     grid = g.input("grid", ["kept", "columns"])  # of the last step
     places = g.input("places", ["hypotheses"])  # of the last step's rows, among the kept
     old_slots = g.input("old_slots", [])
@@ -97,17 +88,13 @@ def build_state_graph(states: Sequence[State]) -> Graph:
     padded = g("Pad", g("Cast", order, to=TensorProto.FLOAT), pads)
     slots = g("Unsqueeze", g("Cast", padded, to=TensorProto.INT64), [1])
     indices: dict[int, Value] = {}
-    for state in states:
-        if state.kind == "sentence":
-            state.update(g, g("Gather", state.read(g), kept))
-        elif state.kind == "append_only":
-            heads, width = int(state.shape[1]), int(state.shape[3])
-            if heads not in indices:
-                first_heads = g("Unsqueeze", g("Mul", kept, heads), [1, 2])
-                lines = g("Add", first_heads, np.arange(heads)[:, None])
-                indices[heads] = g("Add", g("Mul", lines, old_slots), slots)
-            state.update(g, g("Gather", g("Reshape", state.read(g), [-1, width]), indices[heads]))
-    return g
+    for state in pools:
+        heads, width = int(state.shape[1]), int(state.shape[3])
+        if heads not in indices:
+            first_heads = g("Unsqueeze", g("Mul", kept, heads), [1, 2])
+            lines = g("Add", first_heads, np.arange(heads)[:, None])
+            indices[heads] = g("Add", g("Mul", lines, old_slots), slots)
+        state.update(g, g("Gather", g("Reshape", state.read(g), [-1, width]), indices[heads]))
 
 
 def _cell_masks(g: Graph, ancestors: Value, grid: Value) -> Value:

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from onnx import TensorProto
 
-from sampan.export.description import Transformer
-from sampan.export.graphs.arithmetic import Affine, Float32, Pending
+from sampan.export.graphs.arithmetic import Affine, Float32, Norm, Pending
 from sampan.export.graphs.builder import Graph, Operand, Value, WeightFile
 from sampan.export.tensors import Array, checked, chunks
 from sampan.infer.engine.backend import Floats
@@ -21,24 +20,22 @@ _UNSCALED_BAN = -1e12  # stays far below `BANNED` after any real row's scale
 class Int8(Float32):
     table_type = np.float16
 
-    def __init__(self, graph: Graph, file: WeightFile, network: Transformer, rows: Value) -> None:
-        super().__init__(graph, file, network, rows)
+    def __init__(self, graph: Graph, file: WeightFile, rows: Value) -> None:
+        super().__init__(graph, file, rows)
         self._quantised: dict[Value, tuple[Value, Value]] = {}
         self._middles = graph(
             "Cast", graph("Add", graph("Mul", rows, 0), 128), to=TensorProto.UINT8
         )
 
-    def embed(self, table: Affine, tokens: Value) -> Value:
-        return self.graph("Cast", super().embed(table, tokens), to=TensorProto.FLOAT)
-
-    def norm_for_linear(self, x: Value, gain: Floats, shift: Floats | None) -> Pending:
+    def norm_for_linear(self, x: Value, norm: Norm) -> Pending:
+        gain, shift, epsilon = norm
         # Activations and weights each take the root of the gain, which spreads its outliers.
         root = np.sqrt(np.maximum(np.abs(gain), np.abs(gain).mean() / 100 + 1e-20))
         if shift is None:
-            return Pending(self.norm(x, root, None), gain=gain / root)
+            return Pending(self.norm(x, Norm(root, None, epsilon)), gain=gain / root)
         # A layer norm's row has mean 0. Offset, it has a known mean, which the next weights can
         # turn into any bias. That saves a pass over their output.
-        value, rest = self.norm(x, root, root * _OFFSET), gain / root
+        value, rest = self.norm(x, Norm(root, root * _OFFSET, epsilon)), gain / root
         unit = 1 / (root * _OFFSET * len(root))
         return Pending(value, gain=rest, shift=shift - gain * _OFFSET, unit=unit)
 

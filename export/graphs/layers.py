@@ -4,59 +4,57 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sampan.export.description import Sinusoids
-from sampan.export.graphs.arithmetic import Affine, Float32, Pending
+from sampan.export.description import PositionTable, Sinusoids, Transformer
+from sampan.export.graphs.arithmetic import Affine, Norm, Pending
 from sampan.export.graphs.builder import Graph, Value, WeightFile
 from sampan.export.graphs.grid import Grid
-from sampan.export.graphs.int8 import Int8
+from sampan.export.graphs.precisions import ARITHMETIC
 from sampan.export.model import Model
 from sampan.infer.options import Precision
 
 KeysValues = tuple[Value, Value]  # each [sentences, heads, length, head width]
-
-_ARITHMETIC: dict[Precision, type[Float32]] = {"fp32": Float32, "int8": Int8}
 
 
 class Layers:
     """Adds layers to a graph. Hidden states are packed: [rows, width]."""
 
     def __init__(self, model: Model, file: WeightFile, precision: Precision) -> None:
+        assert isinstance(model.network, Transformer)
         self.network, self.weights = model.network, model.weights
         self.max_positions = model.text.max_positions
         self.graph = Graph()
         self.tokens = self.graph.input("tokens", ["rows"])
         self.grid = Grid(self.graph, self.network.heads, self.network.head_width)
-        self.arithmetic = _ARITHMETIC[precision](self.graph, file, self.network, self.tokens)
-
-    def table(self, name: str) -> Affine:
-        return Affine(self.weights.as_stored(name), key=self.weights.stored_names[name])
+        self.arithmetic = ARITHMETIC[precision](self.graph, file, self.tokens)
 
     def embed(self, stack: str, positions: Value) -> Value:
         g, network = self.graph, self.network
-        x = self.arithmetic.embed(self.table(f"{stack}.embedding.weight"), self.tokens)
-        if network.embedding_scale != 1:
-            x = g("Mul", x, network.embedding_scale)
+        words = Affine.table(self.weights, f"{stack}.embedding.weight")
+        x = self.arithmetic.embed(words, self.tokens, network.embedding_scale)
         if isinstance(scheme := network.positions, Sinusoids):
             table = self.arithmetic.file.write_once(
                 "sinusoids", lambda: [scheme.table(self.max_positions, network.width)]
             )
             x = g("Add", x, g("Gather", g.weight(table), positions))
+        elif isinstance(scheme, PositionTable):
+            learnt = Affine.table(self.weights, f"{stack}.positions.weight")
+            x = g("Add", x, self.arithmetic.embed(learnt, positions))
         return x
 
     def self_attention(
         self, x: Value, block: str, mask: Value, remember: Callable[[Value, Value], KeysValues]
     ) -> Value:
         """`remember` takes this call's keys and values, and returns all that may be seen."""
-        queries, keys, values = self.project(self.enter(x, block), block, "query", "key", "value")
+        queries, keys, values = self.project(self._enter(x, block), block, "query", "key", "value")
         return self._attend(x, block, queries, remember(keys, values), mask)
 
     def cross_attention(self, x: Value, block: str, mask: Value, memory: KeysValues) -> Value:
-        (queries,) = self.project(self.enter(x, block), block, "query")
+        (queries,) = self.project(self._enter(x, block), block, "query")
         return self._attend(x, block, queries, memory, mask)
 
     def feed_forward(self, x: Value, block: str) -> Value:
         linear = self.arithmetic.linear
-        normed, up = self.enter(x, block), self._affine(f"{block}.up")
+        normed, up = self._enter(x, block), self._affine(f"{block}.up")
         if self.network.gated:
             gate = self._activate(linear(normed, self._affine(f"{block}.gate")))
             hidden = Pending(self.graph("Mul", gate, linear(normed, up)))
@@ -66,13 +64,11 @@ class Layers:
             hidden = Pending(self._activate(linear(normed, up)))
         return self._leave(x, block, linear(hidden, self._affine(f"{block}.down")))
 
-    def enter(self, x: Value, owner: str, scale: float = 1.0) -> Pending:
-        """What the linear layers of a block, or after a stack, read: x, normed if pre-norm."""
-        if self.network.norm_place == "post":
-            return Pending(x if scale == 1 else self.graph("Mul", x, scale))
-        gain, shift = self.weights[f"{owner}.norm.weight"], self.weights.get(f"{owner}.norm.bias")
-        shift = None if shift is None else shift * scale
-        return self.arithmetic.norm_for_linear(x, gain * scale, shift)
+    def end_stack(self, x: Value, stack: str, scale: float = 1.0) -> Pending:
+        """What the linear layers after a stack read."""
+        if self.network.ends_with_norm:
+            return self.arithmetic.norm_for_linear(x, self._norm(stack, scale))
+        return Pending(x if scale == 1 else self.graph("Mul", x, scale))
 
     def project(self, x: Pending, block: str, *parts: str) -> list[Value]:
         """Apply several projections as one product, and lay each out in the grid.
@@ -98,12 +94,19 @@ class Layers:
         branch = self.arithmetic.linear(Pending(self.grid.pack(context)), output)
         return self._leave(x, block, branch)
 
+    def _enter(self, x: Value, block: str) -> Pending:
+        if self.network.norm_place == "post":
+            return Pending(x)
+        return self.arithmetic.norm_for_linear(x, self._norm(block))
+
     def _leave(self, x: Value, block: str, branch: Value) -> Value:
         x = self.graph("Add", x, branch)
-        if self.network.norm_place == "pre":
-            return x
-        gain, shift = self.weights[f"{block}.norm.weight"], self.weights.get(f"{block}.norm.bias")
-        return self.arithmetic.norm(x, gain, shift)
+        return x if self.network.norm_place == "pre" else self.arithmetic.norm(x, self._norm(block))
+
+    def _norm(self, owner: str, scale: float = 1.0) -> Norm:
+        gain, shift = self.weights[f"{owner}.norm.weight"], self.weights.get(f"{owner}.norm.bias")
+        shift = None if shift is None else shift * scale
+        return Norm(gain * scale, shift, self.network.norm_epsilon)
 
     def _activate(self, x: Value) -> Value:
         match self.network.activation:
@@ -117,4 +120,4 @@ class Layers:
                 return self.graph("Mul", x, self.graph("Sigmoid", x))
 
     def _affine(self, name: str) -> Affine:
-        return Affine(self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
+        return Affine.named(self.weights, name)

@@ -6,11 +6,13 @@ from functools import partial
 import numpy as np
 
 from sampan.export.description import RelativeBias, Transformer
+from sampan.export.graphs.arithmetic import Affine
 from sampan.export.graphs.builder import Graph, Value, WeightFile
-from sampan.export.graphs.cache import ANCESTORS, AppendOnlyCache, State, pool, start_cache
+from sampan.export.graphs.cache import ANCESTORS, AppendOnlyCache, pool, start_cache
 from sampan.export.graphs.grid import empty_cells
 from sampan.export.graphs.layers import KeysValues, Layers
 from sampan.export.graphs.ranking import add_best_tokens
+from sampan.export.graphs.state import State
 from sampan.export.model import Model
 from sampan.infer.options import Precision
 
@@ -28,8 +30,8 @@ def states(network: Transformer) -> list[State]:
 
 
 def build_encoder(model: Model, file: WeightFile, precision: Precision) -> Graph:
-    layers, network = Layers(model, file, precision), model.network
-    g, grid = layers.graph, layers.grid
+    layers = Layers(model, file, precision)
+    g, grid, network = layers.graph, layers.grid, layers.network
 
     mask = g("Unsqueeze", empty_cells(g, grid.rows), [1, 2])
     _SOURCE_MASK.start(g, mask)
@@ -42,7 +44,7 @@ def build_encoder(model: Model, file: WeightFile, precision: Precision) -> Graph
         x = layers.self_attention(x, f"{name}.self_attention", mask, lambda k, v: (k, v))
         x = layers.feed_forward(x, f"{name}.feed_forward")
 
-    encoded = layers.enter(x, "encoder")
+    encoded = layers.end_stack(x, "encoder")
     for layer in range(network.decoder_layers):
         memory = layers.project(encoded, f"decoder.layers.{layer}.cross_attention", "key", "value")
         for state, value in zip(_memory(network, layer), memory, strict=True):
@@ -52,8 +54,8 @@ def build_encoder(model: Model, file: WeightFile, precision: Precision) -> Graph
 
 
 def build_decoder(model: Model, file: WeightFile, precision: Precision) -> Graph:
-    layers, network = Layers(model, file, precision), model.network
-    g = layers.graph
+    layers = Layers(model, file, precision)
+    g, network = layers.graph, layers.network
     position = g.input("position", [])
     cache = AppendOnlyCache(g, layers.grid)
     source_mask, mask = _SOURCE_MASK.read(g), cache.mask
@@ -71,9 +73,9 @@ def build_decoder(model: Model, file: WeightFile, precision: Precision) -> Graph
         x = layers.cross_attention(x, f"{name}.cross_attention", source_mask, (keys, values))
         x = layers.feed_forward(x, f"{name}.feed_forward")
 
-    bias = model.weights.get("output.bias")
-    output = layers.table("output.weight")._replace(bias=bias, banned=model.text.banned_ids)
-    logits = layers.arithmetic.linear(layers.enter(x, "decoder", network.output_scale), output)
+    output = Affine.table(model.weights, "output.weight")
+    output = output._replace(bias=model.weights.get("output.bias"), banned=model.text.banned_ids)
+    logits = layers.arithmetic.linear(layers.end_stack(x, "decoder", network.output_scale), output)
     add_best_tokens(g, logits, network.target_vocabulary)
     return g
 

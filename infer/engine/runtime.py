@@ -28,6 +28,7 @@ class OnnxBackend:
         inputs: dict[str, ArrayLike] = {
             **_layout(places, columns, len(sources)),
             "tokens": list(chain.from_iterable(sources)),
+            "lengths": lengths,
             "pool_shape": [len(sources), 1, _steps_until_compaction(0, beam_size) * beam_size, 1],
         }
         state, _ = self.encoder.run(inputs, {})
@@ -69,7 +70,7 @@ class OnnxDecoder:
         )
         self._update(updates)
         self._fill = self._fill + np.bincount(places, minlength=len(self._fill))
-        self._slots_in_use = results["slots_in_use"]
+        self._slots_in_use = results.get("slots_in_use", self._slots_in_use)  # if it has pools
         return results["log_probs"], results["ids"]
 
     def _compact(self, live_sentences: Ints, free_slots: int) -> None:

@@ -50,7 +50,10 @@ class Session:
                 "onnxruntime cannot load CUDA's libraries. In Sampan's source folder, run "
                 "pip install '.[cuda]', or use --device cpu."
             )
-        self._inputs = [value.name for value in self._session.get_inputs()]
+        self._inputs = {
+            value.name: np.int32 if value.type == "tensor(int32)" else np.int64
+            for value in self._session.get_inputs()
+        }
         self._outputs = [value.name for value in self._session.get_outputs()]
 
     def run(
@@ -66,11 +69,11 @@ class Session:
         """
         # A fresh binding: a used one would overwrite the outputs of its last run.
         binding = self._session.io_binding()
-        for name in self._inputs:
+        for name, integer_type in self._inputs.items():
             if name in state:
                 binding.bind_ortvalue_input(name, state[name])
             else:
-                binding.bind_cpu_input(name, np.asarray(integers[name], np.int64, order="C"))
+                binding.bind_cpu_input(name, np.asarray(integers[name], integer_type, order="C"))
         for name in self._outputs:
             if in_place and name in in_place:
                 binding.bind_ortvalue_output(name, in_place[name])
@@ -87,7 +90,7 @@ class Session:
         # Indexed, since iterating gives references that die with the binding.
         vector = binding.get_outputs_as_ortvaluevector()
         values = {name: ort.OrtValue(vector[index]) for index, name in enumerate(self._outputs)}
-        return values, {name: values.pop(name).numpy() for name in to_host}
+        return values, {name: values.pop(name).numpy() for name in to_host if name in values}
 
 
 @cache

@@ -1,7 +1,7 @@
 """Read the lines of a text file."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -59,3 +59,19 @@ def _lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
 def read_file(path: Path, encoding: str = "utf-8") -> list[str]:
     with open_input(path) as file:
         return list(read_lines(file, str(path), encoding))
+
+
+def read_parallel(paths: Sequence[Path], encoding: str = "utf-8") -> list[list[str]]:
+    """Read files whose lines correspond. Blank lines past the end of the shortest do not count."""
+    return same_length([read_file(path, encoding) for path in paths], [*map(str, paths)])
+
+
+def same_length(files: Sequence[list[str]], names: Sequence[str]) -> list[list[str]]:
+    length, shortest = min(zip(map(len, files), names, strict=True))
+    for lines, name in zip(files, names, strict=True):
+        if "".join(lines[length:]).strip():
+            raise SampanError(
+                f"{name} has {len(lines):,} lines and {shortest} has {length:,}. "
+                "They must match line for line."
+            )
+    return [lines[:length] for lines in files]

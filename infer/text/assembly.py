@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.text.codec import Codec, Segment
-from sampan.infer.text.languages import is_unspaced, plain_code
+from sampan.infer.text.languages import is_unspaced
 from sampan.infer.text.sentences import sentence_spans
 
 
@@ -34,12 +34,11 @@ class Sentence(NamedTuple):
 class Assembler:
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
-        self._language = plain_code(codec.source.code)
         self._joiner = "" if is_unspaced(codec.target.code) else " "
 
     def take_apart(self, line: str, raw: bool) -> list[Sentence]:
         whole = (len(line) - len(line.lstrip()), len(line.rstrip()))
-        spans = [whole] if raw else sentence_spans(line, self._language)
+        spans = [whole] if raw else sentence_spans(line, self._codec.source.code)
         sentences = (Sentence(a, b, self._codec.encode(line[a:b])) for a, b in spans)
         return [sentence for sentence in sentences if sentence.segments]
 

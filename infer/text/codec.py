@@ -34,7 +34,8 @@ class Codec:
             self.source_tokenizer if shared else spec.target_tokenizer.open(files_in(folder))
         )
         self._prefix = (*self.target.source_ids, *self.source.source_ids)
-        self._suffix = (spec.source_end_id, *self.source.closing_ids)
+        end = () if spec.source_end_id is None else (spec.source_end_id,)
+        self._suffix = (*end, *self.source.closing_ids)
         self._ascii_punctuation = options.ascii_punctuation
 
     def encode(self, text: str) -> list[Segment]:

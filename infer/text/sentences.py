@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 
 import sentencex
+
+from sampan.infer.text.languages import is_unspaced, plain_code
 
 Span = tuple[int, int]
 
@@ -24,9 +27,9 @@ _HAN_OR_KANA = re.compile(
 _BLOCK = 2000  # sentencex takes quadratic time over Chinese
 
 
-def sentence_spans(line: str, language: str) -> list[Span]:
+def sentence_spans(line: str, code: str) -> list[Span]:
     """The parts to translate, without outer spaces. Each has a letter of the language."""
-    letter = _HAN_OR_KANA if language in ("zh", "yue", "ja") else _LETTER
+    language, letter = _conventions(code)
     spans = []
     for field in _FIELD.finditer(line):
         text = field[0]
@@ -42,6 +45,11 @@ def sentence_spans(line: str, language: str) -> list[Span]:
     return spans
 
 
+@cache
+def _conventions(code: str) -> tuple[str, re.Pattern[str]]:
+    return plain_code(code), _HAN_OR_KANA if is_unspaced(code) else _LETTER
+
+
 def _cuts(text: str, language: str) -> Iterator[int]:
     """Where each sentence but the first begins."""
     offset = 0
@@ -52,3 +60,7 @@ def _cuts(text: str, language: str) -> Iterator[int]:
         if offset + _BLOCK >= len(text):
             return
         offset = cuts[-1] if cuts else offset + _BLOCK // 2
+
+
+def has_chinese_or_japanese(text: str) -> bool:
+    return bool(_HAN_OR_KANA.search(text))

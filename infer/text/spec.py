@@ -16,7 +16,7 @@ class TextSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     target_languages: list[Language]
     source_tokenizer: TokenizerSpec
     target_tokenizer: TokenizerSpec
-    source_end_id: int
+    source_end_id: int | None
     start_id: int
     end_id: int
     banned_ids: list[int]

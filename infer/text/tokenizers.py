@@ -9,6 +9,7 @@ import msgspec
 from sentencepiece import SentencePieceProcessor
 
 from sampan.infer.errors import SampanError
+from sampan.infer.text.words import WordList, WordTokenizer
 
 # A bare name, so that a model from a stranger cannot point outside its folder.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
@@ -30,6 +31,11 @@ class SentencePieceTokenizer:
 
     def __len__(self) -> int:
         return self._size
+
+    @property
+    def pieces(self) -> list[str]:
+        pieces: list[str] = self._model.IdToPiece(list(range(self._size)))
+        return pieces
 
     def encode(self, text: str) -> list[int]:
         ids: list[int] = self._model.Encode(text)
@@ -119,7 +125,13 @@ class JsonSpec(_Spec, frozen=True, tag="tokenizer_json"):
             return JsonTokenizer(read(self.file))
 
 
-TokenizerSpec = SentencePieceSpec | MappedSpec | JsonSpec
+class WordsSpec(_Spec, frozen=True, tag="words"):
+    def open(self, read: ReadFile) -> WordTokenizer:
+        with self._parsing():
+            return WordTokenizer(msgspec.json.decode(read(self.file), type=WordList))
+
+
+TokenizerSpec = SentencePieceSpec | MappedSpec | JsonSpec | WordsSpec
 
 
 def files_in(folder: Path) -> ReadFile:

@@ -1,4 +1,5 @@
 import os
+import select
 import signal
 import subprocess
 from dataclasses import fields
@@ -97,3 +98,22 @@ def test_an_interruption_ends_quietly_and_keeps_the_old_output(bundle, source, s
     assert process.returncode == 128 + stop
     assert source.read_bytes() == before
     assert list(source.parent.iterdir()) == [source]
+
+
+def test_a_terminal_gets_each_line_translated_before_the_next_is_typed():
+    keyboard, terminal = os.openpty()
+    arguments = command(
+        "translate", "-m", "zh-en-tiny", "--device", "cpu", without=["rjieba", "regex"]
+    )
+    with subprocess.Popen(arguments, stdin=terminal, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            for typed, word in [("谢谢。", "Thank"), ("我爱你。", "love")]:
+                os.write(keyboard, f"{typed}\n".encode())
+                assert select.select([process.stdout], [], [], 120)[0]
+                assert word in process.stdout.readline()
+            os.write(keyboard, b"\x04")
+            assert process.wait(120) == 0
+        finally:
+            process.kill()
+            os.close(keyboard)
+            os.close(terminal)

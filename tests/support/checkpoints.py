@@ -10,9 +10,9 @@ from sampan.export.checkpoint import Config, write_checkpoint
 from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
 from sampan.infer.text.tokenizers import SentencePieceSpec, SentencePieceTokenizer
-from sampan.train.recipe import Side
-from sampan.train.transformer import Transformer
-from sampan.train.vocabulary import END_ID, START_ID, UNKNOWN_ID, train_tokenizer
+from sampan.train.networks import build_network
+from sampan.train.recipe import Recurrent, Side
+from sampan.train.vocabulary import END_ID, START_ID, UNKNOWN_ID, make_vocabulary
 
 LETTERS = "abcdefghijkl"
 
@@ -25,12 +25,15 @@ def random_lines(count, shortest=1, longest=12, seed=0):
 
 @cache
 def letter_tokenizer():
-    return train_tokenizer([LETTERS], Side("en", "characters"), fold_forms=False)
+    return make_vocabulary([LETTERS], Side("en", "characters"), "target").file
+
+
+def random_recurrent(folder, **settings):
+    size = len(SentencePieceTokenizer(letter_tokenizer()))
+    return _write(folder, Recurrent(width=16, **settings).describe(size, size), seed=0)
 
 
 def random_checkpoint(folder, seed=0, width=32, norm="pre", tied=False, vocabulary=None):
-    folder.mkdir(exist_ok=True)
-    (folder / "letters.spm").write_bytes(letter_tokenizer())
     size = len(SentencePieceTokenizer(letter_tokenizer()))
     shape = description.Transformer(
         source_vocabulary=size,
@@ -45,6 +48,12 @@ def random_checkpoint(folder, seed=0, width=32, norm="pre", tied=False, vocabula
         tied_output=tied,
         embedding_scale=1.5,
     )
+    return _write(folder, shape, seed)
+
+
+def _write(folder, shape, seed):
+    folder.mkdir(exist_ok=True)
+    (folder / "letters.spm").write_bytes(letter_tokenizer())
     text = TextSpec(
         source_languages=[Language("fr")],
         target_languages=[Language("en")],
@@ -58,11 +67,11 @@ def random_checkpoint(folder, seed=0, width=32, norm="pre", tied=False, vocabula
         length_ratio=2.0,
     )
     torch.manual_seed(seed)
-    network = Transformer(shape, text.max_positions)
+    network = build_network(config := Config(network=shape, text=text))
     # Noise on everything: a zero bias or a gain of one would hide a weight that is left out.
     weights = {
         name: (weight + 0.2 * torch.randn_like(weight)).numpy()
         for name, weight in network.state_dict().items()
     }
-    write_checkpoint(folder, Config(network=shape, text=text), weights)
+    write_checkpoint(folder, config, weights)
     return folder

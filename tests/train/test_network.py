@@ -4,7 +4,7 @@ import torch
 
 from sampan.train.dropout import Dropout
 from sampan.train.eager import load_eager
-from sampan.train.transformer import pad
+from sampan.train.networks import pad
 from tests.support.backends import forced_log_probs
 from tests.support.checkpoints import random_checkpoint
 

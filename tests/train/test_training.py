@@ -1,17 +1,22 @@
+from itertools import count
+from types import SimpleNamespace
+
 import filelock
 import pytest
 import safetensors.numpy
 
 from sampan.infer import SampanError
+from sampan.models import load
 from sampan.train import trainer
-from sampan.train.recipe import read_recipe
+from sampan.train.plan import read_plan
+from sampan.train.recipe import Recipe, Recurrent, Side, Training
 from sampan.train.run import train
 from tests.support.checkpoints import random_lines
 from tests.support.command import succeeds
 
 RECIPE = """
 source = { language = "xx", tokenizer = "characters" }
-target = { language = "zh", tokenizer = "characters" }
+target = { language = "zh-Latn", tokenizer = "characters" }
 [network]
 width = 48
 feed_forward = 96
@@ -36,8 +41,8 @@ def recipe_file(tmp_path):
 @pytest.fixture
 def run(recipe_file):
     def start(folder, *overrides, pairs=PAIRS):
-        recipe = read_recipe(str(recipe_file), ["training.epochs=3", *overrides])
-        return train(recipe, pairs, PAIRS[:10], folder)
+        (variant,) = read_plan(str(recipe_file), ["training.epochs=3", *overrides]).variants
+        return train(variant.recipe, pairs, PAIRS[:10], folder)
 
     return start
 
@@ -68,11 +73,11 @@ def test_an_interrupted_run_ends_like_an_unbroken_one(run, tmp_path, monkeypatch
     run(tmp_path / "unbroken")
     steps, update = [], trainer.Trainer._update
 
-    def interrupted_once(self, batch, step, total):
+    def interrupted_once(self, batch, step, done):
         steps.append(step)
         if steps.count(stop_at) == 1 and step == stop_at:
             raise KeyboardInterrupt
-        return update(self, batch, step, total)
+        return update(self, batch, step, done)
 
     monkeypatch.setattr(trainer.Trainer, "_update", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
@@ -122,8 +127,72 @@ def test_a_loss_that_is_not_finite_stops_the_run(run, tmp_path):
         run(tmp_path / "model", "training.learning_rate=1e30")
 
 
-def test_the_learning_rate_warms_up_and_decays():
-    shares = [trainer.schedule(step, 10, 100) for step in range(100)]
-    assert shares[:11] == sorted(shares[:11])
-    assert shares[10:] == sorted(shares[10:], reverse=True)
-    assert (shares[0], shares[10], shares[-1]) == pytest.approx((1 / 11, 1, 1 / 90))
+def test_a_time_budget_ends_the_run_with_the_learning_rate_near_zero(run, tmp_path, monkeypatch):
+    seconds, rates = count(), []
+    monkeypatch.setattr(trainer, "time", SimpleNamespace(monotonic=lambda: next(seconds)))
+    update = trainer.Trainer._update
+
+    def watched(self, *arguments):
+        loss = update(self, *arguments)
+        rates.append(self.optimizer.param_groups[0]["lr"])
+        return loss
+
+    monkeypatch.setattr(trainer.Trainer, "_update", watched)
+    record = run(tmp_path / "model", "training.epochs=", "training.minutes=0.5")
+    assert record.finished
+    assert 30 <= record.seconds <= 31
+    assert 7 < record.passes < 8
+    assert rates[-1] < max(rates) / 10
+    assert max(rates) > 5e-3
+
+
+def test_patience_stops_a_run_that_no_longer_improves(run, tmp_path, monkeypatch):
+    scores = iter([0, 0, 0, 3, 2, 3, 9])
+    monkeypatch.setattr(trainer.Trainer, "_dev_bleu", lambda self: next(scores))
+    for _ in range(2):  # the second call finds it finished
+        record = run(tmp_path / "model", "training.epochs=9", "training.patience=2")
+        assert len(record.epochs) == 6
+
+
+def test_a_run_reports_what_it_dropped_and_what_the_dev_set_shares(run, tmp_path):
+    pairs = [("ab", "cd"), ("ab", "cd"), ("abcdefghijklab", "a"), *PAIRS[:4]]
+    data = run(tmp_path / "a", "training.max_length=12", pairs=pairs).data
+    assert data.dropped == {"repeated": 1, "longer than 12 tokens": 1}
+    assert (data.pairs, data.dev_pairs, data.dev_pairs_seen) == (5, 10, 4)
+    data = run(tmp_path / "b", "training.max_pairs=20").data
+    assert (data.pairs, data.dropped) == (20, {"beyond `training.max_pairs`": 100})
+
+
+def test_a_run_starts_from_a_checkpoints_network_and_tokenizers(run, checkpoint, tmp_path):
+    start = [f"training.start_from={checkpoint}", "training.learning_rate=1e-9"]
+    run(tmp_path / "model", *start, "source.language=fr", "target.language=en")
+    assert weights(tmp_path / "model") == weights(checkpoint)
+    assert (tmp_path / "model" / "letters.spm").exists()
+    with pytest.raises(SampanError, match="translates fr to en"):
+        run(tmp_path / "other", *start)
+
+
+def test_text_in_the_wrong_script_is_refused(run, tmp_path):
+    with pytest.raises(SampanError, match=r"target is zh.*--columns 2,1"):
+        run(tmp_path / "model", "target.language=zh")
+
+
+@pytest.mark.parametrize(
+    ("cell", "attention", "forcing"),
+    [("rnn", "dot", 1), ("gru", "additive", 0.7), ("lstm", "none", 1)],
+)
+def test_each_cell_learns_to_reverse_unseen_words(tmp_path, cell, attention, forcing):
+    words = list(dict.fromkeys(random_lines(2500, 2, 4)))
+    pairs = [(word, word[::-1]) for word in words]
+    side = Side("zh-Latn", "characters")
+    network = Recurrent(cell=cell, attention=attention, width=48, bidirectional=True, dropout=0)
+    settings = Training(
+        epochs=8,
+        batch_tokens=300,
+        learning_rate=1e-2,
+        warmup_steps=20,
+        final_teacher_forcing=forcing,
+    )
+    train(Recipe(side, side, network, settings), pairs[120:], pairs[100:120], tmp_path)
+    results = load(tmp_path).translate(words[:100])
+    assert sum(r.text == target for r, (_, target) in zip(results, pairs, strict=False)) >= 90

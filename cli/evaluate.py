@@ -1,0 +1,106 @@
+"""`sampan evaluate`."""
+
+import itertools
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from typer import Option
+
+from sampan.cli.options import MODEL_HELP, Encoding, with_translator_options
+from sampan.infer import Options, SampanError, SearchOptions
+from sampan.infer.errors import needs_extra
+from sampan.infer.files.lines import read_parallel
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+@with_translator_options
+def evaluate(
+    input_file: Annotated[Path, Option("--input", "-i", help="The source lines.")],
+    references: Annotated[
+        list[Path], Option("--reference", "-r", help="Their translations. Repeat it for more.")
+    ],
+    models: Annotated[
+        list[str] | None, Option("--model", "-m", help=f"{MODEL_HELP} Repeat it to compare.")
+    ] = None,
+    hypotheses: Annotated[
+        list[Path] | None, Option(help="A file that is already translated. Repeat it to compare.")
+    ] = None,
+    lowercase: Annotated[bool, Option("--lowercase", help="Ignore case when scoring.")] = False,
+    samples: Annotated[int, Option(min=0, help="Sentences to show side by side.")] = 3,
+    sweep_beams: Annotated[
+        str | None, Option(metavar="LIST", help="Also score and time these beams, as in 1,2,4,8.")
+    ] = None,
+    sweep_penalties: Annotated[
+        str | None, Option(metavar="LIST", help="And these length penalties, as in 0.6,1,1.4.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
+    plots: Annotated[
+        Path | None, Option(metavar="DIR", help="Draw length.png, and sweep.png for a sweep.")
+    ] = None,
+    encoding: Encoding = "utf-8",
+    **options: Any,
+) -> None:
+    """Score models or translated files with BLEU and chrF, and compare them with the first."""
+    with needs_extra("evaluate", "Evaluating"):
+        from sampan.bench import evaluation_report as report
+    from sampan.bench.comparison import compare
+
+    models, hypotheses = models or [], hypotheses or []
+    names = [*models, *map(str, hypotheses)]
+    if not names or len(set(names)) < len(names):
+        raise SampanError("Give a model with -m or a file with --hypotheses, each of them once.")
+    sweep = _sweep_settings(sweep_beams, sweep_penalties, Options(**options))
+    if sweep and not models:
+        raise SampanError("A sweep needs a model: give one with -m.")
+    sources, *files = read_parallel([input_file, *references, *hypotheses], encoding)
+    for path, lines in zip([input_file, *references], [sources, *files], strict=False):
+        if not "".join(lines).strip():
+            raise SampanError(f"{path} is empty. Give a file with one sentence on each line.")
+    if plots:
+        plots.mkdir(parents=True, exist_ok=True)
+
+    translated = dict(zip(map(str, hypotheses), files[len(references) :], strict=True))
+    evaluation, points = compare(
+        sources,
+        files[: len(references)],
+        models,
+        translated,
+        options,
+        lowercase=lowercase,
+        samples=samples,
+        sweep_settings=sweep,
+    )
+    print((report.as_json if as_json else report.as_text)(evaluation, points))
+    if plots:
+        report.draw_lengths(evaluation, plots / "length.png")
+        if points:
+            report.draw_sweep(points, plots / "sweep.png")
+        log.info(f"The pictures are in {plots}.")
+
+
+def _sweep_settings(
+    beams: str | None, penalties: str | None, options: Options
+) -> list[SearchOptions]:
+    if not (beams or penalties):
+        return []
+    pairs = itertools.product(
+        _numbers(beams, int) if beams else [options.beam_size],
+        _numbers(penalties, float) if penalties else [options.length_penalty],
+    )
+    # Raw, so that a repeated line does not count as speed.
+    return [
+        SearchOptions(beam_size=beam, length_penalty=penalty, prune=options.prune, raw=True)
+        for beam, penalty in pairs
+    ]
+
+
+def _numbers(text: str, kind: Callable[[str], T]) -> list[T]:
+    try:
+        return list(dict.fromkeys(map(kind, text.split(","))))
+    except ValueError:
+        raise SampanError(f"Cannot read '{text}'. Give numbers with commas, as in 1,2,4.") from None

@@ -1,0 +1,26 @@
+"""A tensor that the encoder starts, and that the runtime carries from step to step."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sampan.export.graphs.builder import Graph, Shape, Value
+from sampan.infer.engine.bundle import NEXT, StateKind
+
+
+class State(NamedTuple):
+    name: str
+    kind: StateKind
+    shape: Shape
+    dtype: DTypeLike = np.float32
+
+    def read(self, graph: Graph) -> Value:
+        return graph.input(self.name, self.shape, self.dtype)
+
+    def start(self, graph: Graph, value: Value) -> None:
+        graph.output(self.name, value, self.shape, self.dtype)
+
+    def update(self, graph: Graph, value: Value) -> None:
+        shape = [f"next_{size}" if isinstance(size, str) else size for size in self.shape]
+        graph.output(NEXT + self.name, value, shape, self.dtype)

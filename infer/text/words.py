@@ -1,0 +1,80 @@
+"""A tokenizer that looks whole words up in a list."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Splitting = Literal["words", "jieba", "characters", "spaces"]
+Character = Annotated[str, Meta(min_length=1, max_length=1)]
+
+# A word keeps the marks in "don't", "e-mail", "a.m", "-1,000" and "9:30".
+_WORD_OR_MARK = r"(?:(?<!\S)-(?=\d))?\w+(?:(?:['’./&@-]|(?<=\d)[,:](?=\d))\w+)*|\S"
+_UNSPACED = re.compile(
+    "[\u2e80-\u30ff\u31f0-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U000323af]"
+)
+_OPENING = re.compile(r"[(\[{“‘¿¡$£#/—]")
+_CLOSING = re.compile(r"[.,!?;:%…)\]}”’/—।]+|n't|'(s|m|d|ll|re|ve)")
+
+
+class WordList(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    splitting: Splitting
+    words: list[str]  # by id
+    unknown_id: int
+    special_ids: list[int]  # never read from text, and never written
+    replacements: dict[Character, str] = {}  # made before splitting
+
+
+class WordTokenizer:
+    def __init__(self, definition: WordList) -> None:
+        self.pieces = definition.words
+        self._split = splitter(definition.splitting, definition.replacements)
+        self._join = "".join if definition.splitting == "characters" else join_words
+        self._unknown = definition.unknown_id
+        hidden = {definition.unknown_id, *definition.special_ids}
+        self._words = {i: word for i, word in enumerate(definition.words) if i not in hidden}
+        self._ids = {word: i for i, word in self._words.items()}
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    def encode(self, text: str) -> list[int]:
+        return [self._ids.get(word, self._unknown) for word in self._split(text)]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._join([self._words[i] for i in ids if i in self._words])
+
+
+def splitter(splitting: Splitting, replacements: dict[str, str]) -> Callable[[str], list[str]]:
+    table = str.maketrans(replacements)
+    if splitting == "spaces":
+        return lambda text: text.translate(table).split()
+    if splitting == "characters":
+        return lambda text: list(" ".join(text.translate(table).split()))
+    if splitting == "jieba":
+        import rjieba
+
+        return lambda text: [word for word in rjieba.cut(text.translate(table)) if word.strip()]
+
+    import regex  # unlike re, it counts combining marks as parts of a word
+
+    pattern = regex.compile(_WORD_OR_MARK)
+    return lambda text: pattern.findall(text.translate(table))
+
+
+def join_words(words: Sequence[str]) -> str:
+    """Put spaces between words, but not inside punctuation nor beside Chinese or Japanese."""
+    text, glued = "", True
+    open_quotes: set[str] = set()
+    for word in filter(None, words):
+        if word in ('"', "'"):
+            possessive = word == "'" and word not in open_quotes and text.endswith("s")
+            open_quotes ^= set() if possessive else {word}
+            opens = word in open_quotes
+            closes = not opens
+        else:
+            opens, closes = bool(_OPENING.fullmatch(word)), bool(_CLOSING.fullmatch(word))
+        text += word if glued or closes or _UNSPACED.match(word) else f" {word}"
+        glued = opens or bool(_UNSPACED.match(word[-1]))
+    return text

@@ -1,0 +1,39 @@
+"""Either network, behind one interface: `encode`, then `decode` and `logits`."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from sampan.export import description
+from sampan.export.checkpoint import Config, read_checkpoint, write_checkpoint
+from sampan.train.recurrent import Recurrent
+from sampan.train.transformer import Transformer
+
+Network = Transformer | Recurrent
+
+
+def build_network(config: Config, dropout: float = 0.0) -> Network:
+    if isinstance(config.network, description.Recurrent):
+        return Recurrent(config.network, dropout)
+    return Transformer(config.network, config.text.max_positions, dropout)
+
+
+def load_network(checkpoint: Path, dropout: float = 0.0) -> Network:
+    model = read_checkpoint(checkpoint)
+    network = build_network(Config(network=model.network, text=model.text), dropout)
+    names = model.network.weight_shapes()
+    network.load_state_dict({name: torch.from_numpy(model.weights[name]) for name in names})
+    return network
+
+
+def save_network(folder: Path, config: Config, network: Network) -> None:
+    weights = {name: weight.cpu().numpy() for name, weight in network.state_dict().items()}
+    write_checkpoint(folder, config, weights)
+
+
+def pad(sequences: list[list[int]], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return ids and a mask that is true at real tokens: both [batch, length]."""
+    length = max(map(len, sequences))
+    ids = torch.tensor([ids + [-1] * (length - len(ids)) for ids in sequences], device=device)
+    return ids.clamp(min=0), ids >= 0
