@@ -64,5 +64,5 @@ MODELS = [
 LENGTH_GRID = Experiment(
     "length-grid",
     "zh-en-gru-attention",
-    ["training.max_length=[10,16,64]", "network.attention=[none,dot]", "training.minutes=2"],
+    ["training.max_length=[10,16,64]", "network.attention=[none,dot]", "training.minutes=1.5"],
 )

@@ -29,7 +29,7 @@ FORMAT = 1
 MEMORY_SENTENCES, MEMORY_WORDS = 1000, 10
 
 _OPTIONS = {"device": "cpu", "precision": "int8"}
-_REPEATS = 3
+_REPEATS = 1
 
 
 class Figures(Struct, kw_only=True):

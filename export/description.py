@@ -165,6 +165,7 @@ class Recurrent(
     bridge: Literal["none", "linear", "tanh"] = "none"  # from both directions' states, side by side
     attention: Attention = "none"
     attention_width: int = 0  # of the additive scorer, or of the layer that combines
+    dot_scale: float = 1.0  # multiplies dot attention's scores
     tied_output: bool = False
     embedding_scale: float = 1.0
 

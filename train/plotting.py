@@ -38,7 +38,7 @@ def picture(path: Path, width: float, height: float) -> Iterator[Figure]:
         families = _families_for("".join(label.get_text() for label in labels), path)
         for label in labels:
             label.set_fontfamily(families)
-        figure.savefig(content := io.BytesIO(), format=kind)
+        figure.savefig(content := io.BytesIO(), format=kind, bbox_inches="tight")
     with replacing(path) as file:
         file.write(content.getvalue())
 

@@ -98,6 +98,7 @@ class Recurrent(Section, frozen=True, tag_field="kind", tag="recurrent"):
             bridge="tanh" if self.bidirectional else "none",
             attention=self.attention,
             attention_width=0 if self.attention == "none" else self.width,
+            dot_scale=self.width**-0.5,  # unscaled, the softmax saturates before it finds words
             tied_output=self.tied_output,
             embedding_scale=embedding**0.5,
         )

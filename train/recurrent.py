@@ -128,7 +128,7 @@ class Recurrent(nn.Module):
         else:
             x = self._advance(x, state)
         if self.shape.attention == "dot":
-            context = self._context(x @ state.memory[0].mT, state)
+            context = self._context(x @ state.memory[0].mT * self.shape.dot_scale, state)
             x = self.attention["combine"](torch.cat((context, x), 2)).tanh()
         return self.decoder.dropout.forward(x)
 

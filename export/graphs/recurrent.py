@@ -85,6 +85,7 @@ def _attend(g: Graph, model: Model, network: Recurrent, query: Value) -> Value:
     values, queries = _values(network).read(g), g("Gather", query, grid.rows)
     if network.attention == "dot":
         scores = g("MatMul", queries, g("Transpose", values, perm=[0, 2, 1]))
+        scores = g("Mul", scores, network.dot_scale)
     else:  # [sentences, columns, source, attention width]
         pairs = g("Tanh", g("Add", g("Unsqueeze", queries, [2]), _keys(network).read(g)))
         scores = g("Squeeze", g("MatMul", pairs, model.weights["attention.score.weight"].T), [3])

@@ -18,6 +18,7 @@ class DotAttention(NamedTuple):
 
     combine: nn.Linear
     state_first: bool = False  # `combine` reads [state, context]
+    scale: float = 1.0  # multiplies the scores
 
 
 class AdditiveAttention(NamedTuple):
@@ -104,7 +105,8 @@ def _add_attention(
         if attention.state_first:
             weights[f"{name}.weight"] = attention.combine.weight.roll(shape.width, 1)
         inner = attention.combine.out_features
-        return structs.replace(shape, attention="dot", attention_width=inner)
+        scale = float(attention.scale)
+        return structs.replace(shape, attention="dot", attention_width=inner, dot_scale=scale)
     if not isinstance(attention, AdditiveAttention):
         raise unsupported("this attention: give a DotAttention or an AdditiveAttention")
     for name, linear in attention._asdict().items():
