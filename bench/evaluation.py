@@ -10,7 +10,7 @@ from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.significance import PairedTest, Result
 
-from sampan.infer.text.sentences import has_chinese_or_japanese
+from sampan.infer.text.languages import has_chinese_or_japanese
 from sampan.train.scoring import bleu_tokenizer
 
 RESAMPLES = 1000

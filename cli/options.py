@@ -25,8 +25,17 @@ _TRANSLATOR_OPTIONS = {
     "target": Target,
     "beam_size": Annotated[int, Option(help="Hypotheses kept for a sentence; 1 is greedy.")],
     "length_penalty": Annotated[float, Option(help="Higher values favour longer output.")],
+    "n_best": Annotated[
+        int | None, Option(metavar="N", help="Give N candidates with scores. Implies --no-prune.")
+    ],
     "prune": Annotated[bool, Option(help="Drop hypotheses that are far behind the best.")],
-    "raw": Annotated[bool, Option("--raw", help="No sentence splitting or deduplication.")],
+    "raw": Annotated[
+        bool,
+        Option(
+            "--raw",
+            help="No sentence splitting, protected text, retries or deduplication.",
+        ),
+    ],
     "ascii_punctuation": Annotated[
         bool, Option("--ascii-punctuation", help="Give the model ASCII for full-width punctuation.")
     ],

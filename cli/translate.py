@@ -2,38 +2,58 @@
 
 import logging
 import sys
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from sampan.cli.options import Encoding, Model, with_translator_options
+from sampan.cli.prompt import prompt
 from sampan.infer import Flag, Translator
-from sampan.infer.files.job import translate_file
+from sampan.infer.files.job import Job, run_job
+from sampan.infer.files.report import BROKEN
+from sampan.infer.files.runner import Summary
 
 log = logging.getLogger(__name__)
 
-_FLAG_MEANINGS = {
-    Flag.SPLIT: "Too long for the model, so translated in pieces",
-    Flag.CAPPED: "Stopped at the output cap",
-    Flag.UNTRANSLATED: "Left untranslated, as the model wrote nothing",
-}
+_STANDARD = Path("-")
 
 
 @with_translator_options
 def translate(
     model: Model,
-    input_file: Annotated[
-        Path | None, Option("--input", "-i", help="A text file. Default: standard input.")
+    inputs: Annotated[
+        list[Path] | None,
+        Option("--input", "-i", help="A file or a folder; repeatable. Default: standard input."),
     ] = None,
-    output_file: Annotated[
-        Path | None, Option("--output", "-o", help="Written as UTF-8. Default: standard output.")
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="A file, or a folder for several. Default: standard output."),
+    ] = None,
+    format_name: Annotated[
+        str | None,
+        Option("--format", help="text, jsonl, csv, tsv, srt or vtt. Default: by extension."),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--column", help="A column to translate, or a dotted path in JSON; repeatable."),
     ] = None,
     encoding: Encoding = "utf-8",
+    on_error: Annotated[
+        Literal["stop", "keep"], Option(help="keep copies a broken record through, and reports it.")
+    ] = "stop",
+    report: Annotated[
+        Path | None, Option(help="List the doubtful records in this file, as JSON Lines.")
+    ] = None,
+    restart: Annotated[
+        bool, Option("--restart", help="Start over, in place of resuming or skipping.")
+    ] = False,
     **options: Any,
 ) -> None:
-    """Translate a text file, one line out for each line in; or, on a terminal, what you type."""
+    """Translate files, a record for a record; or, on a terminal, what you type.
+
+    After an interruption, the same command goes on where it stopped.
+    """
     from sampan.models import load
 
     def open_translator() -> Translator:
@@ -42,39 +62,39 @@ def translate(
         log.info(f"Running on {translator.device} in {precision}, threads: {translator.workers}.")
         return translator
 
-    source, target = (None if path == Path("-") else path for path in (input_file, output_file))
-    if source is None and target is None and sys.stdin.isatty():
+    job = Job(
+        inputs=[] if inputs == [_STANDARD] else inputs or [],
+        output=None if output == _STANDARD else output,
+        report=report,
+        format=format_name,
+        columns=columns or [],
+        encoding=encoding,
+        keep_broken=on_error == "keep",
+        restart=restart,
+    )
+    if not (job.inputs or job.output or report or format_name) and sys.stdin.isatty():
         with open_translator() as translator:
-            _prompt(translator)
+            prompt(translator)
         return
-    summary = translate_file(open_translator, source, target, encoding)
-    log.info(f"Translated {_lines(summary.lines)} in {summary.seconds:.1f} s.")
-    for flag, count in summary.flag_counts.items():
-        first = summary.first_flagged[flag]
-        log.warning(f"{_FLAG_MEANINGS[flag]}: {_lines(count)}, first at line {first}.")
+    summary = run_job(job, open_translator)
+    if summary.lines or not summary.errors:
+        _summarise(summary, report)
+    if summary.errors:
+        sys.exit("\n".join(f"sampan: {error}" for error in summary.errors))
 
 
-def _prompt(translator: Translator) -> None:
-    with suppress(ImportError):  # Windows edits lines without it
-        import readline  # noqa: F401
-    log.info("Type a line to translate it. Ctrl-D or Ctrl-C ends.")
-    while True:
-        try:
-            line = input("> " if sys.stdout.isatty() else "")
-            line.encode()  # bytes that the locale could not decode fail here
-        except EOFError:
-            log.info("")
-            return
-        except UnicodeError:
-            log.warning(
-                f"That line is not valid {sys.stdin.encoding}. Check the terminal's locale."
-            )
-            continue
-        (result,) = translator.translate([line])
-        print(result.text, flush=True)
-        for flag in result.flags:
-            log.warning(f"{_FLAG_MEANINGS[flag]}.")
+def _summarise(summary: Summary, report: Path | None) -> None:
+    log.info(f"Translated {_count(summary.lines, 'line')}; this run took {summary.seconds:.1f} s.")
+    if summary.skipped:
+        log.info(f"Skipped {_count(summary.skipped, 'file')}, finished earlier.")
+    meanings = {flag.value: flag.meaning for flag in Flag} | {BROKEN: "Broken, so copied through"}
+    for flag, count in summary.report.counts.most_common():
+        file, line = summary.report.firsts[flag]
+        place = f"line {line} of {file}" if file else f"line {line}"
+        log.warning(f"{meanings.get(flag, flag)}: {_count(count, 'line')}, first at {place}.")
+    if summary.report.counts:
+        log.info(f"They are listed in {report}." if report else "--report FILE would list them.")
 
 
-def _lines(count: int) -> str:
-    return "1 line" if count == 1 else f"{count:,} lines"
+def _count(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

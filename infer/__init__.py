@@ -2,7 +2,16 @@
 
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, SearchOptions
-from sampan.infer.text.assembly import Flag, Translation
+from sampan.infer.text.flags import Flag
+from sampan.infer.text.results import Candidate, Translation
 from sampan.infer.translator import Translator
 
-__all__ = ["Flag", "Options", "SampanError", "SearchOptions", "Translation", "Translator"]
+__all__ = [
+    "Candidate",
+    "Flag",
+    "Options",
+    "SampanError",
+    "SearchOptions",
+    "Translation",
+    "Translator",
+]

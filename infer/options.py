@@ -19,6 +19,7 @@ class SearchOptions:
 
     beam_size: int = 4
     length_penalty: float = 1.0
+    n_best: int | None = None
     prune: bool = True
     raw: bool = False
 
@@ -26,6 +27,10 @@ class SearchOptions:
         if not 1 <= self.beam_size <= MAX_BEAM_SIZE:
             raise SampanError(
                 f"The beam size must be from 1 (greedy) to {MAX_BEAM_SIZE}, not {self.beam_size}."
+            )
+        if self.n_best is not None and not 1 <= self.n_best <= self.beam_size:
+            raise SampanError(
+                f"--n-best must be from 1 to the beam size, {self.beam_size}, not {self.n_best}."
             )
         if math.isnan(self.length_penalty) or abs(self.length_penalty) > MAX_LENGTH_PENALTY:
             raise SampanError(

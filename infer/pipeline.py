@@ -1,18 +1,20 @@
 """Lines in, translations out, on any back end."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import fields, replace
 from threading import Event
 from typing import Any, Self
 
 from sampan.infer.engine.backend import Backend
-from sampan.infer.engine.batching import batches, sentence_limit, windows
-from sampan.infer.engine.search import Hypothesis, beam_search
+from sampan.infer.engine.batching import windows
+from sampan.infer.engine.workers import Workers
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, SearchOptions
-from sampan.infer.text.assembly import Assembler, Translation
-from sampan.infer.text.codec import Codec, Segment
+from sampan.infer.text.codec import Codec
+from sampan.infer.text.drafting import Drafter
+from sampan.infer.text.results import Translation
+from sampan.infer.window import Searcher, WindowTask
 
 
 class Pipeline:
@@ -23,8 +25,8 @@ class Pipeline:
         self.codec = codec
         self.options = options
         self.workers = workers
-        self._assembler = Assembler(codec)
-        self._pool = ThreadPoolExecutor(workers, thread_name_prefix="sampan")
+        self._drafter = Drafter(codec)
+        self._pool = Workers(workers)
 
     def translate(self, lines: Iterable[str], **search: Any) -> list[Translation]:
         """Return one result for each line. Keywords override the `SearchOptions`."""
@@ -36,62 +38,37 @@ class Pipeline:
             raise SampanError("Pass a list of lines, not one string: translate([text]).")
         if unknown := search.keys() - {field.name for field in fields(SearchOptions)}:
             raise TypeError(f"Not a search option: {', '.join(sorted(unknown))}")
-        return self._stream(lines, replace(self.options, **search))
+        options = replace(self.options, **search)
+
+        def flattened() -> Generator[Translation, None, None]:
+            with closing(self.by_window(windows(lines, options.batch_tokens), options)) as results:
+                for window in results:
+                    yield from window
+
+        return flattened()
+
+    def by_window(
+        self, windows: Iterable[Sequence[str] | None], options: Options
+    ) -> Generator[list[Translation], None, None]:
+        """Yield each window's results. At None, a pause in the input, yield all that is owed."""
+        cancelled = Event()
+        searcher = Searcher(self.backend, self.codec, self._pool, options, cancelled)
+        pending: list[WindowTask] = []
+        try:
+            # The next window is queued before this one is awaited, so no worker idles between.
+            for window in windows:
+                queued = [] if window is None else [WindowTask(window, self._drafter, searcher)]
+                yield from map(WindowTask.finish, pending)
+                pending = queued
+            yield from map(WindowTask.finish, pending)
+        finally:
+            cancelled.set()
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _stream(self, lines: Iterable[str], options: Options) -> Generator[Translation, None, None]:
-        cancelled = Event()
-        previous: Iterable[Translation] = ()
-        try:
-            # The next window is queued before this one is awaited, so no worker idles between.
-            for window in windows(lines):
-                current = self._start(window, options, cancelled)
-                yield from previous
-                previous = current
-            yield from previous
-        finally:
-            cancelled.set()
-
-    def _start(
-        self, window: list[str], options: Options, cancelled: Event
-    ) -> Iterator[Translation]:
-        """Queue the window's batches now, and return an iterator that waits for them."""
-        lines = [self._assembler.take_apart(line, options.raw) for line in window]
-        segments = [segment for line in lines for sentence in line for segment in sentence.segments]
-        sources: Sequence[Segment] = segments
-        places: Iterable[int] = range(len(segments))  # of each segment among the sources
-        if not options.raw:
-            distinct: dict[Segment, int] = {}
-            places = [distinct.setdefault(segment, len(distinct)) for segment in segments]
-            sources = list(distinct)
-
-        def search(batch: list[int]) -> dict[int, Hypothesis]:
-            if cancelled.is_set():
-                return {}
-            ids = [sources[index] for index in batch]
-            caps = [self.codec.spec.output_cap(len(source)) for source in ids]
-            found = beam_search(self.backend, ids, caps, self.codec.framing, options, cancelled)
-            return dict(zip(batch, found, strict=True))
-
-        limit = sentence_limit(self.backend.vocabulary_size, options.beam_size)
-        lengths = [len(source) for source in sources]
-        searches = [
-            self._pool.submit(search, batch)
-            for batch in batches(lengths, options.batch_tokens, limit)
-        ]
-
-        def collect() -> Iterator[Translation]:
-            found = {index: best for job in searches for index, best in job.result().items()}
-            in_order = map(found.__getitem__, places)
-            for line, sentences in zip(window, lines, strict=True):
-                yield self._assembler.put_together(line, sentences, in_order)
-
-        return collect()

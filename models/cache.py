@@ -49,7 +49,7 @@ def export_into_cache(source: Source, model: Model, precision: Precision) -> Pat
             for old in path.parent.iterdir():
                 shutil.rmtree(old, ignore_errors=True)
             log.info(f"Exporting {source.origin.name} in {precision}. This happens once.")
-            write_bundle(model, path, precision, source.origin)
+            write_bundle(model, path, precision, source.stamped_origin())
             if bundle_path(source, precision) != path:
                 shutil.rmtree(path)
                 raise SampanError(f"{source.origin.name} changed during its export. Try again.")

@@ -49,5 +49,5 @@ def export(
         raise SampanError(f"{found} is already a bundle. Export the model that it was made from.")
     whole = found.read()
     narrowed = replace(whole, text=whole.text.narrowed(source, target))
-    write_bundle(narrowed, Path(folder), chosen, found.origin)
+    write_bundle(narrowed, Path(folder), chosen, found.stamped_origin())
     found.adopt()

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
 from sampan.export.model import Model
 from sampan.infer.engine.bundle import Origin
 
@@ -16,6 +18,9 @@ class Source(NamedTuple):
     version: Callable[[], str]  # changes whenever the model does
     read: Callable[[], Model]
     adopt: Callable[[], None] = lambda: None  # once it works: the name now means this version
+
+    def stamped_origin(self) -> Origin:
+        return structs.replace(self.origin, digest=self.version())
 
 
 def digest(paths: Iterable[Path]) -> str:

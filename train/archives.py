@@ -1,23 +1,20 @@
 """Read a text file as it was downloaded: plain, compressed, or in an archive beside its notes."""
 
 import logging
-import lzma
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO, cast
-
-from xopen import xopen
+from typing import Any
 
 from sampan.infer.errors import SampanError
+from sampan.infer.files.compression import DAMAGE, decompressed
 from sampan.infer.files.lines import open_input, read_lines
 
 log = logging.getLogger(__name__)
 
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+_DAMAGE = (*DAMAGE, tarfile.TarError, zipfile.BadZipFile)
 
 
 def published_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
@@ -27,14 +24,14 @@ def published_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
             if path.suffix.lower() == ".zip":
                 folder = stack.enter_context(zipfile.ZipFile(file))
                 sizes = {member.filename: member.file_size for member in folder.infolist()}
-                content = stack.enter_context(folder.open(_largest(path, sizes)))
+                content: Any = stack.enter_context(folder.open(_largest(path, sizes)))
             elif {".tar", ".tgz"} & set(path.suffixes[-2:]):
                 tar = stack.enter_context(tarfile.open(fileobj=file))
                 sizes = {member.name: member.size for member in tar if member.isfile()}
-                content = cast(BinaryIO, tar.extractfile(_largest(path, sizes)))
+                content = tar.extractfile(_largest(path, sizes))
             else:
-                content = stack.enter_context(xopen(file, "rb", threads=0))
-            yield from read_lines(cast(BinaryIO, content), str(path), encoding)
+                content = decompressed(file)
+            yield from read_lines(content, str(path), encoding)
         except _DAMAGE as error:
             raise SampanError(
                 f"{path} is damaged or cut short ({error}). Download it again."

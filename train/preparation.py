@@ -12,8 +12,7 @@ from msgspec import structs
 
 from sampan.export.checkpoint import Config, read_checkpoint
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import Language, is_unspaced, plain_code
-from sampan.infer.text.sentences import has_chinese_or_japanese
+from sampan.infer.text.languages import Language, has_chinese_or_japanese, is_unspaced, plain_code
 from sampan.infer.text.spec import TextSpec
 from sampan.infer.text.tokenizers import SentencePieceSpec, WordsSpec
 from sampan.train.corpus import Pair

@@ -139,8 +139,8 @@ class Recurrent(nn.Module):
 
     def _advance(self, x: Tensor, state: DecoderState) -> Tensor:
         first = tuple(state.parts) if self.shape.cell == "lstm" else state.parts[0]
-        outputs: Tensor
-        outputs, last = self.decoder.cell(x, first)
+        result: tuple[Tensor, Tensor | tuple[Tensor, Tensor]] = self.decoder.cell(x, first)
+        outputs, last = result
         state.parts = _parts(last)
         return outputs
 

@@ -27,6 +27,7 @@ class Origin(Struct, frozen=True):
     name: str
     revision: str | None = None
     licence: str | None = None
+    digest: str = ""  # of what was exported: the same in every precision and every Sampan
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

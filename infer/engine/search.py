@@ -15,6 +15,8 @@ from sampan.infer.options import SearchOptions
 PRUNE_MARGIN = 2.5
 # The logit of a token that may never be written. It is finite, and fits fp16.
 BANNED = -30000.0
+# When a loop is retried, a token loses this for each time that it already followed the last one.
+_REPEAT_PENALTY = 2.0
 
 
 class Framing(NamedTuple):
@@ -29,6 +31,7 @@ class Hypothesis(NamedTuple):
     tokens: list[int]  # without the framing
     score: float  # log-probability / length ** length_penalty
     capped: bool  # stopped by its cap, not by the end token
+    runners_up: tuple["Hypothesis", ...] = ()  # with `n_best`
 
 
 def beam_search(
@@ -38,19 +41,23 @@ def beam_search(
     framing: Framing,
     options: SearchOptions,
     cancelled: Event | None = None,
+    avoid_repeats: bool = False,
 ) -> list[Hypothesis]:
     """Find the best translation of each source, in at most its cap of freely chosen tokens."""
     decoder = backend.encode(sources, options.beam_size)
     beams = _Beams(np.asarray(caps), framing, options)
     # A row has one end token at most, so one spare candidate keeps the beam full.
-    k = min(options.beam_size + 1, backend.vocabulary_size)
+    k = min(options.beam_size + (8 if avoid_repeats else 1), backend.vocabulary_size)
     for token in framing.forced:
         decoder.step(beams.rows, k)
         beams.force(token)
     while len(beams.rows.tokens):
         if cancelled and cancelled.is_set():
             raise CancelledError
-        beams.advance(*decoder.step(beams.rows, k))
+        log_probs, ids = decoder.step(beams.rows, k)
+        if avoid_repeats:
+            log_probs = log_probs - np.float32(_REPEAT_PENALTY) * beams.repeats(ids)
+        beams.advance(log_probs, ids)
     return beams.best()
 
 
@@ -74,10 +81,18 @@ class _Beams:
         self._best_scores = np.full(count, -np.inf)
         self._best_lengths = np.zeros(count, np.int64)
         self._best_tokens = np.zeros((count, caps.max()), np.int64)
+        self._all_finished: list[list[Hypothesis]] = [[] for _ in caps] if options.n_best else []
 
     def force(self, token: int) -> None:
         tokens = np.full_like(self.rows.tokens, token)
         self.rows = self.rows._replace(tokens=tokens, position=self.rows.position + 1)
+
+    def repeats(self, ids: Ints) -> Floats:
+        """How often each candidate has followed its row's last token before: [rows, k]."""
+        history = self._history
+        after_last = (history[:, :-1] == history[:, -1:])[:, :, None]
+        counts: Floats = (after_last & (history[:, 1:, None] == ids[:, None])).sum(1, np.float32)
+        return counts
 
     def advance(self, log_probs: Floats, ids: Ints) -> None:
         """Extend the rows by their candidates, and keep the best of each sentence."""
@@ -85,7 +100,7 @@ class _Beams:
         sums, parents, tokens = self._best_candidates(log_probs, ids)  # [active, candidates]
 
         viable = sums > BANNED / 2
-        if self._options.prune:
+        if self._options.prune and not self._options.n_best:
             leaders = np.maximum(sums[:, 0], self._best_sums[active])
             viable &= sums >= leaders[:, None] - PRUNE_MARGIN
         at_cap = self._caps[active] <= self._history.shape[1] + 1
@@ -108,14 +123,15 @@ class _Beams:
         self._active, self._row_counts = active[row_counts > 0], row_counts[row_counts > 0]
 
     def best(self) -> list[Hypothesis]:
-        results = []
-        for row, length, score in zip(
-            self._best_tokens, self._best_lengths, self._best_scores.tolist(), strict=True
-        ):
-            tokens = row[:length].tolist()
-            capped = tokens[-1] != self._end
-            results.append(Hypothesis(tokens if capped else tokens[:-1], score, capped))
-        return results
+        if count := self._options.n_best:
+            ranked = [sorted(own, key=lambda found: -found.score) for own in self._all_finished]
+            return [own[0]._replace(runners_up=tuple(own[1:count])) for own in ranked]
+        kept = zip(self._best_tokens, self._best_lengths, self._best_scores.tolist(), strict=True)
+        return [self._hypothesis(row[:length].tolist(), score) for row, length, score in kept]
+
+    def _hypothesis(self, tokens: list[int], score: float) -> Hypothesis:
+        capped = tokens[-1] != self._end
+        return Hypothesis(tokens if capped else tokens[:-1], score, capped)
 
     def _best_candidates(self, log_probs: Floats, ids: Ints) -> tuple[Floats, Ints, Ints]:
         """Merge each sentence's rows: the sums, parents and tokens of its best 2 x beam."""
@@ -145,8 +161,14 @@ class _Beams:
         sentences = self._active[places]
         self._finished[sentences] += finishing[places].sum(axis=1)
 
+        divisor = (self.rows.position + 1) ** self._options.length_penalty
+        for place, column in np.argwhere(finishing) if self._options.n_best else ():
+            written = [*self._history[parents[place, column]].tolist(), int(tokens[place, column])]
+            found = self._hypothesis(written, float(sums[place, column] / divisor))
+            self._all_finished[self._active[place]].append(found)
+
         columns = finishing[places].argmax(axis=1)  # all have one length, so the first is best
-        scores = sums[places, columns] / (self.rows.position + 1) ** self._options.length_penalty
+        scores = sums[places, columns] / divisor
         better = scores > self._best_scores[sentences]
         sentences, chosen = sentences[better], (places[better], columns[better])
         length = self._history.shape[1]

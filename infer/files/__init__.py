@@ -1,1 +1,1 @@
-"""Between files and lines of text."""
+"""Between files and records: formats, jobs, resuming and reports."""

@@ -1,63 +1,69 @@
-"""Translate one file into another."""
+"""A job: one or many files through one model, with one report."""
 
-import os
-import stat
 import sys
-from collections import Counter
-from collections.abc import Callable
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
-from typing import BinaryIO
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.lines import open_input, read_lines
-from sampan.infer.files.output import replacing
-from sampan.infer.pipeline import Pipeline
-from sampan.infer.progress import progress_bar
-from sampan.infer.text.assembly import Flag
+from sampan.infer.files.formats import WITH_COLUMNS, choose_format
+from sampan.infer.files.formats.record import Wanted
+from sampan.infer.files.lines import check_encoding
+from sampan.infer.files.plan import Item, make_plan
+from sampan.infer.files.runner import Runner, Summary
+from sampan.infer.files.source import Source
+from sampan.infer.progress import JobProgress
+from sampan.infer.translator import Translator
 
 
-@dataclass
-class Summary:
-    lines: int = 0
-    seconds: float = 0.0
-    flag_counts: Counter[Flag] = field(default_factory=Counter)
-    first_flagged: dict[Flag, int] = field(default_factory=dict)  # line numbers
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    inputs: Sequence[Path] = ()  # none is standard input
+    output: Path | None = None  # None is standard output
+    report: Path | None = None
+    format: str | None = None
+    columns: Sequence[str] = ()
+    encoding: str = "utf-8"
+    keep_broken: bool = False
+    restart: bool = False
+
+    def source(self, item: Item) -> Source:
+        chosen = choose_format(self.format, item.source or item.target)
+        return Source(item.source, chosen, self.encoding, self.keep_broken)
+
+    def columns_of(self, source: Source) -> Sequence[str]:
+        return list(dict.fromkeys(self.columns)) if source.format in WITH_COLUMNS else []
 
 
-def translate_file(
-    open_translator: Callable[[], Pipeline],
-    source: Path | None,
-    target: Path | None,
-    encoding: str = "utf-8",
-) -> Summary:
-    """`None` is standard input or output. The files open first, as a model may take minutes."""
+def run_job(job: Job, open_translator: Callable[[], Translator]) -> Summary:
+    """All that can fail without the model is tried first, as a model may take minutes to open."""
+    check_encoding(job.encoding)
+    plan, summary = make_plan(job.inputs, job.output, job.report), Summary()
+    sources = [job.source(item) for item in plan.items]
+    if job.columns and not any(map(job.columns_of, sources)):
+        raise SampanError(
+            f"--column is for {', '.join(WITH_COLUMNS)}, and {sources[0].name} is read as "
+            f"{sources[0].format}. Name its format with --format."
+        )
+    if not plan.folder:
+        sources[0].check(Wanted(job.columns_of(sources[0])))
+
     with ExitStack() as stack:
-        reader = stack.enter_context(open_input(source)) if source else sys.stdin.buffer
-        lines = read_lines(reader, str(source or "Standard input"), encoding)
-        _refuse_same_file(reader, target)
-        writer = stack.enter_context(replacing(target)) if target else sys.stdout.buffer
+        stack.enter_context(plan.locked())
+        stack.enter_context(summary.report.written_to(job.report))
         translator = stack.enter_context(open_translator())
-        tick = stack.enter_context(progress_bar("Translating", "lines", hide=writer.isatty()))
-
-        summary, started = Summary(), monotonic()
-        for result in stack.enter_context(closing(translator.stream(lines))):
-            writer.write(result.text.encode() + b"\n")
-            tick()
-            summary.lines += 1
-            for flag in result.flags:
-                summary.flag_counts[flag] += 1
-                summary.first_flagged.setdefault(flag, summary.lines)
-        writer.flush()
+        sizes = [source.size for source in sources]
+        total = None if None in sizes else sum(filter(None, sizes))
+        hidden = job.output is None and sys.stdout.isatty()
+        bar = stack.enter_context(JobProgress(total, hidden))
+        runner = Runner(translator, summary, bar, job.restart)
+        started = monotonic()
+        for item, source in zip(plan.items, sources, strict=True):
+            try:
+                runner.translate(item, source, job.columns_of(source))
+            except SampanError as error:
+                summary.errors.append(error)
         summary.seconds = monotonic() - started
-        return summary
-
-
-def _refuse_same_file(reader: BinaryIO, target: Path | None) -> None:
-    if target and not target.exists():
-        return
-    written = target.stat() if target else os.fstat(sys.stdout.fileno())
-    if stat.S_ISREG(written.st_mode) and os.path.samestat(os.fstat(reader.fileno()), written):
-        raise SampanError("The output is the input file. Choose another path with -o.")
+    return summary

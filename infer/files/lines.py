@@ -1,64 +1,163 @@
 """Read the lines of a text file."""
 
+import codecs
 import logging
-from collections.abc import Iterator, Sequence
-from functools import partial
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from io import BufferedIOBase, BufferedReader
 from pathlib import Path
-from typing import BinaryIO
+from typing import NamedTuple
 
 import webencodings
 
 from sampan.infer.errors import SampanError
+from sampan.infer.files.compression import DAMAGE, decompressed
 
 log = logging.getLogger(__name__)
 
-MAX_LINE_CHARACTERS = 1_000_000
-_CHUNK_BYTES = 1 << 16
+MAX_RECORD_CHARACTERS = 1_000_000
+KEEP_BYTES = "sampan.keep"  # an error handler: an invalid byte is U+DC00 plus its value, and back
+
+_CHUNK_BYTES = 1 << 14
+_INVALID = re.compile("[\udc00-\udcff]")
+_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_BINARY = {
+    b"%PDF-": "a PDF",
+    b"PK\x03\x04": "a zip archive, such as a .docx or .xlsx file",
+    b"\xd0\xcf\x11\xe0": "an Office document",
+    b"\x89PNG": "a picture",
+    b"\xff\xd8\xff": "a picture",
+}
+_CONTROLS = re.compile("[\x00-\x08\x0e-\x1a]")
 
 
-def open_input(path: Path) -> BinaryIO:
+def _keep_bytes(error: UnicodeError) -> tuple[str | bytes, int]:
+    assert isinstance(error, UnicodeDecodeError | UnicodeEncodeError)
+    faulty = error.object[error.start : error.end]
+    if isinstance(faulty, str):
+        return bytes(ord(character) & 0xFF for character in faulty), error.end
+    return "".join(chr(0xDC00 + byte) for byte in faulty), error.end
+
+
+codecs.register_error(KEEP_BYTES, _keep_bytes)
+
+
+class Line(NamedTuple):
+    number: int
+    raw: str  # with its end, which is only ever LF or CRLF
+
+    @property
+    def text(self) -> str:
+        return self.raw[:-1].removesuffix("\r") if self.raw.endswith("\n") else self.raw
+
+    @property
+    def end(self) -> str:
+        """LF for a last line that has none."""
+        return "\r\n" if self.raw.endswith("\r\n") else "\n"
+
+
+class Lines:
+    """A byte order mark beats `encoding`. Unless `strict`, invalid bytes pass as `KEEP_BYTES`."""
+
+    def __init__(
+        self, file: BufferedIOBase, name: str, encoding: str = "utf-8", strict: bool = True
+    ) -> None:
+        check_encoding(encoding)
+        self.name, self.encoding = name, encoding
+        self.had_bom = False
+        self._number = 1
+        self._unread: list[Line] = []
+        self._lines = self._split(self._decode(file), strict)
+
+    def __iter__(self) -> "Lines":
+        return self
+
+    def __next__(self) -> Line:
+        return self._unread.pop() if self._unread else next(self._lines)
+
+    def unread(self, lines: Sequence[Line]) -> None:
+        self._unread += reversed(lines)
+
+    def error(self, number: int, problem: str) -> SampanError:
+        return SampanError(f"{self.name}, line {number}: {problem}")
+
+    def encoding_problem(self, text: str) -> str | None:
+        if not _INVALID.search(text):
+            return None
+        return (
+            f"not valid {self.encoding}. Save it as UTF-8, or name its encoding, as in "
+            "--encoding gb18030."
+        )
+
+    def _decode(self, file: BufferedIOBase) -> Iterator[str]:
+        decoder = webencodings.IncrementalDecoder(self.encoding, KEEP_BYTES)
+        try:
+            first = file.read1(_CHUNK_BYTES)
+            self.had_bom = first.startswith(_BOMS)
+            # The decoder would wait for a third byte, which a program on a pipe may never send.
+            text = decoder.decode(first, final=len(first) < 3 and first.endswith(b"\n"))
+            self._refuse_binary(first, text)
+            yield text
+            while chunk := first and file.read1(_CHUNK_BYTES):
+                yield decoder.decode(chunk)
+        except DAMAGE as error:
+            problem = f"the file is damaged or cut short ({error}). Copy or download it again."
+            raise self.error(self._number, problem) from error
+        yield decoder.decode(b"", final=True)
+
+    def _refuse_binary(self, start: bytes, text: str) -> None:
+        for signature, kind in _BINARY.items():
+            if start.startswith(signature):
+                raise SampanError(f"{self.name} is {kind}: binary, not text. Save it as text.")
+        controls = len(_CONTROLS.findall(text))
+        if controls > 4 + len(text) // 50 and (controls > len(text) // 4 or _INVALID.search(text)):
+            raise SampanError(
+                f"{self.name} is a binary file, not text. If it is UTF-16 without a byte order "
+                "mark, give --encoding utf-16le or utf-16be."
+            )
+
+    def _split(self, texts: Iterable[str], strict: bool) -> Iterator[Line]:
+        def line(raw: str) -> Line:
+            if strict and (problem := self.encoding_problem(raw)):
+                raise self.error(self._number, problem)
+            self._number += 1
+            return Line(self._number - 1, raw)
+
+        rest = ""
+        for text in texts:
+            *whole, rest = (rest + text).split("\n")
+            if len(whole[0] if whole else rest) > MAX_RECORD_CHARACTERS:
+                limit = f"more than {MAX_RECORD_CHARACTERS:,} characters"
+                raise self.error(self._number, f"{limit}. Break it into shorter lines.")
+            yield from (line(f"{raw}\n") for raw in whole)
+        if self._number == 1 and "\r" in rest.strip():
+            log.warning(
+                f"{self.name} is read as one line: it has CR line ends. Save it with LF or CRLF."
+            )
+        if rest:
+            yield line(rest)
+
+
+def check_encoding(encoding: str) -> None:
+    if webencodings.lookup(encoding) is None:
+        raise SampanError(f"Unknown encoding '{encoding}'. Try utf-8, gb18030, big5 or shift_jis.")
+
+
+def open_input(path: Path) -> BufferedReader:
     try:
         return path.open("rb")
     except OSError as error:
         raise SampanError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
-def read_lines(file: BinaryIO, name: str, encoding: str = "utf-8") -> Iterator[str]:
-    """Return the lines without their ends, which are only LF and CRLF. A BOM beats `encoding`."""
-    if webencodings.lookup(encoding) is None:
-        raise SampanError(f"Unknown encoding '{encoding}'. Try utf-8, gb18030, big5 or shift_jis.")
-    return _lines(file, name, encoding)
-
-
-def _lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
-    chunks = iter(partial(file.read, _CHUNK_BYTES), b"")
-    number, rest = 1, ""
-    try:
-        texts, _ = webencodings.iter_decode(chunks, encoding, errors="strict")
-        for text in texts:
-            *lines, rest = (rest + text).split("\n")
-            if len(lines[0] if lines else rest) > MAX_LINE_CHARACTERS:
-                raise SampanError(
-                    f"{name}, line {number}: more than {MAX_LINE_CHARACTERS:,} characters. "
-                    "Break it into shorter lines."
-                )
-            number += len(lines)
-            yield from (line.removesuffix("\r") for line in lines)
-    except UnicodeDecodeError as error:
-        number += error.object[: error.start].decode(error.encoding, "replace").count("\n")
-        raise SampanError(
-            f"{name}, line {number}: not valid {encoding}. Save it as UTF-8, or name its "
-            "encoding, as in --encoding gb18030."
-        ) from error
-    if number == 1 and "\r" in rest.strip():
-        log.warning(f"{name} is read as one line: it has CR line ends. Save it with LF or CRLF.")
-    if rest:
-        yield rest
+def read_lines(file: BufferedIOBase, name: str, encoding: str = "utf-8") -> Iterator[str]:
+    """The lines without their ends."""
+    return (line.text for line in Lines(file, name, encoding))
 
 
 def read_file(path: Path, encoding: str = "utf-8") -> list[str]:
     with open_input(path) as file:
-        return list(read_lines(file, str(path), encoding))
+        return list(read_lines(decompressed(file), str(path), encoding))
 
 
 def read_parallel(paths: Sequence[Path], encoding: str = "utf-8") -> list[list[str]]:

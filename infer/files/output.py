@@ -21,21 +21,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
     A symlink is followed. A device or a pipe cannot be replaced, and is written directly.
     """
-    if _DESCRIPTOR.fullmatch(str(path)) or (path.exists() and not path.is_file()):
+    if is_direct(path):
         with path.open("ab") as file:
             yield file
         return
 
+    require_writable(path)
     target = Path(os.path.realpath(path))
-    if target.exists() and not os.access(target, os.W_OK):
-        raise SampanError(f"{path} is read-only. Choose another output, or change its permissions.")
     partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
-    try:
-        partial.touch(exist_ok=False)
-    except OSError as error:
-        raise SampanError(
-            f"Cannot write {path}: {error.strerror}. Choose a folder that exists and is writable."
-        ) from error
+    partial.touch(exist_ok=False)
     try:
         if target.exists():  # first, so that a private file's new text is never public
             shutil.copymode(target, partial)
@@ -46,3 +40,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_direct(path: Path) -> bool:
+    return bool(_DESCRIPTOR.fullmatch(str(path))) or (path.exists() and not path.is_file())
+
+
+def require_writable(path: Path) -> None:
+    target = Path(os.path.realpath(path))
+    if target.is_dir():
+        raise SampanError(f"Cannot write {path}: it is a folder. Give a file's name.")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise SampanError(f"{path} is read-only. Choose another output, or change its permissions.")
+    if not (is_direct(path) or (target.parent.is_dir() and os.access(target.parent, os.W_OK))):
+        raise SampanError(f"Cannot write {path}. Choose a folder that exists and is writable.")

@@ -1,73 +1,63 @@
-"""Take a line apart into segments, and put their translations in their places."""
+"""Take a line apart into sentences, and put their translations in their places."""
 
-from collections.abc import Iterator
-from enum import StrEnum
-from itertools import islice
+from bisect import bisect_left
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from sampan.infer.engine.search import Hypothesis
-from sampan.infer.text.codec import Codec, Segment
-from sampan.infer.text.languages import is_unspaced
+from sampan.infer.text.protected import Span, find_spans, has_block_tag, mask
+from sampan.infer.text.results import Draft, Translation, combine
 from sampan.infer.text.sentences import sentence_spans
 
 
-class Flag(StrEnum):
-    """A reason to doubt a translation."""
-
-    SPLIT = "split"  # a sentence was too long for the model, and was translated in pieces
-    CAPPED = "capped"  # stopped at its output cap
-    UNTRANSLATED = "untranslated"  # the model wrote no text, so the source stands in
-
-
-class Translation(NamedTuple):
-    text: str
-    score: float = 0.0  # the mean over the line's segments
-    flags: tuple[Flag, ...] = ()
-
-
 class Sentence(NamedTuple):
-    start: int
-    end: int
-    segments: list[Segment]
+    text: str
+    protected: tuple[Span, ...] = ()
 
 
-class Assembler:
-    def __init__(self, codec: Codec) -> None:
-        self._codec = codec
-        self._joiner = "" if is_unspaced(codec.target.code) else " "
+class Layout(NamedTuple):
+    sentences: list[Sentence]
+    gaps: list[str]  # before, between and after them; these are copied
 
-    def take_apart(self, line: str, raw: bool) -> list[Sentence]:
-        whole = (len(line) - len(line.lstrip()), len(line.rstrip()))
-        spans = [whole] if raw else sentence_spans(line, self._codec.source.code)
-        sentences = (Sentence(a, b, self._codec.encode(line[a:b])) for a, b in spans)
-        return [sentence for sentence in sentences if sentence.segments]
 
-    def put_together(
-        self, line: str, sentences: list[Sentence], found: Iterator[Hypothesis]
-    ) -> Translation:
-        """Take one hypothesis from `found` for each segment. The rest of the line is copied."""
-        parts: list[str] = []
-        scores: list[float] = []
-        flags: set[Flag] = set()
-        copied_to = 0
-        for start, end, segments in sentences:
-            between = line[copied_to:start]
-            parts.append(self._spaced(between) if parts else between)
-            hypotheses = list(islice(found, len(segments)))
-            texts = [self._codec.decode(hypothesis.tokens) for hypothesis in hypotheses]
-            parts.append(self._joiner.join(filter(None, texts)) or line[start:end])
-            copied_to = end
+def take_apart(line: str, language: str) -> Layout:
+    spans = find_spans(line)
+    sentences, gaps, position = [], [], 0
+    for start, end in sentence_spans(mask(line, spans) if spans else line, language):
+        inside = spans[bisect_left(spans, (start,)) : bisect_left(spans, (end,))]
+        own = tuple(Span(span.start - start, span.end - start, span.markup) for span in inside)
+        gaps.append(line[position:start])
+        sentences.append(Sentence(line[start:end], own))
+        position = end
+    return Layout(sentences, [*gaps, line[position:]])
 
-            scores += [hypothesis.score for hypothesis in hypotheses]
-            if len(segments) > 1:
-                flags.add(Flag.SPLIT)
-            if any(hypothesis.capped for hypothesis in hypotheses):
-                flags.add(Flag.CAPPED)
-            if not all(texts):
-                flags.add(Flag.UNTRANSLATED)
-        score = sum(scores) / len(scores) if scores else 0.0
-        return Translation("".join(parts) + line[copied_to:], score, tuple(sorted(flags)))
 
-    def _spaced(self, between: str) -> str:
-        """Sentences that merely follow each other are joined as the target language does it."""
-        return self._joiner if between in ("", " ") else between
+def keep_whole(line: str) -> Layout:
+    if not (text := line.strip()):
+        return Layout([], [line])
+    before, _, after = line.partition(text)
+    return Layout([Sentence(text)], [before, after])
+
+
+def put_together(
+    gaps: Sequence[str], drafts: Sequence[Draft], joiner: str, add_spaces: bool, n_best: bool
+) -> Translation:
+    """`joiner` goes between sentences. `add_spaces` is for a source language that has none."""
+    first, *rest = gaps
+    if drafts:
+        first += " " * (add_spaces and first[-1:].isalnum())
+        rest[:-1] = [_between(gap, joiner, add_spaces) for gap in rest[:-1]]
+        rest[-1] = " " * (add_spaces and rest[-1][:1].isalnum()) + rest[-1]
+    candidates, flags = combine(
+        drafts, lambda texts: first + "".join(map(str.__add__, texts, rest))
+    )
+    return Translation(*candidates[0], tuple(sorted(flags)), tuple(candidates) if n_best else ())
+
+
+def _between(gap: str, joiner: str, add_spaces: bool) -> str:
+    if gap in ("", " "):
+        return joiner
+    if has_block_tag(gap):
+        return gap
+    left = add_spaces and not gap[0].isspace()
+    right = add_spaces and not gap[-1].isspace() and gap[-1] != ">"
+    return " " * left + gap + " " * right

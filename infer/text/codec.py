@@ -7,18 +7,16 @@ from pathlib import Path
 from sampan.infer.engine.search import Framing
 from sampan.infer.options import Options
 from sampan.infer.text.cutting import cut_to_fit
+from sampan.infer.text.punctuation import to_ascii
 from sampan.infer.text.spec import TextSpec
 from sampan.infer.text.tokenizers import Tokenizer, files_in
 
 Segment = tuple[int, ...]  # one input of the network, with its language and end tokens
 
 _LOOSE_SPACE = re.compile(r" (?=[.?!,]|n't|'m|'s|'ve|'re)")
-# OPUS-MT's training text had these in place of Chinese and Japanese punctuation.
-_ASCII_PUNCTUATION = str.maketrans(
-    {"。": ". ", "．": ". ", "…": "...", "—": "-", "【": "[", "】": "]"}
-    | dict(zip("，、！？：；（）‘’", ",,!?:;()''", strict=True))
-    | dict.fromkeys("“”「」『』《》", '"')
-)
+# Tokenizers stop at a NUL or fail on half a surrogate pair.
+_UNREADABLE = re.compile("[\x00-\x08\x0e-\x1b\ud800-\udfff]")
+_UNKNOWN_MARK = re.compile(r"\s?(<unk>|⁇)")
 
 
 class Codec:
@@ -41,12 +39,18 @@ class Codec:
     def encode(self, text: str) -> list[Segment]:
         """Return no segment if the text is blank, and several if it is too long."""
         if self._ascii_punctuation:
-            text = text.translate(_ASCII_PUNCTUATION)
+            text = to_ascii(text)
         room = self.spec.max_source_length - len(self._prefix) - len(self._suffix)
-        pieces = cut_to_fit(text.strip(), self.source_tokenizer.encode, room)
+        pieces = cut_to_fit(_UNREADABLE.sub(" ", text).strip(), self.source_tokenizer.encode, room)
         return [(*self._prefix, *ids, *self._suffix) for ids in pieces]
+
+    def holds_unknown(self, segment: Segment, tokens: Sequence[int]) -> bool:
+        """Whether the model read, or wrote, something that its vocabulary lacks."""
+        source, target = self.source_tokenizer, self.target_tokenizer
+        return source.unknown_id in segment or target.unknown_id in tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
         # Whatever the model writes, it must not start a new line.
-        text = " ".join(self.target_tokenizer.decode(tokens).splitlines()).strip()
+        text = " ".join(self.target_tokenizer.decode(tokens).splitlines())
+        text = _UNKNOWN_MARK.sub("", text).strip()  # a model can also spell these out
         return _LOOSE_SPACE.sub("", text).replace(" ' ", "'") if self.spec.tidy_spaces else text

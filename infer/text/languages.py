@@ -1,6 +1,7 @@
 """A model's languages, and the choice of one by the user's code."""
 
 import difflib
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,10 @@ from msgspec import Struct
 from sampan.infer.errors import SampanError
 
 ANY = "mul"  # a side whose languages the model neither lists nor needs to be told
+UNSPACED_LETTERS = (
+    "\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+)
+HAN_OR_KANA = re.compile(f"[{UNSPACED_LETTERS}]")
 
 _UNSPACED_SCRIPTS = ("Hans", "Hant", "Hani", "Jpan", "Hira", "Kana")
 _MISSPELT = {"jap": "ja", "ns": "nso"}  # by OPUS-MT and M2M100
@@ -47,6 +52,10 @@ def plain_code(code: str) -> str:
 def is_unspaced(code: str) -> bool:
     """Whether the language puts no spaces between words or sentences."""
     return _meaning(code).script in _UNSPACED_SCRIPTS
+
+
+def has_chinese_or_japanese(text: str) -> bool:
+    return bool(HAN_OR_KANA.search(text))
 
 
 def _choose(languages: Sequence[Language], code: str | None, option: str) -> Language:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import sentencex
 
-from sampan.infer.text.languages import is_unspaced, plain_code
+from sampan.infer.text.languages import ANY, HAN_OR_KANA, UNSPACED_LETTERS, is_unspaced, plain_code
 
 Span = tuple[int, int]
 
@@ -21,9 +21,8 @@ _CONTINUATION = re.compile(
     r"(?<=\.)[A-Za-z0-9]|\s*[，、；,;。！？”’」』）》】)]|(?<=[」』）])(って|[とをがはのにでも])|(?<=》)"
 )
 _LETTER = re.compile(r"[^\W\d_]")
-_HAN_OR_KANA = re.compile(
-    "[\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
-)
+_SPACED_LETTER = re.compile(rf"[^\W\d_{UNSPACED_LETTERS}]")
+_BULLET = re.compile(r"\s*(?:(?:[-–—*+•·>]|#{1,6})\s+)*")
 _BLOCK = 2000  # sentencex takes quadratic time over Chinese
 
 
@@ -40,14 +39,27 @@ def sentence_spans(line: str, code: str) -> list[Span]:
         starts = sorted(cut for cut in cuts if not _CONTINUATION.match(text, cut))
         for start, end in pairwise([0, *starts, len(text)]):
             if letter.search(sentence := text[start:end]):
-                first = field.start() + end - len(sentence.lstrip())
-                spans.append((first, first + len(sentence.strip())))
+                first = field.start() + start
+                spans.append((first + _text_start(sentence), first + len(sentence.rstrip())))
     return spans
+
+
+def has_words(text: str, code: str) -> bool:
+    return bool(_conventions(code)[1].search(text))
+
+
+def _text_start(sentence: str) -> int:
+    """Past spaces, and the marks of a list, a heading or a quotation, which models drop."""
+    return len(sentence) - len(_BULLET.sub("", sentence, count=1))
 
 
 @cache
 def _conventions(code: str) -> tuple[str, re.Pattern[str]]:
-    return plain_code(code), _HAN_OR_KANA if is_unspaced(code) else _LETTER
+    """The code that sentencex takes, and the letters that are worth translating."""
+    language = plain_code(code)
+    return language, HAN_OR_KANA if is_unspaced(
+        code
+    ) else _LETTER if language == ANY else _SPACED_LETTER
 
 
 def _cuts(text: str, language: str) -> Iterator[int]:
@@ -60,7 +72,3 @@ def _cuts(text: str, language: str) -> Iterator[int]:
         if offset + _BLOCK >= len(text):
             return
         offset = cuts[-1] if cuts else offset + _BLOCK // 2
-
-
-def has_chinese_or_japanese(text: str) -> bool:
-    return bool(_HAN_OR_KANA.search(text))

@@ -17,6 +17,8 @@ ReadFile = Callable[[str], bytes]
 
 
 class Tokenizer(Protocol):
+    unknown_id: int | None
+
     def encode(self, text: str) -> list[int]:
         """Return the ids of the text alone: it never gives a start, end or language token."""
 
@@ -25,9 +27,11 @@ class Tokenizer(Protocol):
 
 
 class SentencePieceTokenizer:
+    unknown_id: int | None
+
     def __init__(self, model: bytes) -> None:
         self._model = _sentencepiece(model)
-        self._unknown, self._size = self._model.unk_id(), len(self._model)
+        self.unknown_id, self._size = self._model.unk_id(), len(self._model)
 
     def __len__(self) -> int:
         return self._size
@@ -42,7 +46,7 @@ class SentencePieceTokenizer:
         return ids
 
     def decode(self, ids: Sequence[int]) -> str:
-        text: str = self._model.Decode([i for i in ids if i != self._unknown and i < self._size])
+        text: str = self._model.Decode([i for i in ids if i != self.unknown_id and i < self._size])
         return text
 
 
@@ -54,6 +58,7 @@ class MappedTokenizer:
         self._ids = msgspec.json.decode(table, type=dict[str, int])
         self._pieces = {token: piece for piece, token in self._ids.items()}
         self._unknown = unknown_id
+        self.unknown_id: int | None = unknown_id
 
     def encode(self, text: str) -> list[int]:
         return [self._ids.get(piece, self._unknown) for piece in self._model.EncodeAsPieces(text)]
@@ -64,6 +69,15 @@ class MappedTokenizer:
         return text.replace("▁", " ").strip()  # a piece that this model lacks keeps its marker
 
 
+class _JsonModel(msgspec.Struct):
+    unk_id: int | None = None  # of a unigram model
+    unk_token: str | None = None  # of the others
+
+
+class _JsonFile(msgspec.Struct):
+    model: _JsonModel
+
+
 class JsonTokenizer:
     """A `tokenizer.json` of the tokenizers library."""
 
@@ -72,6 +86,10 @@ class JsonTokenizer:
 
         self._tokenizer = tokenizers.Tokenizer.from_buffer(definition)
         self._tokenizer.encode_special_tokens = True  # "</s>" in the input is text
+        model = msgspec.json.decode(definition, type=_JsonFile).model
+        self.unknown_id: int | None = model.unk_id
+        if model.unk_token:
+            self.unknown_id = self._tokenizer.token_to_id(model.unk_token)
 
     def encode(self, text: str) -> list[int]:
         ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
+import regex
 from msgspec import Meta, Struct
 
 Splitting = Literal["words", "jieba", "characters", "spaces"]
@@ -32,6 +33,7 @@ class WordTokenizer:
         self._split = splitter(definition.splitting, definition.replacements)
         self._join = "".join if definition.splitting == "characters" else join_words
         self._unknown = definition.unknown_id
+        self.unknown_id: int | None = definition.unknown_id
         hidden = {definition.unknown_id, *definition.special_ids}
         self._words = {i: word for i, word in enumerate(definition.words) if i not in hidden}
         self._ids = {word: i for i, word in self._words.items()}
@@ -57,9 +59,7 @@ def splitter(splitting: Splitting, replacements: dict[str, str]) -> Callable[[st
 
         return lambda text: [word for word in rjieba.cut(text.translate(table)) if word.strip()]
 
-    import regex  # unlike re, it counts combining marks as parts of a word
-
-    pattern = regex.compile(_WORD_OR_MARK)
+    pattern = regex.compile(_WORD_OR_MARK)  # unlike re, it keeps combining marks in their word
     return lambda text: pattern.findall(text.translate(table))
 
 

@@ -44,7 +44,13 @@ def test_a_line_in_pieces_is_reported(bundle):
     ("arguments", "message"),
     [
         (["-i", "absent.txt"], "Cannot read absent.txt"),
-        (["-i", "."], "Is a directory"),
+        (["-i", "."], "need a folder to go to"),
+        (["-i", ".", "-o", "."], "output is the input folder"),
+        (["-i", "in.txt", "--column", "a"], "--column is for"),
+        (["--format", "docx"], "Unknown format"),
+        (["-i", "in.txt", "--report", "in.txt"], "would overwrite an input"),
+        (["-i", "in.txt", "-o", "out", "--report", "out"], "would overwrite"),
+        (["-i", "in.txt", "--report", "gbk.txt"], "is not a report"),
         (["-o", "absent/out.txt"], "Cannot write absent/out.txt"),
         (["-m", "nothing"], "Unknown model 'nothing'. Give zh-en-tiny"),
         (["-m", "~nobody-here/model"], "Unknown model"),
@@ -79,32 +85,31 @@ def test_a_closed_pipe_ends_quietly(bundle, source):
         assert [line.split()[0] for line in process.stderr] == ["Running"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_ends_quietly_and_keeps_the_old_output(bundle, source, stop):
-    before = source.read_bytes()
-    with subprocess.Popen(
-        command("translate", "-m", bundle, "-o", source),
-        stdin=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        # A test run in the background of a shell inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        assert process.stderr.readline().startswith("Running")
-        process.stdin.write("\n".join(random_lines(2 * WINDOW_LINES, 10, 20)))
-        process.stdin.flush()
-        process.send_signal(stop)
-        assert process.stderr.read().strip() == ""
-    assert process.returncode == 128 + stop
-    assert source.read_bytes() == before
-    assert list(source.parent.iterdir()) == [source]
+@pytest.mark.parametrize(
+    ("options", "exchange"),
+    [
+        ([], [("7", "7"), ("谢谢。", "Thank"), ("", "")]),
+        (["--format", "csv", "--column", "a"], [("a,b", "a,a_en,b"), ("谢谢。,1", "Thank")]),
+    ],
+)
+def test_a_program_that_writes_a_line_and_waits_gets_its_answer(options, exchange):
+    arguments = command("translate", "-m", "zh-en-tiny", "--device", "cpu", *options)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen(arguments, **pipes) as process:
+        try:
+            for line, answer in exchange:
+                print(line, file=process.stdin, flush=True)
+                assert select.select([process.stdout], [], [], 120)[0]
+                assert answer in process.stdout.readline()
+            process.terminate()  # while its reader waits
+            assert process.wait(120) == 128 + signal.SIGTERM
+        finally:
+            process.kill()
 
 
 def test_a_terminal_gets_each_line_translated_before_the_next_is_typed():
     keyboard, terminal = os.openpty()
-    arguments = command(
-        "translate", "-m", "zh-en-tiny", "--device", "cpu", without=["rjieba", "regex"]
-    )
+    arguments = command("translate", "-m", "zh-en-tiny", "--device", "cpu", without=["rjieba"])
     with subprocess.Popen(arguments, stdin=terminal, stdout=subprocess.PIPE, text=True) as process:
         try:
             for typed, word in [("谢谢。", "Thank"), ("我爱你。", "love")]:

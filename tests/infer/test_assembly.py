@@ -1,23 +1,9 @@
-from types import SimpleNamespace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sampan.infer import Flag
-from sampan.infer.engine.search import Hypothesis
-from sampan.infer.text.assembly import Assembler
-from sampan.infer.text.languages import Language
-
-
-def translate(line, source, target, model="[{}]".format, raw=False, capped=False):
-    codec = SimpleNamespace(
-        source=Language(source), target=Language(target), encode=lambda text: [text], decode=model
-    )
-    assembler = Assembler(codec)
-    sentences = assembler.take_apart(line, raw)
-    found = (Hypothesis(s, -1.0, capped) for sentence in sentences for s in sentence.segments)
-    return assembler.put_together(line, sentences, found)
+from sampan.infer.text.assembly import take_apart
+from tests.support.stubs import translate
 
 
 @pytest.mark.parametrize(
@@ -37,29 +23,50 @@ def translate(line, source, target, model="[{}]".format, raw=False, capped=False
         ("zh", "en", "他问“好吗？”，然后走了。", "[他问“好吗？”，然后走了。]"),
         ("ja", "zh", "『夏へ。』を見た。", "[『夏へ。』を見た。]"),
         ("zh", "en", "Thank you! 好的。", "Thank you! [好的。]"),
+        ("en", "de", "你好。", "你好。"),
+        ("zh-Latn", "en", "Ni hao.", "[Ni hao.]"),
+        ("zh", "en", "好的。OK", "[好的。] OK"),
+        ("en", "de", "## Tools", "## [Tools]"),
+        ("en", "de", "  - Buy nails.", "  - [Buy nails.]"),
+        ("en", "de", "We won. 🏆 <i>Come over.</i>", "[We won.] 🏆 <i>[Come over.]</i>"),
+        ("zh", "en", "<li>苹果</li><li>梨</li>", "<li>[苹果]</li><li>[梨]</li>"),
+        ("en", "de", "The pump\0 runs.", "[The pump  runs.]"),
         ("mul", "en", "Oui. Non.", "[Oui.] [Non.]"),
         ("zh", "en", "—— 12:30 ……", "—— 12:30 ……"),
     ],
 )
 def test_each_sentence_is_translated_in_its_place(source, target, line, expected):
-    assert translate(line, source, target).text == expected
+    assert translate(line, "[{}]".format, source, target).text == expected
 
 
 def test_raw_keeps_the_line_whole():
-    assert translate(" 天黑了。回家吧！\n", "zh", "en", raw=True).text == " [天黑了。回家吧！]\n"
+    assert (
+        translate(" 天黑了。回家吧！\n", "[{}]".format, "zh", "en", raw=True).text
+        == " [天黑了。回家吧！]\n"
+    )
 
 
-@given(st.text() | st.text('aB好。.?! \t"“”「」と😀'), st.sampled_from(["zh", "en", "ja"]))
-def test_a_model_that_changes_nothing_loses_nothing(line, language):
-    result = translate(line, language, language, model=str)
-    assert result.text.replace(" ", "") == line.replace(" ", "")
+@given(
+    st.text() | st.text('aB好。.?! \t"“”「」と😀<>/{}%s@-\ud83d'),
+    st.sampled_from(["zh", "en", "ja"]),
+)
+def test_sentences_and_gaps_add_up_to_the_line(line, language):
+    sentences, gaps = take_apart(line, language)
+    assert "".join(map(str.__add__, gaps, [*(s.text for s in sentences), ""])) == line
 
 
 def test_a_long_line_keeps_every_sentence_end():
-    result = translate("天快要黑了吧。" * 20_000, "zh", "zh")
+    result = translate("天快要黑了吧。" * 20_000, "[{}]".format, "zh", "zh")
     assert result.text == "[天快要黑了吧。]" * 20_000
 
 
-def test_doubtful_results_are_flagged():
-    assert translate("Go.", "en", "de", capped=True).flags == (Flag.CAPPED,)
-    assert translate("Go.", "en", "de", model=lambda _: "") == ("Go.", -1, (Flag.UNTRANSLATED,))
+@pytest.mark.parametrize(
+    ("target", "written", "expected"),
+    [
+        ("zh", "对, 很 晚 了. 行吗?", "对，很晚了。行吗？"),
+        ("ja", "はい, そうです!", "はい、そうです！"),
+        ("zh", "9:30 用 Python 3.11 付 1,000 元...", "9:30 用 Python 3.11 付 1,000 元..."),
+    ],
+)
+def test_chinese_and_japanese_get_their_own_punctuation(target, written, expected):
+    assert translate("Yes", lambda _: written, "en", target).text == expected

@@ -17,9 +17,10 @@ def test_batches_hold_each_index_once_within_both_limits(lengths, tokens, senten
 
 def test_windows_are_bounded_in_lines_and_in_characters():
     short = ["a"] * (batching.WINDOW_LINES + 1)
-    assert [len(window) for window in batching.windows(short)] == [batching.WINDOW_LINES, 1]
+    assert [len(window) for window in batching.windows(short, 100)] == [batching.WINDOW_LINES, 1]
     long = ["a" * (batching.WINDOW_CHARACTERS // 2)] * 5
-    assert [len(window) for window in batching.windows(long)] == [2, 2, 1]
+    assert [len(window) for window in batching.windows(long, 100)] == [2, 2, 1]
+    assert [len(window) for window in batching.windows(long, 2048)] == [4, 1]
 
 
 def test_a_large_vocabulary_limits_the_rows():

@@ -1,5 +1,6 @@
 import io
 import os
+import random
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sampan.infer import SampanError
-from sampan.infer.files.lines import MAX_LINE_CHARACTERS, read_lines
+from sampan.infer.files.lines import MAX_RECORD_CHARACTERS, read_lines
 from sampan.infer.files.output import replacing
 
 
@@ -52,10 +53,24 @@ def test_an_unknown_encoding_is_named():
 
 
 def test_an_oversized_line_is_refused_before_its_end():
-    file = io.BytesIO(b"a\n" + b"b" * 5 * MAX_LINE_CHARACTERS)
+    file = io.BytesIO(b"a\n" + b"b" * 5 * MAX_RECORD_CHARACTERS)
     with pytest.raises(SampanError, match="line 2: more than"):
         list(read_lines(file, "a.txt"))
-    assert file.tell() < 2 * MAX_LINE_CHARACTERS
+    assert file.tell() < 2 * MAX_RECORD_CHARACTERS
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"%PDF-1.7\n", "is a PDF"),
+        (b"PK\x03\x04\x14\x00", r"\.docx"),
+        (random.Random(0).randbytes(2000), "binary file"),
+        ("Plain words.\n".encode("utf-16le"), "--encoding utf-16le"),
+    ],
+)
+def test_a_binary_file_is_refused_as_such(content, message):
+    with pytest.raises(SampanError, match=message):
+        lines(content)
 
 
 def write(path, fail=False):

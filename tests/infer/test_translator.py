@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from sampan.infer import Flag, SampanError, Translator
 from sampan.infer.engine import batching
+from sampan.infer.engine.search import beam_search
+from sampan.infer.text import drafting
 from sampan.models import export
 from tests.support.checkpoints import random_lines
 
@@ -38,7 +40,7 @@ def test_any_lines_give_as_many_and_only_blank_ones_stay_blank(translator, lines
 @pytest.mark.parametrize("raw", [False, True])
 def test_order_survives_windows_batches_and_workers(bundle, translator, monkeypatch, raw):
     lines = random_lines(30) * 2 + [""]
-    expected = [translator.translate([line])[0].text for line in lines]
+    expected = [translator.translate([line], raw=raw)[0].text for line in lines]
     monkeypatch.setattr(batching, "WINDOW_LINES", 40)
     with Translator(bundle, threads=3, batch_tokens=30, raw=raw) as small:
         assert texts(small.translate(iter(lines))) == expected
@@ -48,6 +50,7 @@ def test_order_survives_windows_batches_and_workers(bundle, translator, monkeypa
 def test_only_raw_translates_repeats_again(translator, monkeypatch, raw, searched):
     seen, encode = [], translator.backend.encode
     monkeypatch.setattr(translator.backend, "encode", lambda s, b: seen.extend(s) or encode(s, b))
+    monkeypatch.setattr(drafting, "cut_loops", lambda text, source: text)  # so nothing is retried
     assert len(translator.translate(["abc"] * 5, raw=raw)) == 5
     assert len(seen) == searched
 
@@ -74,6 +77,29 @@ def test_search_options_can_change_per_call(bundle, translator):
         translator.translate(lines, threads=2)
 
 
+def test_n_best_ranks_distinct_candidates_of_the_unpruned_search(translator):
+    lines = random_lines(10)
+    plain = translator.translate(lines, prune=False, raw=True)
+    results = translator.translate(lines, n_best=3, raw=True)
+    for best, result in zip(plain, results, strict=True):
+        assert result.candidates[0] == (best.text, pytest.approx(best.score))
+        assert len({text for text, _ in result.candidates}) == len(result.candidates) <= 3
+        assert list(result.candidates) == sorted(result.candidates, key=lambda c: -c.score)
+        assert not best.candidates
+    assert sum(len(result.candidates) for result in results) > 25
+
+
+def test_the_retry_of_a_loop_repeats_less(translator):
+    sources = [translator.codec.encode(line)[0] for line in random_lines(10)]
+    search = sources, [20] * 10, translator.codec.framing._replace(end=-1), translator.options
+
+    def distinct_pairs(**settings):
+        found = beam_search(translator.backend, *search, **settings)
+        return sum(len(set(itertools.pairwise(best.tokens))) for best in found)
+
+    assert distinct_pairs(avoid_repeats=True) > 1.5 * distinct_pairs()
+
+
 def test_one_string_is_not_taken_for_its_letters(translator):
     with pytest.raises(SampanError, match="list of lines"):
         translator.translate("abc")
@@ -85,6 +111,7 @@ def test_one_string_is_not_taken_for_its_letters(translator):
         ({"beam_size": 0}, "beam size"),
         ({"beam_size": 1000}, "beam size"),
         ({"length_penalty": float("nan")}, "length penalty"),
+        ({"n_best": 5}, "from 1 to the beam size, 4"),
         ({"threads": 0}, "threads"),
         ({"batch_tokens": 0}, "at least 1 token"),
         ({"device": "gpu"}, "auto, cpu, cuda"),

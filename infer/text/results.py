@@ -1,0 +1,36 @@
+"""What a translator returns."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from sampan.infer.text.flags import Flag
+
+
+class Candidate(NamedTuple):
+    text: str
+    score: float
+
+
+class Translation(NamedTuple):
+    text: str
+    score: float = 0.0  # the mean over the line's sentences
+    flags: tuple[Flag, ...] = ()
+    candidates: tuple[Candidate, ...] = ()  # with `n_best`; the first is `text`
+
+
+class Draft(NamedTuple):
+    """The translation of a part of a line."""
+
+    candidates: list[Candidate]  # best first
+    flags: set[Flag]
+
+
+def combine(drafts: Sequence[Draft], join: Callable[[list[str]], str]) -> Draft:
+    """The k-th candidate of the whole joins the k-th of each part, or the part's last."""
+    candidates: dict[str, Candidate] = {}
+    for rank in range(max((len(draft.candidates) for draft in drafts), default=1)):
+        parts = [own[min(rank, len(own) - 1)] for own, _ in drafts]
+        text = join([part.text for part in parts])
+        score = sum(part.score for part in parts) / len(parts) if parts else 0.0
+        candidates.setdefault(text, Candidate(text, score))
+    return Draft(list(candidates.values()), {flag for draft in drafts for flag in draft.flags})

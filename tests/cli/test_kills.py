@@ -1,0 +1,49 @@
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.support.checkpoints import random_lines
+from tests.support.command import command
+
+
+@pytest.mark.parametrize("name", ["out.txt", "out.txt.gz"])
+def test_a_job_killed_twenty_times_ends_like_an_unbroken_one(bundle, tmp_path, name):
+    (tmp_path / "in.txt").write_text("\n".join(random_lines(1200, 1, 6)))
+    arguments = command(
+        "translate", "-m", bundle, "-i", "../in.txt", "-o", name, "--report", "report"
+    )
+    arguments[3] = f"import sampan.infer.engine.batching as b; b.WINDOW_LINES = 8; {arguments[3]}"
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    whole.mkdir()
+    broken.mkdir()
+    subprocess.run(arguments, cwd=whole, check=True)
+
+    chance, journal = random.Random(0), broken / f"{name}.journal"
+
+    def marks():
+        return journal.read_bytes().count(b"\n") if journal.exists() else 0
+
+    for stop in [signal.SIGINT, signal.SIGTERM, signal.SIGHUP] + [signal.SIGKILL] * 17:
+        goal = marks() + chance.randint(0, 2)
+        with subprocess.Popen(
+            arguments, cwd=broken, stderr=subprocess.PIPE, preexec_fn=heed
+        ) as job:
+            assert job.stderr.readline().startswith(b"Running")
+            while marks() < goal and job.poll() is None:
+                time.sleep(0.001)
+            time.sleep(chance.uniform(0, 0.01))
+            job.send_signal(stop)
+            assert b"Traceback" not in job.stderr.read()
+    subprocess.run(arguments, cwd=broken, check=True)
+    contents = [{path.name: path.read_bytes() for path in own.iterdir()} for own in (whole, broken)]
+    assert contents[0] == contents[1]
+    assert contents[0]["report"]
+
+
+def heed():
+    """A test that runs in the background, or under nohup, inherits ignored signals."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)

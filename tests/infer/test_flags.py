@@ -1,0 +1,56 @@
+import pytest
+
+from sampan.infer import Flag
+from tests.support.stubs import UNKNOWN, translate
+
+
+@pytest.mark.parametrize(
+    ("direction", "line", "written", "flags"),
+    [
+        ("en-de", "It costs 1,250.50 now.", "Es kostet jetzt 1.250,50.", []),
+        ("en-de", "Meet at 7:00 in room 21.", "Um sieben in Raum einundzwanzig.", []),
+        ("en-fr", "We sold 12000.", "Nous en avons vendu 12 000.", []),
+        ("en-zh", "It has 3 million books and 2 cats.", "它有300万本书和两只猫。", []),
+        ("zh-en", "３月有100个人第2次来。", "A hundred came a second time in March.", []),
+        ("zh-en", "我有472本书。", "I have 47 books.", ["number"]),
+        ("en-de", "We leave at 7.", "Wir gehen um acht.", ["number"]),
+        ("zh-en", "我用Kwik。", "I use kwik.", []),
+        ("zh-en", "我用Kwik。", "I use it.", ["name"]),
+        ("en-de", "The long train left the old station very late.", "Zug.", ["short"]),
+        ("en-zh", "The long train left the old station very late.", "火车晚点了。", []),
+        ("en-de", f"Sign {UNKNOWN} here.", "Hier.", ["unknown"]),
+        ("en-de", "Sign here.", f"Hier {UNKNOWN}", ["unknown"]),
+        ("en-de", "Run, run, run, run, run!", "Renne, renne, renne, renne, renne!", []),
+        ("en-de", "Never.", "Nein, nein, nein.", []),
+        ("zh-en", "有100万。", "1000000000000000000", []),
+        ("en-de", "Hi", " ".join(map(str, range(99))), ["capped"]),
+        ("en-de", "Go.", "", ["untranslated"]),
+    ],
+)
+def test_flags_name_what_is_doubtful_and_nothing_else(direction, line, written, flags):
+    assert list(translate(line, lambda _: written, *direction.split("-")).flags) == flags
+
+
+def test_text_never_translates_to_nothing_or_to_an_unknown_mark():
+    assert translate("Go.", lambda _: "<unk> ⁇").text == "Go."
+    assert translate("Go.", lambda _: "Geh <unk> ⁇ los.").text == "Geh los."
+
+
+def test_a_loop_is_retried():
+    attempts = iter(["Speichern " * 4, "Speichern"])
+    assert translate("Save", lambda _: next(attempts))[::2] == ("Speichern", ())
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("Ja, das ist gut, das ist gut, das ist gut. Ende.", "Ja, das ist gut. Ende."),
+        ("Sichern und " * 99, "Sichern und"),
+        ("保存" * 9 + "。", "保存。"),
+        ("Speich" + "er" * 12 + "n.", "Speichern."),
+    ],
+)
+def test_a_loop_that_comes_again_is_cut_and_flagged(written, expected):
+    result = translate("Save", lambda _: written)
+    assert result.text == expected
+    assert Flag.LOOP in result.flags

@@ -1,0 +1,197 @@
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sampan.infer import SampanError, Translation
+from sampan.infer.files.formats import read_records
+from sampan.infer.files.formats.record import Wanted
+from sampan.infer.files.lines import MAX_RECORD_CHARACTERS, Lines
+from tests.support.stubs import run
+
+CUE = "1\n00:00:01,000 --> 00:00:02,000\n"
+TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12) | st.text(
+    'a,;"\n\t '
+)
+
+
+@pytest.fixture
+def job(tmp_path):
+    def translated(name, content, *columns, **settings):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        run(tmp_path / name, tmp_path / "out", columns=columns, **settings)
+        return (tmp_path / "out").read_bytes().decode(errors="surrogateescape")
+
+    return translated
+
+
+def unchanged(content, format_name, *columns):
+    """Through a translator that changes nothing."""
+    lines = Lines(io.BytesIO(content.encode()), "a")
+    records = list(read_records(lines, format_name, Wanted(columns, "de"), keep=False))
+    assert "".join(record.raw for record in records) == content
+    return "".join(r.written([Translation(text) for text in r.texts]) for r in records)
+
+
+@given(st.lists(TEXT))
+def test_text_round_trips(texts):
+    content = "".join(f"a {text} a\n" for text in texts).replace("\r\n", "\n")
+    assert unchanged(content, "text") == content
+
+
+@given(st.lists(st.tuples(TEXT, TEXT, TEXT)), st.sampled_from(",;\t"), st.sampled_from([0, 1]))
+def test_tables_round_trip(rows, delimiter, quoting):
+    rows = [(a, f"a{b}", c) for a, b, c in rows]
+    content = io.StringIO()
+    csv.writer(content, delimiter=delimiter, quoting=quoting).writerows([("a", "b", "c"), *rows])
+    written = unchanged(content.getvalue(), "csv", "b")
+    found = list(csv.reader(io.StringIO(written, newline=""), delimiter=delimiter))
+    assert found == [["a", "b", "b_de", "c"], *([a, b, b, c] for a, b, c in rows)]
+
+
+@given(st.lists(st.tuples(st.text(st.characters()), TEXT)))
+def test_json_lines_round_trip(pairs):
+    values = [{"x": {"t": other}, "a": {f"k{other}": ["}"], "t": text}} for text, other in pairs]
+    lines = [json.dumps(value) for value in values]
+    written = unchanged("".join(f"{line}\n" for line in lines), "jsonl", "a.t").encode()
+    for value, line in zip(map(json.loads, lines), written.split(b"\n")[:-1], strict=True):
+        value["a"]["t_de"] = value["a"]["t"]
+        assert json.loads(line) == value
+
+
+@given(st.lists(st.lists(st.text("ab好 -<i>/.&"), max_size=3)), st.sampled_from(["srt", "vtt"]))
+def test_subtitles_round_trip(cues, format_name):
+    blocks = [CUE + "".join(f"{line}.\n" for line in cue) for cue in cues]
+    content = "\n".join(["WEBVTT\n", *blocks] if format_name == "vtt" else blocks)
+    assert unchanged(content, format_name) == content
+
+
+def test_json_gains_members_and_all_else_stays_as_written(job):
+    content = r"""{"v":1.10,"Text" : "caf\u00e9" ,"m":[{"a.b":"hi \ud83d"}],"n":1e999}
+
+{"text": null, "m": 7}
+[1]
+"""
+    expected = content.replace('e9"', 'e9", "Text_de": "CAFÉ"')
+    expected = expected.replace('d83d"', r'd83d", "a.b_de": "HI \ud83d"')
+    assert job("a.jsonl", content, "text", "m.0.a.b") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.csv", 'id,text,v\n007,"a, b",1.10', 'id,text,text_de,v\n007,"a, b","A, B",1.10\n'),
+        (
+            "a.csv",
+            "\ufeffText;v\r\n\r\nhi;1,5\r\n;\r\n",
+            "\ufeffText;Text_de;v\r\n\r\nhi;HI;1,5\r\n;;\r\n",
+        ),
+        ("a.csv", "Text,\n,\nid,text\n1\n2,hi\n", "Text,\n,\nid,text,text_de\n1\n2,hi,HI\n"),
+        ("a.csv", 'text\n"a\nb"\nc;d\n', 'text,text_de\n"a\nb","A\nB"\nc;d,"C;D"\n'),
+        ("a.csv", "text\n=a1\n -b\n-5\n", "text,text_de\n=a1,'=A1\n -b,' -B\n-5,-5\n"),
+        ("a.tsv", 'n\ttext\n1\t"a\nb"\n', 'n\ttext\ttext_de\n1\t"a\nb"\t"A\nB"\n'),
+        ("a.tsv", 'n\ttext\n1\t"a\n2\t"b" c\n', 'n\ttext\ttext_de\n1\t"a\t"A\n2\t"b" c\t"B" C\n'),
+        ("a.tsv", 'n\ttext\n1\t"a\n2\tb"\n', 'n\ttext\ttext_de\n1\t"a\t"A\n2\tb"\tB"\n'),
+        ("a.csv", "\n", "\n"),
+    ],
+)
+def test_tables_as_people_save_them(job, name, content, expected):
+    assert job(name, content, "text") == expected
+
+
+def test_a_cues_lines_are_translated_together_and_speakers_apart(job):
+    words = {"It is a long way to the harbour.": "Bis zum Hafen ist es noch weit, sehr weit sogar."}
+    content = f"{CUE}<i>It is a long way\nto the harbour.</i>\n{CUE}- Go?\n-No.\n"
+    assert job("a.srt", content, model=lambda text: words.get(text, text.upper())) == (
+        f"{CUE}<i>Bis zum Hafen ist es noch weit,\nsehr weit sogar.</i>\n{CUE}- GO?\n-NO.\n"
+    )
+
+
+def test_webvtt_keeps_its_notes_and_escapes_what_the_model_writes(job):
+    head = "WEBVTT - a\n\nNOTE b\n\nSTYLE\n::cue {}\n\nintro\n00:01.000 --> 00:02.000 line:0\n"
+    written = job("a.vtt", f"{head}<v Ann>Hi", model=lambda _: "a < b & c --> d")
+    assert written == f"{head}<v Ann>a &lt; b &amp; c -&gt; d\n"
+
+
+def test_candidates_have_a_place_in_each_format_but_subtitles(job):
+    two = {"options": {"n_best": 2}}
+    assert job("a.txt", "a", **two) == '{"candidates": [{"text": "A", "score": -0.1}]}\n'
+    assert (
+        job("a.csv", "t\na", "t", **two) == "t,t_de,t_de_score,t_de_2,t_de_2_score\na,A,-0.1000,,\n"
+    )
+    assert json.loads(job("a.jsonl", '{"t": "a"}', "t", **two))["t_de_candidates"][0]["text"] == "A"
+    with pytest.raises(SampanError, match="--n-best"):
+        job("a.srt", CUE, **two)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns", "message"),
+    [
+        ("a.csv", "Title\nid;body\n1;a\n", ["text"], "no column 'text'. It has: id, body"),
+        ("a.csv", "id,body\n1,a\n", [], "needs --column.* id, body"),
+        ("a.csv", "t,t_DE\n", ["t"], "already has a column 't_de'"),
+        ("a.csv", "Text,TEXT\n", ["text"], "several columns"),
+        ("a.jsonl", '{"a": {"b": "c"}}', ["b"], r"no column 'b'. It has: a\.b"),
+        ("a.jsonl", '{"a": "c"}', [], "needs --column.* a"),
+        ("a.jsonl", '{"t": "a"}\n{"t": "a", "t_de": "b"}', ["t"], "line 2: .*already has 't_de'"),
+    ],
+)
+def test_a_wrong_column_is_named_even_when_broken_records_are_kept(
+    job, name, content, columns, message
+):
+    with pytest.raises(SampanError, match=message):
+        job(name, content, *columns, keep_broken=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "broken", "after"),
+    [
+        ("a.txt", "a\n", b"b\xff\n", "c\n"),
+        ("a.jsonl", '{"t": "a"}\n', b'{"t": "b\n', '{"t": "c"}\n'),
+        ("a.jsonl", '{"t": "a"}\n', b"[" * 9000 + b"\n", '{"t": "c"}\n'),
+        ("a.csv", "t,n\na,1\n", b'"b,2\n', "c,3\n"),
+        ("a.csv", "t,n\na,1\n", b'"b,2\n', '"c",3\n'),
+        ("a.csv", "t,n\na,1\n", b"b,b,2\n", "c,3\n"),
+        ("a.srt", f"{CUE}a\n\n", b"2\n00:03 -> 00:04\nb\n", f"\n{CUE}c\n"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_broken_record_stops_or_is_copied_and_reported(
+    job, tmp_path, name, before, broken, after
+):
+    content, line = before.encode() + broken + after.encode(), before.count("\n") + 1
+    columns = ["t"] if name.endswith(("jsonl", "csv")) else []
+    with pytest.raises(SampanError, match=f"{name}, line {line}: "):
+        job(name, content, *columns)
+    assert "A" in (tmp_path / "out.partial").read_text()
+    assert not (tmp_path / "out").exists()
+
+    written = job(name, content, *columns, keep_broken=True, report=tmp_path / "report")
+    first, _, last = written.partition(broken.decode(errors="surrogateescape"))
+    assert "A" in first
+    assert "C" in last
+    finding = json.loads((tmp_path / "report").read_bytes())
+    assert (finding["line"], finding["flags"]) == (line, ["broken"])
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_compressed_in_and_out(tmp_path, suffix, module):
+    source, output = tmp_path / f"a.CSV.{suffix}", tmp_path / f"b.csv.{suffix}"
+    for content, expected in [(b"t\na\n", b"t,t_de\na,A\n"), (b"", b"")]:
+        source.write_bytes(module.compress(content))
+        run(source, output, columns=["t"])
+        assert output.stat().st_size
+        assert module.decompress(output.read_bytes()) == expected
+
+    source.write_bytes(module.compress(b"t\n" + b"a\n" * 50)[:-6])
+    with pytest.raises(SampanError, match=r"line \d+: .*cut short"):
+        run(source, output, columns=["t"], keep_broken=True)
+    source.write_bytes(module.compress(b"t\n" + b"a" * 2 * MAX_RECORD_CHARACTERS))
+    with pytest.raises(SampanError, match="line 2: more than 1,000,000"):
+        run(source, output, columns=["t"], keep_broken=True)

@@ -1,0 +1,80 @@
+"""A translator whose model is any function from text to text. All else is the real thing."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from sampan.infer import Options
+from sampan.infer.engine.search import BANNED
+from sampan.infer.files.job import Job, run_job
+from sampan.infer.pipeline import Pipeline
+from sampan.infer.text.codec import Codec
+from sampan.infer.text.languages import Language
+from sampan.infer.text.spec import TextSpec
+
+END = 0x110000
+UNKNOWN = "𓀀"
+
+
+class CodePoints:
+    unknown_id = ord(UNKNOWN)
+
+    def open(self, read):
+        return self
+
+    def encode(self, text):
+        return list(map(ord, text))
+
+    def decode(self, ids):
+        return "".join(map(chr, ids)).replace(UNKNOWN, "")
+
+
+class Scripted:
+    vocabulary_size = 2
+
+    def __init__(self, model):
+        self.model = model
+
+    def encode(self, sources, beam_size):
+        texts = (self.model("".join(map(chr, source[:-1]))) or " " for source in sources)
+        scripts = [[*map(ord, text), END] for text in texts]
+
+        def step(rows, k):
+            ids = [[scripts[sentence][rows.position], END] for sentence in rows.sentences]
+            return np.tile(np.float32([-0.1, BANNED]), (len(ids), 1)), np.array(ids)
+
+        return SimpleNamespace(step=step)
+
+
+def stub(model=str, source="en", target="de", digest="one", **options):
+    spec = TextSpec(
+        source_languages=[Language(source)],
+        target_languages=[Language(target)],
+        source_tokenizer=CodePoints(),
+        target_tokenizer=CodePoints(),
+        source_end_id=END,
+        start_id=END,
+        end_id=END,
+        banned_ids=[],
+        max_source_length=200,
+        length_ratio=20,
+    )
+    settings = Options(**options)
+    translator = Pipeline(Scripted(model), Codec(spec, Path(), settings), settings, workers=1)
+    translator.manifest = SimpleNamespace(origin=SimpleNamespace(digest=digest), precision="fp32")
+    return translator
+
+
+def translate(line, *arguments, **options):
+    with stub(*arguments, **options) as translator:
+        return translator.translate([line])[0]
+
+
+def run(source, output, model=str.upper, options=None, **job):
+    """Run a job, and raise the error of a file that stopped."""
+    job = Job(inputs=[source], output=output, **job)
+    summary = run_job(job, lambda: stub(model, **options or {}))
+    for error in summary.errors:
+        raise error
+    return summary
