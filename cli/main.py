@@ -1,5 +1,6 @@
 """The entry point: commands, messages and ways of ending."""
 
+import io
 import logging
 import os
 import signal
@@ -33,6 +34,8 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # as every output is, whatever the locale
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands

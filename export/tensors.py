@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
 import safetensors
 from numpy.typing import NDArray
@@ -63,6 +62,8 @@ def checked(rows: Array, dtype: type[np.floating]) -> Array:
 
 
 def _read(path: Path, name: str) -> Array:
+    import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, and is slow to import)
+
     # Opened each time, since the mapped pages count as memory until the file closes.
     with safetensors.safe_open(path, "numpy") as file:
         tensor: Array = file.get_tensor(name)

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import msgspec
 import numpy as np
 
@@ -73,6 +72,8 @@ def _read_pickles(repository: Repository) -> dict[str, Stored]:
         import torch
 
     def to_numpy(tensor: torch.Tensor) -> Array:
+        import ml_dtypes  # slow to import
+
         is_bf16 = tensor.dtype == torch.bfloat16  # which torch cannot hand to NumPy
         array: Array = (tensor.view(torch.int16) if is_bf16 else tensor).detach().numpy()
         return array.view(ml_dtypes.bfloat16) if is_bf16 else array

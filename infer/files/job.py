@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
@@ -50,20 +49,21 @@ def run_job(job: Job, open_translator: Callable[[], Translator]) -> Summary:
     if not plan.folder:
         sources[0].check(Wanted(job.columns_of(sources[0])))
 
-    with ExitStack() as stack:
-        stack.enter_context(plan.locked())
-        stack.enter_context(summary.report.written_to(job.report))
-        translator = stack.enter_context(open_translator())
-        sizes = [source.size for source in sources]
-        total = None if None in sizes else sum(filter(None, sizes))
-        hidden = job.output is None and sys.stdout.isatty()
-        bar = stack.enter_context(JobProgress(total, hidden))
-        runner = Runner(translator, summary, bar, job.restart)
-        started = monotonic()
-        for item, source in zip(plan.items, sources, strict=True):
-            try:
-                runner.translate(item, source, job.columns_of(source))
-            except SampanError as error:
-                summary.errors.append(error)
-        summary.seconds = monotonic() - started
+    sizes = [source.size for source in sources]
+    total = None if None in sizes else sum(filter(None, sizes))
+    hidden = job.output is None and sys.stdout.isatty()
+    with plan.locked():
+        with (
+            summary.report.written_to(job.report),
+            open_translator() as translator,
+            JobProgress(total, hidden) as bar,
+        ):
+            runner, started = Runner(translator, summary, bar, job.restart), monotonic()
+            for item, source in zip(plan.items, sources, strict=True):
+                try:
+                    runner.translate(item, source, job.columns_of(source))
+                except SampanError as error:
+                    summary.errors.append(error)
+            summary.seconds = monotonic() - started
+        runner.tidy()
     return summary

@@ -65,6 +65,7 @@ class Lines:
         check_encoding(encoding)
         self.name, self.encoding = name, encoding
         self.had_bom = False
+        self.one_line_will_do = False  # for a file with CR line ends
         self._number = 1
         self._unread: list[Line] = []
         self._lines = self._split(self._decode(file), strict)
@@ -131,9 +132,12 @@ class Lines:
                 raise self.error(self._number, f"{limit}. Break it into shorter lines.")
             yield from (line(f"{raw}\n") for raw in whole)
         if self._number == 1 and "\r" in rest.strip():
-            log.warning(
-                f"{self.name} is read as one line: it has CR line ends. Save it with LF or CRLF."
+            problem = (
+                f"{self.name} has CR line ends, and so only one line. Save it with LF or CRLF."
             )
+            if not self.one_line_will_do:
+                raise SampanError(problem)
+            log.warning(problem)
         if rest:
             yield line(rest)
 

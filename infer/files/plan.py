@@ -33,7 +33,7 @@ class Plan(NamedTuple):
             return
         import filelock
 
-        path = stem.with_name(f"{stem.name}.lock")
+        *_, path = working_files(stem)
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with filelock.FileLock(path, blocking=False):
@@ -49,6 +49,11 @@ class Plan(NamedTuple):
             raise SampanError(
                 f"Another job is writing {output}. Let it end, or choose another -o."
             ) from None
+
+
+def working_files(stem: Path) -> list[Path]:
+    """The partial file, the journal and the lock. A plain .lock could be a user's own file."""
+    return [Path(f"{stem}.{end}") for end in ("partial", "sampan-journal", "sampan-lock")]
 
 
 def make_plan(inputs: Sequence[Path], output: Path | None, report: Path | None) -> Plan:
@@ -95,9 +100,7 @@ def _refuse_overlaps(plan: Plan, report: Path | None) -> None:
     written = Counter(_identity(item.target, 1) for item in plan.items)
     for item in plan.items:
         own = _identity(item.target, 1)
-        working = [
-            Path(f"{item.stem}.{end}") for end in ("partial", "journal", "lock") if item.stem
-        ]
+        working = working_files(item.stem) if item.stem else []
         written.update(beside := [_identity(path, 1) for path in working])
         if read & {own, *beside}:
             raise SampanError("The output is the input file. Choose another path with -o.")

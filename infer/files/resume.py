@@ -15,6 +15,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.files import journal
 from sampan.infer.files.formats.record import Record
 from sampan.infer.files.journal import Head, Mark, Settings
+from sampan.infer.files.plan import working_files
 from sampan.infer.files.report import Finding
 
 log = logging.getLogger(__name__)
@@ -47,12 +48,11 @@ class Tally:
 
 
 class Progress:
-    """The partial file and the journal of one output. Their paths are `stem` with a suffix."""
+    """The partial file and the journal of one output."""
 
     def __init__(self, target: Path, stem: Path, settings: Settings) -> None:
         self.target, self._settings = target, settings
-        self._partial_path = stem.with_name(f"{stem.name}.partial")
-        self._journal_path = stem.with_name(f"{stem.name}.journal")
+        self._partial_path, self._journal_path, _ = working_files(stem)
 
     def finished(self) -> Mark | None:
         """The last mark of a job that came as far as its output, with these settings."""
@@ -85,16 +85,20 @@ class Progress:
                 yield from mark.findings
 
     def forget(self) -> None:
-        self._journal_path.unlink(missing_ok=True)
         self._partial_path.unlink(missing_ok=True)
+        self._journal_path.unlink(missing_ok=True)
 
     @contextmanager
     def growing(self, name: str, records: Iterator[Record], tally: Tally) -> Iterator[None]:
         """Open at the last sound mark, and move `records` and `tally` up to it."""
+        if self.is_begun() and not self._journal_path.exists():
+            raise SampanError(
+                f"{self._partial_path} is in the way: it has no journal. Move it, {_START_OVER}"
+            )
         try:
             with (
-                self._open(self._partial_path) as self._partial,
                 self._open(self._journal_path) as self._journal,
+                self._open(self._partial_path) as self._partial,
             ):
                 self._rewind(name, records, tally)
                 yield
@@ -103,7 +107,7 @@ class Progress:
             if self.is_begun() and not self._partial_path.stat().st_size:
                 self.forget()
             elif not isinstance(error, SampanError):
-                log.info(f"The work so far is in {self._partial_path}. The same command goes on.")
+                log.info(f"The work so far is kept in {self._partial_path}, to be resumed.")
             raise
         self._partial_path.replace(self.target)
 

@@ -39,6 +39,7 @@ class Runner:
     summary: Summary
     bar: JobProgress
     restart: bool
+    _single: Progress | None = None
 
     def translate(self, item: Item, source: Source, columns: Sequence[str]) -> None:
         options = self.translator.options
@@ -64,12 +65,19 @@ class Runner:
 
             self._windows(item, source, source.records(wanted), Tally(), write)
 
+    def tidy(self) -> None:
+        """Once the report is written too, a single output needs its journal no more."""
+        if self._single and not self.summary.errors:
+            self._single.forget()
+
     def _resumably(self, item: Item, source: Source, wanted: Wanted, progress: Progress) -> None:
         if self.restart:
             progress.forget()
+        if not item.name:  # a folder keeps its journals, to know which files are finished
+            self._single = progress
+        if source.path and source.size is not None and self._skip(item, source, wanted, progress):
+            return
         if item.name and item.stem:
-            if not self.restart and self._skip(item, source, wanted, progress):
-                return
             for path in (item.stem, progress.target):
                 path.parent.mkdir(parents=True, exist_ok=True)
             require_writable(progress.target)
@@ -79,11 +87,9 @@ class Runner:
             self.summary.report.add(progress.findings(), item.name)
             self.bar.skip_to(source.bytes_read)
             self._windows(item, source, records, tally, progress.write)
-        if not item.name:  # a folder keeps its journals, to know which files are finished
-            progress.forget()
 
     def _skip(self, item: Item, source: Source, wanted: Wanted, progress: Progress) -> bool:
-        """Whether a folder's file is finished. One that is not may replace only our own work."""
+        """Whether the file is finished. In a folder, one that is not replaces only our work."""
         if last := progress.finished():
             with closing(source.records(wanted)) as records:
                 is_same = Tally().reach(last, records) and next(records, None) is None
@@ -94,7 +100,7 @@ class Runner:
                 return True
             if progress.is_unedited():
                 return False
-        if progress.target.exists() and not progress.is_begun():
+        if item.name and progress.target.exists() and not (self.restart or progress.is_begun()):
             raise SampanError(
                 f"{progress.target} exists, and is not the translation of {source.name}. "
                 "Remove it, or replace every output with --restart."

@@ -11,6 +11,7 @@ from unicode_rbnf.engine import RbnfError
 _NUMBER = re.compile(r"(\d+(?:[.,:]\d+|[ \u00a0\u202f]\d{3}(?!\d))*)(\s?月)?")
 _DIGITS = re.compile(r"\d+")
 _MYRIADS = re.compile("[万萬亿億千]")  # 300万 is 3 million
+_AFTERNOON = re.compile(r"(?i)\d ?p\.?m\b")
 _NOT_LETTERS = re.compile(r"[\W_]+|\band\b")
 _LONGEST_SPELT = 9  # digits
 _rules = cache(RbnfEngine.for_language)
@@ -23,6 +24,8 @@ def lost_a_number(source: str, translation: str, language: str) -> bool:
     rescaled = bool(_MYRIADS.search(source + translation))
     written = {_figures(part, rescaled) for part in _DIGITS.findall(translation)}
     written |= {_figures(number, rescaled) for number, _ in _NUMBER.findall(translation)}
+    if _AFTERNOON.search(source):  # 3 p.m. may become 15:00
+        written |= {str(hour) for hour in range(1, 12) if str(hour + 12) in written}
     words = _NOT_LETTERS.sub("", translation.casefold())
 
     def is_kept(number: str) -> bool:

@@ -14,6 +14,7 @@ _PROTECTED = regex.compile(
             (?:(?=[^<>=]{0,200}=)\s(?:"[^"]{0,4000}+"|[^<>"]){1,500}+|\s?/?)>
       | <(?:v|lang)[ .][^<>]{1,100}+> | <\d[\d:.]{1,12}>    # WebVTT's voices and times
       | <![^<>]{1,1000}+> | \{\\[^{}]{1,200}+\}              # comments, and subtitle styles
+      | \x1b\[[0-9;]{0,20}m | \*{2,3}                       # terminal colours, Markdown's bold
       | (?:[\#*0-9]\uFE0F?\u20E3 | \p{Regional_Indicator}{1,2} | \p{Emoji_Modifier}
           | [\p{Extended_Pictographic}♪♫♬★☆\p{Cs}])[\uFE0E\uFE0F\u200D\U000E0020-\U000E007F]*+
     )

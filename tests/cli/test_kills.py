@@ -21,7 +21,7 @@ def test_a_job_killed_twenty_times_ends_like_an_unbroken_one(bundle, tmp_path, n
     broken.mkdir()
     subprocess.run(arguments, cwd=whole, check=True)
 
-    chance, journal = random.Random(0), broken / f"{name}.journal"
+    chance, journal = random.Random(0), broken / f"{name}.sampan-journal"
 
     def marks():
         return journal.read_bytes().count(b"\n") if journal.exists() else 0

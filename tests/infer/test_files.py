@@ -29,9 +29,9 @@ def test_only_lf_and_crlf_end_a_line():
     assert lines(b"\n") == [""]
 
 
-def test_a_file_with_only_cr_line_ends_is_named_as_such(caplog):
-    assert lines(b"a\rb\r") == ["a\rb\r"]
-    assert "CR line ends" in caplog.text
+def test_a_file_with_only_cr_line_ends_is_named_as_such():
+    with pytest.raises(SampanError, match="CR line ends"):
+        lines(b"a\rb\r")
 
 
 def test_lines_that_straddle_chunks_stay_whole():

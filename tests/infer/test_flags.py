@@ -9,6 +9,7 @@ from tests.support.stubs import UNKNOWN, translate
     [
         ("en-de", "It costs 1,250.50 now.", "Es kostet jetzt 1.250,50.", []),
         ("en-de", "Meet at 7:00 in room 21.", "Um sieben in Raum einundzwanzig.", []),
+        ("en-de", "Come at 3 p.m.", "Komm um 15 Uhr.", []),
         ("en-fr", "We sold 12000.", "Nous en avons vendu 12 000.", []),
         ("en-zh", "It has 3 million books and 2 cats.", "它有300万本书和两只猫。", []),
         ("zh-en", "３月有100个人第2次来。", "A hundred came a second time in March.", []),

@@ -98,11 +98,17 @@ def test_json_gains_members_and_all_else_stays_as_written(job):
         ("a.tsv", 'n\ttext\n1\t"a\nb"\n', 'n\ttext\ttext_de\n1\t"a\nb"\t"A\nB"\n'),
         ("a.tsv", 'n\ttext\n1\t"a\n2\t"b" c\n', 'n\ttext\ttext_de\n1\t"a\t"A\n2\t"b" c\t"B" C\n'),
         ("a.tsv", 'n\ttext\n1\t"a\n2\tb"\n', 'n\ttext\ttext_de\n1\t"a\t"A\n2\tb"\tB"\n'),
+        ("a.tsv", 'n\ttext\n1\t"=a"&b\n', 'n\ttext\ttext_de\n1\t"=a"&b\t\'"=A"&B\n'),
         ("a.csv", "\n", "\n"),
     ],
 )
 def test_tables_as_people_save_them(job, name, content, expected):
     assert job(name, content, "text") == expected
+
+
+def test_text_with_cr_line_ends_is_translated_with_a_warning(job, caplog):
+    assert job("a.txt", "a\rb") == "A\rB\n"
+    assert "CR line ends" in caplog.text
 
 
 def test_a_cues_lines_are_translated_together_and_speakers_apart(job):

@@ -27,7 +27,7 @@ SPANS = [
         "`ls -l`",
     ),
     *("<b>", "</b>", '<a href="/x?a>b">', "<img src=a.png />", r"{\an8}", "<v Ann>", "&nbsp;"),
-    *("🙂", "🇯🇵", "1️⃣", "\ud83d"),
+    *("🙂", "🇯🇵", "1️⃣", "**", "\x1b[1;32m", "\ud83d"),
 ]
 STAND_IN = re.compile(r"X\d|\d0")
 

@@ -1,13 +1,15 @@
 import json
 import logging
 import shutil
+from pathlib import Path
 
 import pytest
 
 from sampan.infer import SampanError, progress
 from sampan.infer.engine import batching
-from sampan.infer.files import resume
+from sampan.infer.files import report, resume
 from sampan.infer.files.job import Job, run_job
+from sampan.infer.files.output import replacing
 from sampan.infer.files.plan import make_plan
 from tests.support.stubs import run, stub
 
@@ -79,8 +81,8 @@ def test_a_job_goes_on_with_other_batches_and_stays_private(files, caplog):
         ("partial", lambda content: content[:-1], 25),
         ("partial", lambda content: content[:5] + bytes(len(content) - 5), 35),
         ("partial", lambda content: content + b"half a li", 15),
-        ("journal", lambda content: content[:-1], 25),
-        ("journal", lambda content: bytes(len(content)), 35),
+        ("sampan-journal", lambda content: content[:-1], 25),
+        ("sampan-journal", lambda content: bytes(len(content)), 35),
     ],
 )
 def test_a_power_cut_costs_only_the_damaged_windows(files, suffix, damage, redone):
@@ -129,6 +131,23 @@ def test_only_a_change_in_the_translated_part_forbids_going_on(files):
     assert finish(source, output) == 5
 
 
+def test_a_report_that_cannot_be_written_costs_no_translation(files, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(report, "replacing", lambda path: replacing(Path("/dev/full")))
+        with pytest.raises(OSError, match="No space"):
+            run(*files, Model(), report=files[0].with_name("report"))
+    assert finish(*files) == 0
+
+
+def test_a_users_own_files_beside_the_output_are_spared(tmp_path):
+    for name in ("in", "yarn.lock", "yarn.journal", "notes.partial"):
+        (tmp_path / name).write_text("mine")
+    run(tmp_path / "in", tmp_path / "yarn")
+    with pytest.raises(SampanError, match="in the way"):
+        run(tmp_path / "in", tmp_path / "notes")
+    assert sorted(path.read_text() for path in tmp_path.iterdir()) == ["MINE\n", *["mine"] * 4]
+
+
 def test_restart_starts_over(files):
     assert finish(*files, restart=True) == 35
 
@@ -136,7 +155,7 @@ def test_restart_starts_over(files):
 def test_a_journal_of_format_1_is_read(tmp_path):
     (tmp_path / "in").write_text("a\nb\n")
     (tmp_path / "out.partial").write_text("kept\n")
-    (tmp_path / "out.journal").write_text(
+    (tmp_path / "out.sampan-journal").write_text(
         '{"format": 1, "settings": {"model": "one", "beam size": 4}}\n'
         '{"lines": 1, "characters": 2, "size": 5, "checksum": 3679423436, "digest": '
         '"87428fc522803d31065e7bce3cf03fe475096631e5e07bbd7a0fde60c4cf25c7", "findings": '
@@ -191,14 +210,14 @@ def test_a_broken_file_stops_alone_and_a_rerun_skips_the_finished(folder):
     summary, seen = start()
     assert seen == ["a 7", "z"]
     assert ["b.csv, line 2" in str(error) for error in summary.errors] == [True]
-    report = (inputs / "out" / "report").read_text()
-    assert json.loads(report)["file"] == "a.txt"
+    listed = (inputs / "out" / "report").read_text()
+    assert json.loads(listed)["file"] == "a.txt"
 
     (inputs / "deep" / "b.csv").write_text("t\nb\n")
     summary, seen = start()
     assert (summary.skipped, summary.errors, seen) == (2, [], ["b"])
     assert (inputs / "out" / "deep" / "b.csv").read_text() == "t,t_de\nb,B\n"
-    assert (inputs / "out" / "report").read_text() == report
+    assert (inputs / "out" / "report").read_text() == listed
 
 
 def test_a_rerun_follows_changed_inputs_but_spares_edited_outputs(folder):

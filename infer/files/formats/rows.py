@@ -55,7 +55,7 @@ def read_row(lines: Lines, delimiter: str, width: int | None = None) -> Row | No
 
 def new_cell(text: str, delimiter: str, beside: str, literal: bool) -> str:
     """Text that no spreadsheet runs, quoted if it needs it or if the cell beside it is."""
-    if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text):
+    if _FORMULA.match(text.lstrip('"') if literal else text) and not _PLAIN_NUMBER.fullmatch(text):
         text = f"'{text}"
     # Excel splits a CSV at whichever delimiter its locale has.
     unsafe = r'^"|[\t\r\n]' if delimiter == "\t" else r'[",;|\t\r\n]'

@@ -44,7 +44,7 @@ def read_subtitles(lines: Lines, wanted: Wanted, web: bool) -> Iterator[Record]:
         times = next((i for i, line in enumerate(block[:2]) if _TIMES.match(line.raw)), None)
         if not raw.strip() or (web and times is None and _WEB_BLOCK.match(raw)):
             yield Record(number, raw)
-        elif times is None or "\r" in block[0].text:
+        elif times is None:
             problem = "a cue lacks its line of times, such as 00:00:01,000 --> 00:00:02,500."
             yield Record(number, raw, problem=problem)
         else:

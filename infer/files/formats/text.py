@@ -8,6 +8,7 @@ from sampan.infer.text.results import Translation
 
 
 def read_text(lines: Lines, wanted: Wanted) -> Iterator[Record]:
+    lines.one_line_will_do = True  # each sentence is still translated, and each CR kept
     render = _candidates if wanted.n_best else _line
     return (Record(line.number, line.raw, [line.text], render) for line in lines)
 
