@@ -1,6 +1,7 @@
 """`sampan translate`."""
 
 import logging
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,8 +17,6 @@ from sampan.infer.files.runner import Summary
 
 log = logging.getLogger(__name__)
 
-_STANDARD = Path("-")
-
 
 @with_translator_options
 def translate(
@@ -27,8 +26,10 @@ def translate(
         Option("--input", "-i", help="A file or a folder; repeatable. Default: standard input."),
     ] = None,
     output: Annotated[
-        Path | None,
-        Option("--output", "-o", help="A file, or a folder for several. Default: standard output."),
+        str | None,  # a Path would lose its last slash
+        Option(
+            "--output", "-o", metavar="PATH", help="A file, or a folder. Default: standard output."
+        ),
     ] = None,
     format_name: Annotated[
         str | None,
@@ -63,8 +64,9 @@ def translate(
         return translator
 
     job = Job(
-        inputs=[] if inputs == [_STANDARD] else inputs or [],
-        output=None if output == _STANDARD else output,
+        inputs=[] if inputs == [Path("-")] else inputs or [],
+        output=None if output is None or output == "-" else Path(output),
+        into_folder=output is not None and output.endswith(("/", os.sep)),
         report=report,
         format=format_name,
         columns=columns or [],

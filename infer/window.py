@@ -67,7 +67,9 @@ class WindowTask:
         self._layouts = [
             keep_whole(line) if raw else take_apart(line, drafter.language) for line in lines
         ]
-        sentences, self._places = _distinct([s for own, _ in self._layouts for s in own], raw)
+        sentences, self._places = _distinct(
+            [s for layout in self._layouts for s in layout.sentences], raw
+        )
         self._works = [drafter.raw(s.text) if raw else drafter.careful(*s) for s in sentences]
         self._asking = {index: next(work) for index, work in enumerate(self._works)}
         self._found = searcher.start(self._asking.values())
@@ -88,8 +90,8 @@ class WindowTask:
         in_order = map(drafts.__getitem__, self._places)
         style = self._drafter.joiner, self._drafter.adds_spaces, bool(self._searcher.options.n_best)
         return [
-            put_together(gaps, list(islice(in_order, len(sentences))), *style)
-            for sentences, gaps in self._layouts
+            put_together(layout, list(islice(in_order, len(layout.sentences))), *style)
+            for layout in self._layouts
         ]
 
 

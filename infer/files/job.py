@@ -11,6 +11,7 @@ from sampan.infer.files.formats import WITH_COLUMNS, choose_format
 from sampan.infer.files.formats.record import Wanted
 from sampan.infer.files.lines import check_encoding
 from sampan.infer.files.plan import Item, make_plan
+from sampan.infer.files.resume import start_over
 from sampan.infer.files.runner import Runner, Summary
 from sampan.infer.files.source import Source
 from sampan.infer.progress import JobProgress
@@ -21,6 +22,7 @@ from sampan.infer.translator import Translator
 class Job:
     inputs: Sequence[Path] = ()  # none is standard input
     output: Path | None = None  # None is standard output
+    into_folder: bool = False  # even for one input, and a folder that does not exist yet
     report: Path | None = None
     format: str | None = None
     columns: Sequence[str] = ()
@@ -39,7 +41,7 @@ class Job:
 def run_job(job: Job, open_translator: Callable[[], Translator]) -> Summary:
     """All that can fail without the model is tried first, as a model may take minutes to open."""
     check_encoding(job.encoding)
-    plan, summary = make_plan(job.inputs, job.output, job.report), Summary()
+    plan, summary = make_plan(job.inputs, job.output, job.report, job.into_folder), Summary()
     sources = [job.source(item) for item in plan.items]
     if job.columns and not any(map(job.columns_of, sources)):
         raise SampanError(
@@ -58,12 +60,17 @@ def run_job(job: Job, open_translator: Callable[[], Translator]) -> Summary:
             open_translator() as translator,
             JobProgress(total, hidden) as bar,
         ):
-            runner, started = Runner(translator, summary, bar, job.restart), monotonic()
+            if job.restart:  # all at once, so that this run too can be resumed
+                for stem in filter(None, (item.stem for item in plan.items)):
+                    start_over(stem)
+            runner, started = Runner(translator, summary, bar), monotonic()
             for item, source in zip(plan.items, sources, strict=True):
                 try:
                     runner.translate(item, source, job.columns_of(source))
                 except SampanError as error:
                     summary.errors.append(error)
             summary.seconds = monotonic() - started
+            if len(summary.errors) == len(sources):
+                summary.report.spare_earlier()  # it describes the outputs that are still there
         runner.tidy()
     return summary

@@ -23,6 +23,7 @@ Settings = dict[str, Any]  # by the names that a message gives them
 class Head(msgspec.Struct):
     format: int
     settings: Settings = {}
+    source: str | None = None  # the input's path
 
 
 class Mark(msgspec.Struct, omit_defaults=True):

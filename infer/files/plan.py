@@ -56,13 +56,17 @@ def working_files(stem: Path) -> list[Path]:
     return [Path(f"{stem}.{end}") for end in ("partial", "sampan-journal", "sampan-lock")]
 
 
-def make_plan(inputs: Sequence[Path], output: Path | None, report: Path | None) -> Plan:
+def make_plan(
+    inputs: Sequence[Path], output: Path | None, report: Path | None, into_folder: bool = False
+) -> Plan:
     """Several inputs, a folder, or an output that is a folder make a job of many files."""
     many = len(inputs) > 1 or any(path.is_dir() for path in inputs)
-    if inputs and output and (many or output.is_dir()):
+    if inputs and output and (many or into_folder or output.is_dir()):
         plan = Plan(list(_into_folder(inputs, output, report)), output)
     elif many:
         raise SampanError("Several files, or a folder, need a folder to go to: -o DIR.")
+    elif into_folder:
+        raise SampanError("Standard input has no name to give its output. Give -o a file.")
     elif output and not is_direct(output):
         require_writable(output)
         real = Path(os.path.realpath(output))
@@ -82,17 +86,23 @@ def _into_folder(inputs: Sequence[Path], folder: Path, report: Path | None) -> I
             raise SampanError("The output is the input folder. Choose another path with -o.")
         names = {given: Path(given.name)}
         if given.is_dir():
-            inside = [own for own in ours if own.is_relative_to(given.resolve())]
-            names = {
-                path: path.relative_to(given)
-                for path in sorted(given.rglob("*"))
-                if path.is_file() and not any(map(path.resolve().is_relative_to, inside))
-                if not any(part.startswith(".") for part in path.relative_to(given).parts)
-            }
+            names = {path: path.relative_to(given) for path in _files_under(given, ours)}
         if not names:
             raise SampanError(f"{given} holds no files to translate.")
         for path, name in names.items():
             yield Item(path, folder / name, folder / STATE_FOLDER / name, name.as_posix())
+
+
+def _files_under(folder: Path, excluded: Sequence[Path]) -> Iterator[Path]:
+    """Links are followed, but not in a circle. An unreadable folder is an error."""
+    excluded = [*excluded, folder.resolve()]
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.resolve() in excluded:
+            continue
+        if path.is_dir():
+            yield from _files_under(path, excluded)
+        elif path.is_file():
+            yield path
 
 
 def _refuse_overlaps(plan: Plan, report: Path | None) -> None:

@@ -56,6 +56,7 @@ class Report:
         self.counts: Counter[str] = Counter()  # by flag
         self.firsts: dict[str, tuple[str | None, int]] = {}  # by flag: a file's name, and a line
         self._spool: BinaryIO | None = None
+        self._may_replace = True
 
     @contextmanager
     def written_to(self, path: Path | None) -> Iterator[None]:
@@ -67,12 +68,17 @@ class Report:
         require_writable(path)
         with tempfile.TemporaryFile() as self._spool:
             yield
+            if not self._may_replace and path.is_file():
+                return
             self._spool.seek(0)
             with replacing(path) as file:
                 compress = compressor(path)
                 file.write(compress(self._spool.read(_CHUNK_BYTES)))
                 while chunk := self._spool.read(_CHUNK_BYTES):
                     file.write(compress(chunk))
+
+    def spare_earlier(self) -> None:
+        self._may_replace = False
 
     def add(self, found: Iterable[Finding], file: str | None) -> None:
         for finding in found:

@@ -15,12 +15,10 @@ from sampan.infer.errors import SampanError
 from sampan.infer.files import journal
 from sampan.infer.files.formats.record import Record
 from sampan.infer.files.journal import Head, Mark, Settings
-from sampan.infer.files.plan import working_files
+from sampan.infer.files.plan import Item, working_files
 from sampan.infer.files.report import Finding
 
 log = logging.getLogger(__name__)
-
-_START_OVER = "or start over with --restart."
 
 
 class Tally:
@@ -50,9 +48,19 @@ class Tally:
 class Progress:
     """The partial file and the journal of one output."""
 
-    def __init__(self, target: Path, stem: Path, settings: Settings) -> None:
-        self.target, self._settings = target, settings
-        self._partial_path, self._journal_path, _ = working_files(stem)
+    def __init__(self, item: Item, settings: Settings) -> None:
+        assert item.target
+        assert item.stem
+        self.target, self._settings, self._in_folder = item.target, settings, bool(item.name)
+        self._source = str(item.source.resolve()) if item.source else None
+        self._partial_path, self._journal_path, _ = working_files(item.stem)
+
+    @property
+    def _start_over(self) -> str:
+        if not self._in_folder:
+            return "or start over with --restart."
+        stale = self._partial_path if self.is_begun() else self.target
+        return f"or remove {stale} to redo this file. --restart redoes every file."
 
     def finished(self) -> Mark | None:
         """The last mark of a job that came as far as its output, with these settings."""
@@ -71,11 +79,12 @@ class Progress:
     def is_begun(self) -> bool:
         return self._partial_path.exists()
 
-    def is_unedited(self) -> bool:
-        """Whether the output is what the journal's finished job wrote."""
-        if not self._journal_path.exists():
-            return False
+    def is_replaceable(self) -> bool:
+        """Whether the finished output came from this input's path, and is as it was written."""
         with self._journal_path.open("rb") as file, self.target.open("rb") as output:
+            head = journal.read_head(file, self._journal_path)
+            if not head or head.source != self._source:
+                return False
             last = _last(journal.read_marks(file, output))
             return bool(last and last.finished) and not output.read(1)
 
@@ -93,7 +102,7 @@ class Progress:
         """Open at the last sound mark, and move `records` and `tally` up to it."""
         if self.is_begun() and not self._journal_path.exists():
             raise SampanError(
-                f"{self._partial_path} is in the way: it has no journal. Move it, {_START_OVER}"
+                f"{self._partial_path} is in the way. Move it, {self._start_over}"
             )
         try:
             with (
@@ -105,7 +114,8 @@ class Progress:
                 self.write(b"", [], tally, finished=True)
         except BaseException as error:
             if self.is_begun() and not self._partial_path.stat().st_size:
-                self.forget()
+                if not (self._in_folder and self.target.exists()):  # they show that it may go
+                    self.forget()
             elif not isinstance(error, SampanError):
                 log.info(f"The work so far is kept in {self._partial_path}, to be resumed.")
             raise
@@ -134,21 +144,22 @@ class Progress:
             if not tally.reach(last, records):
                 raise SampanError(
                     f"The input has changed: {name} differs within its first {last.lines:,} lines, "
-                    f"which are already translated. Undo that, {_START_OVER}"
+                    f"which are already translated. Undo that, {self._start_over}"
                 )
         if head and not was_finished:
             log.info(f"Resuming {self.target} from line {tally.lines + 1:,} of {name}.")
         self._journal.truncate(journal_size)
         self._partial.truncate(partial_size)
         if not last:
-            _append(self._journal, journal.encode(Head(journal.FORMAT, self._settings)))
+            head = Head(journal.FORMAT, self._settings, self._source)
+            _append(self._journal, journal.encode(head))
 
     def _require_same(self, head: Head) -> None:
         for name, before in head.settings.items():
             if (now := self._settings.get(name, before)) != before:
                 raise SampanError(
                     f"The {name} has changed since {self.target} was begun: it was {before}, and "
-                    f"is {now}. Go back to that, {_START_OVER}"
+                    f"is {now}. Go back to that, {self._start_over}"
                 )
 
     def _open(self, path: Path) -> BinaryIO:
@@ -162,6 +173,15 @@ class Progress:
         if mode:
             path.chmod(mode)
         return file
+
+
+def start_over(stem: Path) -> None:
+    """Leave an output begun, with nothing done."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    partial_path, journal_path, _ = working_files(stem)
+    for path in (journal_path, partial_path):
+        path.unlink(missing_ok=True)
+        path.touch()
 
 
 def _last(marks: Iterable[Mark]) -> Mark | None:

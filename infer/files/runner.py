@@ -1,5 +1,6 @@
 """Translate one file of a job: read, search, write and report, a window at a time."""
 
+import logging
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,8 @@ from sampan.infer.progress import JobProgress
 from sampan.infer.text.languages import plain_code
 from sampan.infer.translator import Translator
 
+log = logging.getLogger(__name__)
+
 _Write = Callable[[bytes, Sequence[Finding], Tally | None], object]
 
 
@@ -38,7 +41,6 @@ class Runner:
     translator: Translator
     summary: Summary
     bar: JobProgress
-    restart: bool
     _single: Progress | None = None
 
     def translate(self, item: Item, source: Source, columns: Sequence[str]) -> None:
@@ -54,7 +56,7 @@ class Runner:
                     item,
                     source,
                     wanted,
-                    Progress(item.target, item.stem, self._settings(source, wanted)),
+                    Progress(item, self._settings(source, wanted)),
                 )
                 return
             file = stack.enter_context(item.target.open("ab")) if item.target else sys.stdout.buffer
@@ -71,8 +73,6 @@ class Runner:
             self._single.forget()
 
     def _resumably(self, item: Item, source: Source, wanted: Wanted, progress: Progress) -> None:
-        if self.restart:
-            progress.forget()
         if not item.name:  # a folder keeps its journals, to know which files are finished
             self._single = progress
         if source.path and source.size is not None and self._skip(item, source, wanted, progress):
@@ -98,9 +98,10 @@ class Runner:
                 self.summary.skipped += 1
                 self.summary.lines += last.lines
                 return True
-            if progress.is_unedited():
+            if progress.is_replaceable():
+                log.info(f"{source.name} has changed, so it is translated again.")
                 return False
-        if item.name and progress.target.exists() and not (self.restart or progress.is_begun()):
+        if item.name and progress.target.exists() and not progress.is_begun():
             raise SampanError(
                 f"{progress.target} exists, and is not the translation of {source.name}. "
                 "Remove it, or replace every output with --restart."

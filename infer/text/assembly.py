@@ -4,7 +4,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sampan.infer.text.protected import Span, find_spans, has_block_tag, mask
+from sampan.infer.text.flags import Flag
+from sampan.infer.text.protected import Span, find_spans, has_block_tag, mask, may_hold_prose
 from sampan.infer.text.results import Draft, Translation, combine
 from sampan.infer.text.sentences import sentence_spans
 
@@ -17,6 +18,7 @@ class Sentence(NamedTuple):
 class Layout(NamedTuple):
     sentences: list[Sentence]
     gaps: list[str]  # before, between and after them; these are copied
+    flags: tuple[Flag, ...] = ()
 
 
 def take_apart(line: str, language: str) -> Layout:
@@ -28,7 +30,8 @@ def take_apart(line: str, language: str) -> Layout:
         gaps.append(line[position:start])
         sentences.append(Sentence(line[start:end], own))
         position = end
-    return Layout(sentences, [*gaps, line[position:]])
+    doubtful = any(may_hold_prose(line[start:end]) for start, end, _ in spans)
+    return Layout(sentences, [*gaps, line[position:]], (Flag.LINK,) if doubtful else ())
 
 
 def keep_whole(line: str) -> Layout:
@@ -39,10 +42,10 @@ def keep_whole(line: str) -> Layout:
 
 
 def put_together(
-    gaps: Sequence[str], drafts: Sequence[Draft], joiner: str, add_spaces: bool, n_best: bool
+    layout: Layout, drafts: Sequence[Draft], joiner: str, add_spaces: bool, n_best: bool
 ) -> Translation:
     """`joiner` goes between sentences. `add_spaces` is for a source language that has none."""
-    first, *rest = gaps
+    first, *rest = layout.gaps
     if drafts:
         first += " " * (add_spaces and first[-1:].isalnum())
         rest[:-1] = [_between(gap, joiner, add_spaces) for gap in rest[:-1]]
@@ -50,6 +53,7 @@ def put_together(
     candidates, flags = combine(
         drafts, lambda texts: first + "".join(map(str.__add__, texts, rest))
     )
+    flags.update(layout.flags)
     return Translation(*candidates[0], tuple(sorted(flags)), tuple(candidates) if n_best else ())
 
 

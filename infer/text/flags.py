@@ -13,6 +13,7 @@ _FEWEST_LETTERS = 24  # a shorter source may rightly become one word
 
 class Flag(StrEnum):
     CAPPED = "capped"
+    LINK = "link"
     LOOP = "loop"
     NAME = "name"
     NUMBER = "number"
@@ -29,6 +30,7 @@ class Flag(StrEnum):
 
 _MEANINGS = {
     Flag.CAPPED: "Stopped at the output cap",
+    Flag.LINK: "A link ends in Chinese or Japanese, which was left untranslated",
     Flag.LOOP: "Looped, also when retried, and was cut",
     Flag.NAME: "Lacks a word that the source has in Latin letters",
     Flag.NUMBER: "Lacks a number of the source",

@@ -11,7 +11,9 @@ _PROTECTED = regex.compile(
     r"""
     (?P<markup>
         </?(?:[A-Za-z][\w:.-]{0,60}|\d{1,3})
-            (?:(?=[^<>=]{0,200}=)\s(?:"[^"]{0,4000}+"|[^<>"]){1,500}+|\s?/?)>
+            (?:(?=[^<>=]{0,200}=|\s(?:open|hidden|selected|checked|disabled|required|readonly
+                |multiple|controls|autoplay|autofocus|async|defer|reversed)\b)
+              \s(?:"[^"]{0,4000}+"|[^<>"]){1,500}+|\s?/?)>
       | <(?:v|lang)[ .][^<>]{1,100}+> | <\d[\d:.]{1,12}>    # WebVTT's voices and times
       | <![^<>]{1,1000}+> | \{\\[^{}]{1,200}+\}              # comments, and subtitle styles
       | \x1b\[[0-9;]{0,20}m | \*{2,3}                       # terminal colours, Markdown's bold
@@ -20,7 +22,7 @@ _PROTECTED = regex.compile(
     )
   | (?:(?i:https?|ftp)://|(?<![A-Za-z0-9])www\.)
         (?:[!#-&*-;=?-Z\\^-z|~\p{Latin}\p{Cyrillic}\p{Greek}] | '(?=[A-Za-z])
-          | (?<=[/=\#])[\p{Han}\p{Hiragana}\p{Katakana}ー]++
+          | (?<=[/=\#])(?<!(?://|www\.)[^/]{1,255}/)[\p{Han}\p{Hiragana}\p{Katakana}ー]++
           | \([^\s()]{0,200}+\) | \[[^\s\[\]]{0,200}+\] | \{[^\s{}]{0,200}+\})+(?<![.,;:!?*])
   | (?<![A-Za-z0-9._%+-])(?:mailto:)?[A-Za-z0-9._%+-]{1,64}+@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)++
   | \{\{\{?[^{}]{0,200}+\}\}\}? | [$%\#]\{[^{}]{0,200}+\} | \{[ ]?[^\s{}]{0,200}+[ ]?\}
@@ -30,6 +32,7 @@ _PROTECTED = regex.compile(
     regex.VERBOSE,
 )
 _BLOCK_TAG = re.compile(r"(?i)</?(br|hr|p|div|li|ul|ol|t[dhr]|h[1-6]|title|option|button)\b")
+_UNSPACED_LINK = regex.compile(r"(?i)(https?:|ftp:|www\.).*[\p{Han}\p{Hiragana}\p{Katakana}ー]$")
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -60,6 +63,11 @@ def mask(text: str, spans: Sequence[Span]) -> str:
         filler = "_" if not markup else "\t" if _BLOCK_TAG.match(text, start) else " "
         parts += [filler * (end - start), following]
     return "".join(parts)
+
+
+def may_hold_prose(text: str) -> bool:
+    """Whether a link ends in Chinese or Japanese, which may be the sentence going on."""
+    return bool(_UNSPACED_LINK.match(text))
 
 
 def has_block_tag(text: str) -> bool:

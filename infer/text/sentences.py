@@ -13,7 +13,11 @@ Span = tuple[int, int]
 
 # Tabs and the line breaks that do not end a line of a file stay between translations.
 _FIELD = re.compile(r"[^\t-\r\x1c-\x1e\x85\u2028\u2029]+")
-_QUOTED = re.compile(r'(?<=")[^"]*(?=")|(?<=[“„«])[^“”„«»]*')
+_ENCLOSED = [
+    re.compile(r'(?<=")[^"]*(?=")|(?<=[“„«])[^“”„«»]*'),
+    re.compile(r"(?<=[‘'])(?<!\w.)(?:[^‘’']|[’'](?=\w))*"),  # with any apostrophes inside
+    re.compile(r"(?<=[(\[])[^()\[\]]*"),
+]
 # These marks end a sentence whatever follows; sentencex goes on before a digit or "iPhone".
 _FULL_WIDTH_END = re.compile(r"[。！？]+[”’」』）》】)]*")
 # No sentence begins inside "O.K.", at a comma, or at the particle after a Japanese quotation.
@@ -33,8 +37,9 @@ def sentence_spans(line: str, code: str) -> list[Span]:
     for field in _FIELD.finditer(line):
         text = field[0]
         cuts = set(_cuts(text, language))
-        for quoted in _QUOTED.finditer(text):  # sentencex keeps a quotation whole
-            cuts.update(quoted.start() + cut for cut in _cuts(quoted[0], language))
+        for pattern in _ENCLOSED:  # sentencex keeps a quotation or a parenthesis whole
+            for inner in pattern.finditer(text):
+                cuts.update(inner.start() + cut for cut in _cuts(inner[0], language))
         cuts.update(mark.end() for mark in _FULL_WIDTH_END.finditer(text))
         starts = sorted(cut for cut in cuts if not _CONTINUATION.match(text, cut))
         for start, end in pairwise([0, *starts, len(text)]):

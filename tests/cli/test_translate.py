@@ -35,6 +35,11 @@ def test_one_line_out_for_each_line_in(bundle, source, tmp_path):
     assert "Translated 5 lines" in result.stderr
 
 
+def test_an_output_that_ends_in_a_slash_is_a_folder(bundle, source):
+    succeeds("translate", "-m", bundle, "-i", source, "-o", "new/", cwd=source.parent)
+    assert (source.parent / "new" / source.name).is_file()
+
+
 def test_a_line_in_pieces_is_reported(bundle):
     result = succeeds("translate", "-m", bundle, "-o", os.devnull, stdin="a\n" + "abc" * 30)
     assert "in pieces: 1 line, first at line 2" in result.stderr

@@ -31,6 +31,8 @@ from tests.support.stubs import translate
         ("en", "de", "We won. 🏆 <i>Come over.</i>", "[We won.] 🏆 <i>[Come over.]</i>"),
         ("zh", "en", "<li>苹果</li><li>梨</li>", "<li>[苹果]</li><li>[梨]</li>"),
         ("en", "de", "The pump\0 runs.", "[The pump  runs.]"),
+        ("en", "de", "She said, ‘Don’t go. Sit down.’", "[She said, ‘Don’t go.] [Sit down.’]"),
+        ("en", "de", "(It rains. We stay.)", "[(It rains.] [We stay.)]"),
         ("mul", "en", "Oui. Non.", "[Oui.] [Non.]"),
         ("zh", "en", "—— 12:30 ……", "—— 12:30 ……"),
     ],
@@ -51,7 +53,7 @@ def test_raw_keeps_the_line_whole():
     st.sampled_from(["zh", "en", "ja"]),
 )
 def test_sentences_and_gaps_add_up_to_the_line(line, language):
-    sentences, gaps = take_apart(line, language)
+    sentences, gaps, _ = take_apart(line, language)
     assert "".join(map(str.__add__, gaps, [*(s.text for s in sentences), ""])) == line
 
 

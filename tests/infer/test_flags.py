@@ -10,6 +10,8 @@ from tests.support.stubs import UNKNOWN, translate
         ("en-de", "It costs 1,250.50 now.", "Es kostet jetzt 1.250,50.", []),
         ("en-de", "Meet at 7:00 in room 21.", "Um sieben in Raum einundzwanzig.", []),
         ("en-de", "Come at 3 p.m.", "Komm um 15 Uhr.", []),
+        ("zh-en", "我常买10个。", "I often buy them.", ["number"]),
+        ("zh-en", "看https://example.org/a/了解详情。", "See X1.", ["link"]),
         ("en-fr", "We sold 12000.", "Nous en avons vendu 12 000.", []),
         ("en-zh", "It has 3 million books and 2 cats.", "它有300万本书和两只猫。", []),
         ("zh-en", "３月有100个人第2次来。", "A hundred came a second time in March.", []),

@@ -125,6 +125,15 @@ def test_webvtt_keeps_its_notes_and_escapes_what_the_model_writes(job):
     assert written == f"{head}<v Ann>a &lt; b &amp; c -&gt; d\n"
 
 
+def test_a_webvtt_cue_may_begin_with_a_line_of_one_space(job):
+    head = "WEBVTT\n\n00:01.000 --> 00:02.000\n \n"
+    assert job("a.vtt", f"{head}hello\n \n") == f"{head}HELLO\n \n"
+
+
+def test_a_bilingual_cue_keeps_its_other_language(job):
+    assert job("a.srt", f"{CUE}你好吗\nHow are you?\n") == f"{CUE}你好吗\nHOW ARE YOU?\n"
+
+
 def test_candidates_have_a_place_in_each_format_but_subtitles(job):
     two = {"options": {"n_best": 2}}
     assert job("a.txt", "a", **two) == '{"candidates": [{"text": "A", "score": -0.1}]}\n'
@@ -139,11 +148,17 @@ def test_candidates_have_a_place_in_each_format_but_subtitles(job):
 @pytest.mark.parametrize(
     ("name", "content", "columns", "message"),
     [
-        ("a.csv", "Title\nid;body\n1;a\n", ["text"], "no column 'text'. It has: id, body"),
+        (
+            "a.csv",
+            "Title\nid;body\n1;a\n",
+            ["text"],
+            "no column 'text' to translate. It has: id, body",
+        ),
         ("a.csv", "id,body\n1,a\n", [], "needs --column.* id, body"),
         ("a.csv", "t,t_DE\n", ["t"], "already has a column 't_de'"),
         ("a.csv", "Text,TEXT\n", ["text"], "several columns"),
-        ("a.jsonl", '{"a": {"b": "c"}}', ["b"], r"no column 'b'. It has: a\.b"),
+        ("a.jsonl", '{"a": {"b": "c"}}', ["b"], r"no column 'b' to translate. It has: a\.b"),
+        ("a.jsonl", '{"a": {"b": "c"}}', ["a"], r"It has: a\.b"),
         ("a.jsonl", '{"a": "c"}', [], "needs --column.* a"),
         ("a.jsonl", '{"t": "a"}\n{"t": "a", "t_de": "b"}', ["t"], "line 2: .*already has 't_de'"),
     ],

@@ -26,7 +26,16 @@ SPANS = [
         "${HOME}",
         "`ls -l`",
     ),
-    *("<b>", "</b>", '<a href="/x?a>b">', "<img src=a.png />", r"{\an8}", "<v Ann>", "&nbsp;"),
+    *(
+        "<b>",
+        "</b>",
+        '<a href="/x?a>b">',
+        "<img src=a.png />",
+        r"{\an8}",
+        "<v Ann>",
+        "<details open>",
+        "&nbsp;",
+    ),
     *("🙂", "🇯🇵", "1️⃣", "**", "\x1b[1;32m", "\ud83d"),
 ]
 STAND_IN = re.compile(r"X\d|\d0")
@@ -47,6 +56,10 @@ def test_a_span_is_found_whole_and_without_the_marks_around_it(span, frame):
 )
 def test_prose_is_not_protected(text):
     assert spans(text) == []
+
+
+def test_a_sentence_goes_on_after_a_bare_site():
+    assert spans("请访问https://example.org/了解详情。") == ["https://example.org/"]
 
 
 def test_a_model_that_keeps_stand_ins_may_move_named_ones():

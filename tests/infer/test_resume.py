@@ -239,3 +239,34 @@ def test_a_rerun_follows_changed_inputs_but_spares_edited_outputs(folder):
 def test_two_inputs_of_one_name_are_refused(tmp_path):
     with pytest.raises(SampanError, match="Two inputs"):
         make_plan([tmp_path / "a" / "x", tmp_path / "b" / "x"], tmp_path / "out", None)
+
+
+def test_another_file_of_the_same_name_does_not_replace_an_output(tmp_path):
+    for name in ("one", "two"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.txt").write_text(name)
+    run(tmp_path / "one" / "a.txt", tmp_path / "out", into_folder=True)
+    with pytest.raises(SampanError, match="is not the translation of"):
+        run(tmp_path / "two", tmp_path / "out")
+    assert (tmp_path / "out" / "a.txt").read_text() == "ONE\n"
+
+
+def test_an_interrupted_restart_of_a_folder_goes_on(tmp_path):
+    (tmp_path / "real").mkdir()
+    for name in "abc":
+        (tmp_path / "real" / name).write_text(f"{name} 7")
+    (inputs := tmp_path / "in").mkdir()
+    (inputs / "linked").symlink_to(tmp_path / "real")
+    (inputs / "circle").symlink_to(inputs)
+    job = {"source": inputs, "output": tmp_path / "out", "report": tmp_path / "report"}
+    run(**job, model=Model())
+    listed = job["report"].read_text()
+    job["options"] = {"digest": "two"}
+    with pytest.raises(SampanError, match=r"model has changed.*remove .*linked/a to redo"):
+        run(**job)
+    assert job["report"].read_text() == listed != ""
+
+    with pytest.raises(KeyboardInterrupt):
+        run(**job, model=Model(stop_at="b 7"), restart=True)
+    run(**job, model=(model := Model()))
+    assert model.seen == ["b 7", "c 7"]

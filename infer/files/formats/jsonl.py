@@ -68,7 +68,7 @@ def _record(lines: Lines, line: Line, value: Any, wanted: Wanted) -> Record:
             texts[_Field(_end_of(line.raw, steps), key)] = column, found
         elif isinstance(found, str):
             raise lines.error(line.number, f"'{column}' is in a list, where no key can join it.")
-        elif steps:
+        elif steps and not isinstance(found, dict | list):  # else the path may lack a step
             without_text.append(column)
     columns = [column for column, _ in texts.values()] + without_text
     render = partial(_splice, line.raw, list(texts))

@@ -40,7 +40,9 @@ def matching(wanted: str, names: Iterable[str]) -> list[str]:
 def no_such_column(missing: str | None, names: Sequence[str]) -> str:
     shown = ", ".join(name[:40] for name in names[:_MOST_NAMES_SHOWN]) or "none"
     problem = (
-        f"has no column '{missing}'" if missing else "needs --column, to say what to translate"
+        f"has no column '{missing}' to translate"
+        if missing
+        else "needs --column, to say what to translate"
     )
     return f"{problem}. It has: {shown}{', ...' if names[_MOST_NAMES_SHOWN:] else ''}."
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sampan.infer.errors import SampanError
 from sampan.infer.files.formats.record import Record, Wanted
 from sampan.infer.files.lines import MAX_RECORD_CHARACTERS, Line, Lines
-from sampan.infer.text.languages import HAN_OR_KANA, UNSPACED_LETTERS
+from sampan.infer.text.languages import HAN_OR_KANA, UNSPACED_LETTERS, has_chinese_or_japanese
 from sampan.infer.text.protected import around, find_spans, mask
 from sampan.infer.text.results import Translation
 
@@ -39,7 +39,7 @@ class _Speech(NamedTuple):
 def read_subtitles(lines: Lines, wanted: Wanted, web: bool) -> Iterator[Record]:
     if wanted.n_best:
         raise SampanError("Subtitles have no place for candidates. Leave out --n-best.")
-    while block := _next_block(lines):
+    while block := _next_block(lines, web):
         number, raw = block[0].number, "".join(line.raw for line in block)
         times = next((i for i, line in enumerate(block[:2]) if _TIMES.match(line.raw)), None)
         if not raw.strip() or (web and times is None and _WEB_BLOCK.match(raw)):
@@ -48,18 +48,20 @@ def read_subtitles(lines: Lines, wanted: Wanted, web: bool) -> Iterator[Record]:
             problem = "a cue lacks its line of times, such as 00:00:01,000 --> 00:00:02,500."
             yield Record(number, raw, problem=problem)
         else:
-            head = "".join(line.raw for line in block[: times + 1])
-            speeches = _speeches(block[times + 1 :])
+            spoken = [line for line in block[times + 1 :] if line.raw.strip()]
+            head = "".join(line.raw for line in block[: len(block) - len(spoken)])
+            speeches = _speeches(spoken)
             render = partial(_render, head, speeches, web)
             yield Record(number, raw, [speech.text for speech in speeches], render)
 
 
-def _next_block(lines: Lines) -> list[Line]:
+def _next_block(lines: Lines, web: bool) -> list[Line]:
     """A blank line; or the lines up to one, or up to a cue that follows without one."""
     block: list[Line] = []
     size = 0
     for line in lines:
-        if not line.raw.strip():
+        opens_cue = web and line.text and block and _TIMES.match(block[-1].raw)  # even a space
+        if not (line.raw.strip() or opens_cue):
             lines.unread([line] if block else [])
             return block or [line]
         if _TIMES.match(line.raw) and (len(block) > 1 or (block and _TIMES.match(block[0].raw))):
@@ -75,9 +77,11 @@ def _next_block(lines: Lines) -> list[Line]:
 
 def _speeches(lines: Sequence[Line]) -> list[_Speech]:
     speeches: list[_Speech] = []
-    for line in lines:
+    for before, line in zip([*lines[:1], *lines], lines, strict=False):
         speaker = _SPEAKER.match(line.text.strip())
-        if speaker or not speeches:
+        # A bilingual cue has a line in each language.
+        scripts = {has_chinese_or_japanese(own.raw) for own in (line, before)}
+        if speaker or len(scripts) > 1 or not speeches:
             speeches.append(_Speech(speaker[0] if speaker else "", []))
         speeches[-1].lines.append(line)
     return speeches
