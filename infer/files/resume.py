@@ -101,9 +101,7 @@ class Progress:
     def growing(self, name: str, records: Iterator[Record], tally: Tally) -> Iterator[None]:
         """Open at the last sound mark, and move `records` and `tally` up to it."""
         if self.is_begun() and not self._journal_path.exists():
-            raise SampanError(
-                f"{self._partial_path} is in the way. Move it, {self._start_over}"
-            )
+            raise SampanError(f"{self._partial_path} is in the way. Move it, {self._start_over}")
         try:
             with (
                 self._open(self._journal_path) as self._journal,

@@ -13,7 +13,7 @@ CHANCE = np.random.default_rng(0)
 def int8_linear(folder, x, layer, relu=False):
     g = Graph()
     with (folder / "weights.bin").open("wb") as file:
-        arithmetic = Int8(g, WeightFile(file), None, g.input("rows", ["rows"]))
+        arithmetic = Int8(g, WeightFile(file), g.input("rows", ["rows"]))
         value = g.input("x", ["rows", x.shape[1]], np.float32)
         g.output("y", arithmetic.linear(Pending(value, relu), layer), ["rows", len(layer.weight)])
     g.save(folder / "linear.onnx")

@@ -16,7 +16,7 @@ def test_attention_has_a_row_for_each_token_written(tmp_path, attention):
     else:
         model = random_recurrent(tmp_path, attention=attention)
     text, (source, target, weights) = align(model, "abcd")
-    assert text == load_eager(model).translate(["abcd"])[0].text
+    assert text == load_eager(model).translate(["abcd"], raw=True)[0].text
     assert source == [*"abcd", "</s>"]
     assert weights.shape == (len(target), 5)
     np.testing.assert_allclose(weights.sum(1), 1, atol=1e-5)
