@@ -12,7 +12,7 @@ from sampan.cli.options import Encoding, Model, with_translator_options
 from sampan.cli.prompt import prompt
 from sampan.infer import Flag, Translator
 from sampan.infer.files.job import Job, run_job
-from sampan.infer.files.report import BROKEN
+from sampan.infer.files.report import BROKEN, BROKEN_MEANING
 from sampan.infer.files.runner import Summary
 
 log = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ def _summarise(summary: Summary, report: Path | None) -> None:
     log.info(f"Translated {_count(summary.lines, 'line')}; this run took {summary.seconds:.1f} s.")
     if summary.skipped:
         log.info(f"Skipped {_count(summary.skipped, 'file')}, finished earlier.")
-    meanings = {flag.value: flag.meaning for flag in Flag} | {BROKEN: "Broken, so copied through"}
+    meanings = {flag.value: flag.meaning for flag in Flag} | {BROKEN: BROKEN_MEANING}
     for flag, count in summary.report.counts.most_common():
         file, line = summary.report.firsts[flag]
         place = f"line {line} of {file}" if file else f"line {line}"

@@ -19,9 +19,9 @@ def build_network(config: Config, dropout: float = 0.0) -> Network:
     return Transformer(config.network, config.text.max_positions, dropout)
 
 
-def load_network(checkpoint: Path, dropout: float = 0.0) -> Network:
+def load_network(checkpoint: Path) -> Network:
     model = read_checkpoint(checkpoint)
-    network = build_network(Config(network=model.network, text=model.text), dropout)
+    network = build_network(Config(network=model.network, text=model.text))
     names = model.network.weight_shapes()
     network.load_state_dict({name: torch.from_numpy(model.weights[name]) for name in names})
     return network

@@ -17,7 +17,7 @@ from sampan.infer.files.lines import open_input
 from sampan.infer.files.output import is_direct, replacing, require_writable
 from sampan.infer.text.results import Translation
 
-BROKEN = "broken"
+BROKEN, BROKEN_MEANING = "broken", "Broken, so copied through"
 
 _CHUNK_BYTES = 1 << 20
 _REPORT_START = re.compile(rb'\{("file": ".*", )?"line": \d+, ("column": .*)?"source": ')
@@ -35,7 +35,7 @@ class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
 def findings(record: Record, translations: Sequence[Translation]) -> Iterator[Finding]:
     if record.problem:
         text = record.raw.rstrip("\r\n")
-        reason = f"Broken, so copied through: {record.problem}"
+        reason = f"{BROKEN_MEANING}: {record.problem}"
         yield Finding(
             line=record.line, source=text, translation=text, flags=[BROKEN], reason=reason
         )

@@ -62,9 +62,9 @@ def _text_start(sentence: str) -> int:
 def _conventions(code: str) -> tuple[str, re.Pattern[str]]:
     """The code that sentencex takes, and the letters that are worth translating."""
     language = plain_code(code)
-    return language, HAN_OR_KANA if is_unspaced(
-        code
-    ) else _LETTER if language == ANY else _SPACED_LETTER
+    if is_unspaced(code):
+        return language, HAN_OR_KANA
+    return language, _LETTER if language == ANY else _SPACED_LETTER
 
 
 def _cuts(text: str, language: str) -> Iterator[int]:
