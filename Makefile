@@ -6,7 +6,10 @@ PACKAGE_FILES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*')
 # Adding or removing a file touches its folder, and a strict editable install must then be redone.
 PACKAGE_FOLDERS := $(shell find $(PACKAGES) -type d -not -name __pycache__)
 
-.PHONY: demo test lint
+NODE_EXAMPLE := examples/node
+DEVICE ?= cuda
+
+.PHONY: demo test lint bench gpu-check node-example
 
 demo: $(PLAIN)/installed
 	@cat examples/sentences.zh
@@ -20,6 +23,21 @@ lint: $(DEV)/installed
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
+
+# Each run is saved, and compared with the one before.
+bench: $(DEV)/installed
+	$(DEV)/bin/pytest bench/suites --benchmark-enable --benchmark-autosave --benchmark-group-by=func \
+		--benchmark-columns=median,min,max,rounds $(if $(wildcard .benchmarks/*),--benchmark-compare)
+
+gpu-check: $(DEV)/installed $(if $(filter cpu,$(DEVICE)),,$(DEV)/cuda)
+	$(DEV)/bin/python -m sampan.bench.gpu_check $(DEVICE) gpu-check.md
+
+node-example:
+	cd $(NODE_EXAMPLE) && npm install --onnxruntime-node-install=skip --no-audit --no-fund
+
+$(DEV)/cuda: | $(DEV)/installed
+	$(DEV)/bin/pip install --quiet 'onnxruntime-gpu[cuda,cudnn]'
+	@touch $@
 
 $(PLAIN)/installed: pyproject.toml $(PACKAGE_FILES)
 	$(PYTHON) -m venv $(PLAIN)

@@ -1,22 +1,21 @@
 """Run models over a test set, and score them beside files that are already translated."""
 
 import logging
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 
 from sampan.bench.evaluation import Evaluation, TestSet, evaluate, guess_language
+from sampan.bench.timing import timed
 from sampan.infer import SearchOptions, Translator
 from sampan.infer.text.languages import ANY
 from sampan.models import load
 from sampan.models.names import find
 
 log = logging.getLogger(__name__)
-
-_WARM_UP_LINES = 32
 
 
 class Point(Struct):
@@ -60,9 +59,7 @@ def compare(
 
 
 def _measure(name: str, translator: Translator, test: TestSet, search: SearchOptions) -> Point:
-    translator.translate(test.sources[:_WARM_UP_LINES], **asdict(search))
-    started = time.perf_counter()
-    texts = [result.text for result in translator.translate(test.sources, **asdict(search))]
-    rate = len(texts) / (time.perf_counter() - started)
+    results, seconds = timed(partial(translator.translate, **asdict(search)), test.sources)
+    texts, rate = [result.text for result in results], len(results) / seconds
     bleu, chrf = (metric.corpus_score(texts, None).score for metric in test.metrics())
     return Point(name, search.beam_size, search.length_penalty, bleu, chrf, rate)

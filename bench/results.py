@@ -10,15 +10,16 @@ import random
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
 from sampan.bench.comparison import compare
 from sampan.bench.evaluation import Score
 from sampan.bench.experiments import LENGTH_GRID, MODELS, Experiment
-from sampan.bench.throughput import engines_for, measure
+from sampan.bench.speed.benchmark import Plan, run_benchmark
 from sampan.export.checkpoint import read_config
-from sampan.infer import SampanError
+from sampan.infer import Options, SampanError
 from sampan.infer.stored import read_stored, write_stored
 from sampan.train import grid
 from sampan.train.corpus import Pair
@@ -28,8 +29,8 @@ from sampan.train.tables import markdown
 FORMAT = 1
 MEMORY_SENTENCES, MEMORY_WORDS = 1000, 10
 
-_OPTIONS = {"device": "cpu", "precision": "int8"}
-_REPEATS = 1
+_OPTIONS: dict[str, Any] = {"device": "cpu", "precision": "int8"}
+_PLAN = Plan(repeats=1, latency_lines=0)
 
 
 class Figures(Struct, kw_only=True):
@@ -73,13 +74,13 @@ def _measure(experiment: Experiment, data: Path, model: str) -> Figures:
     bleu, chrf = _scores(model, test, lowercase=False)
     memory = memory_sample(experiment, data)
     sources = [source for source, _ in test]
-    onnx, *eager = measure(model, engines_for(model, _OPTIONS), sources, _REPEATS)
+    onnx, *_, eager = run_benchmark(model, sources, None, Options(**_OPTIONS), _PLAN).throughput
     return Figures(
         bleu=bleu,
         chrf=chrf,
         memory_bleu=_scores(model, memory, lowercase=True)[0].score if memory else None,
-        onnx_rate=onnx.rate,
-        eager_rate=max(measurement.rate for measurement in eager),
+        onnx_rate=onnx.lines_per_second,
+        eager_rate=eager.lines_per_second,
     )
 
 

@@ -2,20 +2,17 @@
 
 import itertools
 import logging
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Option
 
-from sampan.cli.options import MODEL_HELP, Encoding, with_translator_options
+from sampan.cli.options import MODEL_HELP, Encoding, numbers, with_translator_options
 from sampan.infer import Options, SampanError, SearchOptions
 from sampan.infer.errors import needs_extra
 from sampan.infer.files.lines import read_parallel
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 @with_translator_options
@@ -89,18 +86,11 @@ def _sweep_settings(
     if not (beams or penalties):
         return []
     pairs = itertools.product(
-        _numbers(beams, int) if beams else [options.beam_size],
-        _numbers(penalties, float) if penalties else [options.length_penalty],
+        numbers(beams, int) or [options.beam_size],
+        numbers(penalties, float) or [options.length_penalty],
     )
     # Raw, so that a repeated line does not count as speed.
     return [
         SearchOptions(beam_size=beam, length_penalty=penalty, prune=options.prune, raw=True)
         for beam, penalty in pairs
     ]
-
-
-def _numbers(text: str, kind: Callable[[str], T]) -> list[T]:
-    try:
-        return list(dict.fromkeys(map(kind, text.split(","))))
-    except ValueError:
-        raise SampanError(f"Cannot read '{text}'. Give numbers with commas, as in 1,2,4.") from None

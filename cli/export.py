@@ -16,10 +16,21 @@ def export(
     output: Annotated[Path, Option("--output", "-o", help="A new or empty folder.")],
     source: Source = None,
     target: Target = None,
-    precision: Annotated[str, Option(help="int8 for the CPU, or fp32 for any device.")] = "int8",
+    precision: Annotated[
+        str, Option(help="int8 for the CPU, fp16 for CUDA, or fp32 for either.")
+    ] = "int8",
+    standalone: Annotated[
+        bool,
+        Option(
+            "--standalone", help="Write one ONNX file with the search inside, for any language."
+        ),
+    ] = False,
 ) -> None:
     """Write a model as a bundle, which runs with no cache, no network and no onnx."""
     from sampan import models
 
-    models.export(model, output, precision=precision, source=source, target=target)
-    log.info(f"Wrote {output}. Use it: sampan translate -m {output}")
+    models.export(
+        model, output, precision=precision, source=source, target=target, standalone=standalone
+    )
+    use = "Run translator.onnx with onnxruntime." if standalone else f"sampan translate -m {output}"
+    log.info(f"Wrote {output}. Use it: {use}")

@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Option
 
-from sampan.infer import Options
+from sampan.infer import Options, SampanError
+
+T = TypeVar("T")
 
 MODEL_HELP = "zh-en-tiny, a Hugging Face id, or the folder of a checkpoint, bundle or hub model."
 
@@ -39,10 +41,20 @@ _TRANSLATOR_OPTIONS = {
     "ascii_punctuation": Annotated[
         bool, Option("--ascii-punctuation", help="Give the model ASCII for full-width punctuation.")
     ],
-    "device": Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")],
-    "precision": Annotated[str, Option(help="auto, int8 or fp32. auto is int8 on the CPU.")],
-    "threads": Annotated[int | None, Option(help="Workers. Default: one for each core.")],
-    "batch_tokens": Annotated[int, Option(help="Source tokens in a batch, with padding.")],
+    "device": Annotated[
+        str, Option(help="cpu, cuda, cuda:1 or cuda:0,1. auto takes an NVIDIA GPU if there is one.")
+    ],
+    "precision": Annotated[
+        str, Option(help="int8, fp16 or fp32. auto is int8 on the CPU and fp16 on CUDA.")
+    ],
+    "threads": Annotated[int | None, Option(help="Default: one for each core, or two a GPU.")],
+    "latency": Annotated[
+        bool, Option("--latency", help="Put all threads on one batch: best for single sentences.")
+    ],
+    "batch_tokens": Annotated[
+        int | None,
+        Option(help="Source tokens in a batch, with padding. Default: 1024, and more on a GPU."),
+    ],
 }
 
 
@@ -58,3 +70,11 @@ def with_translator_options(command: Callable[..., None]) -> Callable[..., None]
     ]
     command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     return command
+
+
+def numbers(text: str | None, kind: Callable[[str], T]) -> list[T]:
+    """The distinct values of a list such as 1,2,4."""
+    try:
+        return list(dict.fromkeys(map(kind, text.split(",")))) if text else []
+    except ValueError:
+        raise SampanError(f"Cannot read '{text}'. Give numbers with commas, as in 1,2,4.") from None

@@ -3,6 +3,8 @@
 import logging
 import os
 import sys
+import warnings
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,6 +16,7 @@ from sampan.infer import Flag, Translator
 from sampan.infer.files.job import Job, run_job
 from sampan.infer.files.report import BROKEN, BROKEN_MEANING
 from sampan.infer.files.runner import Summary
+from sampan.infer.files.translating import Translating
 
 log = logging.getLogger(__name__)
 
@@ -49,18 +52,34 @@ def translate(
     restart: Annotated[
         bool, Option("--restart", help="Start over, in place of resuming or skipping.")
     ] = False,
+    cluster: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Translate on the workers of this Dask scheduler."),
+    ] = None,
     **options: Any,
 ) -> None:
     """Translate files, a record for a record; or, on a terminal, what you type.
 
     After an interruption, the same command goes on where it stopped.
     """
-    from sampan.models import load
+    from sampan.models.loading import load, load_on_cluster
 
     def open_translator() -> Translator:
         translator = load(model, **options)
         precision = translator.manifest.precision
-        log.info(f"Running on {translator.device} in {precision}, threads: {translator.workers}.")
+        log.info(
+            f"Running on {translator.device} in {precision}, threads: {translator.options.threads}."
+        )
+        return translator
+
+    def open_cluster() -> AbstractContextManager[Translating]:
+        # Dask logs retries and lost connections with tracebacks. We say what came of them.
+        loggers = ("asyncio", "distributed", "distributed.client", "tornado.application")
+        os.environ.setdefault("DASK_LOGGING", repr(dict.fromkeys(loggers, "critical")))
+        warnings.filterwarnings("ignore", module="distributed")
+        translator = load_on_cluster(model, str(cluster), **options)
+        precision, threads = translator.manifest.precision, translator.connection.threads()
+        log.info(f"Running on {cluster} in {precision}, threads: {threads}.")
         return translator
 
     job = Job(
@@ -74,11 +93,12 @@ def translate(
         keep_broken=on_error == "keep",
         restart=restart,
     )
-    if not (job.inputs or job.output or report or format_name) and sys.stdin.isatty():
+    if not (job.inputs or job.output or report or format_name or cluster) and sys.stdin.isatty():
+        options["latency"] = True
         with open_translator() as translator:
             prompt(translator)
         return
-    summary = run_job(job, open_translator)
+    summary = run_job(job, open_cluster if cluster else open_translator)
     if summary.lines or not summary.errors:
         _summarise(summary, report)
     if summary.errors:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sampan.export.description import Recurrent
-from sampan.export.graphs import recurrent, transformer
-from sampan.export.graphs.builder import WeightFile
-from sampan.export.graphs.cache import build_state_graph
+from sampan.export.graphs.builder import Graph, WeightFile
+from sampan.export.graphs.cache import AppendOnlyCache, build_state_graph
+from sampan.export.graphs.networks import add_encoder, add_step
 from sampan.export.model import Model
 from sampan.infer.engine import bundle
 from sampan.infer.errors import SampanError
@@ -24,12 +23,13 @@ def write_bundle(model: Model, folder: Path, precision: Precision, origin: bundl
         for name, content in model.tokenizer_files.items():
             (partial / name).write_bytes(content)
 
-        graphs = recurrent if isinstance(model.network, Recurrent) else transformer
         with (partial / bundle.WEIGHTS).open("wb") as file:
             weights = WeightFile(file)
-            graphs.build_encoder(model, weights, precision).save(partial / bundle.ENCODER)
-            graphs.build_decoder(model, weights, precision).save(partial / bundle.DECODER)
-        states = graphs.states(model.network)
+            encoder, decoder = Graph(), Graph()
+            states = add_encoder(encoder, model, weights, precision, AppendOnlyCache)
+            add_step(decoder, model, weights, precision, AppendOnlyCache)
+        encoder.save(partial / bundle.ENCODER)
+        decoder.save(partial / bundle.DECODER)
         build_state_graph(states).save(partial / bundle.STATE)
 
         manifest = bundle.Manifest(
@@ -37,6 +37,7 @@ def write_bundle(model: Model, folder: Path, precision: Precision, origin: bundl
             architecture=model.architecture,
             parameters=model.network.parameters,
             precision=precision,
+            source_vocabulary_size=model.network.source_vocabulary,
             vocabulary_size=model.network.target_vocabulary,
             states={state.name: state.kind for state in states},
             text=model.text,

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from sampan.infer.errors import SampanError
 
-Precision = Literal["int8", "fp32"]
+Precision = Literal["int8", "fp16", "fp32"]
 
 MAX_BEAM_SIZE = 64
 MAX_LENGTH_PENALTY = 10
@@ -49,16 +49,19 @@ class Options(SearchOptions):
     device: str = "auto"
     precision: str = "auto"
     threads: int | None = None
-    batch_tokens: int = 1024
+    latency: bool = False
+    batch_tokens: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", self.device):
-            raise SampanError(f"Unknown device '{self.device}'. Use auto, cpu, cuda or cuda:N.")
+        if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+(,[0-9]+)*)?", self.device):
+            raise SampanError(
+                f"Unknown device '{self.device}'. Use auto, cpu, cuda, cuda:1 or cuda:0,1."
+            )
         if self.precision not in ("auto", *get_args(Precision)):
             known = ", ".join(get_args(Precision))
             raise SampanError(f"Unknown precision '{self.precision}'. Use one of auto, {known}.")
         if self.threads is not None and self.threads < 1:
             raise SampanError(f"The number of threads must be at least 1, not {self.threads}.")
-        if self.batch_tokens < 1:
+        if self.batch_tokens is not None and self.batch_tokens < 1:
             raise SampanError(f"A batch must hold at least 1 token, not {self.batch_tokens}.")

@@ -7,8 +7,9 @@ from threading import Event
 from typing import Any, Self
 
 from sampan.infer.engine.backend import Backend
-from sampan.infer.engine.batching import windows
-from sampan.infer.engine.workers import Workers
+from sampan.infer.engine.batching import BATCH_TOKENS, windows
+from sampan.infer.engine.halving import Halving
+from sampan.infer.engine.workers import CLOSED, Workers
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, SearchOptions
 from sampan.infer.text.codec import Codec
@@ -21,12 +22,19 @@ class Pipeline:
     """Tokenise, sort, batch, search and restore the order, a window of lines at a time."""
 
     def __init__(self, backend: Backend, codec: Codec, options: Options, workers: int) -> None:
-        self.backend = backend
+        self._backend: Backend | None = backend
         self.codec = codec
         self.options = options
-        self.workers = workers
+        self.batch_tokens = options.batch_tokens or BATCH_TOKENS
+        self._halving = Halving()
         self._drafter = Drafter(codec)
         self._pool = Workers(workers)
+
+    @property
+    def backend(self) -> Backend:
+        if self._backend is None:
+            raise SampanError(CLOSED)
+        return self._backend
 
     def translate(self, lines: Iterable[str], **search: Any) -> list[Translation]:
         """Return one result for each line. Keywords override the `SearchOptions`."""
@@ -41,18 +49,26 @@ class Pipeline:
         options = replace(self.options, **search)
 
         def flattened() -> Generator[Translation, None, None]:
-            with closing(self.by_window(windows(lines, options.batch_tokens), options)) as results:
+            with closing(self.by_window(windows(lines, self.batch_tokens), options)) as results:
                 for window in results:
                     yield from window
 
         return flattened()
 
     def by_window(
-        self, windows: Iterable[Sequence[str] | None], options: Options
+        self, windows: Iterable[Sequence[str] | None], options: Options | None = None
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results. At None, a pause in the input, yield all that is owed."""
-        cancelled = Event()
-        searcher = Searcher(self.backend, self.codec, self._pool, options, cancelled)
+        options, cancelled = options or self.options, Event()
+        searcher = Searcher(
+            self.backend,
+            self.codec,
+            self._pool,
+            self._halving,
+            self.batch_tokens,
+            options,
+            cancelled,
+        )
         pending: list[WindowTask] = []
         try:
             # The next window is queued before this one is awaited, so no worker idles between.
@@ -65,7 +81,9 @@ class Pipeline:
             cancelled.set()
 
     def close(self) -> None:
+        """Wait for the batches that are running, then free the threads and the model."""
         self._pool.close()
+        self._backend = None
 
     def __enter__(self) -> Self:
         return self

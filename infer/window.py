@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from sampan.infer.engine.backend import Backend
 from sampan.infer.engine.batching import batches, sentence_limit
+from sampan.infer.engine.halving import Halving, Sources
 from sampan.infer.engine.search import Hypothesis, beam_search
 from sampan.infer.engine.workers import Workers
 from sampan.infer.options import Options
@@ -23,6 +24,8 @@ class Searcher(NamedTuple):
     backend: Backend
     codec: Codec
     workers: Workers
+    halving: Halving
+    batch_tokens: int
     options: Options
     cancelled: Event
 
@@ -30,14 +33,16 @@ class Searcher(NamedTuple):
         """Queue the searches now. The iterator waits for them, and yields in the order asked."""
         asked = [request for group in groups for request in group]
         requests, places = _distinct(asked, self.options.raw)
-        limit = sentence_limit(self.backend.vocabulary_size, self.options.beam_size)
+        limit = sentence_limit(
+            self.backend.vocabulary_size, self.options.beam_size, self.batch_tokens
+        )
         searches = []
         for avoid_repeats in (False, True):
             own = [
                 i for i, request in enumerate(requests) if request.avoid_repeats == avoid_repeats
             ]
             lengths = [len(requests[index].segment) for index in own]
-            for batch in batches(lengths, self.options.batch_tokens, limit):
+            for batch in batches(lengths, self.batch_tokens, limit):
                 chosen = {own[place]: requests[own[place]].segment for place in batch}
                 searches.append(
                     self.workers.submit(partial(self._run, chosen, avoid_repeats), urgent)
@@ -52,10 +57,13 @@ class Searcher(NamedTuple):
     def _run(self, batch: dict[int, tuple[int, ...]], avoid_repeats: bool) -> dict[int, Hypothesis]:
         if self.cancelled.is_set():
             return {}
-        sources = list(batch.values())
-        caps = [self.codec.spec.output_cap(len(source)) for source in sources]
-        settings = self.codec.framing, self.options, self.cancelled, avoid_repeats
-        return dict(zip(batch, beam_search(self.backend, sources, caps, *settings), strict=True))
+
+        def search(sources: Sources) -> list[Hypothesis]:
+            caps = [self.codec.spec.output_cap(len(source)) for source in sources]
+            settings = self.codec.framing, self.options, self.cancelled, avoid_repeats
+            return beam_search(self.backend, sources, caps, *settings)
+
+        return dict(zip(batch, self.halving.run(search, list(batch.values())), strict=True))
 
 
 class WindowTask:

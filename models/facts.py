@@ -4,8 +4,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import get_args
 
-from sampan.infer.engine import bundle
-from sampan.infer.engine.devices import gpu_count, usable_cores
+from sampan.infer.engine import bundle, cuda
+from sampan.infer.engine.cores import usable_cores
 from sampan.infer.options import Precision
 from sampan.infer.text.languages import ANY, Language
 from sampan.infer.text.spec import TextSpec
@@ -14,10 +14,22 @@ from sampan.models.names import find
 
 
 def installation_facts() -> dict[str, str]:
+    driver, problem = cuda.driver(), cuda.obstacle()
+    if not cuda.has_gpu():
+        choice = "cpu, in int8"
+    else:
+        choice = "stops, since a GPU is here but unusable" if problem else "cuda:0, in fp16"
     return {
         "Sampan": version("sampan"),
+        "onnxruntime": ", ".join(map(" ".join, cuda.wheels().items())) or "not from a wheel",
         "CPU cores": str(usable_cores()),
-        "NVIDIA GPUs": str(gpu_count()),
+        "NVIDIA driver": f"for CUDA {driver.major}" if driver.major else "none",
+        **{
+            f"cuda:{number}": f"{gpu.name}, {gpu.memory / 2**30:.0f} GiB"
+            for number, gpu in enumerate(driver.gpus)
+        },
+        "CUDA": f"unusable: {problem}" if problem else "ready",
+        "--device auto": choice,
         "Cache": str(cache_root()),
     }
 
@@ -33,7 +45,7 @@ def model_facts(name: str) -> dict[str, str]:
             model = source.read()
             facts = _facts(source.origin, model.architecture, model.network.parameters, model.text)
             return facts | {
-                "Precision": "int8 on the CPU, fp32 on CUDA",
+                "Precision": "int8 on the CPU, fp16 on CUDA",
                 "Bundle": f"not exported yet; it will be in {bundle_path(source, 'int8')}",
             }
 

@@ -1,35 +1,63 @@
 """Open or export a model by name."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sampan.infer import Options, SampanError, Translator
+from sampan.infer.engine.bundle import read_manifest, verify
 from sampan.infer.engine.devices import choose_precision
-from sampan.infer.errors import DamagedError
+from sampan.infer.errors import DamagedError, needs_extra
+from sampan.infer.options import Precision
 from sampan.models.cache import bundle_path, export_into_cache
 from sampan.models.names import find
+
+if TYPE_CHECKING:
+    from sampan.infer.cluster.translator import ClusterTranslator
+
+T = TypeVar("T")
 
 
 def load(model: str | PathLike[str], **options: Any) -> Translator:
     """Open a model, exporting it on first use. Keywords are the fields of `Options`."""
     settings = Options(**options)
     precision = choose_precision(settings)
-    source = find(fspath(model))
-    if isinstance(source, Path):
-        return Translator(source, **options)
+    return _with_bundle(model, settings, precision, lambda folder: Translator(folder, **options))
 
+
+def load_on_cluster(
+    model: str | PathLike[str], address: str, **options: Any
+) -> "ClusterTranslator":
+    """Like `load`, for the workers of the Dask scheduler at an address."""
+    with needs_extra("cluster", "--cluster"):
+        from sampan.infer.cluster.connection import Connection
+        from sampan.infer.cluster.translator import ClusterTranslator
+
+    asked, source = Options(**options), find(fspath(model))
+    if asked.threads:
+        raise SampanError("On a cluster, set the threads with dask worker --nthreads.")
+    if isinstance(source, Path) and asked.precision == "auto":
+        asked = replace(asked, precision=read_manifest(source).precision)
+    connection = Connection(address)
     try:
-        translator = Translator(bundle_path(source, precision), **options)
-    except DamagedError:  # or not exported yet
-        translator = None
-    if translator is None:
-        unexported = source.read()
-        unexported.text.direction(settings.source, settings.target)  # fails before any download
-        translator = Translator(export_into_cache(source, unexported, precision), **options)
-    source.adopt()
-    return translator
+        settings = connection.settle(asked)
+        folder = bundle_for(model, replace(settings, device="cpu"))  # this machine needs no GPU
+        return ClusterTranslator(connection, folder, settings)
+    except BaseException:
+        connection.close()
+        raise
+
+
+def bundle_for(model: str | PathLike[str], options: Options) -> Path:
+    """The folder of the bundle that `load` would open."""
+
+    def verified(folder: Path) -> Path:
+        verify(folder, options.precision)
+        return folder
+
+    return _with_bundle(model, options, choose_precision(options), verified)
 
 
 def export(
@@ -39,15 +67,44 @@ def export(
     precision: str = "int8",
     source: str | None = None,
     target: str | None = None,
+    standalone: bool = False,
 ) -> None:
-    """Write a bundle to a new folder. Languages given here need not be given again to use it."""
-    from sampan.export.bundle import write_bundle
+    """Write a bundle, or a standalone graph, to a new folder.
 
-    chosen = choose_precision(Options(precision=precision))
+    Languages given here need not be given again to use it.
+    """
+    chosen = choose_precision(Options(precision=precision, device="cpu"))
     found = find(fspath(model))
     if isinstance(found, Path):
         raise SampanError(f"{found} is already a bundle. Export the model that it was made from.")
-    whole = found.read()
-    narrowed = replace(whole, text=whole.text.narrowed(source, target))
-    write_bundle(narrowed, Path(folder), chosen, found.stamped_origin())
+    whole, origin = found.read(), found.stamped_origin()
+    if standalone:
+        from sampan.export.standalone.folder import write_standalone
+
+        write_standalone(whole, Path(folder), chosen, origin, whole.text.direction(source, target))
+    else:
+        from sampan.export.bundle import write_bundle
+
+        narrowed = replace(whole, text=whole.text.narrowed(source, target))
+        write_bundle(narrowed, Path(folder), chosen, origin)
     found.adopt()
+
+
+def _with_bundle(
+    model: str | PathLike[str], options: Options, precision: Precision, use: Callable[[Path], T]
+) -> T:
+    """`use` verifies the bundle that it is given."""
+    source = find(fspath(model))
+    if isinstance(source, Path):
+        return use(source)
+
+    try:
+        result = use(bundle_path(source, precision))
+    except DamagedError:  # or not exported yet
+        result = None
+    if result is None:
+        unexported = source.read()
+        unexported.text.direction(options.source, options.target)  # fails before any download
+        result = use(export_into_cache(source, unexported, precision))
+    source.adopt()
+    return result

@@ -1,11 +1,14 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
 from hypothesis import settings
 
+from sampan.infer.engine import cuda
 from sampan.models import export
+from tests.support.architectures import ARCHITECTURES
 from tests.support.checkpoints import random_checkpoint
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -14,6 +17,30 @@ settings.load_profile("repeatable")
 # The models are tiny, and OpenMP threads that wait for a busy core are very slow.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not cuda.has_gpu():
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="module", params=ARCHITECTURES)
+def architecture(request, _architectures, tmp_path_factory):
+    if request.param not in _architectures:
+        folder = tmp_path_factory.mktemp(request.param)
+        languages = ARCHITECTURES[request.param](folder)
+        _architectures[request.param] = SimpleNamespace(folder=folder, languages=languages)
+    return _architectures[request.param]
+
+
+@pytest.fixture(scope="session")
+def _architectures():
+    return {}
 
 
 @pytest.fixture(scope="session", autouse=True)

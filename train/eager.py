@@ -40,17 +40,19 @@ class EagerDecoder:
         parents = torch.as_tensor(rows.parents, device=backend.device)
         self._state = self._state.select(parents)
         hidden = backend.network.decode(tokens[:, None], self._state, rows.position)
-        logits = backend.network.logits(hidden[:, 0]).index_fill_(1, backend.banned_ids, BANNED)
+        logits = backend.network.logits(hidden[:, 0]).float()
+        logits.index_fill_(1, backend.banned_ids, BANNED)
         log_probs, ids = logits.log_softmax(dim=1).topk(k)
         return log_probs.cpu().numpy(), ids.cpu().numpy()
 
 
 def load_eager(checkpoint: Path, **options: Any) -> Pipeline:
-    """Open a checkpoint in fp32 PyTorch. `threads` counts workers, each with PyTorch's threads."""
+    """Open a checkpoint in PyTorch, in fp32 unless fp16 is asked for. `threads` counts workers."""
     settings = Options(**options)
     config = read_config(checkpoint)
     network = load_network(checkpoint)
-    network.to("cpu" if settings.device == "auto" else settings.device).eval()
+    dtype = torch.float16 if settings.precision == "fp16" else torch.float32
+    network.to("cpu" if settings.device == "auto" else settings.device, dtype).eval()
     codec = Codec(config.text, checkpoint, settings)
     backend = EagerBackend(network, config.text.banned_ids)
     return Pipeline(backend, codec, settings, workers=settings.threads or 1)

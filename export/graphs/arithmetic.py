@@ -18,6 +18,7 @@ class Affine(NamedTuple):
     bias: Floats | None = None
     key: str | None = None  # names a weight that may also be an embedding
     banned: Sequence[int] = ()  # outputs that come out at `BANNED` or below
+    overflows: bool = False  # its inputs or outputs may pass fp16's range
 
     @classmethod
     def named(cls, weights: Weights, name: str) -> "Affine":
@@ -52,11 +53,22 @@ class Pending(NamedTuple):
 
 
 class Float32:
+    """Every method takes and returns fp32, but for `operand` and `result`."""
+
     table_type: type[np.floating] = np.float32
+    product_type: type[np.floating] = np.float32
 
     def __init__(self, graph: Graph, file: WeightFile, rows: Value) -> None:
         """`rows` is any int64 tensor of shape [rows]."""
         self.graph, self.file = graph, file
+
+    def operand(self, x: Value) -> Value:
+        """From fp32 to the type of float products."""
+        return x
+
+    def result(self, x: Value) -> Value:
+        """From the type of float products to fp32."""
+        return x
 
     def embed(self, table: Affine, tokens: Value, scale: float = 1.0) -> Value:
         x = self.graph("Gather", self._table(table), tokens)
@@ -77,11 +89,12 @@ class Float32:
         bias = layer.bias
         if layer.banned:
             bias = layer.bans(BANNED) if bias is None else layer.bans(BANNED) + bias
-        operands = [self._table(layer)] if bias is None else [self._table(layer), bias]
-        return self.graph("Gemm", x.value, *operands, transB=1)
+        biases = [] if bias is None else [checked(bias, self.product_type)]
+        x_in, weight = self.operand(x.value), self._table(layer)
+        return self.result(self.graph("Gemm", x_in, weight, *biases, transB=1))
 
     def linear_relu(self, x: Pending, layer: Affine) -> Pending:
-        return Pending(self.graph("Relu", self.linear(x, layer)))
+        return Pending(self.result(self.graph("Relu", self.operand(self.linear(x, layer)))))
 
     def _table(self, layer: Affine) -> Value:
         def parts() -> Iterator[Array]:

@@ -1,6 +1,6 @@
 """A small way to write ONNX graphs whose weights go straight to one shared file."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -54,18 +54,26 @@ class WeightFile:
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, outer: "Graph | None" = None) -> None:
+        """A loop's body has an outer graph, whose values it may read and which holds constants."""
+        self._prefix = "body_" if outer else ""
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
-        self._initializers: dict[object, TensorProto] = {}
+        self._initializers: dict[object, TensorProto] = outer._initializers if outer else {}
         self._output_names: dict[Value, str] = {}
 
-    def input(self, name: str, shape: Shape, dtype: DTypeLike = np.int64) -> Value:
+    def input(self, name: str, shape: Shape | None, dtype: DTypeLike = np.int64) -> Value:
         self._inputs.append(_declare(name, shape, dtype))
         return name
 
-    def output(self, name: str, value: Value, shape: Shape, dtype: DTypeLike = np.float32) -> None:
+    def optional_input(self, name: str, default: np.generic) -> Value:
+        self._initializers[name] = numpy_helper.from_array(np.asarray(default), name)
+        return self.input(name, [], default.dtype)
+
+    def output(
+        self, name: str, value: Value, shape: Shape | None, dtype: DTypeLike = np.float32
+    ) -> None:
         # Renamed, since an Identity node would copy it.
         self._output_names[value] = name
         self._outputs.append(_declare(name, shape, dtype))
@@ -80,30 +88,42 @@ class Graph:
     def node(
         self, operator: str, inputs: Sequence[Operand], outputs: int, **attributes: Any
     ) -> list[Value]:
-        name = f"{operator}_{len(self._nodes)}"
+        name = f"{self._prefix}{operator}_{len(self._nodes)}"
         values = [f"{name}:{index}" for index in range(outputs)]
         operands = [self._value(operand) for operand in inputs]
         self._nodes.append(helper.make_node(operator, operands, values, name, **attributes))
         return values
 
+    def as_body(self) -> onnx.GraphProto:
+        return helper.make_graph(self._live_nodes()[0], "body", self._inputs, self._outputs)
+
     def save(self, path: Path) -> None:
-        for node in self._nodes:
-            for values in (node.input, node.output):
-                values[:] = [self._output_names.get(value, value) for value in values]
-        used = {value for node in self._nodes for value in node.input}
+        nodes, used = self._live_nodes()
         inputs = [declared for declared in self._inputs if declared.name in used]
-        initializers = list(self._initializers.values())
-        graph = helper.make_graph(self._nodes, path.stem, inputs, self._outputs, initializers)
+        initializers = [tensor for tensor in self._initializers.values() if tensor.name in used]
+        graph = helper.make_graph(nodes, path.stem, inputs, self._outputs, initializers)
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="sampan"
         )
         path.write_bytes(model.SerializeToString())
 
+    def _live_nodes(self) -> tuple[list[onnx.NodeProto], set[Value]]:
+        """The nodes that an output depends on, and every value that they read."""
+        live, used = [], set(self._output_names.values())
+        for node in reversed(self._nodes):
+            for values in (node.input, node.output):
+                values[:] = [self._output_names.get(value, value) for value in values]
+            if used.intersection(node.output):
+                live.append(node)
+                inner = [step for attribute in node.attribute for step in attribute.g.node]
+                used.update(value for step in (node, *inner) for value in step.input)
+        return live[::-1], used
+
     def _value(self, operand: Operand) -> Value:
         if isinstance(operand, str):
             return operand
-        array = np.asarray(operand, np.float32 if isinstance(operand, float) else None)
+        array = np.asarray(operand, np.float32 if type(operand) is float else None)
         key = (array.dtype, array.shape, array.tobytes())
         if key not in self._initializers:
             name = f"constant_{len(self._initializers)}"
@@ -111,6 +131,23 @@ class Graph:
         return self._initializers[key].name
 
 
-def _declare(name: str, shape: Shape, dtype: DTypeLike) -> onnx.ValueInfoProto:
+class Inlined(Graph):
+    """A part of a larger graph. Its inputs are values of that graph, and so are its `results`."""
+
+    def __init__(self, host: Graph, given: Mapping[str, Value]) -> None:
+        super().__init__(host)
+        self._prefix, self._nodes, self._given = host._prefix, host._nodes, given
+        self.results: dict[str, Value] = {}
+
+    def input(self, name: str, shape: Shape | None, dtype: DTypeLike = np.int64) -> Value:
+        return self._given[name]
+
+    def output(
+        self, name: str, value: Value, shape: Shape | None, dtype: DTypeLike = np.float32
+    ) -> None:
+        self.results[name] = value
+
+
+def _declare(name: str, shape: Shape | None, dtype: DTypeLike) -> onnx.ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    return helper.make_tensor_value_info(name, element, list(shape))
+    return helper.make_tensor_value_info(name, element, None if shape is None else list(shape))

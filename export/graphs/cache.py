@@ -1,14 +1,9 @@
-"""The append-only self-attention cache, and `state.onnx`, which keeps all state compact.
-
-Each sentence has a pool of slots. A step writes its hypotheses into the next free ones, in place,
-and `ancestors` masks the slots that are not a hypothesis's own past. Reordering the beam
-therefore moves only that mask.
-"""
+"""The self-attention caches, and `state.onnx`, which keeps all state compact."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import DTypeLike
 from onnx import TensorProto
 
 from sampan.export.graphs.builder import Graph, Value
@@ -18,25 +13,62 @@ from sampan.export.graphs.state import State
 ANCESTORS = State("ancestors", "hypothesis", ["hypotheses", "slots"])
 
 
-def pool(name: str, heads: int, width: int, dtype: DTypeLike = np.float32) -> State:
-    return State(name, "append_only", ["sentences", heads, "slots", width], dtype)
+class Cache(Protocol):
+    """How a step keeps keys and values, and lets each hypothesis see its own."""
+
+    grid: Grid  # of self-attention
+    mask: Value  # adds to [sentences, heads, columns, slots]
+
+    def __init__(self, grid: Grid) -> None: ...
+
+    @staticmethod
+    def start(graph: Graph, pool_shape: Value) -> list[State]:
+        """Add the cache's own states to the encoder's outputs."""
+
+    def append(self, state: State, cells: Value) -> Value:
+        """Add [sentences, heads, columns, width] to the pool, and return all of it."""
 
 
-def start_cache(graph: Graph, pools: Sequence[State]) -> None:
-    """Add an empty cache to the encoder's outputs. It is zeroed: a masked NaN still spreads."""
-    size = graph.input("pool_shape", [4])  # sentences, 1, slots, 1
-    ANCESTORS.start(graph, graph("Flatten", graph("Expand", MASKED, size)))
+def start_pools(graph: Graph, pools: Sequence[State], pool_shape: Value) -> None:
+    """They are zeroed: a masked NaN still spreads."""
     for state in pools:
         _, heads, _, width = state.shape
         zeros = np.zeros((1, int(heads), 1, int(width)), state.dtype)
-        state.start(graph, graph("Expand", zeros, size))
+        state.start(graph, graph("Expand", zeros, pool_shape))
+
+
+class PlainCache:
+    """Each hypothesis has a pool of its own, which a step copies. A `Loop` can't write in place."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.graph = g = grid.graph
+        self._parents = g.input("parents", ["rows"])
+        rows = g("Reshape", grid.rows, [-1])  # the grid has no empty cell
+        alone = g("Unsqueeze", rows, [1]), rows, g("Mul", rows, 0), g("Identity", 1)
+        self.grid = Grid(g, grid.heads, grid.head_width, *alone)
+        self.mask = g("Identity", 0.0)
+
+    @staticmethod
+    def start(graph: Graph, pool_shape: Value) -> list[State]:
+        return []
+
+    def append(self, state: State, cells: Value) -> Value:
+        g = self.graph
+        updated = g("Concat", g("Gather", state.read(g), self._parents), cells, axis=2)
+        state.update(g, updated)
+        return updated
 
 
 class AppendOnlyCache:
-    """The cache, as the step graph uses it."""
+    """Each sentence has one pool of slots. A step writes into the next free ones, in place.
 
-    def __init__(self, graph: Graph, grid: Grid) -> None:
-        self.graph = g = graph
+    `ancestors` masks the slots that are not a hypothesis's own past, so reordering the beam moves
+    only that mask.
+    """
+
+    def __init__(self, grid: Grid) -> None:
+        self.graph = g = grid.graph
+        self.grid = grid
         self._fill = g.input("fill", ["sentences"])
         inherited = g("Gather", ANCESTORS.read(g), g.input("parents", ["rows"]))
         own_slots = g(
@@ -52,8 +84,12 @@ class AppendOnlyCache:
         counts = g("ReduceSum", _slots_in_use(g, cells), [1], keepdims=0)
         g.output("slots_in_use", g("Cast", counts, to=TensorProto.INT64), ["sentences"], np.int64)
 
+    @staticmethod
+    def start(graph: Graph, pool_shape: Value) -> list[State]:
+        ANCESTORS.start(graph, graph("Flatten", graph("Expand", MASKED, pool_shape)))
+        return [ANCESTORS]
+
     def append(self, state: State, cells: Value) -> Value:
-        """Write [sentences, heads, columns, width] into the pool, and return all of it."""
         updated = self.graph("TensorScatter", state.read(self.graph), cells, self._fill, axis=2)
         state.update(self.graph, updated)
         return updated

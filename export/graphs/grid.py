@@ -1,5 +1,9 @@
 """Between packed rows, which linear layers see, and the grid that attention sees."""
 
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
 import numpy as np
 
 from sampan.export.graphs.builder import Graph, Value
@@ -7,41 +11,60 @@ from sampan.export.graphs.builder import Graph, Value
 MASKED = -30000.0  # added to a hidden key's score; twice this still fits fp16
 
 
+@dataclass
 class Grid:
     """Each row has a cell in [sentences, columns]: a token's position, or a hypothesis's rank."""
 
-    def __init__(self, graph: Graph, heads: int, head_width: int) -> None:
-        self.graph, self.heads, self.head_width = graph, heads, head_width
-        self.rows = graph.input("grid", ["sentences", "columns"])  # -1 in an empty cell
-        self.places = graph.input("places", ["rows"])
-        self.columns = graph.input("columns", ["rows"])
-        self.width = graph.input("width", [])
+    graph: Graph
+    heads: int
+    head_width: int
+    rows: Value  # [sentences, columns]; -1 in an empty cell
+    places: Value  # [rows]
+    columns: Value  # [rows]
+    width: Value  # the number of columns
+    _cell_indices: dict[tuple[int, int, int], Value] = field(default_factory=dict)
 
-        self._cell_indices: dict[tuple[int, int], Value] = {}
-        first_heads = graph("Unsqueeze", graph("Mul", self.places, heads), [1])
-        lines = graph("Mul", graph("Add", first_heads, np.arange(heads)), self.width)
-        self._row_indices = graph("Add", lines, graph("Unsqueeze", self.columns, [1]))
+    @classmethod
+    def from_inputs(cls, graph: Graph, heads: int, head_width: int) -> Self:
+        rows = graph.input("grid", ["sentences", "columns"])
+        places, columns = graph.input("places", ["rows"]), graph.input("columns", ["rows"])
+        return cls(graph, heads, head_width, rows, places, columns, graph.input("width", []))
 
     def spread(self, packed: Value, parts: int) -> list[Value]:
         """[rows, parts x heads x head width] to parts of [sentences, heads, columns, head width].
 
         One Gather each splits, pads and transposes.
         """
-        vectors = self.graph("Reshape", packed, [-1, self.head_width])
-        return [self.graph("Gather", vectors, self._indices(part, parts)) for part in range(parts)]
+        return self._spread(packed, parts, self.heads, self.head_width)
+
+    def spread_scalars(self, packed: Value, parts: int) -> list[Value]:
+        """[rows, parts] to parts of [sentences, 1, columns, 1]."""
+        return self._spread(packed, parts, 1, 1)
 
     def pack(self, cells: Value) -> Value:
         """[sentences, heads, columns, head width] to [rows, heads x head width]."""
         vectors = self.graph("Reshape", cells, [-1, self.head_width])
         return self.graph("Flatten", self.graph("Gather", vectors, self._row_indices))
 
-    def _indices(self, part: int, parts: int) -> Value:
+    def _spread(self, packed: Value, parts: int, heads: int, width: int) -> list[Value]:
         g = self.graph
-        if (part, parts) not in self._cell_indices:
-            firsts = g("Unsqueeze", g("Mul", self.rows, parts * self.heads), [1])
-            offsets = part * self.heads + np.arange(self.heads)[:, None]
-            self._cell_indices[part, parts] = g("Add", firsts, offsets)
-        return self._cell_indices[part, parts]
+        vectors = g("Reshape", packed, [-1, width])
+        return [g("Gather", vectors, self._indices(part, parts, heads)) for part in range(parts)]
+
+    def _indices(self, part: int, parts: int, heads: int) -> Value:
+        g = self.graph
+        if (part, parts, heads) not in self._cell_indices:
+            firsts = g("Unsqueeze", g("Mul", self.rows, parts * heads), [1])
+            offsets = part * heads + np.arange(heads)[:, None]
+            self._cell_indices[part, parts, heads] = g("Add", firsts, offsets)
+        return self._cell_indices[part, parts, heads]
+
+    @cached_property
+    def _row_indices(self) -> Value:
+        g = self.graph
+        first_heads = g("Unsqueeze", g("Mul", self.places, self.heads), [1])
+        lines = g("Mul", g("Add", first_heads, np.arange(self.heads)), self.width)
+        return g("Add", lines, g("Unsqueeze", self.columns, [1]))
 
 
 def empty_cells(graph: Graph, grid: Value) -> Value:

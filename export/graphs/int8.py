@@ -13,6 +13,8 @@ from sampan.export.graphs.builder import Graph, Operand, Value, WeightFile
 from sampan.export.tensors import Array, checked, chunks
 from sampan.infer.engine.backend import Floats
 
+MIDDLE = np.uint8(128)  # the zero point of signed values
+
 _OFFSET = 0.25  # small beside a normed row's peak, and large beside its rounding errors
 _UNSCALED_BAN = -1e12  # stays far below `BANNED` after any real row's scale
 
@@ -22,10 +24,9 @@ class Int8(Float32):
 
     def __init__(self, graph: Graph, file: WeightFile, rows: Value) -> None:
         super().__init__(graph, file, rows)
-        self._quantised: dict[Value, tuple[Value, Value]] = {}
-        self._middles = graph(
-            "Cast", graph("Add", graph("Mul", rows, 0), 128), to=TensorProto.UINT8
-        )
+        self._inputs: dict[Value, tuple[Value, Value]] = {}
+        self._zeros = graph("Unsqueeze", graph("Mul", rows, 0), [1])
+        self._middles: dict[int, Value] = {}
 
     def norm_for_linear(self, x: Value, norm: Norm) -> Pending:
         gain, shift, epsilon = norm
@@ -40,40 +41,64 @@ class Int8(Float32):
         return Pending(value, gain=rest, shift=shift - gain * _OFFSET, unit=unit)
 
     def linear(self, x: Pending, layer: Affine) -> Value:
-        y = self.graph("Mul", *self._product(x, layer))
+        y = self._product(x, layer, self._row_scales(x, layer))
         return y if _carries_bias(x, layer) else self.graph("Add", y, np.asarray(layer.bias))
 
     def linear_relu(self, x: Pending, layer: Affine) -> Pending:
         if not _carries_bias(x, layer):
             return Pending(self.linear(x, layer), relu=True)
-        product, row_scales = self._product(x, layer)  # a ReLU lets the scale wait
-        return Pending(product, relu=True, row_scales=row_scales)
+        # A ReLU lets the scale wait.
+        return Pending(self._product(x, layer), relu=True, row_scales=self._row_scales(x, layer))
 
-    def _product(self, x: Pending, layer: Affine) -> tuple[Value, Value]:
-        """Return [rows, outputs], and the scales [rows, 1] that it still lacks."""
-        g = self.graph
-        if x.value not in self._quantised:
-            self._quantised[x.value] = self._quantise(x)
-        integers, row_scales = self._quantised[x.value]
+    def linear_in_integers(self, x: Pending, layer: Affine, parts: int) -> tuple[Value, Value]:
+        """Return u8 [rows, outputs], and a scale for each equal part of a row: [rows, parts]."""
+        if not _carries_bias(x, layer):
+            return self._signed(self.linear(x, layer), len(layer.weight), parts)
+        integers, scales = self._signed(self._product(x, layer), len(layer.weight), parts)
+        return integers, self.graph("Mul", scales, self._row_scales(x, layer))
+
+    def _product(self, x: Pending, layer: Affine, row_scales: Value | float = 1.0) -> Value:
+        g, (integers, _) = self.graph, self._quantised(x, layer)
         weights, scales = quantise_weights(_folded(x, layer), layer.weight.shape)
         stored = g.weight(self.file.write(chunks(weights)))
-        zero_point = np.uint8(0 if x.relu else 128)
+        zero_point = np.uint8(0) if x.relu else MIDDLE
         # The operator's own bias comes before a row's scale, so it is good only for bans.
         bans: list[Operand] = ["", layer.bans(_UNSCALED_BAN)] if layer.banned else []
-        operands: list[Operand] = [integers, stored, 1.0, scales, zero_point, *bans]
-        return g("MatMulIntegerToFloat", *operands, domain="com.microsoft"), row_scales
+        operands: list[Operand] = [integers, stored, row_scales, scales, zero_point, *bans]
+        return g("MatMulIntegerToFloat", *operands, domain="com.microsoft")
 
-    def _quantise(self, x: Pending) -> tuple[Value, Value]:
+    def _row_scales(self, x: Pending, layer: Affine) -> Value:
+        return self._quantised(x, layer)[1]
+
+    def _quantised(self, x: Pending, layer: Affine) -> tuple[Value, Value]:
+        if x.value not in self._inputs:
+            self._inputs[x.value] = self._quantise(x, layer.weight.shape[1])
+        return self._inputs[x.value]
+
+    def _quantise(self, x: Pending, width: int) -> tuple[Value, Value]:
         """Return u8 [rows, width] and scales [rows, 1]."""
         g = self.graph
         if x.relu:  # with zero point 0, saturation is the ReLU
-            peaks = g("Max", g("ReduceMax", x.value, [1], keepdims=0), 1e-20)
-            integers = g("QuantizeLinear", x.value, scales := g("Div", peaks, 255.0), axis=0)
-        else:  # whatever a row of zeros becomes, its scale of 0 restores it
-            scales = g("Div", g("ReduceMax", g("Abs", x.value), [1], keepdims=0), 127.0)
-            integers = g("QuantizeLinear", x.value, scales, self._middles, axis=0)
-        scales = g("Unsqueeze", scales, [1])
+            scales = g("Div", g("Max", g("ReduceMax", x.value, [1]), 1e-20), 255.0)
+            integers = g("QuantizeLinear", x.value, scales, axis=1, block_size=width)
+        else:
+            integers, scales = self._signed(x.value, width, 1)
         return integers, g("Mul", scales, x.row_scales) if x.row_scales else scales
+
+    def _signed(self, x: Value, width: int, parts: int) -> tuple[Value, Value]:
+        """Whatever a row of zeros becomes, its scale of 0 restores it."""
+        g, block = self.graph, width // parts
+        if parts not in self._middles:
+            middles = g("Add", self._zeros, [int(MIDDLE)] * parts)
+            self._middles[parts] = g("Cast", middles, to=TensorProto.UINT8)
+        if parts == 1:
+            peaks = g("ReduceMax", g("Abs", x), [1])
+        else:
+            peaks = g("ReduceMax", g("Reshape", g("Abs", x), [-1, parts, block]), [2], keepdims=0)
+        scales = g("Div", peaks, 127.0)
+        return g(
+            "QuantizeLinear", x, scales, self._middles[parts], axis=1, block_size=block
+        ), scales
 
 
 def quantise_weights(parts: Iterable[Array], shape: tuple[int, ...]) -> tuple[Array, Floats]:

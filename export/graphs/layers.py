@@ -1,31 +1,34 @@
 """The Transformer's layers, shared by the encoder graph and the step graph."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 
 from sampan.export.description import PositionTable, Sinusoids, Transformer
 from sampan.export.graphs.arithmetic import Affine, Norm, Pending
+from sampan.export.graphs.attention import Attention
 from sampan.export.graphs.builder import Graph, Value, WeightFile
+from sampan.export.graphs.cache import Cache
 from sampan.export.graphs.grid import Grid
-from sampan.export.graphs.precisions import ARITHMETIC
+from sampan.export.graphs.precisions import ARITHMETIC, DECODER_ATTENTION
+from sampan.export.graphs.state import State
 from sampan.export.model import Model
+from sampan.infer.engine.backend import Floats
 from sampan.infer.options import Precision
-
-KeysValues = tuple[Value, Value]  # each [sentences, heads, length, head width]
 
 
 class Layers:
     """Adds layers to a graph. Hidden states are packed: [rows, width]."""
 
-    def __init__(self, model: Model, file: WeightFile, precision: Precision) -> None:
+    def __init__(self, graph: Graph, model: Model, file: WeightFile, precision: Precision) -> None:
         assert isinstance(model.network, Transformer)
-        self.network, self.weights = model.network, model.weights
+        self.graph, self.network, self.weights = graph, model.network, model.weights
         self.max_positions = model.text.max_positions
-        self.graph = Graph()
-        self.tokens = self.graph.input("tokens", ["rows"])
-        self.grid = Grid(self.graph, self.network.heads, self.network.head_width)
-        self.arithmetic = ARITHMETIC[precision](self.graph, file, self.tokens)
+        self.tokens = graph.input("tokens", ["rows"])
+        self.arithmetic = ARITHMETIC[precision](graph, file, self.tokens)
+        heads = self.network.heads, self.network.head_width
+        self.grid = Grid.from_inputs(graph, *heads)
+        self.decoder_attention = DECODER_ATTENTION[precision](self.arithmetic, *heads)
 
     def embed(self, stack: str, positions: Value) -> Value:
         g, network = self.graph, self.network
@@ -41,16 +44,30 @@ class Layers:
             x = g("Add", x, self.arithmetic.embed(learnt, positions))
         return x
 
-    def self_attention(
-        self, x: Value, block: str, mask: Value, remember: Callable[[Value, Value], KeysValues]
-    ) -> Value:
-        """`remember` takes this call's keys and values, and returns all that may be seen."""
-        queries, keys, values = self.project(self._enter(x, block), block, "query", "key", "value")
-        return self._attend(x, block, queries, remember(keys, values), mask)
+    def encoder_attention(self, x: Value, block: str, mask: Value) -> Value:
+        """In floats at every precision, since it reads its keys only once."""
+        attention = Attention(self.arithmetic, self.network.heads, self.network.head_width)
+        layer = self._projection(block, "query", "key", "value")
+        queries, *new = attention.project(self._enter(x, block), layer, self.grid, 3)
+        context = attention.attend(queries, attention.kept(*new), mask, self.grid)
+        return self._leave_attention(x, block, context)
 
-    def cross_attention(self, x: Value, block: str, mask: Value, memory: KeysValues) -> Value:
-        (queries,) = self.project(self._enter(x, block), block, "query")
-        return self._attend(x, block, queries, memory, mask)
+    def memory(self, encoded: Pending, block: str) -> list[Value]:
+        attention, layer = self.decoder_attention, self._projection(block, "key", "value")
+        return attention.readable(attention.kept(*attention.project(encoded, layer, self.grid, 2)))
+
+    def cached_attention(
+        self, x: Value, block: str, mask: Value, cache: Cache, pools: Sequence[State]
+    ) -> Value:
+        attention, layer = self.decoder_attention, self._projection(block, "query", "key", "value")
+        queries, *new = attention.project(self._enter(x, block), layer, cache.grid, 3)
+        seen = attention.readable(list(map(cache.append, pools, attention.kept(*new))))
+        return self._leave_attention(x, block, attention.attend(queries, seen, mask, cache.grid))
+
+    def cross_attention(self, x: Value, block: str, mask: Value, memory: list[Value]) -> Value:
+        attention, layer = self.decoder_attention, self._projection(block, "query")
+        (queries,) = attention.project(self._enter(x, block), layer, self.grid, 1)
+        return self._leave_attention(x, block, attention.attend(queries, memory, mask, self.grid))
 
     def feed_forward(self, x: Value, block: str) -> Value:
         linear = self.arithmetic.linear
@@ -62,7 +79,7 @@ class Layers:
             hidden = self.arithmetic.linear_relu(normed, up)
         else:
             hidden = Pending(self._activate(linear(normed, up)))
-        return self._leave(x, block, linear(hidden, self._affine(f"{block}.down")))
+        return self._leave(x, block, linear(hidden, self._branch_end(f"{block}.down")))
 
     def end_stack(self, x: Value, stack: str, scale: float = 1.0) -> Pending:
         """What the linear layers after a stack read."""
@@ -70,29 +87,39 @@ class Layers:
             return self.arithmetic.norm_for_linear(x, self._norm(stack, scale))
         return Pending(x if scale == 1 else self.graph("Mul", x, scale))
 
-    def project(self, x: Pending, block: str, *parts: str) -> list[Value]:
-        """Apply several projections as one product, and lay each out in the grid.
+    def _projection(self, block: str, *parts: str) -> Affine:
+        """Several projections as one, with keys and values brought to one size in every channel.
 
-        Only queries get their bias: softmax cancels the keys', and `_attend` adds the values'.
+        Only queries get their bias: softmax cancels the keys', and the values' passes on.
         """
-        weight = np.concatenate([self.weights[f"{block}.{part}.weight"] for part in parts])
-        bias, inner = None, len(weight) // len(parts)
-        if parts[0] == "query":
-            scale = self.network.head_width**-0.5 if self.network.scaled_attention else 1.0
-            weight[:inner] *= scale
-            if (own := self.weights.get(f"{block}.query.bias")) is not None:
-                bias = np.pad(own * np.float32(scale), (0, len(weight) - inner))
-        return self.grid.spread(self.arithmetic.linear(x, Affine(weight, bias)), len(parts))
+        scale = self.network.head_width**-0.5 if self.network.scaled_attention else 1.0
+        keys, values = self._sizes(block, "key"), self._sizes(block, "value")
+        factors = {"query": keys * np.float32(scale), "key": 1 / keys, "value": 1 / values}
+        weight = np.concatenate(
+            [self.weights[f"{block}.{part}.weight"] * factors[part][:, None] for part in parts]
+        )
+        bias = self.weights.get(f"{block}.query.bias") if parts[0] == "query" else None
+        if bias is None:
+            return Affine(weight)
+        return Affine(weight, np.pad(bias * factors["query"], (0, len(weight) - len(bias))))
 
-    def _attend(self, x: Value, block: str, queries: Value, seen: KeysValues, mask: Value) -> Value:
-        g, (keys, values), output = self.graph, seen, self._affine(f"{block}.output")
-        if output.bias is not None:  # attention weights sum to 1, so the values' bias passes on
+    def _leave_attention(self, x: Value, block: str, context: Value) -> Value:
+        output = self._branch_end(f"{block}.output")
+        if output.bias is not None:  # attention weights sum to 1
             passed_on = output.weight @ self.weights[f"{block}.value.bias"]
             output = output._replace(bias=output.bias + passed_on)
-        scores = g("MatMul", queries, g("Transpose", keys, perm=[0, 1, 3, 2]))
-        context = g("MatMul", g("Softmax", g("Add", scores, mask)), values)
-        branch = self.arithmetic.linear(Pending(self.grid.pack(context)), output)
-        return self._leave(x, block, branch)
+        output = output._replace(weight=output.weight * self._sizes(block, "value"))
+        return self._leave(x, block, self.arithmetic.linear(Pending(context), output))
+
+    def _sizes(self, block: str, part: str) -> Floats:
+        """The relative size of each output, as a power of two: floats divide by it exactly."""
+        norms = np.linalg.norm(self.weights[f"{block}.{part}.weight"], axis=1) + 1e-20
+        sizes: Floats = np.exp2(np.log2(norms / norms.mean()).round().clip(-4, 4))
+        return sizes
+
+    def _branch_end(self, name: str) -> Affine:
+        """T5 was trained in bfloat16, and its residual grows past fp16's range."""
+        return self._affine(name)._replace(overflows=self.network.norm_kind == "rms")
 
     def _enter(self, x: Value, block: str) -> Pending:
         if self.network.norm_place == "post":

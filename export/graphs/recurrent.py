@@ -1,4 +1,4 @@
-"""A recurrent network's encoder graph and step graph."""
+"""A recurrent network's encoder and its step, written into a graph."""
 
 import numpy as np
 
@@ -17,14 +17,14 @@ from sampan.infer.options import Precision
 _SOURCE_MASK = State("source_mask", "sentence", ["sentences", 1, "source"])
 
 
-def states(network: Recurrent) -> list[State]:
+def _states(network: Recurrent) -> list[State]:
     layers = [state for layer in range(network.layers) for state in _layer_states(network, layer)]
     memory = {"none": [], "dot": [_values(network)], "additive": [_values(network), _keys(network)]}
     return [_SOURCE_MASK, *memory[network.attention], *layers]
 
 
-def build_encoder(model: Model, file: WeightFile, precision: Precision) -> Graph:
-    g, network, weights = Graph(), model.network, model.weights
+def add_encoder(g: Graph, model: Model, file: WeightFile, precision: Precision) -> list[State]:
+    network, weights = model.network, model.weights
     assert isinstance(network, Recurrent)
     tokens = g.input("tokens", ["rows"])
     grid = g.input("grid", ["sentences", "columns"])
@@ -47,11 +47,11 @@ def build_encoder(model: Model, file: WeightFile, precision: Precision) -> Graph
     if network.attention == "additive":
         projection = g.weight(file.write([weights["attention.key.weight"].T]))
         _keys(network).start(g, g("Unsqueeze", g("MatMul", values, projection), [1]))
-    return g
+    return _states(network)
 
 
-def build_decoder(model: Model, file: WeightFile, precision: Precision) -> Graph:
-    g, network, weights = Graph(), model.network, model.weights
+def add_step(g: Graph, model: Model, file: WeightFile, precision: Precision) -> None:
+    network, weights = model.network, model.weights
     assert isinstance(network, Recurrent)
     tokens, parents = g.input("tokens", ["rows"]), g.input("parents", ["rows"])
     arithmetic = ARITHMETIC[precision](g, file, tokens)
@@ -76,12 +76,11 @@ def build_decoder(model: Model, file: WeightFile, precision: Precision) -> Graph
     output = Affine.table(weights, "output.weight")
     output = output._replace(bias=weights["output.bias"], banned=model.text.banned_ids)
     add_best_tokens(g, arithmetic.linear(Pending(x), output), network.target_vocabulary)
-    return g
 
 
 def _attend(g: Graph, model: Model, network: Recurrent, query: Value) -> Value:
     """[rows, query width] to [rows, memory width]. A sentence's hypotheses share its memory."""
-    grid = Grid(g, 1, network.memory_width)
+    grid = Grid.from_inputs(g, 1, network.memory_width)
     values, queries = _values(network).read(g), g("Gather", query, grid.rows)
     if network.attention == "dot":
         scores = g("MatMul", queries, g("Transpose", values, perm=[0, 2, 1]))

@@ -24,3 +24,7 @@ class State(NamedTuple):
     def update(self, graph: Graph, value: Value) -> None:
         shape = [f"next_{size}" if isinstance(size, str) else size for size in self.shape]
         graph.output(NEXT + self.name, value, shape, self.dtype)
+
+
+def pool(name: str, heads: int, width: int, dtype: DTypeLike = np.float32) -> State:
+    return State(name, "append_only", ["sentences", heads, "slots", width], dtype)

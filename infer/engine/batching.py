@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+BATCH_TOKENS = 1024  # on the CPU; the three bounds below grow with each whole multiple of it
 WINDOW_LINES = 4096
 WINDOW_CHARACTERS = 1 << 16
 # Linux kills a process rather than fail an allocation, so the largest tensor is bounded first.
@@ -16,7 +17,7 @@ class Window(Generic[T]):
 
     def __init__(self, batch_tokens: int) -> None:
         self.items: list[T] = []
-        self._scale = max(1, batch_tokens // 1024)
+        self._scale = _scale(batch_tokens)
         self._characters = 0
 
     def add(self, item: T, characters: int) -> None:
@@ -42,9 +43,9 @@ def windows(lines: Iterable[str], batch_tokens: int) -> Iterator[list[str]]:
         yield window.items
 
 
-def sentence_limit(vocabulary_size: int, beam_size: int) -> int:
+def sentence_limit(vocabulary_size: int, beam_size: int, batch_tokens: int) -> int:
     """The most sentences whose fp32 logits fit the bound."""
-    return max(1, MAX_LOGITS_BYTES // (4 * vocabulary_size * beam_size))
+    return max(1, MAX_LOGITS_BYTES * _scale(batch_tokens) // (4 * vocabulary_size * beam_size))
 
 
 def batches(lengths: Sequence[int], max_tokens: int, max_sentences: int) -> Iterator[list[int]]:
@@ -55,3 +56,7 @@ def batches(lengths: Sequence[int], max_tokens: int, max_sentences: int) -> Iter
         size = max(1, min(max_tokens // lengths[order[start]], max_sentences))
         yield order[start : start + size]
         start += size
+
+
+def _scale(batch_tokens: int) -> int:
+    return max(1, batch_tokens // BATCH_TOKENS)

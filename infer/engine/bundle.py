@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sampan.infer.errors import DamagedError
+from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.options import Precision
 from sampan.infer.stored import read_stored
 from sampan.infer.text.spec import TextSpec
@@ -36,6 +36,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     architecture: str
     parameters: int
     precision: Precision
+    source_vocabulary_size: int
     vocabulary_size: int
     states: dict[str, StateKind]
     text: TextSpec
@@ -48,9 +49,14 @@ def read_manifest(folder: Path) -> Manifest:
     return read_stored(folder / MANIFEST, Manifest, FORMAT, _REPAIR)
 
 
-def verify(folder: Path) -> Manifest:
+def verify(folder: Path, precision: str = "auto") -> Manifest:
     """Read the manifest, and check every file: damaged weights would load, and mistranslate."""
     manifest = read_manifest(folder)
+    if precision not in ("auto", manifest.precision):
+        raise SampanError(
+            f"The bundle {folder} is {manifest.precision}. For {precision}, run: "
+            f"sampan export MODEL -o DIR --precision {precision}"
+        )
     for name, expected in manifest.checksums.items():
         path = folder / name
         if not path.is_file() or checksum(path) != expected:

@@ -10,28 +10,38 @@ from numpy.typing import ArrayLike
 
 from sampan.infer.engine import bundle
 from sampan.infer.engine.backend import Floats, Ints, Rows
-from sampan.infer.engine.devices import Device
-from sampan.infer.engine.session import OnDevice, Session
+from sampan.infer.engine.session import Binding, OnDevice, Session
+from sampan.infer.errors import SampanError
 
 
 class OnnxBackend:
-    def __init__(self, folder: Path, manifest: bundle.Manifest, device: Device) -> None:
-        self.vocabulary_size = manifest.vocabulary_size
-        self.encoder = Session(folder / bundle.ENCODER, device)
-        self.decoder = Session(folder / bundle.DECODER, device)
-        self.housekeeper = Session(folder / bundle.STATE, device)
-        self.pools = [name for name, kind in manifest.states.items() if kind == "append_only"]
+    def __init__(
+        self, folder: Path, manifest: bundle.Manifest, gpu: int | None = None, threads: int = 1
+    ) -> None:
+        self.manifest, self.vocabulary_size = manifest, manifest.vocabulary_size
+        self.max_positions = manifest.text.max_positions
+        tf32 = manifest.precision == "fp16"  # for the few products that fp16 would overflow
+        self.encoder = Session(folder / bundle.ENCODER, gpu, threads, tf32)
+        self.decoder = Session(folder / bundle.DECODER, gpu, threads, tf32)
+        self.housekeeper = Session(folder / bundle.STATE, gpu)
+        pools = (name for name, kind in manifest.states.items() if kind == "append_only")
+        self.in_place = {name: bundle.NEXT + name for name in pools}
 
     def encode(self, sources: Sequence[Sequence[int]], beam_size: int) -> "OnnxDecoder":
         lengths = np.array([len(source) for source in sources])
-        places, columns = np.nonzero(np.arange(lengths.max()) < lengths[:, None])
+        tokens = np.fromiter(chain.from_iterable(sources), np.int64)
+        positions = np.arange(lengths.max())
+        _require_below("source token", tokens, self.manifest.source_vocabulary_size)
+        _require_below("position", positions, self.max_positions)
+        places, columns = np.nonzero(positions < lengths[:, None])
         inputs: dict[str, ArrayLike] = {
             **_layout(places, columns, len(sources)),
-            "tokens": list(chain.from_iterable(sources)),
+            "tokens": tokens,
             "lengths": lengths,
+            "positions": positions,
             "pool_shape": [len(sources), 1, _steps_until_compaction(0, beam_size) * beam_size, 1],
         }
-        state, _ = self.encoder.run(inputs, {})
+        state, _ = Binding(self.encoder).run(inputs, {})
         return OnnxDecoder(self, state, len(sources), beam_size)
 
 
@@ -40,7 +50,10 @@ class OnnxDecoder:
         self, backend: OnnxBackend, state: dict[str, OnDevice], sentences: int, beam_size: int
     ) -> None:
         self._backend, self._state = backend, state
-        self._beam_size = beam_size
+        self._binding = Binding(
+            backend.decoder, backend.in_place, to_host=("log_probs", "ids", "slots_in_use")
+        )
+        self._beam_size, self._parent_count = beam_size, sentences
         self._next_compaction = _steps_until_compaction(0, beam_size)
         self._slots = self._next_compaction * beam_size  # the capacity of each sentence's pool
         # A finished sentence keeps its place in the grid until the next compaction.
@@ -50,6 +63,11 @@ class OnnxDecoder:
         self._last_layout: dict[str, Ints] = {}
 
     def step(self, rows: Rows, k: int) -> tuple[Floats, Ints]:
+        _require_below("target token", rows.tokens, self._backend.vocabulary_size)
+        _require_below("position", np.asarray(rows.position), self._backend.max_positions)
+        _require_below("parent", rows.parents, self._parent_count)
+        _require_below("rank", rows.ranks, self._beam_size)
+        self._parent_count = len(rows.tokens)
         if rows.position == self._next_compaction:
             steps = _steps_until_compaction(rows.position, self._beam_size)
             self._compact(rows.sentences[rows.ranks == 0], steps * self._beam_size)
@@ -64,10 +82,7 @@ class OnnxDecoder:
             "fill": self._fill,
             "k": [k],
         }
-        in_place = {bundle.NEXT + name: self._state[name] for name in self._backend.pools}
-        updates, results = self._backend.decoder.run(
-            inputs, self._state, in_place, to_host=("log_probs", "ids", "slots_in_use")
-        )
+        updates, results = self._binding.run(inputs, self._state)
         self._update(updates)
         self._fill = self._fill + np.bincount(places, minlength=len(self._fill))
         self._slots_in_use = results.get("slots_in_use", self._slots_in_use)  # if it has pools
@@ -88,11 +103,20 @@ class OnnxDecoder:
             "kept_slots": [kept_slots],
             "pads": [0, 0, 0, free_slots],
         }
-        self._update(self._backend.housekeeper.run(inputs, self._state)[0])
+        self._update(Binding(self._backend.housekeeper).run(inputs, self._state)[0])
         self._slots = kept_slots + free_slots
 
     def _update(self, updates: Mapping[str, OnDevice]) -> None:
         self._state |= {name.removeprefix(bundle.NEXT): value for name, value in updates.items()}
+
+
+def _require_below(what: str, indices: Ints, limit: int) -> None:
+    """The CPU refuses an index that is out of range, but CUDA would read zeros and go on."""
+    if (highest := indices.view(np.uint64).max()) >= limit:  # a negative one is huge
+        raise SampanError(
+            f"The {what} {highest.view(np.int64)} is outside the model's {limit}. "
+            "Use the tokenizer and the config that were saved with its weights."
+        )
 
 
 def _steps_until_compaction(position: int, beam_size: int) -> int:

@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sampan.infer.engine.backend import Backend, Floats, Ints, Rows
+from sampan.infer.engine.pruning import Pruner
 from sampan.infer.errors import SampanError
 from sampan.infer.options import SearchOptions
 
-# Pruning drops a candidate whose log-probability is this far below its sentence's best.
-PRUNE_MARGIN = 2.5
 # The logit of a token that may never be written. It is finite, and fits fp16.
 BANNED = -30000.0
 # When a loop is retried, a token loses this for each time that it already followed the last one.
@@ -69,6 +68,8 @@ class _Beams:
         self._caps = caps
         self._end = framing.end
         self._options = options
+        prunes = options.prune and not options.n_best and options.beam_size > 1
+        self._pruner = Pruner(count, options.beam_size) if prunes else None
 
         self._active = everyone = np.arange(count)  # the sentences that still have rows
         self._row_counts = np.ones(count, np.int64)  # [active]
@@ -100,22 +101,22 @@ class _Beams:
         sums, parents, tokens = self._best_candidates(log_probs, ids)  # [active, candidates]
 
         viable = sums > BANNED / 2
-        if self._options.prune and not self._options.n_best:
-            leaders = np.maximum(sums[:, 0], self._best_sums[active])
-            viable &= sums >= leaders[:, None] - PRUNE_MARGIN
+        if self._pruner:
+            viable &= self._pruner.is_close(sums, self._best_sums[active])
         at_cap = self._caps[active] <= self._history.shape[1] + 1
         ends = (tokens == self._end) | at_cap[:, None]
         self._finish((viable & ends)[:, :beam_size], sums, parents, tokens)
 
         goes_on = viable & ~ends & (self._finished[active] < beam_size)[:, None]
-        ranks = goes_on.cumsum(axis=1) - 1
-        goes_on &= ranks < beam_size
+        goes_on &= goes_on.cumsum(axis=1) <= beam_size
+        if self._pruner:
+            goes_on = self._pruner.merge(goes_on, parents, tokens)
         row_counts = goes_on.sum(axis=1)
         self.rows = Rows(
             tokens[goes_on],
             parents[goes_on],
             active.repeat(row_counts),
-            ranks[goes_on],
+            goes_on.cumsum(axis=1)[goes_on] - 1,
             self.rows.position + 1,
         )
         self._sums = sums[goes_on]
@@ -136,7 +137,10 @@ class _Beams:
     def _best_candidates(self, log_probs: Floats, ids: Ints) -> tuple[Floats, Ints, Ints]:
         """Merge each sentence's rows: the sums, parents and tokens of its best 2 x beam."""
         if not np.isfinite(log_probs).all():
-            raise SampanError("The model's scores are not finite: its weights are damaged.")
+            raise SampanError(
+                "The model's scores are not finite. In fp16 that is an overflow: use "
+                "--precision fp32. In other precisions, its weights are damaged."
+            )
         if self._history.shape[1] == 0:  # text never translates to nothing
             log_probs = np.where(ids == self._end, np.float32(-np.inf), log_probs)
         count, k = len(self._active), ids.shape[1]

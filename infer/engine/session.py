@@ -1,7 +1,8 @@
 """One graph on one device. This is the only module that imports onnxruntime."""
 
+import io
 import os
-import sys
+import re
 from collections.abc import Collection, Mapping
 from contextlib import redirect_stdout
 from functools import cache
@@ -11,7 +12,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sampan.infer.engine.devices import CPU, Device
 from sampan.infer.errors import SampanError
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read at import
@@ -19,81 +19,118 @@ import onnxruntime as ort
 
 OnDevice: TypeAlias = ort.OrtValue
 
-_CUDA = "CUDAExecutionProvider"
+CUDA = "CUDAExecutionProvider"
 # On the CPU this fusion runs several times slower than the Add and the norm it replaces.
 _SLOW_FUSIONS = ["SkipLayerNormFusion"]
+_NO_MEMORY = re.compile(
+    "Failed to allocate|bad.alloc|out of memory|ALLOC.*FAILED|Available memory of", re.IGNORECASE
+)
+_FATAL_ONLY = 4  # any lesser failure comes as an exception too
 
 
 class Session:
-    """Several threads may run it at once, each on one core, over one copy of the weights."""
+    """Several threads may run it at once, over one copy of the weights."""
 
-    def __init__(self, path: Path, device: Device) -> None:
-        self.device = device
+    def __init__(
+        self,
+        path: Path,
+        gpu: int | None = None,
+        threads: int = 1,
+        tf32: bool = False,
+        optimised_copy: Path | None = None,
+    ) -> None:
+        """`optimised_copy` gets the graph as it will run, and lets `placement` be asked."""
+        self.device = ("cpu", 0) if gpu is None else ("cuda", gpu)
         options = ort.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         options.enable_mem_pattern = False  # shapes never repeat
-        options.log_severity_level = 3
+        options.log_severity_level = _FATAL_ONLY
+        if optimised_copy:
+            options.optimized_model_filepath = str(optimised_copy)
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         providers: list[Any] = ["CPUExecutionProvider"]
-        if device != CPU:
-            _preload_cuda_libraries()
-            providers.insert(0, (_CUDA, {"device_id": device.number, "use_tf32": 0}))
+        if gpu is not None:
+            preload_cuda_libraries()
+            providers.insert(0, (CUDA, {"device_id": gpu, "use_tf32": int(tf32)}))
         try:
-            self._session = ort.InferenceSession(
+            self.inner = ort.InferenceSession(
                 path, options, providers, enable_fallback=0, disabled_optimizers=_SLOW_FUSIONS
             )
         except Exception as error:  # onnxruntime's exceptions share no other base
             raise SampanError(
-                f"onnxruntime {ort.__version__} cannot load {path} on {device}: {error}"
+                f"onnxruntime {ort.__version__} cannot load {path} on {self.device[0]}: {error}"
             ) from error
-        if device != CPU and _CUDA not in self._session.get_providers():
+        self.provider: str = self.inner.get_providers()[0]
+        if gpu is not None and self.provider != CUDA:
             raise SampanError(
-                "onnxruntime cannot load CUDA's libraries. In Sampan's source folder, run "
+                "onnxruntime cannot start CUDA. In Sampan's source folder, run "
                 "pip install '.[cuda]', or use --device cpu."
             )
-        self._inputs = {
+        self.inputs = {
             value.name: np.int32 if value.type == "tensor(int32)" else np.int64
-            for value in self._session.get_inputs()
+            for value in self.inner.get_inputs()
         }
-        self._outputs = [value.name for value in self._session.get_outputs()]
+        self.outputs = [value.name for value in self.inner.get_outputs()]
+
+    def placement(self) -> list[tuple[str, str]]:
+        """The provider and the operator of each node."""
+        parts = self.inner.get_provider_graph_assignment_info()
+        return [(part.ep_name, node.op_type) for part in parts for node in part.get_nodes()]
+
+
+class Binding:
+    """One thread's runs of a session. State that has not changed is not bound again."""
+
+    def __init__(
+        self,
+        session: Session,
+        in_place: Mapping[str, str] | None = None,
+        to_host: Collection[str] = (),
+    ) -> None:
+        """`in_place` names, for an input, the output that is written over it."""
+        self._session, self._in_place, self._to_host = session, in_place or {}, to_host
+        self._fresh = [name for name in session.outputs if name not in self._in_place.values()]
+        self._io = session.inner.io_binding()
+        self._bound: dict[str, OnDevice] = {}
 
     def run(
-        self,
-        integers: Mapping[str, ArrayLike],
-        state: Mapping[str, OnDevice],
-        in_place: Mapping[str, OnDevice] | None = None,
-        to_host: Collection[str] = (),
+        self, integers: Mapping[str, ArrayLike], state: Mapping[str, OnDevice]
     ) -> tuple[dict[str, OnDevice], dict[str, NDArray[Any]]]:
-        """Feed the inputs that the graph declares, and return outputs on the device and the host.
-
-        An output named in `in_place` is written over the value given there.
-        """
-        # A fresh binding: a used one would overwrite the outputs of its last run.
-        binding = self._session.io_binding()
-        for name, integer_type in self._inputs.items():
-            if name in state:
-                binding.bind_ortvalue_input(name, state[name])
-            else:
-                binding.bind_cpu_input(name, np.asarray(integers[name], integer_type, order="C"))
-        for name in self._outputs:
-            if in_place and name in in_place:
-                binding.bind_ortvalue_output(name, in_place[name])
-            else:
-                binding.bind_output(name, *(CPU if name in to_host else self.device))
+        """Feed the inputs that the graph has. Return new outputs on the device and the host."""
         try:
-            self._session.run_with_iobinding(binding)
+            self._bind(integers, state)
+            self._session.inner.run_with_iobinding(self._io)
         except RuntimeError as error:
+            if _NO_MEMORY.search(str(error)):
+                raise MemoryError(error) from None
             raise SampanError(
-                f"onnxruntime failed on {self.device}. If memory ran out, lower --batch-tokens or "
-                f"--threads. It said: {error}"
+                f"onnxruntime failed on {self._session.device[0]}: {error}"
             ) from error
 
         # Indexed, since iterating gives references that die with the binding.
-        vector = binding.get_outputs_as_ortvaluevector()
-        values = {name: ort.OrtValue(vector[index]) for index, name in enumerate(self._outputs)}
-        return values, {name: values.pop(name).numpy() for name in to_host if name in values}
+        vector = self._io.get_outputs_as_ortvaluevector()
+        values = {name: ort.OrtValue(vector[index]) for index, name in enumerate(self._fresh)}
+        return values, {name: values.pop(name).numpy() for name in self._to_host if name in values}
+
+    def _bind(self, integers: Mapping[str, ArrayLike], state: Mapping[str, OnDevice]) -> None:
+        session = self._session
+        for name in self._fresh:  # again each time, or a run would overwrite the last one's
+            self._io.bind_output(name, *(("cpu", 0) if name in self._to_host else session.device))
+        for name, integer_type in session.inputs.items():
+            if name not in state:
+                # CUDA copies an array as it is bound, so the CPU must not see later changes either.
+                self._io.bind_cpu_input(name, np.array(integers[name], integer_type, order="C"))
+            elif self._bound.get(name) is not (value := state[name]):
+                self._bound[name] = value
+                self._io.bind_ortvalue_input(name, value)
+                if name in self._in_place:
+                    self._io.bind_ortvalue_output(self._in_place[name], value)
 
 
 @cache
-def _preload_cuda_libraries() -> None:
-    with redirect_stdout(sys.stderr):  # it prints its failures, which would join the translation
+def preload_cuda_libraries() -> int:
+    """Return the major version of CUDA that onnxruntime was built for."""
+    with redirect_stdout(io.StringIO()):  # it prints its failures, which would join the translation
         ort.preload_dlls()
+    return int((ort.cuda_version or "0").partition(".")[0])

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
@@ -14,8 +15,8 @@ from sampan.infer.files.plan import Item, make_plan
 from sampan.infer.files.resume import start_over
 from sampan.infer.files.runner import Runner, Summary
 from sampan.infer.files.source import Source
+from sampan.infer.files.translating import Translating
 from sampan.infer.progress import JobProgress
-from sampan.infer.translator import Translator
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,9 @@ class Job:
         return list(dict.fromkeys(self.columns)) if source.format in WITH_COLUMNS else []
 
 
-def run_job(job: Job, open_translator: Callable[[], Translator]) -> Summary:
+def run_job(
+    job: Job, open_translator: Callable[[], AbstractContextManager[Translating]]
+) -> Summary:
     """All that can fail without the model is tried first, as a model may take minutes to open."""
     check_encoding(job.encoding)
     plan, summary = make_plan(job.inputs, job.output, job.report, job.into_folder), Summary()

@@ -18,9 +18,9 @@ from sampan.infer.files.plan import Item
 from sampan.infer.files.report import Finding, Report, findings
 from sampan.infer.files.resume import Progress, Tally
 from sampan.infer.files.source import Piece, Source, pieces
+from sampan.infer.files.translating import Translating
 from sampan.infer.progress import JobProgress
 from sampan.infer.text.languages import plain_code
-from sampan.infer.translator import Translator
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Summary:
 
 @dataclass
 class Runner:
-    translator: Translator
+    translator: Translating
     summary: Summary
     bar: JobProgress
     _single: Progress | None = None
@@ -111,16 +111,16 @@ class Runner:
     def _windows(
         self, item: Item, source: Source, records: Iterator[Record], tally: Tally, write: _Write
     ) -> None:
-        options, compress = self.translator.options, compressor(item.target)
+        compress = compressor(item.target)
         waiting: deque[Piece] = deque()
 
         def texts() -> Iterator[list[str] | None]:
-            for piece in pieces(source, records, options.batch_tokens):
+            for piece in pieces(source, records, self.translator.batch_tokens):
                 if piece:
                     waiting.append(piece)
                 yield piece and [text for record in piece.records for text in record.texts]
 
-        with closing(self.translator.by_window(texts(), options)) as windows:
+        with closing(self.translator.by_window(texts())) as windows:
             for results in map(iter, windows):
                 piece, before = waiting.popleft(), tally.lines
                 done = [(record, [*islice(results, len(record.texts))]) for record in piece.records]

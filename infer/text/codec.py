@@ -28,12 +28,10 @@ class Codec:
         self.framing = Framing(spec.start_id, spec.end_id, self.target.forced_ids)
         self.source_tokenizer: Tokenizer = spec.source_tokenizer.open(files_in(folder))
         shared = spec.target_tokenizer == spec.source_tokenizer
-        self.target_tokenizer = (
+        self.target_tokenizer: Tokenizer = (
             self.source_tokenizer if shared else spec.target_tokenizer.open(files_in(folder))
         )
-        self._prefix = (*self.target.source_ids, *self.source.source_ids)
-        end = () if spec.source_end_id is None else (spec.source_end_id,)
-        self._suffix = (*end, *self.source.closing_ids)
+        self._prefix, self._suffix = spec.source_framing(self.source, self.target)
         self._ascii_punctuation = options.ascii_punctuation
 
     def encode(self, text: str) -> list[Segment]:

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from sampan.infer.text.languages import Language, choose_source, choose_target
 from sampan.infer.text.tokenizers import TokenizerSpec
 
-_CAP_ALLOWANCE = 10  # short sentences vary most in length
+CAP_ALLOWANCE = 10  # short sentences vary most in length
 
 
 class TextSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -36,12 +36,19 @@ class TextSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
         return max(self.max_source_length, forced + self.output_cap(self.max_source_length))
 
     def output_cap(self, source_length: int) -> int:
-        cap = math.ceil(source_length * self.length_ratio) + _CAP_ALLOWANCE
+        cap = math.ceil(source_length * self.length_ratio) + CAP_ALLOWANCE
         return min(cap, self.max_target_length or cap)
 
     def direction(self, source: str | None, target: str | None) -> tuple[Language, Language]:
         chosen = choose_source(self.source_languages, source)
         return chosen, choose_target(self._targets_of([chosen]), target)
+
+    def source_framing(
+        self, source: Language, target: Language
+    ) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The ids before a sentence, and after it."""
+        end = () if self.source_end_id is None else (self.source_end_id,)
+        return (*target.source_ids, *source.source_ids), (*end, *source.closing_ids)
 
     def narrowed(self, source: str | None, target: str | None) -> Self:
         """The same spec with only the given language on each side that names one."""

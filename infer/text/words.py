@@ -11,7 +11,7 @@ Splitting = Literal["words", "jieba", "characters", "spaces"]
 Character = Annotated[str, Meta(min_length=1, max_length=1)]
 
 # A word keeps the marks in "don't", "e-mail", "a.m", "-1,000" and "9:30".
-_WORD_OR_MARK = r"(?:(?<!\S)-(?=\d))?\w+(?:(?:['’./&@-]|(?<=\d)[,:](?=\d))\w+)*|\S"
+WORD_OR_MARK = r"(?:(?<!\S)-(?=\d))?\w+(?:(?:['’./&@-]|(?<=\d)[,:](?=\d))\w+)*|\S"
 _UNSPACED = re.compile(
     "[\u2e80-\u30ff\u31f0-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U000323af]"
 )
@@ -59,7 +59,7 @@ def splitter(splitting: Splitting, replacements: dict[str, str]) -> Callable[[st
 
         return lambda text: [word for word in rjieba.cut(text.translate(table)) if word.strip()]
 
-    pattern = regex.compile(_WORD_OR_MARK)  # unlike re, it keeps combining marks in their word
+    pattern = regex.compile(WORD_OR_MARK)  # unlike re, it keeps combining marks in their word
     return lambda text: pattern.findall(text.translate(table))
 
 

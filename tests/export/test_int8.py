@@ -3,7 +3,9 @@ import onnxruntime
 import pytest
 
 from sampan.export.graphs.arithmetic import Affine, Pending
+from sampan.export.graphs.attention import Heads, Int8Attention
 from sampan.export.graphs.builder import Graph, WeightFile
+from sampan.export.graphs.grid import Grid
 from sampan.export.graphs.int8 import Int8, quantise_weights
 from sampan.infer import SampanError
 
@@ -16,11 +18,13 @@ def int8_linear(folder, x, layer, relu=False):
         arithmetic = Int8(g, WeightFile(file), g.input("rows", ["rows"]))
         value = g.input("x", ["rows", x.shape[1]], np.float32)
         g.output("y", arithmetic.linear(Pending(value, relu), layer), ["rows", len(layer.weight)])
-    g.save(folder / "linear.onnx")
-    session = onnxruntime.InferenceSession(
-        folder / "linear.onnx", providers=["CPUExecutionProvider"]
-    )
-    return session.run(None, {"x": x.astype(np.float32), "rows": np.arange(len(x))})[0]
+    return run(g, folder, x=x.astype(np.float32), rows=np.arange(len(x)))
+
+
+def run(g, folder, **feeds):
+    g.save(folder / "g.onnx")
+    session = onnxruntime.InferenceSession(folder / "g.onnx", providers=["CPUExecutionProvider"])
+    return session.run(None, {value.name: feeds[value.name] for value in session.get_inputs()})[0]
 
 
 @pytest.mark.parametrize("width", [64, 65])
@@ -37,6 +41,18 @@ def test_no_pair_of_products_can_pass_16_bits(width):
 def test_the_worst_case_for_saturation_is_right_under_default_options(tmp_path, rows, relu):
     found = int8_linear(tmp_path, np.ones((rows, 512)), Affine(np.ones((32, 512))), relu)
     assert found == pytest.approx(512, rel=0.01)
+
+
+def test_attention_on_the_largest_integers_does_not_saturate(tmp_path):
+    g, slots = Graph(), 64
+    grid = Grid(g, 1, 64, *(g("Identity", np.array(v)) for v in ([[0]], [0], [0], 1)))
+    attention = Int8Attention(Int8(g, None, grid.places), 1, 64)
+    cells = np.full((1, 1, slots, 64), 255, np.uint8)
+    keys, values, scales = cells.copy(), cells.copy(), np.ones((1, 1, 1, slots), np.float32)
+    keys[..., 32:], values[:, :, 32:] = 224, 128  # saturated, all keys would score alike
+    queries = Heads(g("Identity", cells[:, :, :1]), g("Identity", 1.0))
+    g.output("y", attention.attend(queries, [keys, values, scales, scales], 0.0, grid), [1, 64])
+    assert run(g, tmp_path) == pytest.approx(127)
 
 
 @pytest.mark.parametrize("relu", [False, True])

@@ -1,13 +1,12 @@
 from itertools import product
 
 import numpy as np
-import onnx
 import pytest
 import torch
 
 from sampan.infer import SearchOptions
 from sampan.infer.engine.search import beam_search
-from sampan.models import export, load
+from sampan.models import load
 from sampan.train.eager import load_eager
 from sampan.train.networks import pad
 from tests.support.backends import SideBySide, forced_log_probs
@@ -52,14 +51,3 @@ def test_a_padded_batch_equals_single_sentences(model):
     hidden = network.decode(torch.tensor(targets), network.encode(*pad(sources, eager.device)))
     whole = network.logits(hidden)[..., 2:].log_softmax(2).detach()
     np.testing.assert_allclose(forced_log_probs(eager, sources, targets)[..., 2:], whole, atol=1e-4)
-
-
-@pytest.mark.parametrize("cell", ["rnn", "gru", "lstm"])
-def test_cells_take_the_forms_that_stay_on_cuda(tmp_path, cell):
-    export(random_recurrent(tmp_path / "model", cell=cell), tmp_path / "bundle", precision="fp32")
-    graph = onnx.load(tmp_path / "bundle" / "encoder.onnx", load_external_data=False).graph
-    (node,) = (node for node in graph.node if node.op_type == cell.upper())
-    attributes = {a.name: a.i for a in node.attribute if a.name not in ("direction", "hidden_size")}
-    assert attributes == ({"linear_before_reset": 1} if cell == "gru" else {})
-    assert set(node.input[1:4]) <= {tensor.name for tensor in graph.initializer}
-    assert node.input[4:] == ["lengths"]  # straight from the host, and no peepholes

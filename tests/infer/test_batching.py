@@ -24,5 +24,5 @@ def test_windows_are_bounded_in_lines_and_in_characters():
 
 
 def test_a_large_vocabulary_limits_the_rows():
-    rows = 4 * batching.sentence_limit(256_206, beam_size=4)
+    rows = 4 * batching.sentence_limit(256_206, beam_size=4, batch_tokens=1024)
     assert 0 < rows * 256_206 * 4 <= batching.MAX_LOGITS_BYTES

@@ -2,7 +2,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from sampan.infer import SearchOptions
+from sampan.infer import SampanError, SearchOptions, Translator
 from sampan.infer.engine.backend import Rows
 from sampan.infer.engine.search import beam_search
 from sampan.models import load
@@ -85,25 +85,66 @@ def traffic(monkeypatch):
     return sizes
 
 
-def test_host_traffic_grows_with_neither_width_nor_length(tmp_path, traffic):
+def bytes_by_step(backend, traffic):
     sentences, beam_size = 5, 4
+    decoder = backend.encode([[3, 4, 5, 2]] * sentences, beam_size)
+    owners, ranks = np.divmod(np.arange(sentences * beam_size), beam_size)
+    totals = []
+    for position in range(48):
+        parents = np.arange(len(owners)) if position else owners
+        traffic.clear()
+        decoder.step(Rows(ranks + 3, parents, owners, ranks, position), beam_size + 1)
+        totals.append(sum(traffic) / len(owners))
+    return totals
 
-    def bytes_by_step(width):
-        backend = load(random_checkpoint(tmp_path / str(width), width=width)).backend
-        decoder = backend.encode([[3, 4, 5, 2]] * sentences, beam_size)
-        owners, ranks = np.divmod(np.arange(sentences * beam_size), beam_size)
-        totals = []
-        for position in range(48):
-            parents = np.arange(len(owners)) if position else owners
-            traffic.clear()
-            decoder.step(Rows(ranks + 3, parents, owners, ranks, position), beam_size + 1)
-            totals.append(sum(traffic))
-        return totals
 
-    narrow, wide = bytes_by_step(16), bytes_by_step(128)
+@pytest.mark.parametrize("precision", ["fp16", "fp32", "int8"])
+def test_a_step_moves_a_few_integers_a_row_at_any_length(architecture, precision, traffic):
+    options = {"device": "cpu", "precision": precision, **architecture.languages}
+    totals = bytes_by_step(load(architecture.folder, **options).backend, traffic)
+    assert set(totals[:12]) == set(totals[24:])  # steps with a compaction, and without
+    assert 0 < max(totals) <= 150
+
+
+def test_host_traffic_does_not_grow_with_width(tmp_path, traffic):
+    narrow, wide = (
+        bytes_by_step(load(random_checkpoint(tmp_path / str(width), width=width)).backend, traffic)
+        for width in (16, 128)
+    )
     assert narrow == wide
-    assert set(narrow[:12]) == set(narrow[24:])  # steps with a compaction, and without
-    assert 0 < max(narrow) <= 150 * sentences * beam_size
+
+
+def test_an_array_that_changes_after_binding_is_not_seen(bundle, monkeypatch):
+    """As on CUDA, which copies it at once."""
+    backend, tokens, zero = Translator(bundle).backend, np.array([3]), np.array([0])
+    expected = backend.encode([[3, 2]], 1).step(Rows(tokens, zero, zero, zero, 0), 3)
+    decoder, run = backend.encode([[3, 2]], 1), onnxruntime.InferenceSession.run_with_iobinding
+
+    def change_then_run(*arguments):
+        tokens[0] = 9
+        run(*arguments)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run_with_iobinding", change_then_run)
+    np.testing.assert_equal(decoder.step(Rows(tokens, zero, zero, zero, 0), 3), expected)
+
+
+@pytest.mark.parametrize(
+    ("source", "change"),
+    [
+        ([99, 2], {}),
+        ([-1, 2], {}),
+        ([3] * 99, {}),
+        ([3, 2], {"tokens": np.array([99])}),
+        ([3, 2], {"parents": np.array([1])}),
+        ([3, 2], {"ranks": np.array([1])}),
+        ([3, 2], {"position": 99}),
+    ],
+)
+def test_an_index_out_of_range_never_reaches_a_graph(bundle, source, change):
+    """CUDA would read zeros there, and go on."""
+    rows = Rows(*[np.array([0])] * 4, 0)._replace(**change)
+    with pytest.raises(SampanError, match="outside the model's"):
+        Translator(bundle).backend.encode([source], 1).step(rows, 2)
 
 
 def test_the_cache_is_written_in_place_and_sheds_dead_slots(checkpoint):

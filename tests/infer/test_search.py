@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sampan.infer import SampanError, SearchOptions
-from sampan.infer.engine.search import PRUNE_MARGIN, Framing, beam_search
+from sampan.infer.engine.search import Framing, beam_search
 
 END, START = 0, 99
 FRAMING = Framing(START, END)
@@ -127,15 +127,32 @@ def test_finished_sentences_leave_the_batch():
     ]
 
 
-def test_pruning_keeps_only_rows_within_the_margin():
-    model = FakeModel(6, sharpness=3)
-    search(model, 40, 8, prune=True)
+@pytest.mark.parametrize(
+    ("beam_size", "margins"),
+    [(2, [0, 2.5]), (4, [0, 2.5, 1.25, 2.5 / 3]), (8, [0, 2.5, 2.5, 5 / 3, 1.25])],
+)
+def test_pruning_keeps_only_rows_within_the_margin_of_their_rank(beam_size, margins):
+    model = FakeModel(6)
+    search(model, 60, 8, prune=True, beam_size=beam_size)
     second = model.steps[1]
-    for index in range(40):
+    for index in range(60):
         first = model.log_probs([index], (START,))[1:]
-        close = 1 + np.argsort(-first)[: min(4, (first >= first.max() - PRUNE_MARGIN).sum())]
+        ranked = np.argsort(-first)[:beam_size]
+        close = 1 + ranked[first[ranked] >= first.max() - np.array(margins)]
         assert second.tokens[second.sentences == index].tolist() == close.tolist()
-    assert len(second.tokens) < 4 * 40
+    assert 60 < len(second.tokens) < len(margins) * 60
+
+
+@pytest.mark.parametrize("prune", [True, False])
+def test_pruning_leaves_no_two_hypotheses_with_the_same_last_three_tokens(prune):
+    model = FakeModel(3, sharpness=0.5)
+    search(model, 30, 12, FRAMING._replace(end=-1), prune=prune)
+    prefixes, twins = [()] * 30, 0
+    for rows in model.steps:
+        prefixes = [(*prefixes[p], t) for p, t in zip(rows.parents, rows.tokens, strict=True)]
+        endings = {(s, prefix[-3:]) for s, prefix in zip(rows.sentences, prefixes, strict=True)}
+        twins += len(prefixes) - len(endings)
+    assert (twins == 0) == prune
 
 
 def test_scores_that_are_not_finite_are_an_error():

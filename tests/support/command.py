@@ -35,7 +35,7 @@ def refusal(*arguments, **options):
     result = sampan(*arguments, **options)
     assert result.returncode == 1
     assert result.stdout == ""
-    assert "Traceback" not in result.stderr
+    assert "Traceback" not in result.stderr, result.stderr
     message = result.stderr.splitlines()[-1]
     assert message.startswith("sampan: ")
     return message

@@ -1,0 +1,102 @@
+"""What limits a job when the model costs nothing: the host's share, and a cluster's client.
+
+python -m sampan.bench.ceilings MODEL FILE
+"""
+
+import pickle
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from distributed import Future, LocalCluster
+
+from sampan.infer import Options, Translation
+from sampan.infer.cluster.connection import Connection
+from sampan.infer.cluster.translator import ClusterTranslator
+from sampan.infer.engine.runtime import OnnxBackend
+from sampan.infer.files.job import Job, run_job
+from sampan.infer.files.runner import Summary
+from sampan.infer.files.translating import Translating
+from sampan.models.loading import bundle_for, load
+
+GPU_BATCH_TOKENS = 32768
+
+
+class HostShare(NamedTuple):
+    lines_per_second: float
+    rows_per_step: float
+    seconds_per_step: float  # of the worker: search, layout and binding
+
+
+class _OffTheClock:
+    """An onnxruntime session that counts its runs and their processor time."""
+
+    def __init__(self, session: Any) -> None:
+        self._session, self.io_binding = session, session.io_binding
+        self.runs, self.rows, self.seconds = 0, 0, 0.0
+
+    def run_with_iobinding(self, binding: Any) -> None:
+        started = time.thread_time()
+        self._session.run_with_iobinding(binding)
+        self.runs += 1
+        self.rows += binding.get_outputs_as_ortvaluevector()[0].shape()[0]
+        self.seconds += time.thread_time() - started
+
+
+class _IdleWorkers(ClusterTranslator):
+    def submit(self, lines: Sequence[str], priority: int) -> Future[Any]:
+        return self.connection.submit(_echo, pickle.dumps(list(lines)), priority=priority)
+
+
+def host_share(model: str, file: Path, raw: bool) -> HostShare:
+    """Run a job in a GPU's batches, and leave out the time inside the graphs."""
+    translator = load(model, device="cpu", threads=1, batch_tokens=GPU_BATCH_TOKENS, raw=raw)
+    backend = translator.backend
+    assert isinstance(backend, OnnxBackend)
+    sessions = backend.decoder, backend.encoder, backend.housekeeper
+    for session in sessions:
+        session.inner = _OffTheClock(session.inner)
+    process, caller = time.process_time(), time.thread_time()
+    lines = _job(file, lambda: translator).lines
+    host = time.process_time() - process - sum(session.inner.seconds for session in sessions)
+    worker, steps = host - (time.thread_time() - caller), backend.decoder.inner
+    return HostShare(lines / host, steps.rows / steps.runs, worker / steps.runs)
+
+
+def client_ceiling(model: str, file: Path) -> float:
+    """Lines a second, with a scheduler in this process and a worker that copies its input."""
+    options = Options(device="cpu", precision="int8")
+    folder = bundle_for(model, options)
+    with LocalCluster(n_workers=1, threads_per_worker=4, dashboard_address=None) as cluster:
+        connection = Connection(cluster.scheduler_address)
+        summary = _job(file, partial(_IdleWorkers, connection, folder, options))
+    return summary.lines / summary.seconds
+
+
+def _echo(pickled_lines: bytes) -> list[Translation]:
+    return [Translation(line, -1.0) for line in pickle.loads(pickled_lines)]
+
+
+def _job(file: Path, open_translator: Callable[[], AbstractContextManager[Translating]]) -> Summary:
+    with tempfile.TemporaryDirectory() as scratch:
+        summary = run_job(Job(inputs=[file], output=Path(scratch, "out.txt")), open_translator)
+    for error in summary.errors:
+        raise error
+    return summary
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    for is_raw in (True, False):
+        rate, rows, seconds = host_share(sys.argv[1], Path(sys.argv[2]), is_raw)
+        print(
+            f"Host{', --raw' * is_raw}: {rate:,.0f} lines/s; "
+            f"{1000 * seconds:.2f} ms for a step of {rows:,.0f} rows"
+        )
+    print(f"Cluster's client: {client_ceiling(sys.argv[1], Path(sys.argv[2])):,.0f} lines/s")

@@ -1,0 +1,113 @@
+"""One measurement of one engine, in a fresh process."""
+
+import multiprocessing
+import os
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from sampan.bench.speed.engines import Engine, Opened, open_engine
+from sampan.bench.timing import timed
+from sampan.infer import SampanError
+from sampan.infer.text.tokenizers import Tokenizer
+
+T = TypeVar("T")
+
+
+class Run(Struct):
+    seconds: float
+    target_tokens: int
+    cold_start: float  # seconds from before the process began to its first line
+    peak_bytes: int | None
+    provider: str
+    texts: list[str]
+
+
+def in_own_process(task: Callable[..., T], *arguments: Any) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        try:
+            return process.submit(task, *arguments).result()
+        except BrokenProcessPool as error:
+            raise SampanError("An engine's process died, perhaps for lack of memory.") from error
+
+
+def throughput(engine: Engine, lines: Sequence[str], copies: int = 1) -> Run:
+    """Translate the lines, `copies` times over."""
+    return in_own_process(_throughput, engine, lines, copies, time.time())
+
+
+def latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> list[list[float]]:
+    """For each number of callers, the seconds of each line, when every call takes one."""
+    return in_own_process(_latencies, engine, lines, callers)
+
+
+def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float) -> Run:
+    opened = _open(engine)
+    next(opened.texts([next(line for line in lines if line.strip())]))
+    cold_start = time.time() - began
+    opened.codec.target_tokenizer = counting = _Counting(opened.codec.target_tokenizer)
+
+    def translate(given: Sequence[str]) -> list[str]:
+        counting.decoded = 0
+        texts = opened.texts(given)
+        kept = list(islice(texts, len(lines)))
+        deque(texts, maxlen=0)
+        return kept
+
+    texts, seconds = timed(translate, list(lines) * copies)
+    return Run(seconds, counting.decoded, cold_start, _peak_memory(), opened.provider, texts)
+
+
+def _latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> list[list[float]]:
+    opened = _open(engine)
+
+    def one(line: str) -> float:
+        started = time.perf_counter()
+        list(opened.texts([line]))
+        return time.perf_counter() - started
+
+    one(lines[0])
+    seconds = []
+    for count in callers:
+        with ThreadPoolExecutor(count) as pool:
+            seconds.append(list(pool.map(one, lines)))
+    return seconds
+
+
+def _open(engine: Engine) -> Opened:
+    if sys.platform == "linux" and engine.options.device == "cpu":
+        # Or an engine's helper threads would use cores that it was not given.
+        cores = sorted(os.sched_getaffinity(0))[: engine.options.threads]
+        for thread in Path("/proc/self/task").iterdir():
+            os.sched_setaffinity(int(thread.name), cores)
+    return open_engine(engine)
+
+
+class _Counting:
+    """A tokenizer that counts the tokens that it decodes."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer, self.unknown_id, self.decoded = tokenizer, tokenizer.unknown_id, 0
+
+    def encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        self.decoded += len(ids)
+        return self._tokenizer.decode(ids)
+
+
+def _peak_memory() -> int | None:
+    """This process's peak resident bytes, on Linux. `getrusage` would count its parent's too."""
+    if sys.platform != "linux":
+        return None
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024

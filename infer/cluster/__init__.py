@@ -1,0 +1,1 @@
+"""Run the windows of a job on a dask.distributed cluster."""

@@ -1,0 +1,99 @@
+"""What runs on the workers and the scheduler.
+
+It is sent by value and imports Sampan only when called, so that a process with no Sampan, or
+another version, can still say so. A refusal comes back as a string, which any side can read.
+"""
+
+import pickle
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any, TypeVar
+
+from distributed import Scheduler, SchedulerPlugin, Worker, WorkerPlugin, get_worker
+
+T = TypeVar("T")
+
+
+class Host(WorkerPlugin):
+    """Brings a bundle to every worker, present or future, and opens it at the first window."""
+
+    def __init__(self, files: Mapping[str, bytes], options: Mapping[str, Any]) -> None:
+        self.files, self.options = dict(files), options
+
+    def setup(self, worker: Worker) -> None:
+        self._threads = worker.state.nthreads
+        self._folder = tempfile.TemporaryDirectory(dir=worker.local_directory)
+        self._lock = threading.Lock()
+        self._translator: Any = None
+
+    def teardown(self, worker: Worker) -> None:
+        # On a thread, since this is the worker's event loop and a batch may be running.
+        threading.Thread(target=self._close).start()
+
+    def translate(self, lines: Sequence[str]) -> Any:
+        from sampan.infer import Translator
+
+        with self._lock:
+            if self._translator is None:
+                for name in list(self.files):
+                    Path(self._folder.name, name).write_bytes(self.files[name])
+                    del self.files[name]
+                self._translator = Translator(
+                    self._folder.name, **self.options, threads=self._threads
+                )
+        (results,) = self._translator.by_window([lines])
+        return results
+
+    def _close(self) -> None:
+        with self._lock:
+            if self._translator:
+                self._translator.close()
+            self._folder.cleanup()
+
+
+class Janitor(SchedulerPlugin):
+    """Removes a job's `Host` when its client goes, even if that was killed."""
+
+    def __init__(self, client: str, name: str) -> None:
+        self.client, self.name = client, name
+
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
+        if client == self.client:
+            scheduler.remove_plugin(self.name)
+            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
+
+
+def survey(version: str, device: str, precision: str) -> tuple[str, int] | str:
+    """This worker's device, and the batch that suits it."""
+
+    def look() -> tuple[str, int]:
+        from sampan.infer.engine.devices import choose_batch_tokens, choose_device
+
+        chosen = choose_device(device, precision)
+        return str(chosen), choose_batch_tokens(None, chosen)
+
+    return _guarded(version, look)
+
+
+def translate_window(version: str, host: str, pickled_lines: bytes) -> Any:
+    lines = pickle.loads(pickled_lines)
+    worker: Any = get_worker()
+    found = _guarded(version, lambda: worker.plugins[host].translate(lines))
+    return f"The worker {worker.address} {found}" if isinstance(found, str) else found
+
+
+def _guarded(version: str, work: Callable[[], T]) -> T | str:
+    try:
+        own = metadata.version("sampan")
+        errors = import_module("sampan.infer.errors") if own == version else None
+    except ImportError as error:
+        return f"cannot import Sampan ({error}). Install Sampan {version} there."
+    if not errors:
+        return f"has Sampan {own}. Install {version} there."
+    try:
+        return work()
+    except (errors.SampanError, OSError) as error:
+        return f"failed. {error}"

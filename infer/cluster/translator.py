@@ -1,0 +1,72 @@
+"""A translator whose windows are Dask tasks. Reading, order, writing and resuming stay here."""
+
+import pickle
+import secrets
+from collections import deque
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+from distributed import Future
+
+from sampan.infer.cluster import remote
+from sampan.infer.cluster.connection import Connection
+from sampan.infer.engine import bundle
+from sampan.infer.engine.batching import BATCH_TOKENS
+from sampan.infer.options import Options
+from sampan.infer.text.codec import Codec
+from sampan.infer.text.results import Translation
+
+_WINDOWS_PER_THREAD = 2  # one runs, and one waits
+
+
+class ClusterTranslator:
+    def __init__(self, connection: Connection, folder: Path, options: Options) -> None:
+        """`options` are those that the connection has settled."""
+        self.manifest = bundle.verify(folder, options.precision)
+        self.codec = Codec(self.manifest.text, folder, options)
+        self.options, self.batch_tokens = options, options.batch_tokens or BATCH_TOKENS
+        self.connection = connection
+        self._host = f"sampan-{secrets.token_hex(8)}"
+        names = [bundle.MANIFEST, *self.manifest.checksums]
+        files = {name: (folder / name).read_bytes() for name in names}
+        settings = asdict(options) | {"batch_tokens": self.batch_tokens}
+        del settings["threads"]  # each worker has as many as Dask gives it
+        connection.host(remote.Host(files, settings), self._host)
+
+    def by_window(
+        self, windows: Iterable[Sequence[str] | None]
+    ) -> Generator[list[Translation], None, None]:
+        """Yield each window's results. At None, a pause in the input, yield all that is owed."""
+        pending: deque[Future[Any]] = deque()
+        for number, window in enumerate(windows):
+            if window is not None:
+                pending.append(self.submit(window, priority=-number))
+            while pending and (self._is_full(pending) or window is None):
+                yield from self._first_if_done(pending)
+        while pending:
+            self.connection.threads()  # stops if no worker is left
+            yield from self._first_if_done(pending)
+
+    def submit(self, lines: Sequence[str], priority: int) -> Future[Any]:
+        # As bytes, since Dask searches a list of strings for the keys of other tasks.
+        arguments = self.connection.version, self._host, pickle.dumps(list(lines))
+        return self.connection.submit(remote.translate_window, *arguments, priority=priority)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.connection.close()
+
+    def _is_full(self, pending: deque[Future[Any]]) -> bool:
+        """Asked again and again, so that a worker that joins gets windows."""
+        return pending[0].done() or len(pending) >= _WINDOWS_PER_THREAD * self.connection.threads()
+
+    def _first_if_done(self, pending: deque[Future[Any]]) -> list[list[Translation]]:
+        found = self.connection.result(pending[0]) if self.connection.is_done(pending[0]) else None
+        if found is None:
+            return []
+        pending.popleft()
+        return [found]

@@ -1,0 +1,20 @@
+"""What a job needs of a translator, whether that runs here or on a cluster."""
+
+from collections.abc import Generator, Iterable, Sequence
+from typing import Protocol
+
+from sampan.infer.engine.bundle import Manifest
+from sampan.infer.options import Options
+from sampan.infer.text.codec import Codec
+from sampan.infer.text.results import Translation
+
+
+class Translating(Protocol):
+    manifest: Manifest
+    codec: Codec
+    options: Options
+    batch_tokens: int
+
+    def by_window(
+        self, windows: Iterable[Sequence[str] | None]
+    ) -> Generator[list[Translation], None, None]: ...

@@ -1,0 +1,176 @@
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from sampan.infer import Options
+from sampan.infer.cluster.connection import Connection
+from tests.support.checkpoints import random_lines
+from tests.support.cluster import Cluster, until
+from tests.support.command import command, refusal, succeeds
+
+IMPATIENT = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}
+NO_SAMPAN = "import sys; sys.modules['sampan'] = None"
+# Preloaded by a worker: it logs each model that it opens, and each window.
+SPY = """
+import sys
+from sampan.infer import Translator
+def spy(name):
+    def wrapper(*arguments, original=getattr(Translator, name), **options):
+        print("spied", name, file=sys.stderr, flush=True)
+        return original(*arguments, **options)
+    setattr(Translator, name, wrapper)
+if Translator.__init__.__name__ != "wrapper":  # Dask loads this more than once
+    spy("__init__"), spy("by_window")
+"""
+
+
+def start_job(model, folder, *options):
+    arguments = command("translate", "-m", model, "-i", "../in", "-o", "out", "--report", "report")
+    arguments[3] = f"import sampan.infer.engine.batching as b; b.WINDOW_LINES = 16; {arguments[3]}"
+    folder.mkdir(exist_ok=True)
+    environment = IMPATIENT | {"SAMPAN_CACHE": os.environ["SAMPAN_CACHE"]}
+    return subprocess.Popen(
+        [*arguments, *options], cwd=folder, stderr=subprocess.PIPE, text=True, env=environment
+    )
+
+
+def ending(job):
+    _, stderr = job.communicate(timeout=200)
+    assert "Traceback" not in stderr
+    assert len(stderr.splitlines()) < 12, stderr
+    return job.returncode, stderr.splitlines()[-1]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def windows_of(worker):
+    return worker.log.read_text().count("spied by_window")
+
+
+@pytest.fixture(scope="module")
+def local(checkpoint, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("jobs")
+    (folder / "in").write_text("\n".join(random_lines(1200, 1, 30)))
+    assert ending(start_job(checkpoint, folder / "local", "--device", "cpu"))[0] == 0
+    return folder / "local"
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with Cluster(
+        tmp_path, "--preload", NO_SAMPAN, SAMPAN_CACHE=str(tmp_path / "unused")
+    ) as started:
+        yield started
+    assert not (tmp_path / "unused").exists()
+
+
+def test_workers_that_join_and_die_leave_the_bytes_of_a_local_run(checkpoint, local, cluster):
+    folder, options = local.with_name("busy"), ["--cluster", cluster.address, "--device", "cpu"]
+    first, second = (cluster.add_worker("--preload", SPY) for _ in range(2))
+    assert ending(start_job(checkpoint, folder, *options))[0] == 0
+    assert contents(folder) == contents(local)
+    for worker in (first, second):
+        assert worker.log.read_text().count("spied __init__") == 1
+    assert windows_of(first) + windows_of(second) == 75
+
+    shutil.rmtree(folder)
+    before, job = windows_of(first), start_job(checkpoint, folder, *options)
+    until(lambda: windows_of(first) > before + 3)
+    first.kill()
+    second.send_signal(signal.SIGSTOP)  # so that the job lasts until the next one has joined
+    late = cluster.add_worker("--preload", SPY)
+    second.send_signal(signal.SIGCONT)
+    assert ending(job)[0] == 0
+    assert contents(folder) == contents(local)
+    assert windows_of(late)
+
+
+def test_a_job_that_loses_its_workers_and_then_its_scheduler_resumes(checkpoint, local, cluster):
+    folder, options = local.with_name("lost"), ["--cluster", cluster.address, "--device", "cpu"]
+    assert "has had no worker for 3 s" in ending(start_job(checkpoint, folder, *options))[1]
+    for message in ("has had no worker", "Lost the cluster"):
+        worker = cluster.add_worker("--preload", SPY)
+        job = start_job(checkpoint, folder, *options)
+        until(lambda: windows_of(worker) > 6)  # noqa: B023
+        (worker if "worker" in message else cluster.scheduler).kill()
+        status, last_line = ending(job)
+        assert (status, message in last_line) == (1, True), last_line
+        assert "out" not in contents(folder)
+    assert ending(start_job(checkpoint, folder, "--device", "cpu"))[0] == 0
+    assert contents(folder) == contents(local)
+
+
+def test_a_killed_client_leaves_no_bundle_on_the_workers(checkpoint, local, cluster):
+    worker = cluster.add_worker("--preload", SPY)
+    job = start_job(checkpoint, local.with_name("killed"), "--cluster", cluster.address)
+    until(lambda: windows_of(worker) > 1)
+    assert list(cluster.folder.rglob("weights.bin"))
+    job.kill()
+    job.communicate()
+    until(lambda: not list(cluster.folder.rglob("weights.bin")))
+
+
+@pytest.mark.parametrize("fault", ["cannot import Sampan", "has Sampan 0.0.1"])
+def test_a_worker_with_the_wrong_sampan_is_named(checkpoint, local, cluster, tmp_path, fault):
+    (tmp_path / "site" / "sampan-0.0.1.dist-info").mkdir(parents=True)
+    (tmp_path / "site" / "sampan-0.0.1.dist-info" / "METADATA").write_text("Version: 0.0.1\n")
+    folder, options = local.with_name(fault), ["--cluster", cluster.address]
+    sound = cluster.add_worker("--preload", SPY)
+    job = start_job(checkpoint, folder, *options)
+    until(lambda: windows_of(sound))
+    sound.send_signal(signal.SIGSTOP)
+    if "0.0.1" in fault:
+        cluster.add_worker(PYTHONPATH=str(tmp_path / "site"))
+    else:
+        cluster.add_worker("--preload", NO_SAMPAN)
+    sound.send_signal(signal.SIGCONT)
+    assert fault in ending(job)[1]  # when it joins late
+    assert fault in ending(start_job(checkpoint, folder, *options))[1]  # and when it is there
+
+
+def test_an_unreachable_scheduler(checkpoint):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        message = refusal("translate", "-m", checkpoint, "--cluster", address, env=IMPATIENT)
+    assert f"Cannot reach a Dask scheduler at {address}" in message
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_dasks_tls_settings_are_honoured(checkpoint, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = {"DASK_DISTRIBUTED__COMM__TLS__CA_FILE": str(certificate)}
+    for role in ("SCHEDULER", "WORKER", "CLIENT"):
+        tls[f"DASK_DISTRIBUTED__COMM__TLS__{role}__CERT"] = str(certificate)
+        tls[f"DASK_DISTRIBUTED__COMM__TLS__{role}__KEY"] = str(key)
+    with Cluster(tmp_path, "--protocol", "tls", **tls) as cluster:
+        cluster.add_worker()
+        arguments = "translate", "-m", checkpoint, "--cluster", cluster.address
+        assert succeeds(*arguments, stdin="abc\n", env=os.environ | tls).stdout.strip()
+        assert "TLS" in refusal(*arguments, stdin="abc\n", env=IMPATIENT)
+
+
+@pytest.mark.parametrize(
+    ("answers", "expected"),
+    [
+        ([("cuda:0", 8192), ("cuda:0", 4096)], ("fp16", 4096)),
+        ([("cuda:0", 8192), ("cpu", 1024)], ("int8", 1024)),
+    ],
+)
+def test_a_job_has_one_precision_and_one_batch_size(answers, expected):
+    connection = object.__new__(Connection)
+    connection.version = "1"
+    connection.client = SimpleNamespace(
+        nthreads=lambda: {0: 1}, run=lambda *_: dict(enumerate(answers))
+    )
+    settled = connection.settle(Options())
+    assert (settled.precision, settled.batch_tokens) == expected

@@ -1,0 +1,81 @@
+import onnx
+import pytest
+import torch
+
+from sampan.bench.gpu_check import check_fp16
+from sampan.bench.samples import zh_en_sample
+from sampan.export.graphs.layers import Layers
+from sampan.infer import Options, SampanError, SearchOptions
+from sampan.infer.engine.search import beam_search
+from sampan.models import load
+from sampan.models.loading import bundle_for
+from tests.support import hub_models
+from tests.support.architectures import ARCHITECTURES
+from tests.support.backends import SideBySide
+from tests.support.rounding import really_round
+
+LINES = ["abc def", "The lamp is on, isn't it?", "k"]
+
+
+def rounding_errors(folder, monkeypatch, **languages):
+    """How far fp16 strays from fp32 in log-probability, at each step of a search."""
+    full = load(folder, device="cpu", precision="fp32", **languages)
+    really_round(monkeypatch)
+    half = load(folder, device="cpu", precision="fp16", **languages)
+    both, sources = SideBySide(full.backend, half.backend), [full.codec.encode(s)[0] for s in LINES]
+    if "lengths" in full.backend.encoder.inputs:  # the evaluator's cells do not skip padding
+        sources = [source[:2] for source in sources]
+    beam_search(both, sources, [3, 7, 5], full.codec.framing._replace(end=-1), SearchOptions())
+    return both.errors
+
+
+@pytest.mark.parametrize(
+    "architecture", sorted({*ARCHITECTURES} - {"ranked-by-blocks"}), indirect=True
+)
+def test_fp16_follows_fp32_when_it_really_rounds(architecture, monkeypatch):
+    errors = rounding_errors(architecture.folder, monkeypatch, **architecture.languages)
+    assert 0 < max(errors) < 0.1
+
+
+def test_norms_and_log_softmax_stay_in_fp32_and_products_do_not(checkpoint):
+    folder = bundle_for(checkpoint, Options(device="cpu", precision="fp16"))
+    graph = onnx.shape_inference.infer_shapes(onnx.load(folder / "decoder.onnx")).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+    for operators, expected in [
+        (("LayerNormalization", "LogSoftmax"), onnx.TensorProto.FLOAT),
+        (("Gemm", "MatMul"), onnx.TensorProto.FLOAT16),
+    ]:
+        assert {types[n.output[0]] for n in graph.node if n.op_type in operators} == {expected}
+
+
+@pytest.fixture(params=["relu", "gated-gelu"])
+def loud_t5(request, tmp_path):
+    """A T5 whose feed-forward layers write values far past fp16's 65,504."""
+    family = hub_models.saved(hub_models.t5, tmp_path / "t5", kind=request.param)
+    peaks = []
+    for name, module in family.model.named_modules():
+        if name.endswith(".wo"):
+            module.weight.data *= 30_000
+            module.register_forward_hook(lambda _, __, output: peaks.append(output.abs().max()))
+    with torch.no_grad():
+        family.model(**family.tokenizer(LINES[1], text_target="Go", return_tensors="pt"))
+    assert min(peaks) > 65_504
+    family.model.save_pretrained(tmp_path / "t5")
+    return tmp_path / "t5"
+
+
+def test_a_t5_that_passes_the_range_of_fp16_still_matches(loud_t5, monkeypatch):
+    assert max(rounding_errors(loud_t5, monkeypatch, source="en", target="de")) < 0.1
+
+
+def test_an_overflow_is_an_error_that_names_fp32(loud_t5, monkeypatch, cache):
+    monkeypatch.setattr(Layers, "_branch_end", Layers._affine)  # all in fp16
+    really_round(monkeypatch)
+    translator = load(loud_t5, device="cpu", precision="fp16", source="en", target="de")
+    with pytest.raises(SampanError, match="--precision fp32"):
+        translator.translate(LINES)
+
+
+def test_the_shipped_model_keeps_its_bleu(device):
+    outcome = check_fp16("zh-en-tiny", device, *zh_en_sample())
+    assert outcome.passed, outcome.text
