@@ -16,7 +16,7 @@ demo: $(PLAIN)/installed
 	@$(PLAIN)/bin/sampan translate -m zh-en-tiny -i examples/sentences.zh --device cpu
 
 test: $(DEV)/installed
-	$(DEV)/bin/pytest
+	$(DEV)/bin/pytest --numprocesses=2 --dist=loadfile
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .

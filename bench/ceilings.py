@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from distributed import Future, LocalCluster
 
-from sampan.infer import Options, Translation
+from sampan.infer import Options, SampanError, Translation
 from sampan.infer.cluster.connection import Connection
 from sampan.infer.cluster.translator import ClusterTranslator
 from sampan.infer.engine.runtime import OnnxBackend
@@ -40,9 +40,9 @@ class _OffTheClock:
         self._session, self.io_binding = session, session.io_binding
         self.runs, self.rows, self.seconds = 0, 0, 0.0
 
-    def run_with_iobinding(self, binding: Any) -> None:
+    def run_with_iobinding(self, binding: Any, options: Any) -> None:
         started = time.thread_time()
-        self._session.run_with_iobinding(binding)
+        self._session.run_with_iobinding(binding, options)
         self.runs += 1
         self.rows += binding.get_outputs_as_ortvaluevector()[0].shape()[0]
         self.seconds += time.thread_time() - started
@@ -87,16 +87,25 @@ def _job(file: Path, open_translator: Callable[[], AbstractContextManager[Transl
         summary = run_job(Job(inputs=[file], output=Path(scratch, "out.txt")), open_translator)
     for error in summary.errors:
         raise error
+    if not summary.lines:
+        raise SampanError(f"{file} is empty. Give a file with lines to translate.")
     return summary
+
+
+def main(model: str, file: Path) -> None:
+    for raw in (True, False):
+        rate, rows, seconds = host_share(model, file, raw)
+        print(
+            f"Host{', --raw' * raw}: {rate:,.0f} lines/s; "
+            f"{1000 * seconds:.2f} ms for a step of {rows:,.0f} rows"
+        )
+    print(f"Cluster's client: {client_ceiling(model, file):,.0f} lines/s")
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    for is_raw in (True, False):
-        rate, rows, seconds = host_share(sys.argv[1], Path(sys.argv[2]), is_raw)
-        print(
-            f"Host{', --raw' * is_raw}: {rate:,.0f} lines/s; "
-            f"{1000 * seconds:.2f} ms for a step of {rows:,.0f} rows"
-        )
-    print(f"Cluster's client: {client_ceiling(sys.argv[1], Path(sys.argv[2])):,.0f} lines/s")
+    try:
+        main(sys.argv[1], Path(sys.argv[2]))
+    except SampanError as error:
+        sys.exit(str(error))

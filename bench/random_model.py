@@ -18,6 +18,8 @@ import torch
 import transformers
 
 from sampan.bench.speed.transformers_peer import quieten
+from sampan.export.bundle import new_folder
+from sampan.infer import SampanError
 
 INPUT = "input.txt"
 OPUS_MT = {"vocab_size": 65001, "d_model": 512, "layers": 6, "attention_heads": 8, "ffn_dim": 2048}
@@ -26,8 +28,12 @@ _POSITIONS, _SOURCE_WORDS = 48, 500
 
 
 def write_random_model(folder: Path, lines: int, sizes: dict[str, int] = OPUS_MT) -> list[str]:
+    with new_folder(folder) as partial:
+        return _write(partial, lines, sizes)
+
+
+def _write(folder: Path, lines: int, sizes: dict[str, int]) -> list[str]:
     quieten()
-    folder.mkdir(parents=True, exist_ok=True)
     words = [f"w{index}" for index in range(sizes["vocab_size"] - 3)]
     _write_tokenizer(folder, words)
     pad = sizes["vocab_size"] - 1
@@ -76,4 +82,7 @@ def _write_tokenizer(folder: Path, words: list[str]) -> None:
 if __name__ == "__main__":
     if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
-    write_random_model(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 256)
+    try:
+        write_random_model(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 256)
+    except (SampanError, ValueError) as error:
+        sys.exit(str(error))

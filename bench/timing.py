@@ -9,8 +9,10 @@ T = TypeVar("T")
 WARM_UP_LINES = 16
 
 
-def timed(translate: Callable[[Sequence[str]], T], lines: Sequence[str]) -> tuple[T, float]:
+def timed(
+    translate: Callable[[Sequence[str]], T], lines: Sequence[str], warm_up: int = WARM_UP_LINES
+) -> tuple[T, float]:
     """Warm up, then return the result and its seconds."""
-    translate(lines[:WARM_UP_LINES])
+    translate(lines[:warm_up])
     started = time.perf_counter()
     return translate(lines), time.perf_counter() - started

@@ -30,6 +30,7 @@ def bench(
     latency_lines: Annotated[
         int, Option(min=0, help="Sentences to time one by one; 0 skips latency.")
     ] = 96,
+    eager: Annotated[bool, Option(help="Measure eager PyTorch, which is the slowest.")] = True,
     sweep_beams: Annotated[
         str, Option(metavar="LIST", help="Also measure these beams, as in 1,8.")
     ] = "",
@@ -56,6 +57,7 @@ def bench(
     plan = Plan(
         repeats=repeats,
         latency_lines=latency_lines,
+        eager=eager,
         copies=copies,
         beam_sizes=numbers(sweep_beams, int),
         batch_sizes=numbers(sweep_batches, int),

@@ -32,5 +32,9 @@ def export(
     models.export(
         model, output, precision=precision, source=source, target=target, standalone=standalone
     )
-    use = "Run translator.onnx with onnxruntime." if standalone else f"sampan translate -m {output}"
-    log.info(f"Wrote {output}. Use it: {use}")
+    use = (
+        "Its translator.onnx runs on any onnxruntime."
+        if standalone
+        else f"Use it: sampan translate -m {output}"
+    )
+    log.info(f"Wrote {output}. {use}")

@@ -98,7 +98,7 @@ def translate(
         with open_translator() as translator:
             prompt(translator)
         return
-    summary = run_job(job, open_cluster if cluster else open_translator)
+    summary = run_job(job, open_translator if cluster is None else open_cluster)
     if summary.lines or not summary.errors:
         _summarise(summary, report)
     if summary.errors:

@@ -12,6 +12,10 @@ class DamagedError(SampanError):
     """A stored file is missing, or is not what was written."""
 
 
+class ClusterError(SampanError):
+    """The cluster cannot go on, so a job's other files would fail in the same way."""
+
+
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Around an import, turn a missing package into the command that installs it."""

@@ -7,7 +7,7 @@ from threading import Event
 from typing import NamedTuple, TypeVar
 
 from sampan.infer.engine.backend import Backend
-from sampan.infer.engine.batching import batches, sentence_limit
+from sampan.infer.engine.batching import batches, sentence_limit, shared_out
 from sampan.infer.engine.halving import Halving, Sources
 from sampan.infer.engine.search import Hypothesis, beam_search
 from sampan.infer.engine.workers import Workers
@@ -42,7 +42,7 @@ class Searcher(NamedTuple):
                 i for i, request in enumerate(requests) if request.avoid_repeats == avoid_repeats
             ]
             lengths = [len(requests[index].segment) for index in own]
-            for batch in batches(lengths, self.batch_tokens, limit):
+            for batch in batches(lengths, shared_out(self.batch_tokens, lengths), limit):
                 chosen = {own[place]: requests[own[place]].segment for place in batch}
                 searches.append(
                     self.workers.submit(partial(self._run, chosen, avoid_repeats), urgent)

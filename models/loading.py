@@ -10,7 +10,6 @@ from sampan.infer import Options, SampanError, Translator
 from sampan.infer.engine.bundle import read_manifest, verify
 from sampan.infer.engine.devices import choose_precision
 from sampan.infer.errors import DamagedError, needs_extra
-from sampan.infer.options import Precision
 from sampan.models.cache import bundle_path, export_into_cache
 from sampan.models.names import find
 
@@ -22,9 +21,7 @@ T = TypeVar("T")
 
 def load(model: str | PathLike[str], **options: Any) -> Translator:
     """Open a model, exporting it on first use. Keywords are the fields of `Options`."""
-    settings = Options(**options)
-    precision = choose_precision(settings)
-    return _with_bundle(model, settings, precision, lambda folder: Translator(folder, **options))
+    return _with_bundle(model, Options(**options), lambda folder: Translator(folder, **options))
 
 
 def load_on_cluster(
@@ -36,6 +33,8 @@ def load_on_cluster(
         from sampan.infer.cluster.translator import ClusterTranslator
 
     asked, source = Options(**options), find(fspath(model))
+    if not address.strip():
+        raise SampanError("--cluster needs a scheduler's address, as in tcp://10.0.0.1:8786.")
     if asked.threads:
         raise SampanError("On a cluster, set the threads with dask worker --nthreads.")
     if isinstance(source, Path) and asked.precision == "auto":
@@ -57,7 +56,7 @@ def bundle_for(model: str | PathLike[str], options: Options) -> Path:
         verify(folder, options.precision)
         return folder
 
-    return _with_bundle(model, options, choose_precision(options), verified)
+    return _with_bundle(model, options, verified)
 
 
 def export(
@@ -90,14 +89,13 @@ def export(
     found.adopt()
 
 
-def _with_bundle(
-    model: str | PathLike[str], options: Options, precision: Precision, use: Callable[[Path], T]
-) -> T:
+def _with_bundle(model: str | PathLike[str], options: Options, use: Callable[[Path], T]) -> T:
     """`use` verifies the bundle that it is given."""
     source = find(fspath(model))
     if isinstance(source, Path):
         return use(source)
 
+    precision = choose_precision(options)
     try:
         result = use(bundle_path(source, precision))
     except DamagedError:  # or not exported yet

@@ -14,7 +14,7 @@ from sampan.bench.speed.engines import Engine, source_lengths
 from sampan.bench.speed.entrants import Trial, peer_engines, sampan_engines, tune, with_options
 from sampan.bench.speed.figures import Latency, Throughput, summarise_latency, summarise_runs
 from sampan.bench.speed.machine import machine_facts
-from sampan.infer import Options
+from sampan.infer import Options, SampanError
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ CALLERS = (1, 4, 16)
 class Plan(Struct, frozen=True, kw_only=True):
     repeats: int = 3
     latency_lines: int = 96
+    eager: bool = True
     copies: int = 1  # above 1, Sampan also runs once on the input repeated so often
     # A sweep changes one setting at a time, for Sampan's default precision and the fastest peer.
     beam_sizes: Sequence[int] = ()
@@ -62,12 +63,19 @@ def run_benchmark(
     def enter_tuned(cell: str, peer: Engine) -> None:
         trials.extend(tried := tune(peer, lines))
         # Trials are short, so the closest rival runs at its second-best setting too.
-        entries.extend(_Entry(cell, trial.engine) for trial in tried[: 1 if peer.is_eager else 2])
+        settings = 2 if cell == BASE and not peer.is_eager else 1
+        entries.extend(_Entry(cell, trial.engine) for trial in tried[:settings])
 
     with tempfile.TemporaryDirectory(prefix="sampan-bench-") as scratch:
-        peers = peer_engines(model, leader, Path(scratch))
-        for peer in peers:
-            enter_tuned(BASE, peer)
+        peers = []
+        for peer in peer_engines(model, leader, Path(scratch)):
+            if peer.is_eager and not plan.eager:
+                continue
+            try:
+                enter_tuned(BASE, peer)
+                peers.append(peer)
+            except SampanError as error:
+                log.warning(f"{peer.library} is left out, since it fails here. {error}")
         for cell, change in variations.items():
             entries.append(_Entry(cell, with_options(leader, change.get("threads"), **change)))
             for peer in peers[:1] if cell != BASE else ():

@@ -13,11 +13,13 @@ from sampan.infer.text.codec import Segment
 _COMPUTE_TYPES = {"int8": "int8", "fp16": "float16", "fp32": "float32"}
 
 
-def convert(model: str, revision: str | None, folder: Path) -> None:
+def convert(model: str, revision: str | None, precision: str, folder: Path) -> None:
+    """Stored in the precision that will run, so that loading it costs no extra memory or time."""
     from sampan.bench.speed.transformers_peer import quieten
 
     quieten()
-    ctranslate2.converters.TransformersConverter(model, revision=revision).convert(str(folder))
+    converter = ctranslate2.converters.TransformersConverter(model, revision=revision)
+    converter.convert(str(folder), quantization=_COMPUTE_TYPES[precision])
 
 
 class CTranslate2Peer(Peer):

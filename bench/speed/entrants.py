@@ -5,7 +5,6 @@ import logging
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,8 @@ from sampan.models.names import checkpoint_folder, find
 
 log = logging.getLogger(__name__)
 
-_LEAST_BATCH_TOKENS, _LEAST_TRIAL_TOKENS = 128, 4096
+_LEAST_TOKENS = 128  # in a batch
+_TRIAL_TOKENS = 4096  # or one batch for each worker, if that is more
 
 
 class Trial(Struct):
@@ -82,12 +82,13 @@ def peer_engines(model: str, ours: Engine, scratch: Path) -> list[Engine]:
     if _installed("ctranslate2") and (ours.options.device, floats) != ("cpu", "fp16"):
         from sampan.bench.speed.ctranslate2_peer import convert
 
+        precision, converted = ours.options.precision, scratch / "ctranslate2"
         try:
-            runs.in_own_process(convert, weights, revision, converted := scratch / "ctranslate2")
-        except ValueError as error:
-            log.warning(f"CTranslate2 is left out, since it cannot convert this model: {error}")
+            runs.in_own_process(convert, weights, revision, precision, converted)
+        except SampanError as error:
+            log.warning(f"CTranslate2 is left out, since it cannot convert this model. {error}")
         else:
-            peers.insert(0, peer("CTranslate2", str(converted), ours.options.precision))
+            peers.insert(0, peer("CTranslate2", str(converted), precision))
     return peers
 
 
@@ -100,39 +101,41 @@ def with_options(engine: Engine, workers: int | None = None, **changes: Any) -> 
 def tune(peer: Engine, lines: Sequence[str]) -> list[Trial]:
     """Try each split of the threads, then double and halve the batch while it pays. Best first."""
     lengths = source_lengths(peer.codec(), lines)
-    median = statistics.median(lengths)
+    median = statistics.median(filter(None, lengths))
     # Lines of one length, as a sorted batch of a long file holds.
     typical = sorted(range(len(lines)), key=lambda index: abs(lengths[index] - median))
-    totals = list(accumulate(lengths[index] for index in typical))
+    trials: dict[Engine, float] = {}
 
-    def attempt(engine: Engine) -> Trial:
-        wanted = max(_LEAST_TRIAL_TOKENS, engine.workers * (engine.options.batch_tokens or 0))
-        sample = [lines[i] for i, total in zip(typical, totals, strict=True) if total <= wanted]
-        sample = sample or [lines[typical[0]]]
-        log.info(f"Trying {engine.name}: {engine.split}, {engine.options.batch_tokens} tokens.")
-        try:
-            return Trial(engine, len(sample) / runs.throughput(engine, sample).seconds)
-        except (MemoryError, RuntimeError, SampanError) as error:
-            if "memory" not in repr(error).lower():
-                raise
-            return Trial(engine, 0.0)
+    def attempt(engine: Engine) -> float:
+        if engine not in trials:
+            tokens = engine.options.batch_tokens or BATCH_TOKENS
+            count = engine.workers * max(1, _TRIAL_TOKENS // (engine.workers * tokens))
+            longest = max(lengths[i] for i in typical[: int(count * tokens / median) + 1])
+            whole_batches = typical[: count * max(1, tokens // max(1, longest))]
+            log.info(f"Trying {engine.name}: {engine.split}, {tokens} tokens.")
+            trials[engine] = _rate(engine, [lines[index] for index in whole_batches])
+        return trials[engine]
 
     threads = peer.options.threads or 1
-    splits = [workers for workers in range(threads, 0, -1) if threads % workers == 0]
-    trials = [attempt(with_options(peer, workers)) for workers in splits]
+    splits = (with_options(peer, count) for count in range(threads, 0, -1) if threads % count == 0)
+    start = max(splits, key=attempt)
     for factor in (2, 0.5):
-        best = max(trials, key=lambda trial: trial.lines_per_second)
-        while True:
-            tokens = int((best.engine.options.batch_tokens or BATCH_TOKENS) * factor)
-            engine = with_options(best.engine, batch_tokens=tokens)
-            is_new = all(trial.engine != engine for trial in trials)
-            if not (is_new and _LEAST_BATCH_TOKENS <= tokens <= totals[-1]):
-                break
-            trials.append(trial := attempt(engine))
-            if trial.lines_per_second < best.lines_per_second:
-                break
-            best = trial
-    return sorted(trials, key=lambda trial: -trial.lines_per_second)
+        # A quick peer is also tried past its first loss, which may be noise.
+        tokens, losses_left = start.options.batch_tokens or BATCH_TOKENS, 1 if peer.is_eager else 2
+        while losses_left and (tokens < sum(lengths) if factor > 1 else tokens > _LEAST_TOKENS):
+            tokens, best = int(tokens * factor), max(trials.values())
+            if tokens < 2 * sum(lengths):  # or it would still be the same single batch
+                losses_left -= attempt(with_options(start, batch_tokens=tokens)) < best
+    return [Trial(*pair) for pair in sorted(trials.items(), key=lambda pair: -pair[1])]
+
+
+def _rate(engine: Engine, lines: Sequence[str]) -> float:
+    try:
+        return len(lines) / runs.throughput(engine, lines).seconds
+    except SampanError as error:
+        if "memory" not in str(error).lower():
+            raise
+        return 0.0
 
 
 def _installed(package: str) -> bool:

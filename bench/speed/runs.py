@@ -8,14 +8,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from sampan.bench.speed.engines import Engine, Opened, open_engine
-from sampan.bench.timing import timed
+from sampan.bench.timing import WARM_UP_LINES, timed
 from sampan.infer import SampanError
 from sampan.infer.text.tokenizers import Tokenizer
 
@@ -37,6 +37,10 @@ def in_own_process(task: Callable[..., T], *arguments: Any) -> T:
             return process.submit(task, *arguments).result()
         except BrokenProcessPool as error:
             raise SampanError("An engine's process died, perhaps for lack of memory.") from error
+        except SampanError:
+            raise
+        except Exception as error:  # each library has its own kinds
+            raise SampanError(f"{type(error).__name__}: {error}") from error
 
 
 def throughput(engine: Engine, lines: Sequence[str], copies: int = 1) -> Run:
@@ -62,7 +66,9 @@ def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float)
         deque(texts, maxlen=0)
         return kept
 
-    texts, seconds = timed(translate, list(lines) * copies)
+    # A GPU's memory pools and kernels settle only on full batches.
+    warm_up = WARM_UP_LINES if engine.options.device == "cpu" else len(lines)
+    texts, seconds = timed(translate, list(lines) * copies, warm_up)
     return Run(seconds, counting.decoded, cold_start, _peak_memory(), opened.provider, texts)
 
 
@@ -74,11 +80,11 @@ def _latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> 
         list(opened.texts([line]))
         return time.perf_counter() - started
 
-    one(lines[0])
     seconds = []
     for count in callers:
+        first_wave = list(islice(cycle(lines), count))  # it warms up, and meets an empty queue
         with ThreadPoolExecutor(count) as pool:
-            seconds.append(list(pool.map(one, lines)))
+            seconds.append(list(pool.map(one, [*first_wave, *lines]))[count:])
     return seconds
 
 

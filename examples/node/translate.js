@@ -14,6 +14,9 @@ const BATCH_SIZE = 32;
 
 async function open(folder) {
   const settings = JSON.parse(await readFile(join(folder, "translator.json"), "utf8"));
+  if (![settings.source_tokenizer, settings.target_tokenizer].every((f) => f.endsWith(".spm"))) {
+    throw new Error("This example reads SentencePiece files. Use a tokenizer.json library here.");
+  }
   const [source, target] = [new SentencePieceProcessor(), new SentencePieceProcessor()];
   await source.load(join(folder, settings.source_tokenizer));
   await target.load(join(folder, settings.target_tokenizer));
@@ -21,6 +24,17 @@ async function open(folder) {
     logSeverityLevel: 3,
   });
   return { settings, source, target, session };
+}
+
+// The tokenizer package reports no errors, so see that it agrees with the export's vectors.
+async function check({ settings, source, target }, folder) {
+  for (const line of (await readFile(join(folder, "vectors.jsonl"), "utf8")).trim().split("\n")) {
+    const { text, source_ids, target_ids, translation } = JSON.parse(line);
+    const ids = [...settings.source_prefix, ...source.encodeIds(text), ...settings.source_suffix];
+    if (ids.join() !== source_ids.join() || target.decodeIds(target_ids).trim() !== translation) {
+      throw new Error(`The tokenizers in ${folder} do not match its vectors, at: ${text}`);
+    }
+  }
 }
 
 // The model's inputs for a line: one for each sentence, or several for one that is too long.
@@ -55,6 +69,7 @@ async function search({ session, target }, batch) {
 async function main(folder, file) {
   const text = new TextDecoder("utf-8", { fatal: true }).decode(await readFile(file));
   const model = await open(folder);
+  await check(model, folder);
   const splitter = new Intl.Segmenter("und", { granularity: "sentence" });
   const lines = text ? text.replace(/\r?\n$/, "").split(/\r?\n/) : [];
   const inputsByLine = lines.map((line) => encode(model, splitter, line));
@@ -70,6 +85,7 @@ async function main(folder, file) {
   }
 }
 
+process.stdout.on("error", () => process.exit(1)); // a closed pipe
 const paths = process.argv.slice(2);
 try {
   if (paths.length !== 2) throw new Error("Usage: node translate.js FOLDER FILE");

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sampan.export.graphs.builder import Graph, Value
+from sampan.infer.engine.search import MOST_SPARE_CANDIDATES
 from sampan.infer.options import MAX_BEAM_SIZE
 
 
@@ -25,7 +26,7 @@ def add_best_tokens(g: Graph, logits: Value, vocabulary: int) -> None:
 
 
 def _block_size(vocabulary: int) -> int | None:
-    """A size that divides the vocabulary into more blocks than any k, if there is a useful one."""
+    """A size that divides the vocabulary into as many blocks as any k, if there is a useful one."""
     sizes = [size for size in range(16, 257) if vocabulary % size == 0]
-    usable = [size for size in sizes if vocabulary // size > MAX_BEAM_SIZE]
+    usable = [size for size in sizes if vocabulary // size >= MAX_BEAM_SIZE + MOST_SPARE_CANDIDATES]
     return min(usable, key=lambda size: abs(size - vocabulary**0.5 * 0.7), default=None)

@@ -13,7 +13,7 @@ from sampan.export.bundle import new_folder
 from sampan.export.graphs.builder import WeightFile
 from sampan.export.model import Model
 from sampan.export.standalone.search import NOT_FORCED, build_search
-from sampan.export.standalone.tokenizers import Role, needs_jieba, portable_tokenizer
+from sampan.export.standalone.tokenizers import Role, portable_tokenizer, shortfall
 from sampan.infer.engine.bundle import WEIGHTS, Origin
 from sampan.infer.engine.session import Session
 from sampan.infer.errors import SampanError
@@ -56,6 +56,7 @@ class Settings(msgspec.Struct, kw_only=True):
     source_prefix: list[int]  # before a sentence's ids
     source_suffix: list[int]  # after them
     max_source_length: int  # with both
+    tidy_spaces: bool  # the output should lose spaces before punctuation and contractions
     # For another direction of a multilingual model.
     source_languages: list[Language]
     target_languages: list[Language]
@@ -89,11 +90,8 @@ def write_standalone(
         source_file, reader = add(text.source_tokenizer, "source", network.source_vocabulary)
         target_file, writer = add(text.target_tokenizer, "target", network.target_vocabulary)
         samples = _SAMPLES.get(plain_code(source.code), _SAMPLES["en"])
-        if needs_jieba(text.source_tokenizer, model.tokenizer_files):
-            log.warning(
-                f"{source_file} cannot give this model's ids by itself: the host must first cut "
-                "the text with jieba, and join the words with spaces."
-            )
+        if reason := shortfall(text.source_tokenizer, model.tokenizer_files):
+            log.warning(f"{source_file} cannot give this model's ids {reason}.")
         elif any(
             [t if t < network.source_vocabulary else own.unknown_id for t in reader.encode(sample)]
             != own.encode(sample)
@@ -115,6 +113,7 @@ def write_standalone(
             source_prefix=list(prefix),
             source_suffix=list(suffix),
             max_source_length=text.max_source_length,
+            tidy_spaces=text.tidy_spaces,
             source_languages=text.source_languages,
             target_languages=text.target_languages,
         )

@@ -47,11 +47,22 @@ def portable_tokenizer(
     return SentencePieceSpec(f"{role}.spm"), model.SerializeToString()
 
 
-def needs_jieba(spec: TokenizerSpec, files: Mapping[str, bytes]) -> bool:
-    return (
+def shortfall(spec: TokenizerSpec, files: Mapping[str, bytes]) -> str | None:
+    """Where the portable form of a source tokenizer is known to differ from it."""
+    content = files[spec.file]
+    if (
         isinstance(spec, WordsSpec)
-        and msgspec.json.decode(files[spec.file], type=WordList).splitting == "jieba"
-    )
+        and msgspec.json.decode(content, type=WordList).splitting == "jieba"
+    ):
+        return "by itself: first cut the text with jieba, and join the words with spaces"
+    if isinstance(spec, MappedSpec):
+        table = msgspec.json.decode(files[spec.table], type=dict[str, int])
+        pieces = {piece.piece for piece in ModelProto.FromString(content).pieces}
+        if count := sum(len(text) == 1 for text in table.keys() - pieces):
+            return (
+                f"for {count:,} characters that only the target side has: it reads them as unknown"
+            )
+    return None
 
 
 def _renumber(

@@ -1,6 +1,8 @@
 """A Dask client whose waits are bounded, and whose failures are short messages."""
 
 import gc
+import platform
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -15,7 +17,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, wait
 
 from sampan.infer.cluster import remote
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import ClusterError
 from sampan.infer.options import Options
 
 cloudpickle.register_pickle_by_value(remote)
@@ -33,10 +35,11 @@ class Connection:
         """One precision and one batch size for the whole job: fp16 only if all have CUDA."""
         self.threads()
         with self._explaining():
+            self._require_our_python()
             found = self.client.run(remote.survey, self.version, options.device, options.precision)
         for address, answer in found.items():
             if isinstance(answer, str):
-                raise SampanError(f"The worker {address} {answer}")
+                raise ClusterError(f"The worker {address} {answer}")
         precision = options.precision
         if precision == "auto":
             all_cuda = found and all(device != "cpu" for device, _ in found.values())
@@ -45,18 +48,17 @@ class Connection:
         return replace(options, precision=precision, batch_tokens=options.batch_tokens or smallest)
 
     def threads(self) -> int:
-        """Of all workers, of which there is at least one."""
+        """Of the workers that run, waiting a while for one. Dask pauses those short of memory."""
+        deadline = time.monotonic() + self._patience
         with self._explaining():
-            if threads := sum(self.client.nthreads().values()):
-                return int(threads)
-            try:
-                self.client.wait_for_workers(1, timeout=self._patience)
-            except TimeoutError:
-                raise SampanError(
-                    f"The cluster at {self.address} has had no worker for {self._patience:g} s. "
-                    f"Start one with: dask worker {self.address}"
-                ) from None
-        return self.threads()
+            while not (running := self.client.sync(self.client.scheduler.ncores_running)):
+                if time.monotonic() > deadline:
+                    raise ClusterError(
+                        f"{self.address} has had no worker for {self._patience:g} s. "
+                        f"Start one (dask worker {self.address}), or give paused ones more memory."
+                    )
+                time.sleep(_POLL_SECONDS / 10)
+        return int(sum(running.values()))
 
     def host(self, plugin: remote.Host, name: str) -> None:
         with self._explaining():
@@ -84,7 +86,7 @@ class Connection:
         """None if it was lost with its worker, and is being computed again."""
         with self._explaining(), suppress(TimeoutError):
             if isinstance(found := future.result(timeout=self._patience), str):
-                raise SampanError(found)
+                raise ClusterError(found)
             return found
         return None
 
@@ -92,20 +94,30 @@ class Connection:
         with suppress(OSError):
             self.client.close()
 
+    def _require_our_python(self) -> None:
+        """What we send is bytecode."""
+        found, ours = self.client.get_versions(), platform.python_version_tuple()[:2]
+        for place, versions in {self.address: found["scheduler"], **found["workers"]}.items():
+            if tuple((theirs := versions["host"]["python"]).split(".")[:2]) != ours:
+                raise ClusterError(
+                    f"{place} runs Python {theirs}. Use {'.'.join(ours)} everywhere."
+                )
+
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
         except KilledWorker as error:
-            raise SampanError(
+            raise ClusterError(
                 "Several workers died on the same lines. Give them more memory, or lower "
                 "--batch-tokens."
             ) from error
+        except ClusterError:
+            raise
         except Exception as error:
-            is_lost = isinstance(error, OSError | CancelledError) or self.client.status != "running"
-            if isinstance(error, SampanError) or not is_lost:
+            if self.client.status == "running" and not isinstance(error, OSError | CancelledError):
                 raise
-            raise SampanError(
+            raise ClusterError(
                 f"Lost the cluster at {self.address}. Run the same command when it is back."
             ) from error
 
@@ -116,7 +128,7 @@ def _connect(address: str) -> Any:
     except Exception as error:  # its kind depends on the protocol and on the mistake
         reason = " ".join(str(error).split()) or repr(error)
     gc.collect()  # a half-made client that lives until the program exits hangs there
-    raise SampanError(
+    raise ClusterError(
         f"Cannot reach a Dask scheduler at {address}. Check the address, that it runs, and Dask's "
         f"TLS settings. Dask said: {reason}"
     )

@@ -96,4 +96,4 @@ def _guarded(version: str, work: Callable[[], T]) -> T | str:
     try:
         return work()
     except (errors.SampanError, OSError) as error:
-        return f"failed. {error}"
+        return f"failed, so mend it or stop it. {error}"

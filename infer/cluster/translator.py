@@ -14,11 +14,13 @@ from sampan.infer.cluster import remote
 from sampan.infer.cluster.connection import Connection
 from sampan.infer.engine import bundle
 from sampan.infer.engine.batching import BATCH_TOKENS
+from sampan.infer.errors import SampanError
 from sampan.infer.options import Options
 from sampan.infer.text.codec import Codec
 from sampan.infer.text.results import Translation
 
 _WINDOWS_PER_THREAD = 2  # one runs, and one waits
+_MOST_BUNDLE_BYTES = 4 * 10**9  # one value in a message of Dask's
 
 
 class ClusterTranslator:
@@ -30,6 +32,8 @@ class ClusterTranslator:
         self.connection = connection
         self._host = f"sampan-{secrets.token_hex(8)}"
         names = [bundle.MANIFEST, *self.manifest.checksums]
+        if sum((folder / name).stat().st_size for name in names) > _MOST_BUNDLE_BYTES:
+            raise SampanError("A cluster takes a model of 4 GB at most. Use a smaller precision.")
         files = {name: (folder / name).read_bytes() for name in names}
         settings = asdict(options) | {"batch_tokens": self.batch_tokens}
         del settings["threads"]  # each worker has as many as Dask gives it

@@ -10,6 +10,7 @@ WINDOW_LINES = 4096
 WINDOW_CHARACTERS = 1 << 16
 # Linux kills a process rather than fail an allocation, so the largest tensor is bounded first.
 MAX_LOGITS_BYTES = 64 << 20
+_LEAST_BATCHES = 4
 
 
 class Window(Generic[T]):
@@ -46,6 +47,14 @@ def windows(lines: Iterable[str], batch_tokens: int) -> Iterator[list[str]]:
 def sentence_limit(vocabulary_size: int, beam_size: int, batch_tokens: int) -> int:
     """The most sentences whose fp32 logits fit the bound."""
     return max(1, MAX_LOGITS_BYTES * _scale(batch_tokens) // (4 * vocabulary_size * beam_size))
+
+
+def shared_out(batch_tokens: int, lengths: Sequence[int]) -> int:
+    """Smaller batches for a short input, so that more than one worker gets a part of it.
+
+    It ignores the number of workers, which therefore changes no result.
+    """
+    return max(1, min(batch_tokens, max(batch_tokens, sum(lengths)) // _LEAST_BATCHES))
 
 
 def batches(lengths: Sequence[int], max_tokens: int, max_sentences: int) -> Iterator[list[int]]:

@@ -12,12 +12,15 @@ PCI_DEVICES = Path("/sys/bus/pci/devices")
 
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 _NO_GPU_ERRORS = (34, 100)  # a stub library, and no device
+_CAPABILITY_ATTRIBUTES = (75, 76)
+_LEAST_CAPABILITY = (7, 5)  # of CUDA 13
 _WINDOWS = sys.platform == "win32"
 
 
 class Gpu(NamedTuple):
     name: str
     memory: int  # in bytes
+    capability: tuple[int, int]
 
 
 class Driver(NamedTuple):
@@ -42,7 +45,12 @@ def driver() -> Driver:
         library.cuDeviceGet(ctypes.byref(handle), number)
         library.cuDeviceGetName(name, len(name), handle)
         library.cuDeviceTotalMem_v2(ctypes.byref(memory), handle)
-        gpus.append(Gpu(name.value.decode(errors="replace"), memory.value))
+        major, minor = ctypes.c_int(0), ctypes.c_int(0)
+        for part, attribute in zip((major, minor), _CAPABILITY_ATTRIBUTES, strict=True):
+            library.cuDeviceGetAttribute(ctypes.byref(part), attribute, handle)
+        gpus.append(
+            Gpu(name.value.decode(errors="replace"), memory.value, (major.value, minor.value))
+        )
     return Driver(tuple(gpus), version.value // 1000, error)
 
 
@@ -75,6 +83,10 @@ def obstacle(number: int = 0) -> str | None:
     if number >= len(found.gpus):
         seen = {0: "no GPU", 1: "only cuda:0"}.get(len(found.gpus), f"{len(found.gpus)} GPUs")
         return f"the driver sees {seen}. Check the index, nvidia-smi and CUDA_VISIBLE_DEVICES"
+    if (capability := found.gpus[number].capability) < _LEAST_CAPABILITY:
+        return "its compute capability {}.{} is too old. Use a card of 7.5 or later".format(
+            *capability
+        )
     if "onnxruntime" in installed:
         problem = "both onnxruntime wheels are" if len(installed) > 1 else "the CPU wheel is"
         return (

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,9 +22,10 @@ class OnnxBackend:
         self.manifest, self.vocabulary_size = manifest, manifest.vocabulary_size
         self.max_positions = manifest.text.max_positions
         tf32 = manifest.precision == "fp16"  # for the few products that fp16 would overflow
-        self.encoder = Session(folder / bundle.ENCODER, gpu, threads, tf32)
-        self.decoder = Session(folder / bundle.DECODER, gpu, threads, tf32)
-        self.housekeeper = Session(folder / bundle.STATE, gpu)
+        short_of_memory = Event()  # each session has an arena, which keeps its peak
+        self.encoder = Session(folder / bundle.ENCODER, gpu, threads, tf32, short_of_memory)
+        self.decoder = Session(folder / bundle.DECODER, gpu, threads, tf32, short_of_memory)
+        self.housekeeper = Session(folder / bundle.STATE, gpu, 1, tf32, short_of_memory)
         pools = (name for name, kind in manifest.states.items() if kind == "append_only")
         self.in_place = {name: bundle.NEXT + name for name in pools}
 

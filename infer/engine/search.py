@@ -16,6 +16,7 @@ from sampan.infer.options import SearchOptions
 BANNED = -30000.0
 # When a loop is retried, a token loses this for each time that it already followed the last one.
 _REPEAT_PENALTY = 2.0
+MOST_SPARE_CANDIDATES = 8  # of a row, beyond the beam, for that retry
 
 
 class Framing(NamedTuple):
@@ -46,7 +47,9 @@ def beam_search(
     decoder = backend.encode(sources, options.beam_size)
     beams = _Beams(np.asarray(caps), framing, options)
     # A row has one end token at most, so one spare candidate keeps the beam full.
-    k = min(options.beam_size + (8 if avoid_repeats else 1), backend.vocabulary_size)
+    k = min(
+        options.beam_size + (MOST_SPARE_CANDIDATES if avoid_repeats else 1), backend.vocabulary_size
+    )
     for token in framing.forced:
         decoder.step(beams.rows, k)
         beams.force(token)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
+from threading import Event
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,9 +38,17 @@ class Session:
         gpu: int | None = None,
         threads: int = 1,
         tf32: bool = False,
+        short_of_memory: Event | None = None,
         optimised_copy: Path | None = None,
     ) -> None:
-        """`optimised_copy` gets the graph as it will run, and lets `placement` be asked."""
+        """Sessions that share `short_of_memory` give spare memory back once any has run out.
+
+        `optimised_copy` gets the graph as it will run, and lets `placement` be asked.
+        """
+        self.short_of_memory = short_of_memory or Event()
+        self.shrinking = ort.RunOptions()
+        arena = "cpu:0" if gpu is None else f"gpu:{gpu}"
+        self.shrinking.add_run_config_entry("memory.enable_memory_arena_shrinkage", arena)
         self.device = ("cpu", 0) if gpu is None else ("cuda", gpu)
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
@@ -98,15 +107,16 @@ class Binding:
         self, integers: Mapping[str, ArrayLike], state: Mapping[str, OnDevice]
     ) -> tuple[dict[str, OnDevice], dict[str, NDArray[Any]]]:
         """Feed the inputs that the graph has. Return new outputs on the device and the host."""
+        session = self._session
+        options = session.shrinking if session.short_of_memory.is_set() else None
         try:
             self._bind(integers, state)
-            self._session.inner.run_with_iobinding(self._io)
+            session.inner.run_with_iobinding(self._io, options)
         except RuntimeError as error:
             if _NO_MEMORY.search(str(error)):
+                session.short_of_memory.set()
                 raise MemoryError(error) from None
-            raise SampanError(
-                f"onnxruntime failed on {self._session.device[0]}: {error}"
-            ) from error
+            raise SampanError(f"onnxruntime failed on {session.device[0]}: {error}") from error
 
         # Indexed, since iterating gives references that die with the binding.
         vector = self._io.get_outputs_as_ortvaluevector()

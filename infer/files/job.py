@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import ClusterError, SampanError
 from sampan.infer.files.formats import WITH_COLUMNS, choose_format
 from sampan.infer.files.formats.record import Wanted
 from sampan.infer.files.lines import check_encoding
@@ -67,13 +67,17 @@ def run_job(
                 for stem in filter(None, (item.stem for item in plan.items)):
                     start_over(stem)
             runner, started = Runner(translator, summary, bar), monotonic()
+            any_finished = False
             for item, source in zip(plan.items, sources, strict=True):
                 try:
                     runner.translate(item, source, job.columns_of(source))
+                    any_finished = True
                 except SampanError as error:
-                    summary.errors.append(error)
+                    summary.errors.append(SampanError(str(error)))  # a traceback holds a batch
+                    if isinstance(error, ClusterError):
+                        break
             summary.seconds = monotonic() - started
-            if len(summary.errors) == len(sources):
+            if not any_finished:
                 summary.report.spare_earlier()  # it describes the outputs that are still there
         runner.tidy()
     return summary

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sampan.bench import gpu_check
+from sampan.bench.gpu_check import steps
 from sampan.bench.random_model import write_random_model
 from sampan.models import export
 from tests.support.checkpoints import random_lines
@@ -11,20 +11,18 @@ SMALL = {"vocab_size": 600, "d_model": 32, "layers": 1, "attention_heads": 2, "f
 
 
 def test_placement(architecture, device):
-    outcome = gpu_check.check_placement(str(architecture.folder), device)
+    outcome = steps.check_placement(str(architecture.folder), device)
     assert outcome.passed, outcome.text
 
 
 def test_parity(architecture, device, tmp_path):
     export(architecture.folder, tmp_path, precision="fp32", **architecture.languages)
-    outcome = gpu_check.check_parity(str(tmp_path), device, random_lines(8))
+    outcome = steps.check_parity(str(tmp_path), device, random_lines(8))
     assert outcome.passed, outcome.text
 
 
 @pytest.mark.gpu
 def test_speed_runs_every_peer(tmp_path):
-    outcome = gpu_check.check_speed(
-        str(tmp_path), "cuda", write_random_model(tmp_path, 8, SMALL), 0
-    )
+    outcome = steps.check_speed(str(tmp_path), "cuda", write_random_model(tmp_path, 8, SMALL), 0)
     assert "| transformers fp16" in outcome.text
     assert "CUDAExecutionProvider" in outcome.text

@@ -72,7 +72,7 @@ def test_a_peer_gets_its_best_split_and_batch_even_if_others_run_out_of_memory(b
 
     monkeypatch.setattr(runs, "throughput", fake)
     (engine,) = entrants.sampan_engines(str(bundle), Options(device="cpu", threads=4))
-    for tokens in (128, 512, 2048):
+    for tokens in (128, 512, 2048, 1 << 20):
         start = entrants.with_options(engine, batch_tokens=tokens)
         best = entrants.tune(start, random_lines(2000))[0].engine
         assert (best.workers, best.options) == (4, replace(start.options, batch_tokens=256))

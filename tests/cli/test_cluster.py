@@ -1,4 +1,5 @@
 import os
+import platform
 import shutil
 import signal
 import socket
@@ -9,9 +10,12 @@ import pytest
 
 from sampan.infer import Options
 from sampan.infer.cluster.connection import Connection
+from sampan.infer.errors import ClusterError
+from sampan.infer.files.job import Job, run_job
 from tests.support.checkpoints import random_lines
 from tests.support.cluster import Cluster, until
 from tests.support.command import command, refusal, succeeds
+from tests.support.stubs import stub
 
 IMPATIENT = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}
 NO_SAMPAN = "import sys; sys.modules['sampan'] = None"
@@ -167,10 +171,31 @@ def test_dasks_tls_settings_are_honoured(checkpoint, tmp_path):
     ],
 )
 def test_a_job_has_one_precision_and_one_batch_size(answers, expected):
-    connection = object.__new__(Connection)
-    connection.version = "1"
-    connection.client = SimpleNamespace(
-        nthreads=lambda: {0: 1}, run=lambda *_: dict(enumerate(answers))
-    )
-    settled = connection.settle(Options())
+    settled = connection_to(answers, platform.python_version()).settle(Options())
     assert (settled.precision, settled.batch_tokens) == expected
+
+
+def test_another_python_is_refused_before_any_code_is_sent():
+    with pytest.raises(ClusterError, match=r"runs Python 2\.7"):
+        connection_to(None, "2.7.1").settle(Options())
+
+
+def test_a_folder_job_ends_with_its_cluster(tmp_path):
+    def lost(text):
+        raise ClusterError("Lost the cluster")
+
+    (tmp_path / "in").mkdir()
+    for name in ("a.txt", "b.txt"):
+        (tmp_path / "in" / name).write_text("Text")
+    summary = run_job(Job(inputs=[tmp_path / "in"], output=tmp_path / "out"), lambda: stub(lost))
+    assert list(map(str, summary.errors)) == ["Lost the cluster"]
+
+
+def connection_to(answers, python):
+    connection = object.__new__(Connection)
+    connection.address, connection.version, connection.threads = "there", "1", lambda: 1
+    connection.client = SimpleNamespace(
+        get_versions=lambda: {"scheduler": {"host": {"python": python}}, "workers": {}},
+        run=lambda *_: dict(enumerate(answers)),
+    )
+    return connection

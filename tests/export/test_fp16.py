@@ -2,7 +2,7 @@ import onnx
 import pytest
 import torch
 
-from sampan.bench.gpu_check import check_fp16
+from sampan.bench.gpu_check.steps import check_fp16
 from sampan.bench.samples import zh_en_sample
 from sampan.export.graphs.layers import Layers
 from sampan.infer import Options, SampanError, SearchOptions

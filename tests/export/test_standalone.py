@@ -14,12 +14,13 @@ import tokenizers
 from sampan.bench.samples import zh_en_sample
 from sampan.bench.standalone import search_standalone
 from sampan.export.standalone import folder as standalone
-from sampan.export.standalone.tokenizers import portable_tokenizer
+from sampan.export.standalone.tokenizers import portable_tokenizer, shortfall
 from sampan.infer import SampanError, SearchOptions
 from sampan.infer.engine.search import beam_search
 from sampan.models import export, load
 from sampan.train.recipe import Side
 from sampan.train.vocabulary import make_vocabulary
+from tests.support import hub_models
 from tests.support.command import succeeds
 from tests.support.hub_models import SENTENCES
 
@@ -109,6 +110,7 @@ def test_a_word_list_becomes_a_tokenizer_json(tmp_path, kind):
     spec, content, size, *_ = make_vocabulary(SENTENCES, side, "source")
     own = spec.open(lambda _: content)
     portable, definition = portable_tokenizer(spec, {spec.file: content}, "source", size)
+    assert ("jieba" in str(shortfall(spec, {spec.file: content}))) == (kind == "jieba")
     (tmp_path / portable.file).write_bytes(definition)
     encode, _ = stock_tokenizer(tmp_path / portable.file)
     for line in [*LINES, "你帶傘了嗎？ THE LAMP"]:
@@ -116,10 +118,13 @@ def test_a_word_list_becomes_a_tokenizer_json(tmp_path, kind):
         assert encode(cut) == own.encode(line)
 
 
-def test_the_export_says_when_the_host_needs_jieba(checkpoint, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(standalone, "needs_jieba", lambda *_: True)
-    export(checkpoint, tmp_path, standalone=True)
-    assert "cannot give this model's ids" in caplog.text
+def test_the_export_says_where_a_tokenizer_falls_short(tmp_path, caplog):
+    family = hub_models.saved(hub_models.marian, tmp_path / "model")
+    export(tmp_path / "model", tmp_path / "exact", standalone=True, **family.languages)
+    assert not caplog.text
+    hub_models.edit_json(tmp_path / "model" / "vocab.json", **{"ß": 5})
+    export(tmp_path / "model", tmp_path / "short", standalone=True, **family.languages)
+    assert "cannot give this model's ids for 1 characters" in caplog.text
 
 
 def test_weights_past_one_file_are_refused(checkpoint, tmp_path, monkeypatch):

@@ -26,3 +26,8 @@ def test_windows_are_bounded_in_lines_and_in_characters():
 def test_a_large_vocabulary_limits_the_rows():
     rows = 4 * batching.sentence_limit(256_206, beam_size=4, batch_tokens=1024)
     assert 0 < rows * 256_206 * 4 <= batching.MAX_LOGITS_BYTES
+
+
+def test_a_short_input_is_shared_out_but_not_into_crumbs():
+    sizes = [batching.shared_out(1024, [20] * count) for count in (0, 10, 100, 1000)]
+    assert sizes == [256, 256, 500, 1024]

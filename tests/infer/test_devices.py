@@ -7,12 +7,12 @@ import pytest
 
 from sampan.infer import Options, SampanError, Translator
 from sampan.infer.engine import cores, cuda, devices, runtime, session
-from sampan.models import load
+from sampan.models import export, load
 from sampan.models.facts import installation_facts
 from tests.support.checkpoints import random_lines
 from tests.support.command import refusal, succeeds
 
-CARD = cuda.Gpu("A card", 24 << 30)
+CARD = cuda.Gpu("A card", 24 << 30, (8, 6))
 without_gpu = pytest.mark.skipif(cuda.has_gpu(), reason="needs a machine without a GPU")
 
 
@@ -78,6 +78,7 @@ def test_auto_settles_the_device_then_the_precision_and_the_batch(machine):
         ({"driver": cuda.Driver((), 13, 803)}, "error 803. Reboot"),
         ({"driver": cuda.Driver((), 13, 100)}, "sees no GPU"),
         ({"driver": cuda.Driver((CARD,), 12)}, "runs CUDA 12, and onnxruntime needs 13"),
+        ({"driver": cuda.Driver((CARD._replace(capability=(7, 0)),), 13)}, "capability 7.0"),
         ({"wheels": {"onnxruntime": "1"}}, "CPU wheel is installed. Run: pip uninstall"),
         ({"wheels": {"onnxruntime": "1", "onnxruntime-gpu": "1"}}, "both onnxruntime wheels"),
         ({"missing": "cublas"}, "cublas"),
@@ -91,6 +92,12 @@ def test_an_unusable_gpu_stops_the_job_before_any_export(machine, cache, request
     assert message in str(caught.value)
     assert message in installation_facts()["CUDA"]
     assert not cache.exists()
+
+
+def test_an_int8_bundle_never_asks_for_the_gpu(machine, checkpoint, tmp_path):
+    machine.driver = cuda.Driver()
+    export(checkpoint, tmp_path / "int8")
+    assert load(tmp_path / "int8").device == devices.CPU
 
 
 def test_a_gpu_that_the_user_hid_is_not_missed(machine, monkeypatch):
@@ -120,7 +127,7 @@ def test_several_gpus_each_take_whole_batches(machine, checkpoint, monkeypatch, 
     opened, used, both_busy = set(), set(), threading.Barrier(2)
 
     class OnTheCpu(session.Session):
-        def __init__(self, path, gpu, threads=1, tf32=None):
+        def __init__(self, path, gpu, threads, tf32, short_of_memory):
             super().__init__(path)
             self.gpu = gpu
             opened.add((gpu, tf32))
@@ -136,7 +143,7 @@ def test_several_gpus_each_take_whole_batches(machine, checkpoint, monkeypatch, 
     monkeypatch.setattr(runtime, "Session", OnTheCpu)
     monkeypatch.setattr(runtime.OnnxBackend, "encode", encode)
     assert load(checkpoint, device="cuda:0,1", **options).translate(lines) == expected
-    assert opened == {(0, tf32), (1, tf32), (0, None), (1, None)}
+    assert opened == {(0, tf32), (1, tf32)}
 
 
 @without_gpu

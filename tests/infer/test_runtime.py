@@ -34,9 +34,9 @@ def test_onnx_follows_pytorch_at_every_step_and_shape(tmp_path, norm, tied, prec
     assert max(both.errors) < tolerance
 
 
-@pytest.mark.parametrize("k", [1, 5, 65])
+@pytest.mark.parametrize("k", [1, 5, 72])
 def test_ranking_by_blocks_is_exact(tmp_path, k):
-    folder = random_checkpoint(tmp_path, vocabulary=2000)
+    folder = random_checkpoint(tmp_path, vocabulary=2100)
     sources, everyone = [[3, 4, 2], [5, 2], [6, 7, 8, 2]], np.arange(3)
     rows = Rows(everyone + 3, everyone, everyone, 0 * everyone, 0)
     found, expected = (
