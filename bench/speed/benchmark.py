@@ -11,7 +11,14 @@ from msgspec import Struct
 
 from sampan.bench.speed import runs
 from sampan.bench.speed.engines import Engine, source_lengths
-from sampan.bench.speed.entrants import Trial, peer_engines, sampan_engines, tune, with_options
+from sampan.bench.speed.entrants import (
+    Trial,
+    finalists,
+    peer_engines,
+    sampan_engines,
+    tune,
+    with_options,
+)
 from sampan.bench.speed.figures import Latency, Throughput, summarise_latency, summarise_runs
 from sampan.bench.speed.machine import machine_facts
 from sampan.infer import Options, SampanError
@@ -62,9 +69,7 @@ def run_benchmark(
 
     def enter_tuned(cell: str, peer: Engine) -> None:
         trials.extend(tried := tune(peer, lines))
-        # Trials are short, so the closest rival runs at its second-best setting too.
-        settings = 2 if cell == BASE and not peer.is_eager else 1
-        entries.extend(_Entry(cell, trial.engine) for trial in tried[:settings])
+        entries.extend(_Entry(cell, engine) for engine in finalists(tried))
 
     with tempfile.TemporaryDirectory(prefix="sampan-bench-") as scratch:
         peers = []

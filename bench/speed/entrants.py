@@ -99,7 +99,7 @@ def with_options(engine: Engine, workers: int | None = None, **changes: Any) -> 
 
 
 def tune(peer: Engine, lines: Sequence[str]) -> list[Trial]:
-    """Try each split of the threads, then double and halve the batch while it pays. Best first."""
+    """Try each split of the threads, then double and halve the batch while it pays."""
     lengths = source_lengths(peer.codec(), lines)
     median = statistics.median(filter(None, lengths))
     # Lines of one length, as a sorted batch of a long file holds.
@@ -126,7 +126,18 @@ def tune(peer: Engine, lines: Sequence[str]) -> list[Trial]:
             tokens, best = int(tokens * factor), max(trials.values())
             if tokens < 2 * sum(lengths):  # or it would still be the same single batch
                 losses_left -= attempt(with_options(start, batch_tokens=tokens)) < best
-    return [Trial(*pair) for pair in sorted(trials.items(), key=lambda pair: -pair[1])]
+    return [Trial(*pair) for pair in trials.items()]
+
+
+def finalists(trials: Sequence[Trial]) -> list[Engine]:
+    """The best setting first. Trials are short and noisy, so a quick peer keeps two more.
+
+    Those are the best of another split, and the first that was tried: a worker for each thread.
+    """
+    best, *others = sorted(trials, key=lambda trial: -trial.lines_per_second)
+    rivals = [trial for trial in others if trial.engine.workers != best.engine.workers]
+    spares = [] if best.engine.is_eager else [*rivals[:1], trials[0]]
+    return [best.engine, *(trial.engine for trial in spares if trial.lines_per_second)]
 
 
 def _rate(engine: Engine, lines: Sequence[str]) -> float:

@@ -74,8 +74,9 @@ def test_a_peer_gets_its_best_split_and_batch_even_if_others_run_out_of_memory(b
     (engine,) = entrants.sampan_engines(str(bundle), Options(device="cpu", threads=4))
     for tokens in (128, 512, 2048, 1 << 20):
         start = entrants.with_options(engine, batch_tokens=tokens)
-        best = entrants.tune(start, random_lines(2000))[0].engine
+        best, *spares = entrants.finalists(entrants.tune(start, random_lines(2000)))
         assert (best.workers, best.options) == (4, replace(start.options, batch_tokens=256))
+        assert [spare.workers for spare in spares] == ([2, 4] if tokens <= 512 else [])
 
 
 def test_latency_is_grouped_by_source_length():
