@@ -94,10 +94,7 @@ def _draw(benchmark: Benchmark, path: Path) -> None:
                 [max(row.rates) - row.lines_per_second for row in rows],
             ],
             color=["tab:blue" if row.engine.library == "Sampan" else "tab:gray" for row in rows],
-            tick_label=[
-                f"{row.cell} | {row.engine.name}, batch {row.engine.options.batch_tokens}"
-                for row in rows
-            ],
+            tick_label=list(map(_label, rows)),
         )
         speed.invert_yaxis()
         speed.set(xlabel="Lines/s: median and range")
@@ -109,3 +106,8 @@ def _draw(benchmark: Benchmark, path: Path) -> None:
                 latency.plot(lengths, [1000 * g.p50 for g in row.by_length], "o-", label=label)
             latency.set(xlabel="Source tokens", ylabel="One sentence, p50 in ms", ylim=(0, None))
             latency.legend(fontsize="small")
+
+
+def _label(row: Throughput) -> str:
+    engine = row.engine
+    return f"{row.cell} | {engine.name}, {engine.split}, batch {engine.options.batch_tokens}"
