@@ -4,7 +4,8 @@ DEV := .venv-dev
 PACKAGES := infer export models train bench cli
 PACKAGE_FILES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*')
 # Adding or removing a file touches its folder, and a strict editable install must then be redone.
-PACKAGE_FOLDERS := $(shell find $(PACKAGES) -type d -not -name __pycache__)
+# The suffix tells the folder bench from the target.
+PACKAGE_FOLDERS := $(addsuffix /.,$(shell find $(PACKAGES) -type d -not -name __pycache__))
 
 NODE_EXAMPLE := examples/node
 DEVICE ?= cuda

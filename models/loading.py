@@ -32,13 +32,11 @@ def load_on_cluster(
         from sampan.infer.cluster.connection import Connection
         from sampan.infer.cluster.translator import ClusterTranslator
 
-    asked, source = Options(**options), find(fspath(model))
+    asked = with_bundles_precision(model, Options(**options))
     if not address.strip():
         raise SampanError("--cluster needs a scheduler's address, as in tcp://10.0.0.1:8786.")
     if asked.threads:
         raise SampanError("On a cluster, set the threads with dask worker --nthreads.")
-    if isinstance(source, Path) and asked.precision == "auto":
-        asked = replace(asked, precision=read_manifest(source).precision)
     connection = Connection(address)
     try:
         settings = connection.settle(asked)
@@ -47,6 +45,13 @@ def load_on_cluster(
     except BaseException:
         connection.close()
         raise
+
+
+def with_bundles_precision(model: str | PathLike[str], options: Options) -> Options:
+    """If the model is already a bundle, `auto` means its precision."""
+    if isinstance(source := find(fspath(model)), Path) and options.precision == "auto":
+        return replace(options, precision=read_manifest(source).precision)
+    return options
 
 
 def bundle_for(model: str | PathLike[str], options: Options) -> Path:

@@ -61,8 +61,10 @@ def run_benchmark(
 ) -> Benchmark:
     ours = sampan_engines(model, options)
     leader = ours[0]
+    # These two come first, so that a bad value fails before anything is timed.
     variations = _variations(leader, plan)
-    if leader.options.prune and leader.options.beam_size > 1 and not leader.options.n_best:
+    other_batches = [with_options(leader, batch_tokens=size) for size in plan.batch_sizes]
+    if leader.options.prune and leader.options.beam_size > 1:
         ours.insert(1, with_options(leader, prune=False))
     entries = [_Entry(BASE, engine) for engine in ours]
     trials: list[Trial] = []
@@ -83,9 +85,9 @@ def run_benchmark(
                 log.warning(f"{peer.library} is left out, since it fails here. {error}")
         for cell, change in variations.items():
             entries.append(_Entry(cell, with_options(leader, change.get("threads"), **change)))
-            for peer in peers[:1] if cell != BASE else ():
+            for peer in peers[:1]:
                 enter_tuned(cell, with_options(peer, **change))
-        entries += [_Entry(BASE, with_options(leader, batch_tokens=n)) for n in plan.batch_sizes]
+        entries += [_Entry(BASE, engine) for engine in other_batches]
         if plan.copies > 1:
             entries.append(_Entry(f"Input x {plan.copies}", leader, plan.copies))
 
@@ -100,8 +102,6 @@ def run_benchmark(
 def _variations(leader: Engine, plan: Plan) -> dict[str, dict[str, Any]]:
     changes = {f"Beam {size}": {"beam_size": size} for size in plan.beam_sizes}
     changes |= {f"Threads: {count}": {"threads": count} for count in plan.thread_counts}
-    for size in plan.batch_sizes:
-        with_options(leader, batch_tokens=size)  # a bad value fails before anything is timed
     return {cell: c for cell, c in changes.items() if with_options(leader, **c) != leader}
 
 

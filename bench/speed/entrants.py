@@ -14,9 +14,9 @@ from sampan.bench.speed import runs
 from sampan.bench.speed.engines import Engine, Library, source_lengths
 from sampan.infer import Options, SampanError
 from sampan.infer.engine.batching import BATCH_TOKENS
-from sampan.infer.engine.bundle import WEIGHTS, read_manifest
+from sampan.infer.engine.bundle import WEIGHTS
 from sampan.infer.engine.devices import CPU, choose_batch_tokens, choose_device, choose_threads
-from sampan.models.loading import bundle_for
+from sampan.models.loading import bundle_for, with_bundles_precision
 from sampan.models.names import checkpoint_folder, find
 
 log = logging.getLogger(__name__)
@@ -32,18 +32,14 @@ class Trial(Struct):
 
 def sampan_engines(model: str, options: Options) -> list[Engine]:
     """One for each precision that suits the device, the default first."""
-    found = find(model)
-    precision = options.precision
-    if isinstance(found, Path) and precision == "auto":
-        precision = read_manifest(found).precision
+    precision = with_bundles_precision(model, options).precision
     device = choose_device(options.device, precision)
     if len(device.gpus) > 1:
         raise SampanError("A benchmark runs on one device. Give one, as in --device cuda:0.")
     threads = choose_threads(options.threads, device)
     engines = []
-    for each in (
-        ["int8" if device == CPU else "fp16", "fp32"] if precision == "auto" else [precision]
-    ):
+    usual = ["int8" if device == CPU else "fp16", "fp32"]
+    for each in usual if precision == "auto" else [precision]:
         own = replace(options, raw=True, device=str(device), precision=each, threads=threads)
         folder = bundle_for(model, own)
         tokens = choose_batch_tokens(own.batch_tokens, device, (folder / WEIGHTS).stat().st_size)

@@ -71,7 +71,7 @@ async function main(folder, file) {
   const model = await open(folder);
   await check(model, folder);
   const splitter = new Intl.Segmenter("und", { granularity: "sentence" });
-  const lines = text ? text.replace(/\r?\n$/, "").split(/\r?\n/) : [];
+  const lines = text ? text.replace(/(\r\n?|\n)$/, "").split(/\r\n?|\n/) : [];
   const inputsByLine = lines.map((line) => encode(model, splitter, line));
 
   // A batch runs until its last sentence ends, so sentences of one length go together.
