@@ -4,7 +4,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 
@@ -26,11 +26,11 @@ class Outcome(NamedTuple):
     text: str
 
 
-def check_placement(model: str, device: str) -> Outcome:
+def check_placement(model: str, device: str, **languages: Any) -> Outcome:
     """Every node must run on the device, and the step graph must copy nothing to or from it."""
     gpu, rows, passed = next(iter(choose_device(device, "fp32").gpus), None), [], True
     for precision in ("fp16", "fp32"):
-        folder = bundle_for(model, Options(device=device, precision=precision))
+        folder = bundle_for(model, Options(device=device, precision=precision, **languages))
         for graph in (bundle.ENCODER, bundle.DECODER, bundle.STATE):
             with tempfile.TemporaryDirectory() as scratch:
                 session = Session(folder / graph, gpu, optimised_copy=Path(scratch, graph))

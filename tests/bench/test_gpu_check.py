@@ -11,7 +11,7 @@ SMALL = {"vocab_size": 600, "d_model": 32, "layers": 1, "attention_heads": 2, "f
 
 
 def test_placement(architecture, device):
-    outcome = steps.check_placement(str(architecture.folder), device)
+    outcome = steps.check_placement(str(architecture.folder), device, **architecture.languages)
     assert outcome.passed, outcome.text
 
 

@@ -11,14 +11,15 @@ from tests.support.cuda_rules import KERNELS, violations
 CELL = "float[2,1,4] x, float[1,12,4] w, float[1,12,4] r"
 
 
-def graphs(model, precision):
-    folder = bundle_for(model, Options(device="cpu", precision=precision))
+def graphs(model, precision, **languages):
+    folder = bundle_for(model, Options(device="cpu", precision=precision, **languages))
     return [onnx.load(folder / f"{name}.onnx") for name in ("encoder", "decoder", "state")]
 
 
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])
 def test_every_node_stays_on_cuda(architecture, precision):
-    assert [violations(graph) for graph in graphs(architecture.folder, precision)] == [[], [], []]
+    found = graphs(architecture.folder, precision, **architecture.languages)
+    assert list(map(violations, found)) == [[], [], []]
 
 
 def test_int8_would_not(checkpoint):
