@@ -19,9 +19,9 @@ from sampan.infer import Options, SampanError, Translation
 from sampan.infer.cluster.connection import Connection
 from sampan.infer.cluster.translator import ClusterTranslator
 from sampan.infer.engine.runtime import OnnxBackend
-from sampan.infer.files.job import Job, run_job
-from sampan.infer.files.runner import Summary
-from sampan.infer.files.translating import Translating
+from sampan.infer.jobs.job import Job, run_job
+from sampan.infer.jobs.runner import Summary
+from sampan.infer.jobs.translating import Translating
 from sampan.models.loading import bundle_for, load
 
 GPU_BATCH_TOKENS = 32768

@@ -20,7 +20,7 @@ from sampan.bench.experiments import LENGTH_GRID, MODELS, Experiment
 from sampan.bench.speed.benchmark import Plan, run_benchmark
 from sampan.export.checkpoint import read_config
 from sampan.infer import Options, SampanError
-from sampan.infer.stored import read_stored, write_stored
+from sampan.infer.storage import read_stored, write_stored
 from sampan.train import grid
 from sampan.train.corpus import Pair
 from sampan.train.record import read_record

@@ -9,8 +9,8 @@ from typer import Option
 from sampan.cli.options import Encoding, Model, numbers, with_translator_options
 from sampan.infer import Options
 from sampan.infer.errors import SampanError, needs_extra
-from sampan.infer.files.lines import read_parallel
-from sampan.infer.files.output import require_writable
+from sampan.infer.storage import require_writable
+from sampan.train.archives import read_parallel
 
 log = logging.getLogger(__name__)
 

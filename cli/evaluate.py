@@ -10,7 +10,7 @@ from typer import Option
 from sampan.cli.options import MODEL_HELP, Encoding, numbers, with_translator_options
 from sampan.infer import Options, SampanError, SearchOptions
 from sampan.infer.errors import needs_extra
-from sampan.infer.files.lines import read_parallel
+from sampan.train.archives import read_parallel
 
 log = logging.getLogger(__name__)
 

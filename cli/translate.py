@@ -13,10 +13,10 @@ from typer import Option
 from sampan.cli.options import Encoding, Model, with_translator_options
 from sampan.cli.prompt import prompt
 from sampan.infer import Flag, Translator
-from sampan.infer.files.job import Job, run_job
-from sampan.infer.files.report import BROKEN, BROKEN_MEANING
-from sampan.infer.files.runner import Summary
-from sampan.infer.files.translating import Translating
+from sampan.infer.jobs.job import Job, run_job
+from sampan.infer.jobs.report import BROKEN, BROKEN_MEANING
+from sampan.infer.jobs.runner import Summary
+from sampan.infer.jobs.translating import Translating
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from sampan.export.graphs.builder import Graph, WeightFile
 from sampan.export.graphs.cache import AppendOnlyCache, build_state_graph
 from sampan.export.graphs.networks import add_encoder, add_step
 from sampan.export.model import Model
-from sampan.infer.engine import bundle
+from sampan.infer import bundle
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Precision
-from sampan.infer.stored import write_stored
+from sampan.infer.storage import write_stored
 
 
 def write_bundle(model: Model, folder: Path, precision: Precision, origin: bundle.Origin) -> None:

@@ -12,8 +12,7 @@ from sampan.export.model import Model, Weights
 from sampan.export.tensors import read_safetensors
 from sampan.infer.engine.backend import Floats
 from sampan.infer.errors import SampanError
-from sampan.infer.files.output import replacing
-from sampan.infer.stored import read_stored, write_stored
+from sampan.infer.storage import read_stored, replacing, write_stored
 from sampan.infer.text.spec import TextSpec
 
 FORMAT = 1

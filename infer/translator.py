@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from sampan.infer.engine import bundle
+from sampan.infer import bundle
 from sampan.infer.engine.devices import CPU, choose_batch_tokens, choose_device, choose_threads
 from sampan.infer.engine.replicas import Replicas
 from sampan.infer.options import Options

@@ -15,7 +15,7 @@ import platformdirs
 import sampan.export
 import sampan.infer
 from sampan.export.model import Model
-from sampan.infer.engine import bundle
+from sampan.infer import bundle
 from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.options import Precision
 from sampan.models.source import Source, digest

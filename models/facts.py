@@ -4,7 +4,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import get_args
 
-from sampan.infer.engine import bundle, cuda
+from sampan.infer import bundle
+from sampan.infer.engine import cuda
 from sampan.infer.engine.cores import usable_cores
 from sampan.infer.options import Precision
 from sampan.infer.text.languages import ANY, Language

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sampan.infer import Options, SampanError, Translator
-from sampan.infer.engine.bundle import read_manifest, verify
+from sampan.infer.bundle import read_manifest, verify
 from sampan.infer.engine.devices import choose_precision
 from sampan.infer.errors import DamagedError, needs_extra
 from sampan.models.cache import bundle_path, export_into_cache

@@ -9,7 +9,7 @@ from sampan.export import checkpoint
 from sampan.export.hub import read_hub_model
 from sampan.export.hub.repository import CONFIG, Folder
 from sampan.export.model import Model
-from sampan.infer.engine import bundle
+from sampan.infer import bundle
 from sampan.infer.errors import SampanError
 from sampan.models.pins import MAIN, pin_for
 from sampan.models.source import Source, card_licence, digest

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from sampan.infer.errors import SampanError
-from sampan.infer.stored import write_stored
+from sampan.infer.storage import write_stored
 from sampan.models.cache import cache_root, writing_to_cache
 
 MAIN = "main"

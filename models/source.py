@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from sampan.export.model import Model
-from sampan.infer.engine.bundle import Origin
+from sampan.infer.bundle import Origin
 
 
 class Source(NamedTuple):

@@ -8,8 +8,7 @@ from typing import Annotated, Self
 from msgspec import Meta, Struct, structs
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.lines import same_length
-from sampan.train.archives import published_lines
+from sampan.train.archives import published_lines, same_length
 
 log = logging.getLogger(__name__)
 

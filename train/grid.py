@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sampan.infer.files.output import replacing
+from sampan.infer.storage import replacing
 from sampan.train.corpus import Pair
 from sampan.train.pictures import draw_grid
 from sampan.train.plan import Settings, Variant, describe

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.lines import read_file
+from sampan.train.archives import read_file
 from sampan.train.corpus import Corpus
 from sampan.train.recipe import Recipe
 

@@ -13,7 +13,7 @@ from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.output import replacing
+from sampan.infer.storage import replacing
 
 FORMATS = ("png", "svg", "pdf")
 

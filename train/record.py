@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sampan.infer.stored import read_stored
+from sampan.infer.storage import read_stored
 from sampan.train.recipe import Recipe
 
 FORMAT = 1

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.output import replacing
+from sampan.infer.storage import replacing
 from sampan.train.record import Epoch
 
 RESUME = "resume.safetensors"

@@ -10,8 +10,7 @@ import filelock
 import msgspec
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.output import replacing
-from sampan.infer.stored import write_stored
+from sampan.infer.storage import replacing, write_stored
 from sampan.train.corpus import Pair
 from sampan.train.preparation import first_network, prepare
 from sampan.train.recipe import Recipe

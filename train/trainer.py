@@ -14,7 +14,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.options import Options
 from sampan.infer.pipeline import Pipeline
 from sampan.infer.progress import progress_bar
-from sampan.infer.stored import write_stored
+from sampan.infer.storage import write_stored
 from sampan.infer.text.codec import Codec
 from sampan.train import resume, schedule
 from sampan.train.corpus import Pair

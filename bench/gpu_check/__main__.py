@@ -27,7 +27,7 @@ from sampan.bench.speed.machine import machine_facts
 from sampan.bench.speed.runs import in_own_process
 from sampan.infer import Options, SampanError
 from sampan.infer.engine.devices import choose_device
-from sampan.infer.files.output import require_writable
+from sampan.infer.storage import require_writable
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,7 @@ import onnx
 
 from sampan.bench.speed import report
 from sampan.bench.speed.benchmark import Plan, run_benchmark
-from sampan.infer import Options, Translation
-from sampan.infer.engine import bundle
+from sampan.infer import Options, Translation, bundle
 from sampan.infer.engine.devices import choose_device
 from sampan.infer.engine.session import CUDA, Session
 from sampan.models.loading import bundle_for, load

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from sampan.infer import Options, Translator
-from sampan.infer.engine.bundle import read_manifest
+from sampan.infer.bundle import read_manifest
 from sampan.infer.pipeline import Pipeline
 from sampan.infer.text.codec import Codec
 

@@ -13,8 +13,8 @@ from msgspec import Struct, structs
 from sampan.bench.speed import runs
 from sampan.bench.speed.engines import Engine, Library, source_lengths
 from sampan.infer import Options, SampanError
+from sampan.infer.bundle import WEIGHTS
 from sampan.infer.engine.batching import BATCH_TOKENS
-from sampan.infer.engine.bundle import WEIGHTS
 from sampan.infer.engine.devices import CPU, choose_batch_tokens, choose_device, choose_threads
 from sampan.models.loading import bundle_for, with_bundles_precision
 from sampan.models.names import checkpoint_folder, find

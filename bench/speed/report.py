@@ -8,7 +8,7 @@ import msgspec
 
 from sampan.bench.speed.benchmark import Benchmark
 from sampan.bench.speed.figures import Latency, Throughput
-from sampan.infer.files.output import replacing
+from sampan.infer.storage import replacing
 from sampan.train.plotting import picture
 from sampan.train.tables import markdown
 

@@ -14,11 +14,11 @@ from sampan.export.graphs.builder import WeightFile
 from sampan.export.model import Model
 from sampan.export.standalone.search import NOT_FORCED, build_search
 from sampan.export.standalone.tokenizers import Role, portable_tokenizer, shortfall
-from sampan.infer.engine.bundle import WEIGHTS, Origin
+from sampan.infer.bundle import WEIGHTS, Origin
 from sampan.infer.engine.session import Session
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Precision
-from sampan.infer.stored import write_stored
+from sampan.infer.storage import write_stored
 from sampan.infer.text.languages import Language, plain_code
 from sampan.infer.text.tokenizers import Tokenizer, TokenizerSpec, files_in
 

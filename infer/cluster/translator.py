@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from distributed import Future
 
+from sampan.infer import bundle
 from sampan.infer.cluster import remote
 from sampan.infer.cluster.connection import Connection
-from sampan.infer.engine import bundle
 from sampan.infer.engine.batching import BATCH_TOKENS
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options

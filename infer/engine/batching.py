@@ -1,47 +1,11 @@
 """Cut a stream into windows, and a window into batches. Neither depends on timing."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
+from collections.abc import Iterator, Sequence
 
 BATCH_TOKENS = 1024  # on the CPU; the three bounds below grow with each whole multiple of it
-WINDOW_LINES = 4096
-WINDOW_CHARACTERS = 1 << 16
 # Linux kills a process rather than fail an allocation, so the largest tensor is bounded first.
 MAX_LOGITS_BYTES = 64 << 20
 _LEAST_BATCHES = 4
-
-
-class Window(Generic[T]):
-    """The unit of sorting, deduplication and resuming. It grows with a large batch."""
-
-    def __init__(self, batch_tokens: int) -> None:
-        self.items: list[T] = []
-        self._scale = _scale(batch_tokens)
-        self._characters = 0
-
-    def add(self, item: T, characters: int) -> None:
-        self.items.append(item)
-        self._characters += characters
-
-    @property
-    def is_full(self) -> bool:
-        return (
-            len(self.items) >= WINDOW_LINES * self._scale
-            or self._characters >= WINDOW_CHARACTERS * self._scale
-        )
-
-
-def windows(lines: Iterable[str], batch_tokens: int) -> Iterator[list[str]]:
-    window = Window[str](batch_tokens)
-    for line in lines:
-        window.add(line, len(line))
-        if window.is_full:
-            yield window.items
-            window = Window(batch_tokens)
-    if window.items:
-        yield window.items
 
 
 def sentence_limit(vocabulary_size: int, beam_size: int, batch_tokens: int) -> int:

@@ -9,7 +9,7 @@ from threading import Event
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sampan.infer.engine import bundle
+from sampan.infer import bundle
 from sampan.infer.engine.backend import Floats, Ints, Rows
 from sampan.infer.engine.session import Binding, OnDevice, Session
 from sampan.infer.errors import SampanError

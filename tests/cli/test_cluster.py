@@ -11,7 +11,7 @@ import pytest
 from sampan.infer import Options
 from sampan.infer.cluster.connection import Connection
 from sampan.infer.errors import ClusterError
-from sampan.infer.files.job import Job, run_job
+from sampan.infer.jobs.job import Job, run_job
 from tests.support.checkpoints import random_lines
 from tests.support.cluster import Cluster, until
 from tests.support.command import command, refusal, succeeds
@@ -35,7 +35,7 @@ if Translator.__init__.__name__ != "wrapper":  # Dask loads this more than once
 
 def start_job(model, folder, *options):
     arguments = command("translate", "-m", model, "-i", "../in", "-o", "out", "--report", "report")
-    arguments[3] = f"import sampan.infer.engine.batching as b; b.WINDOW_LINES = 16; {arguments[3]}"
+    arguments[3] = f"import sampan.infer.window as b; b.WINDOW_LINES = 16; {arguments[3]}"
     folder.mkdir(exist_ok=True)
     environment = IMPATIENT | {"SAMPAN_CACHE": os.environ["SAMPAN_CACHE"]}
     return subprocess.Popen(

@@ -15,7 +15,7 @@ def test_a_job_killed_twenty_times_ends_like_an_unbroken_one(bundle, tmp_path, n
     arguments = command(
         "translate", "-m", bundle, "-i", "../in.txt", "-o", name, "--report", "report"
     )
-    arguments[3] = f"import sampan.infer.engine.batching as b; b.WINDOW_LINES = 8; {arguments[3]}"
+    arguments[3] = f"import sampan.infer.window as b; b.WINDOW_LINES = 8; {arguments[3]}"
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     whole.mkdir()
     broken.mkdir()

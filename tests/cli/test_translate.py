@@ -9,7 +9,7 @@ import pytest
 
 from sampan.cli.translate import translate
 from sampan.infer import Options, Translator
-from sampan.infer.engine.batching import WINDOW_LINES
+from sampan.infer.window import WINDOW_LINES
 from tests.support.checkpoints import random_lines
 from tests.support.command import command, refusal, succeeds
 

@@ -1,6 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sampan.infer import window
 from sampan.infer.engine import batching
 
 
@@ -16,11 +17,11 @@ def test_batches_hold_each_index_once_within_both_limits(lengths, tokens, senten
 
 
 def test_windows_are_bounded_in_lines_and_in_characters():
-    short = ["a"] * (batching.WINDOW_LINES + 1)
-    assert [len(window) for window in batching.windows(short, 100)] == [batching.WINDOW_LINES, 1]
-    long = ["a" * (batching.WINDOW_CHARACTERS // 2)] * 5
-    assert [len(window) for window in batching.windows(long, 100)] == [2, 2, 1]
-    assert [len(window) for window in batching.windows(long, 2048)] == [4, 1]
+    short = ["a"] * (window.WINDOW_LINES + 1)
+    assert [len(own) for own in window.windows(short, 100)] == [window.WINDOW_LINES, 1]
+    long = ["a" * (window.WINDOW_CHARACTERS // 2)] * 5
+    assert [len(own) for own in window.windows(long, 100)] == [2, 2, 1]
+    assert [len(own) for own in window.windows(long, 2048)] == [4, 1]
 
 
 def test_a_large_vocabulary_limits_the_rows():

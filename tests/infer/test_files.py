@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from sampan.infer import SampanError
-from sampan.infer.files.lines import MAX_RECORD_CHARACTERS, read_lines
-from sampan.infer.files.output import replacing
+from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
+from sampan.infer.storage import replacing
+from sampan.train.archives import read_lines
 
 
 def lines(content, encoding="utf-8"):

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sampan.infer import SampanError, Translation
-from sampan.infer.files.formats import read_records
-from sampan.infer.files.formats.record import Wanted
-from sampan.infer.files.lines import MAX_RECORD_CHARACTERS, Lines
+from sampan.infer.formats import read_records
+from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Lines
+from sampan.infer.formats.record import Wanted
 from tests.support.stubs import run
 
 CUE = "1\n00:00:01,000 --> 00:00:02,000\n"

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from sampan.infer import SampanError, progress
-from sampan.infer.engine import batching
-from sampan.infer.files import report, resume
-from sampan.infer.files.job import Job, run_job
-from sampan.infer.files.output import replacing
-from sampan.infer.files.plan import make_plan
+from sampan.infer import SampanError, progress, window
+from sampan.infer.jobs import report, resume
+from sampan.infer.jobs.job import Job, run_job
+from sampan.infer.jobs.plan import make_plan
+from sampan.infer.storage import replacing
 from tests.support.stubs import run, stub
 
 LINES = [f"line {number}" for number in range(100, 135)]
@@ -31,7 +30,7 @@ class Model:
 
 @pytest.fixture(autouse=True)
 def _small_windows(monkeypatch, caplog):
-    monkeypatch.setattr(batching, "WINDOW_LINES", 10)
+    monkeypatch.setattr(window, "WINDOW_LINES", 10)
     caplog.set_level(logging.INFO)
 
 

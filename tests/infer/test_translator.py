@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sampan.infer import Flag, SampanError, Translator
-from sampan.infer.engine import batching
+from sampan.infer import Flag, SampanError, Translator, window
 from sampan.infer.engine.search import beam_search
 from sampan.infer.text import drafting
 from sampan.models import export
@@ -41,7 +40,7 @@ def test_any_lines_give_as_many_and_only_blank_ones_stay_blank(translator, lines
 def test_order_survives_windows_batches_and_workers(bundle, translator, monkeypatch, raw):
     lines = random_lines(30) * 2 + [""]
     expected = [translator.translate([line], raw=raw)[0].text for line in lines]
-    monkeypatch.setattr(batching, "WINDOW_LINES", 40)
+    monkeypatch.setattr(window, "WINDOW_LINES", 40)
     with Translator(bundle, threads=3, batch_tokens=30, raw=raw) as small:
         assert texts(small.translate(iter(lines))) == expected
 

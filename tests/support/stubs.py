@@ -7,7 +7,7 @@ import numpy as np
 
 from sampan.infer import Options
 from sampan.infer.engine.search import BANNED
-from sampan.infer.files.job import Job, run_job
+from sampan.infer.jobs.job import Job, run_job
 from sampan.infer.pipeline import Pipeline
 from sampan.infer.text.codec import Codec
 from sampan.infer.text.languages import Language

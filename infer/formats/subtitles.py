@@ -8,8 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.formats.record import Record, Wanted
-from sampan.infer.files.lines import MAX_RECORD_CHARACTERS, Line, Lines
+from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
+from sampan.infer.formats.record import Record, Wanted
 from sampan.infer.text.languages import HAN_OR_KANA, UNSPACED_LETTERS, has_chinese_or_japanese
 from sampan.infer.text.protected import around, find_spans, mask
 from sampan.infer.text.results import Translation

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.options import Precision
-from sampan.infer.stored import read_stored
+from sampan.infer.storage import read_stored
 from sampan.infer.text.spec import TextSpec
 from sampan.infer.text.tokenizers import FileName
 

@@ -1,4 +1,4 @@
-"""Write a file so that its name only ever holds a finished version."""
+"""Files that Sampan stores: atomic writes, and versioned JSON."""
 
 import os
 import re
@@ -7,9 +7,13 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
-from sampan.infer.errors import SampanError
+import msgspec
+
+from sampan.infer.errors import DamagedError, SampanError
+
+T = TypeVar("T")
 
 # These may lead to a file that the shell opened with >>, which must keep what it holds.
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
@@ -54,3 +58,26 @@ def require_writable(path: Path) -> None:
         raise SampanError(f"{path} is read-only. Choose another output, or change its permissions.")
     if not (is_direct(path) or (target.parent.is_dir() and os.access(target.parent, os.W_OK))):
         raise SampanError(f"Cannot write {path}. Choose a folder that exists and is writable.")
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def read_stored(path: Path, kind: type[T], newest_format: int, repair: str) -> T:
+    try:
+        data = path.read_bytes()
+        # The version comes first, since a newer format may differ in everything else.
+        if (version := msgspec.json.decode(data, type=_Version).format) > newest_format:
+            raise SampanError(
+                f"{path} has format {version}, and this Sampan reads up to {newest_format}. "
+                "Upgrade Sampan."
+            )
+        return msgspec.json.decode(data, type=kind)
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DamagedError(f"{path} is missing or damaged ({error}). {repair}") from error
+
+
+def write_stored(path: Path, value: msgspec.Struct) -> None:
+    with replacing(path) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")

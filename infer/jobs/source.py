@@ -9,12 +9,12 @@ from queue import Empty, Queue
 from threading import Thread
 from typing import NamedTuple
 
-from sampan.infer.engine.batching import Window
 from sampan.infer.errors import SampanError
-from sampan.infer.files.compression import decompressed
-from sampan.infer.files.formats import read_records
-from sampan.infer.files.formats.record import Record, Wanted
-from sampan.infer.files.lines import Lines, open_input
+from sampan.infer.formats import read_records
+from sampan.infer.formats.compression import decompressed
+from sampan.infer.formats.lines import Lines, open_input
+from sampan.infer.formats.record import Record, Wanted
+from sampan.infer.window import Window
 
 _PAUSE_SECONDS = 0.05
 _COPIED_SHARE = 64  # characters that are only copied count this much less towards a window

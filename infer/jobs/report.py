@@ -11,10 +11,10 @@ from typing import BinaryIO
 import msgspec
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.compression import compressor, decompressed
-from sampan.infer.files.formats.record import Record, to_json
-from sampan.infer.files.lines import open_input
-from sampan.infer.files.output import is_direct, replacing, require_writable
+from sampan.infer.formats.compression import compressor, decompressed
+from sampan.infer.formats.lines import open_input
+from sampan.infer.formats.record import Record, to_json
+from sampan.infer.storage import is_direct, replacing, require_writable
 from sampan.infer.text.results import Translation
 
 BROKEN, BROKEN_MEANING = "broken", "Broken, so copied through"

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.report import Finding
+from sampan.infer.jobs.report import Finding
 
 FORMAT = 1
 

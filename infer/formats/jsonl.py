@@ -8,7 +8,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.formats.record import (
+from sampan.infer.formats.lines import Line, Lines
+from sampan.infer.formats.record import (
     Record,
     Wanted,
     matching,
@@ -16,7 +17,6 @@ from sampan.infer.files.formats.record import (
     scored,
     to_json,
 )
-from sampan.infer.files.lines import Line, Lines
 from sampan.infer.text.results import Translation
 
 _DECODER = json.JSONDecoder(parse_int=float)  # no value is rewritten, and int() has a size limit

@@ -9,17 +9,17 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.compression import compressor
-from sampan.infer.files.formats.record import Record, Wanted
-from sampan.infer.files.journal import Settings
-from sampan.infer.files.lines import KEEP_BYTES
-from sampan.infer.files.output import require_writable
-from sampan.infer.files.plan import Item
-from sampan.infer.files.report import Finding, Report, findings
-from sampan.infer.files.resume import Progress, Tally
-from sampan.infer.files.source import Piece, Source, pieces
-from sampan.infer.files.translating import Translating
+from sampan.infer.formats.compression import compressor
+from sampan.infer.formats.lines import KEEP_BYTES
+from sampan.infer.formats.record import Record, Wanted
+from sampan.infer.jobs.journal import Settings
+from sampan.infer.jobs.plan import Item
+from sampan.infer.jobs.report import Finding, Report, findings
+from sampan.infer.jobs.resume import Progress, Tally
+from sampan.infer.jobs.source import Piece, Source, pieces
+from sampan.infer.jobs.translating import Translating
 from sampan.infer.progress import JobProgress
+from sampan.infer.storage import require_writable
 from sampan.infer.text.languages import plain_code
 
 log = logging.getLogger(__name__)

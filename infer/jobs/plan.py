@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.output import is_direct, require_writable
+from sampan.infer.storage import is_direct, require_writable
 
 STATE_FOLDER = ".sampan"
 

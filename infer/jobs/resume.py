@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files import journal
-from sampan.infer.files.formats.record import Record
-from sampan.infer.files.journal import Head, Mark, Settings
-from sampan.infer.files.plan import Item, working_files
-from sampan.infer.files.report import Finding
+from sampan.infer.formats.record import Record
+from sampan.infer.jobs import journal
+from sampan.infer.jobs.journal import Head, Mark, Settings
+from sampan.infer.jobs.plan import Item, working_files
+from sampan.infer.jobs.report import Finding
 
 log = logging.getLogger(__name__)
 

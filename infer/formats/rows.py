@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sampan.infer.files.lines import MAX_RECORD_CHARACTERS, Line, Lines
+from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)*")

@@ -8,14 +8,14 @@ from pathlib import Path
 from time import monotonic
 
 from sampan.infer.errors import ClusterError, SampanError
-from sampan.infer.files.formats import WITH_COLUMNS, choose_format
-from sampan.infer.files.formats.record import Wanted
-from sampan.infer.files.lines import check_encoding
-from sampan.infer.files.plan import Item, make_plan
-from sampan.infer.files.resume import start_over
-from sampan.infer.files.runner import Runner, Summary
-from sampan.infer.files.source import Source
-from sampan.infer.files.translating import Translating
+from sampan.infer.formats import WITH_COLUMNS, choose_format
+from sampan.infer.formats.lines import check_encoding
+from sampan.infer.formats.record import Wanted
+from sampan.infer.jobs.plan import Item, make_plan
+from sampan.infer.jobs.resume import start_over
+from sampan.infer.jobs.runner import Runner, Summary
+from sampan.infer.jobs.source import Source
+from sampan.infer.jobs.translating import Translating
 from sampan.infer.progress import JobProgress
 
 

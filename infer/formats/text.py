@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from sampan.infer.files.formats.record import Record, Wanted, scored, to_json
-from sampan.infer.files.lines import Lines
+from sampan.infer.formats.lines import Lines
+from sampan.infer.formats.record import Record, Wanted, scored, to_json
 from sampan.infer.text.results import Translation
 
 

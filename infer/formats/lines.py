@@ -11,7 +11,7 @@ from typing import NamedTuple
 import webencodings
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.compression import DAMAGE, decompressed
+from sampan.infer.formats.compression import DAMAGE
 
 log = logging.getLogger(__name__)
 
@@ -152,29 +152,3 @@ def open_input(path: Path) -> BufferedReader:
         return path.open("rb")
     except OSError as error:
         raise SampanError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-
-
-def read_lines(file: BufferedIOBase, name: str, encoding: str = "utf-8") -> Iterator[str]:
-    """The lines without their ends."""
-    return (line.text for line in Lines(file, name, encoding))
-
-
-def read_file(path: Path, encoding: str = "utf-8") -> list[str]:
-    with open_input(path) as file:
-        return list(read_lines(decompressed(file), str(path), encoding))
-
-
-def read_parallel(paths: Sequence[Path], encoding: str = "utf-8") -> list[list[str]]:
-    """Read files whose lines correspond. Blank lines past the end of the shortest do not count."""
-    return same_length([read_file(path, encoding) for path in paths], [*map(str, paths)])
-
-
-def same_length(files: Sequence[list[str]], names: Sequence[str]) -> list[list[str]]:
-    length, shortest = min(zip(map(len, files), names, strict=True))
-    for lines, name in zip(files, names, strict=True):
-        if "".join(lines[length:]).strip():
-            raise SampanError(
-                f"{name} has {len(lines):,} lines and {shortest} has {length:,}. "
-                "They must match line for line."
-            )
-    return [lines[:length] for lines in files]

@@ -5,9 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.formats.record import Record, Wanted, matching, no_such_column
-from sampan.infer.files.formats.rows import Row, new_cell, read_row
-from sampan.infer.files.lines import Line, Lines
+from sampan.infer.formats.lines import Line, Lines
+from sampan.infer.formats.record import Record, Wanted, matching, no_such_column
+from sampan.infer.formats.rows import Row, new_cell, read_row
 from sampan.infer.text.results import Translation
 
 _MOST_TITLE_LINES = 20

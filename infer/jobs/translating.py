@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable, Sequence
 from typing import Protocol
 
-from sampan.infer.engine.bundle import Manifest
+from sampan.infer.bundle import Manifest
 from sampan.infer.options import Options
 from sampan.infer.text.codec import Codec
 from sampan.infer.text.results import Translation

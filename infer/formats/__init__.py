@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 
 from sampan.infer.errors import SampanError
-from sampan.infer.files.compression import content_suffix
-from sampan.infer.files.formats.jsonl import read_jsonl
-from sampan.infer.files.formats.record import Record, Wanted
-from sampan.infer.files.formats.subtitles import read_subtitles
-from sampan.infer.files.formats.table import read_table
-from sampan.infer.files.formats.text import read_text
-from sampan.infer.files.lines import Lines
+from sampan.infer.formats.compression import content_suffix
+from sampan.infer.formats.jsonl import read_jsonl
+from sampan.infer.formats.lines import Lines
+from sampan.infer.formats.record import Record, Wanted
+from sampan.infer.formats.subtitles import read_subtitles
+from sampan.infer.formats.table import read_table
+from sampan.infer.formats.text import read_text
 
 FORMATS: dict[str, Callable[[Lines, Wanted], Iterator[Record]]] = {
     "text": read_text,
