@@ -1,43 +1,31 @@
-"""Score systems' translations of one test set, with sacrebleu."""
+"""`sampan evaluate`: score models and translated files on one test set, and report on them."""
 
-import re
+import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from sacrebleu.metrics.bleu import BLEU
-from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.significance import PairedTest, Result
 
-from sampan.infer.text.languages import has_chinese_or_japanese
-from sampan.train.scoring import bleu_tokenizer
+from sampan.bench.reporting import markdown, picture
+from sampan.bench.scoring import TestSet, guess_language
+from sampan.bench.timing import timed
+from sampan.infer import SearchOptions, Translator
+from sampan.infer.text.languages import ANY
+from sampan.models import load
+from sampan.models.names import find
+
+log = logging.getLogger(__name__)
 
 RESAMPLES = 1000
 _LENGTH_GROUPS = 5
-_KANA = re.compile("[ぁ-ゖァ-ヺ]")
 
-
-class TestSet(NamedTuple):
-    sources: Sequence[str]
-    references: Sequence[Sequence[str]]  # [reference, line]
-    language: str  # of the references
-    lowercase: bool = False
-
-    def metrics(self, lines: Sequence[int] | None = None) -> tuple[BLEU, CHRF]:
-        """BLEU and chrF, for all lines or for some."""
-        rows = list(zip(*self.references, strict=True))
-        rows = rows if lines is None else [rows[line] for line in lines]
-        # A blank among several references is a missing one, which must not count as the shortest.
-        filled = [
-            [t if t.strip() or not "".join(row).strip() else None for t in row] for row in rows
-        ]
-        references: list[Sequence[str]] = list(zip(*filled, strict=True))
-        tokenizer = bleu_tokenizer(self.language)
-        return (
-            BLEU(self.lowercase, force=True, tokenize=tokenizer, references=references),
-            CHRF(lowercase=self.lowercase, references=references),
-        )
+Translations = Mapping[str, Sequence[str]]  # each system's lines, by its name
 
 
 class Score(Struct):
@@ -66,6 +54,17 @@ class Sample(Struct):
     translations: dict[str, str]
 
 
+class SweepPoint(Struct):
+    """One setting of a sweep."""
+
+    system: str
+    beam_size: int
+    length_penalty: float
+    bleu: float
+    chrf: float
+    lines_per_second: float
+
+
 class Evaluation(Struct):
     lines: int
     signatures: dict[str, str]
@@ -73,38 +72,68 @@ class Evaluation(Struct):
     length_unit: str
     by_length: list[LengthGroup]
     samples: list[Sample]
+    sweep: list[SweepPoint]
 
 
-def evaluate(test: TestSet, translations: Mapping[str, Sequence[str]], samples: int) -> Evaluation:
-    bleu, chrf = test.metrics()
-    paired = PairedTest(
-        list(translations.items()), {"bleu": bleu, "chrf": chrf}, None, "bs", RESAMPLES
+def evaluate(
+    sources: Sequence[str],
+    references: Sequence[Sequence[str]],
+    models: Sequence[str],
+    translated: Translations,
+    options: Mapping[str, Any],
+    *,
+    lowercase: bool = False,
+    samples: int = 0,
+    sweep_settings: Sequence[SearchOptions] = (),
+) -> Evaluation:
+    """Run the models over a test set, and score them beside texts that are already translated."""
+    for model in models:
+        find(model)  # a misspelt name fails before any model runs
+    test = TestSet(sources, references, guess_language(references[0]), lowercase)
+    if test.language == "und" and options.get("target"):
+        test = test._replace(language=options["target"])
+    translations: dict[str, Sequence[str]] = {}
+    sweep = []
+    for model in models:
+        with load(model, **options) as translator:
+            if test.language == "und" and translator.codec.target.code != ANY:
+                test = test._replace(language=translator.codec.target.code)
+            log.info(f"Translating with {model}, on {translator.device}.")
+            translations[model] = [result.text for result in translator.translate(sources)]
+            sweep += [_measure(model, translator, test, search) for search in sweep_settings]
+    translations |= translated
+
+    signatures, systems = _paired_test(test, translations)
+    unspaced = guess_language(sources) in ("zh", "ja")
+    lengths = [len("".join(line.split()) if unspaced else line.split()) for line in sources]
+    return Evaluation(
+        lines=len(sources),
+        signatures=signatures,
+        systems=systems,
+        length_unit="characters" if unspaced else "words",
+        by_length=_by_length(test, translations, lengths),
+        samples=_samples(test, translations, samples),
+        sweep=sweep,
     )
-    signatures, results = paired()
+
+
+def _measure(name: str, translator: Translator, test: TestSet, search: SearchOptions) -> SweepPoint:
+    results, seconds = timed(partial(translator.translate, **asdict(search)), test.sources)
+    texts, rate = [result.text for result in results], len(results) / seconds
+    bleu, chrf = (metric.corpus_score(texts, None).score for metric in test.metrics())
+    return SweepPoint(name, search.beam_size, search.length_penalty, bleu, chrf, rate)
+
+
+def _paired_test(test: TestSet, translations: Translations) -> tuple[dict[str, str], list[System]]:
+    metrics = dict(zip(("bleu", "chrf"), test.metrics(), strict=True))
+    signatures, results = PairedTest(list(translations.items()), metrics, None, "bs", RESAMPLES)()
     columns = [[_score(result) for result in results[name]] for name in signatures]
     first = next(iter(translations.values()))
     systems = [System(*row) for row in zip(translations, *columns, strict=True)]
     for system in systems[1:]:
         if translations[system.name] == first:  # the test would call a difference of 0 significant
             system.bleu.p_value = system.chrf.p_value = 1.0
-    unspaced = guess_language(test.sources) in ("zh", "ja")
-    lengths = [len("".join(line.split()) if unspaced else line.split()) for line in test.sources]
-    return Evaluation(
-        lines=len(test.sources),
-        signatures=dict(zip(("bleu", "chrf"), map(str, signatures.values()), strict=True)),
-        systems=systems,
-        length_unit="characters" if unspaced else "words",
-        by_length=_by_length(test, translations, np.array(lengths)),
-        samples=_samples(test, translations, samples),
-    )
-
-
-def guess_language(lines: Sequence[str]) -> str:
-    """As far as scoring cares: ja, zh, or und for any language with spaces."""
-    unspaced = list(filter(has_chinese_or_japanese, lines))
-    if len(unspaced) <= sum(bool(line.strip()) for line in lines) / 2:
-        return "und"
-    return "ja" if sum(bool(_KANA.search(line)) for line in unspaced) > len(unspaced) / 2 else "zh"
+    return dict(zip(metrics, map(str, signatures.values()), strict=True)), systems
 
 
 def _score(result: Result | str) -> Score:
@@ -114,7 +143,7 @@ def _score(result: Result | str) -> Score:
 
 
 def _by_length(
-    test: TestSet, translations: Mapping[str, Sequence[str]], lengths: np.typing.NDArray[np.int64]
+    test: TestSet, translations: Translations, lengths: Sequence[int]
 ) -> list[LengthGroup]:
     """Groups of about equal size; lines of one length stay together."""
     bounds = np.quantile(lengths, np.linspace(0, 1, _LENGTH_GROUPS + 1)[1:-1])
@@ -127,12 +156,12 @@ def _by_length(
             name: bleu.corpus_score([texts[line] for line in lines], None).score
             for name, texts in translations.items()
         }
-        own = lengths[lines].tolist()
+        own = [lengths[line] for line in lines]
         groups.append(LengthGroup(min(own), max(own), len(lines), scores))
     return groups
 
 
-def _samples(test: TestSet, translations: Mapping[str, Sequence[str]], count: int) -> list[Sample]:
+def _samples(test: TestSet, translations: Translations, count: int) -> list[Sample]:
     """Evenly spaced among the lines on which the systems differ, if there are any."""
     rows = list(zip(*translations.values(), strict=True))
     lines = [line for line, row in enumerate(rows) if len(set(row)) > 1] or range(len(rows))
@@ -147,3 +176,96 @@ def _samples(test: TestSet, translations: Mapping[str, Sequence[str]], count: in
         )
         for line in chosen
     ]
+
+
+def as_text(evaluation: Evaluation) -> str:
+    paired = len(evaluation.systems) > 1
+    scores = [
+        {"System": system.name}
+        | _cells("BLEU", system.bleu, paired)
+        | _cells("chrF", system.chrf, paired)
+        for system in evaluation.systems
+    ]
+    legend = f"{evaluation.lines:,} lines. ± spans a 95% confidence interval."
+    if paired:
+        legend += " p is from a paired bootstrap test against the first system."
+    lengths = [
+        {f"BLEU by source {evaluation.length_unit}": _span(group), "Lines": f"{group.lines:,}"}
+        | {name: f"{score:.2f}" for name, score in group.bleu.items()}
+        for group in evaluation.by_length
+    ]
+    points = [
+        {
+            "System, with --raw": point.system,
+            "Beam": str(point.beam_size),
+            "Length penalty": f"{point.length_penalty:g}",
+            "BLEU": f"{point.bleu:.2f}",
+            "chrF": f"{point.chrf:.2f}",
+            "Lines/s": f"{point.lines_per_second:,.1f}",
+        }
+        for point in evaluation.sweep
+    ]
+    signatures = "BLEU: {bleu}\nchrF: {chrf}".format_map(evaluation.signatures)
+    parts = [markdown(scores), f"{legend}\n{signatures}", markdown(lengths), markdown(points)]
+    return "\n\n".join(filter(None, [*parts, *map(_sample, evaluation.samples)]))
+
+
+def draw(evaluation: Evaluation, folder: Path) -> None:
+    """Plot BLEU by length, and the sweep if there is one."""
+    _draw_lengths(evaluation, folder / "length.png")
+    if evaluation.sweep:
+        _draw_sweep(evaluation.sweep, folder / "sweep.png")
+
+
+def _draw_lengths(evaluation: Evaluation, path: Path) -> None:
+    groups = evaluation.by_length
+    with picture(path, 7, 4) as figure:
+        panel, names = figure.subplots(), [system.name for system in evaluation.systems]
+        spans = [_span(group) for group in groups]
+        lines = [
+            panel.plot(spans, [group.bleu[name] for group in groups], "o-")[0] for name in names
+        ]
+        panel.set(
+            xlabel=f"Source length in {evaluation.length_unit}", ylabel="BLEU", ylim=(0, None)
+        )
+        panel.legend(lines, names, fontsize="small")
+
+
+def _draw_sweep(sweep: Sequence[SweepPoint], path: Path) -> None:
+    series = defaultdict(list)
+    for point in sorted(sweep, key=lambda point: point.beam_size):
+        series[f"{point.system}, penalty {point.length_penalty:g}"].append(point)
+    with picture(path, 10, 4) as figure:
+        quality, speed = figure.subplots(1, 2)
+        for points in series.values():
+            beams = [str(point.beam_size) for point in points]
+            quality.plot(beams, [point.bleu for point in points], "o-")
+            speed.plot(beams, [point.lines_per_second for point in points], "o-")
+        quality.set(xlabel="Beam size", ylabel="BLEU")
+        speed.set(xlabel="Beam size", ylabel="Lines/s", ylim=(0, None))
+        speed.legend(speed.lines, series, fontsize="small")
+
+
+def _cells(metric: str, score: Score, paired: bool) -> dict[str, str]:
+    cells = {metric: f"{score.score:.2f} ± {score.margin:.2f}"}
+    if paired:
+        cells[f"p, {metric}"] = "" if score.p_value is None else f"{score.p_value:.3f}"
+    return cells
+
+
+def _span(group: LengthGroup) -> str:
+    return (
+        str(group.longest)
+        if group.shortest == group.longest
+        else f"{group.shortest} to {group.longest}"
+    )
+
+
+def _sample(sample: Sample) -> str:
+    rows = [
+        (f"Line {sample.line}", sample.source),
+        *(("Reference", reference) for reference in sample.references),
+        *sample.translations.items(),
+    ]
+    width = max(len(label) for label, _ in rows)
+    return "\n".join(f"{label:<{width}}  {text}" for label, text in rows)

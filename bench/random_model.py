@@ -17,7 +17,7 @@ import sentencepiece
 import torch
 import transformers
 
-from sampan.bench.speed.transformers_peer import quieten
+from sampan.bench.speed.transformers_peer import silence_transformers
 from sampan.export.bundle import new_folder
 from sampan.infer import SampanError
 
@@ -33,7 +33,7 @@ def write_random_model(folder: Path, lines: int, sizes: dict[str, int] = OPUS_MT
 
 
 def _write(folder: Path, lines: int, sizes: dict[str, int]) -> list[str]:
-    quieten()
+    silence_transformers()
     words = [f"w{index}" for index in range(sizes["vocab_size"] - 3)]
     _write_tokenizer(folder, words)
     pad = sizes["vocab_size"] - 1

@@ -10,27 +10,81 @@ import random
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from sampan.bench.comparison import compare
-from sampan.bench.evaluation import Score
-from sampan.bench.experiments import LENGTH_GRID, MODELS, Experiment
-from sampan.bench.speed.benchmark import Plan, run_benchmark
+from sampan.bench.evaluation import Score, evaluate
+from sampan.bench.reporting import markdown
+from sampan.bench.speed.benchmark import BenchmarkPlan, run_benchmark
+from sampan.bench.training import GridRun, grid_search, grid_table, train_and_plot
 from sampan.export.checkpoint import read_config
 from sampan.infer import Options, SampanError
 from sampan.infer.storage import read_stored, write_stored
-from sampan.train import grid
-from sampan.train.corpus import Pair
-from sampan.train.record import read_record
-from sampan.train.tables import markdown
+from sampan.train.corpus import Corpus, Pair, read_pairs
+from sampan.train.recipe import read_recipe_file
+from sampan.train.record import RunRecord, read_record
 
 FORMAT = 1
 MEMORY_SENTENCES, MEMORY_WORDS = 1000, 10
-
 _OPTIONS: dict[str, Any] = {"device": "cpu", "precision": "int8"}
-_PLAN = Plan(repeats=1, latency_lines=0)
+_PLAN = BenchmarkPlan(repeats=1, latency_lines=0)
+_SMALL_TRANSFORMER = [
+    "target.vocabulary=2000",
+    "network.width=128",
+    "network.feed_forward=512",
+    "network.encoder_layers=3",
+    "network.dropout=0.05",
+    "training.epochs=",
+    "training.minutes=8",
+    "training.batch_tokens=1500",
+    "training.learning_rate=4e-3",
+    "training.warmup_steps=300",
+]
+_JIEBA = ["source.tokenizer=jieba", "source.vocabulary=16000", "source.coverage=0.99"]
+_RECURRENT = ("rnn", "lstm", "gru", "bilstm", "bigru", "gru-attention")
+
+
+class Experiment(NamedTuple):
+    name: str
+    recipe: str
+    overrides: Sequence[str] = ()
+
+    @property
+    def languages(self) -> list[str]:
+        return self.recipe.split("-")[:2]
+
+    def pairs(self, data: Path, part: str) -> list[Pair]:
+        """The train, dev or test pairs, from `data`/zh-en or `data`/ja-zh."""
+        languages = self.languages
+        folder = data / ("ja-zh" if "ja" in languages else "zh-en")
+        if (tsv := folder / f"{part}.tsv").exists():
+            return read_pairs(Corpus([str(tsv)], (1, 2) if languages[0] == "zh" else (2, 1)))
+        return read_pairs(Corpus([str(folder / f"{part}.{language}") for language in languages]))
+
+    def train(self, data: Path, output: Path) -> RunRecord:
+        (variant,) = read_recipe_file(self.recipe, self.overrides).variants
+        pairs, dev = self.pairs(data, "train"), self.pairs(data, "dev")
+        return train_and_plot(variant.recipe, pairs, dev, output / self.name)
+
+    def search(self, data: Path, output: Path) -> list[GridRun]:
+        variants = read_recipe_file(self.recipe, self.overrides).variants
+        pairs, dev = self.pairs(data, "train"), self.pairs(data, "dev")
+        return grid_search(variants, pairs, dev, output / self.name)
+
+
+MODELS = [
+    *(Experiment(f"zh-en-{kind}", f"zh-en-{kind}") for kind in _RECURRENT),
+    Experiment("zh-en-gru-attention-jieba", "zh-en-gru-attention", _JIEBA),
+    Experiment("zh-en-transformer", "zh-en-tiny", _SMALL_TRANSFORMER),
+    Experiment("en-zh-gru-attention", "en-zh-gru-attention"),
+    Experiment("ja-zh-transformer", "ja-zh-transformer"),
+]
+LENGTH_GRID = Experiment(
+    "length-grid",
+    "zh-en-gru-attention",
+    ["training.max_length=[10,16,64]", "network.attention=[none,dot]", "training.minutes=1.5"],
+)
 
 
 class Figures(Struct, kw_only=True):
@@ -48,7 +102,7 @@ def main(data: Path, output: Path) -> None:
         experiment.train(data, output)
     outcomes = LENGTH_GRID.search(data, output)
     print(markdown([_row(experiment, data, output) for experiment in MODELS]))
-    print(f"\n{grid.table(outcomes)}")
+    print(f"\n{grid_table(outcomes)}")
 
 
 def _row(experiment: Experiment, data: Path, output: Path) -> dict[str, str]:
@@ -96,9 +150,7 @@ def memory_sample(experiment: Experiment, data: Path) -> list[Pair]:
 
 def _scores(model: str, pairs: Sequence[Pair], lowercase: bool) -> tuple[Score, Score]:
     sources, references = zip(*pairs, strict=True)
-    (system,) = compare(sources, [references], [model], {}, _OPTIONS, lowercase=lowercase)[
-        0
-    ].systems
+    (system,) = evaluate(sources, [references], [model], {}, _OPTIONS, lowercase=lowercase).systems
     return system.bleu, system.chrf
 
 

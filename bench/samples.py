@@ -4,7 +4,7 @@ import itertools
 import os
 from pathlib import Path
 
-from sampan.train.archives import read_parallel
+from sampan.train.corpus import read_parallel
 
 # Model-labelled phrases. Their combinations are 960 distinct sentences.
 _WHO = {

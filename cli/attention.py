@@ -18,8 +18,7 @@ def attention(
 ) -> None:
     """Translate one sentence, and draw the model's attention as a heat map."""
     with needs_extra("train", "Drawing attention"):
-        from sampan.train.alignment import align
-        from sampan.train.pictures import draw_attention
+        from sampan.bench.alignment import align, draw_attention
     from sampan.models.names import require_checkpoint
 
     translation, alignment = align(require_checkpoint(model), sentence)

@@ -10,7 +10,6 @@ from sampan.cli.options import Encoding, Model, numbers, with_translator_options
 from sampan.infer import Options
 from sampan.infer.errors import SampanError, needs_extra
 from sampan.infer.storage import require_writable
-from sampan.train.archives import read_parallel
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +48,13 @@ def bench(
     """Measure speed, latency and memory with --raw, beside eager PyTorch and CTranslate2."""
     with needs_extra("bench", "Benchmarking"):
         from sampan.bench.speed import report
-        from sampan.bench.speed.benchmark import Plan, run_benchmark
+        from sampan.bench.speed.benchmark import BenchmarkPlan, run_benchmark
+    from sampan.train.corpus import read_parallel
 
     settings = Options(**options)
     if settings.n_best:
         raise SampanError("A benchmark times one translation a line. Leave out --n-best.")
-    plan = Plan(
+    plan = BenchmarkPlan(
         repeats=repeats,
         latency_lines=latency_lines,
         eager=eager,

@@ -5,12 +5,12 @@ import logging
 from pathlib import Path
 from typing import Annotated, Any
 
+from msgspec import json
 from typer import Option
 
 from sampan.cli.options import MODEL_HELP, Encoding, numbers, with_translator_options
 from sampan.infer import Options, SampanError, SearchOptions
 from sampan.infer.errors import needs_extra
-from sampan.train.archives import read_parallel
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,8 @@ def evaluate(
 ) -> None:
     """Score models or translated files with BLEU and chrF, and compare them with the first."""
     with needs_extra("evaluate", "Evaluating"):
-        from sampan.bench import evaluation_report as report
-    from sampan.bench.comparison import compare
+        from sampan.bench import evaluation
+    from sampan.train.corpus import read_parallel
 
     models, hypotheses = models or [], hypotheses or []
     names = [*models, *map(str, hypotheses)]
@@ -62,7 +62,7 @@ def evaluate(
         plots.mkdir(parents=True, exist_ok=True)
 
     translated = dict(zip(map(str, hypotheses), files[len(references) :], strict=True))
-    evaluation, points = compare(
+    result = evaluation.evaluate(
         sources,
         files[: len(references)],
         models,
@@ -72,11 +72,9 @@ def evaluate(
         samples=samples,
         sweep_settings=sweep,
     )
-    print((report.as_json if as_json else report.as_text)(evaluation, points))
+    print(json.format(json.encode(result)).decode() if as_json else evaluation.as_text(result))
     if plots:
-        report.draw_lengths(evaluation, plots / "length.png")
-        if points:
-            report.draw_sweep(points, plots / "sweep.png")
+        evaluation.draw(result, plots)
         log.info(f"The pictures are in {plots}.")
 
 

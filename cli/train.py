@@ -50,17 +50,17 @@ def train(
 ) -> None:
     """Train a model. After an interruption, the same command goes on from the last save."""
     with needs_extra("train", "Training"):
-        from sampan.train import grid, run
+        from sampan.bench import training
     from sampan.models.names import require_checkpoint
     from sampan.train.corpus import Corpus, read_corpora, read_pairs
-    from sampan.train.plan import read_plan
+    from sampan.train.recipe import read_recipe_file
 
     settings = list(overrides or ())
     if minutes is not None:
         settings.append(f"training.minutes={minutes}")
     if start_from:
         settings.append(f"training.start_from={require_checkpoint(start_from)}")
-    variants, corpora = read_plan(recipe, settings)
+    variants, corpora = read_recipe_file(recipe, settings)
     chosen = _parse_columns(columns)
     if not (corpus or corpora):
         raise SampanError(f"Give a corpus with --train: the recipe {recipe} lists none.")
@@ -68,12 +68,13 @@ def train(
     dev_pairs = read_pairs(Corpus(dev, chosen, encoding)) if dev else None
 
     if variants[0].choices:
-        outcomes = grid.search(variants, pairs, dev_pairs, output)
-        print(grid.table(outcomes))
-        log.info(f"The table is in {output / grid.TABLE}, and its plot in {output / grid.PICTURE}.")
-        _, output, record = max(outcomes, key=lambda outcome: outcome.record.best_bleu)
+        runs = training.grid_search(variants, pairs, dev_pairs, output)
+        print(training.grid_table(runs))
+        table, plot = output / training.GRID_TABLE, output / training.GRID_PLOT
+        log.info(f"The table is in {table}, and its plot in {plot}.")
+        _, output, record = max(runs, key=lambda run: run.record.best_bleu)
     else:
-        record = run.train(variants[0].recipe, pairs, dev_pairs, output)
+        record = training.train_and_plot(variants[0].recipe, pairs, dev_pairs, output)
     log.info(f"Finished, at dev BLEU {record.best_bleu:.2f}. Use it: sampan translate -m {output}")
 
 

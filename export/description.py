@@ -10,7 +10,7 @@ from sampan.infer.engine.backend import Floats, Ints
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
 Cell = Literal["rnn", "gru", "lstm"]
-Attention = Literal["none", "dot", "additive"]
+AttentionKind = Literal["none", "dot", "additive"]
 Shapes = dict[str, tuple[int, ...]]
 
 
@@ -163,7 +163,7 @@ class Recurrent(
     width: int
     bidirectional: bool = False
     bridge: Literal["none", "linear", "tanh"] = "none"  # from both directions' states, side by side
-    attention: Attention = "none"
+    attention: AttentionKind = "none"
     attention_width: int = 0  # of the additive scorer, or of the layer that combines
     dot_scale: float = 1.0  # multiplies dot attention's scores
     tied_output: bool = False

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sampan.export.description import Network
-from sampan.export.tensors import Array, Stored
+from sampan.export.tensors import Array, StoredTensor
 from sampan.infer.engine.backend import Floats
 from sampan.infer.errors import SampanError
 from sampan.infer.text.spec import TextSpec
@@ -17,7 +17,7 @@ class Weights:
     """Stored tensors under the description's names. Tied weights share one stored name."""
 
     def __init__(
-        self, network: Network, tensors: Mapping[str, Stored], stored_names: Mapping[str, str]
+        self, network: Network, tensors: Mapping[str, StoredTensor], stored_names: Mapping[str, str]
     ) -> None:
         self._tensors = tensors
         self.stored_names = dict(stored_names)

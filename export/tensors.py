@@ -16,12 +16,12 @@ Array = NDArray[Any]
 _CHUNK_ELEMENTS = 1 << 20
 
 
-class Stored(NamedTuple):
+class StoredTensor(NamedTuple):
     shape: tuple[int, ...]
     read: Callable[[], Array]  # in the stored precision
 
 
-def read_safetensors(paths: Iterable[Path]) -> dict[str, Stored]:
+def read_safetensors(paths: Iterable[Path]) -> dict[str, StoredTensor]:
     tensors = {}
     for path in paths:
         try:
@@ -29,7 +29,9 @@ def read_safetensors(paths: Iterable[Path]) -> dict[str, Stored]:
                 for name in file.offset_keys():
                     tensor = file.get_slice(name)
                     require_float(name, tensor.get_dtype(), ("F32", "F16", "BF16"))
-                    tensors[name] = Stored(tuple(tensor.get_shape()), partial(_read, path, name))
+                    tensors[name] = StoredTensor(
+                        tuple(tensor.get_shape()), partial(_read, path, name)
+                    )
         except (OSError, safetensors.SafetensorError) as error:
             raise SampanError(
                 f"{path} is missing or damaged ({error}). Copy or download it again."

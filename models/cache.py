@@ -1,40 +1,64 @@
-"""Export a model once, into the user's cache."""
+"""The cache of bundles: a model is exported once, and again when it or the exporter changes."""
 
 import hashlib
 import logging
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
+from msgspec import structs
 
 import sampan.export
 import sampan.infer
 from sampan.export.model import Model
 from sampan.infer import bundle
+from sampan.infer.bundle import Origin
 from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.options import Precision
-from sampan.models.source import Source, digest
 
 log = logging.getLogger(__name__)
+
+
+class ModelSource(NamedTuple):
+    origin: Origin
+    address: str  # where it lives; a new export from here supersedes the cached one
+    version: Callable[[], str]  # changes whenever the model does
+    read: Callable[[], Model]
+    pin_revision: Callable[[], None] = lambda: (
+        None
+    )  # once it works: the name now means this version
+
+    def stamped_origin(self) -> Origin:
+        return structs.replace(self.origin, digest=self.version())
+
+
+def digest(paths: Iterable[Path]) -> str:
+    """A short hash of the files' names and contents."""
+    total = hashlib.sha256()
+    for path in sorted(paths):
+        with path.open("rb") as file:
+            total.update(bytes(Path(path.name)) + hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()[:16]
 
 
 def cache_root() -> Path:
     return Path(os.environ.get("SAMPAN_CACHE") or platformdirs.user_cache_dir("sampan"))
 
 
-def bundle_path(source: Source, precision: Precision) -> Path:
+def bundle_path(source: ModelSource, precision: Precision) -> Path:
     """Where the bundle is, or will be. New weights or a new exporter give a new path."""
     label = re.sub(r"[^\w.-]+", "-", source.origin.name, flags=re.ASCII)[-60:]
     home = cache_root() / "bundles" / f"{label}-{_short_hash(source.address)}"
     return home / precision / _short_hash(source.version() + _exporter_version())
 
 
-def export_into_cache(source: Source, model: Model, precision: Precision) -> Path:
+def export_into_cache(source: ModelSource, model: Model, precision: Precision) -> Path:
     import filelock
 
     from sampan.export.bundle import write_bundle

@@ -1,25 +1,72 @@
-"""Download from the Hugging Face hub: single files, each at a fixed commit."""
+"""The Hugging Face hub: download single files, at a commit that is remembered for later runs."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
+from urllib.parse import quote
 
-import huggingface_hub
-from huggingface_hub import errors
+import huggingface_hub  # which loads its slow parts only when they are used
+import msgspec
 
-from sampan.export.hub.repository import CONFIG, Folder, Repository
+from sampan.export.hub.repository import CONFIG, LocalRepository, Repository
 from sampan.infer.errors import SampanError
-from sampan.models.pins import Pin, Unreachable
-from sampan.models.source import card_licence
+from sampan.infer.storage import write_stored
+from sampan.models.cache import cache_root, writing_to_cache
 
 log = logging.getLogger(__name__)
 
+MAIN = "main"
 _CONVERTER = "SFconvertbot"
 _TIMEOUT_SECONDS = 15
 
 
-class Remote(Repository):
+class Unreachable(SampanError):
+    """The hub gave no answer, as opposed to a refusal."""
+
+
+class Pin(msgspec.Struct, frozen=True):
+    commit: str
+    files: list[str]
+    licence: str | None
+
+    @classmethod
+    def read(cls, name: str, revision: str) -> Self | None:
+        try:
+            return msgspec.json.decode(_path(name, revision).read_bytes(), type=cls)
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    def write(self, name: str, revision: str) -> None:
+        if self != self.read(name, revision):
+            with writing_to_cache():
+                path = _path(name, revision)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                write_stored(path, self)
+
+
+def pin_for(name: str, revision: str | None) -> Pin:
+    """A bare id stays where it was. A named branch or tag is looked up again, when online."""
+    label = revision or MAIN
+    known = Pin.read(name, label)
+    if known and (revision is None or re.fullmatch(r"[0-9a-f]{40}", revision)):
+        return known
+
+    try:
+        return _resolve(name, label)
+    except Unreachable:
+        if known := known or _already_downloaded(name, label):
+            return known
+        raise
+
+
+def _path(name: str, revision: str) -> Path:
+    return cache_root() / "pins" / quote(name, safe="") / f"{quote(revision, safe='')}.json"
+
+
+class RemoteRepository(Repository):
     def __init__(self, name: str, pin: Pin) -> None:
         super().__init__(name, pin.files)
         self._commit = pin.commit
@@ -44,7 +91,7 @@ class Remote(Repository):
                         continue
                     commits = api.list_repo_commits(self.name, revision=request.git_reference)
                     if len(commits) > 1 and commits[1].commit_id == self._commit:
-                        return resolve(self.name, commits[0].commit_id)
+                        return _resolve(self.name, commits[0].commit_id)
             return None
 
         # Remembered, so that a second precision can be exported without the network.
@@ -57,10 +104,10 @@ class Remote(Repository):
         if pin is None:
             return None
         pin.write(self.name, label)
-        return Remote(self.name, pin)
+        return RemoteRepository(self.name, pin)
 
 
-def resolve(name: str, revision: str) -> Pin:
+def _resolve(name: str, revision: str) -> Pin:
     with _explaining(name):
         info = huggingface_hub.model_info(name, revision=revision, timeout=_TIMEOUT_SECONDS)
     licence = info.card_data and info.card_data.license
@@ -71,17 +118,19 @@ def resolve(name: str, revision: str) -> Pin:
     )
 
 
-def already_downloaded(name: str, revision: str) -> Pin | None:
+def _already_downloaded(name: str, revision: str) -> Pin | None:
     """What another program, such as `hf download`, left in huggingface_hub's cache."""
     config = huggingface_hub.try_to_load_from_cache(name, CONFIG, revision=revision)
     if not isinstance(config, str):
         return None
     snapshot = Path(config).parent
-    return Pin(snapshot.name, sorted(Folder(snapshot).files), card_licence(snapshot))
+    return Pin(snapshot.name, sorted(LocalRepository(snapshot).files), card_licence(snapshot))
 
 
 @contextmanager
 def _explaining(name: str) -> Iterator[None]:
+    from huggingface_hub import errors  # slow to import
+
     try:
         yield
     except SampanError:
@@ -116,3 +165,11 @@ def _explaining(name: str) -> Iterator[None]:
             + ("HF_HUB_OFFLINE is set. Unset it" if offline else "the hub is unreachable. Connect")
             + " for the first use, or give a local folder."
         ) from error
+
+
+def card_licence(folder: Path) -> str | None:
+    """The `license` line at the head of the model's card."""
+    card = folder / "README.md"
+    text = card.read_text("utf-8-sig", errors="replace") if card.is_file() else ""
+    match = re.search(r"^license: *['\"]?([\w.-]+)", text, re.MULTILINE)
+    return match[1] if match else None

@@ -91,7 +91,7 @@ def export(
 
         narrowed = replace(whole, text=whole.text.narrowed(source, target))
         write_bundle(narrowed, Path(folder), chosen, origin)
-    found.adopt()
+    found.pin_revision()
 
 
 def _with_bundle(model: str | PathLike[str], options: Options, use: Callable[[Path], T]) -> T:
@@ -109,5 +109,5 @@ def _with_bundle(model: str | PathLike[str], options: Options, use: Callable[[Pa
         unexported = source.read()
         unexported.text.direction(options.source, options.target)  # fails before any download
         result = use(export_into_cache(source, unexported, precision))
-    source.adopt()
+    source.pin_revision()
     return result

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from sampan.export import checkpoint
 from sampan.export.hub import read_hub_model
-from sampan.export.hub.repository import CONFIG, Folder
+from sampan.export.hub.repository import CONFIG, LocalRepository
 from sampan.export.model import Model
 from sampan.infer import bundle
 from sampan.infer.errors import SampanError
-from sampan.models.pins import MAIN, pin_for
-from sampan.models.source import Source, card_licence, digest
+from sampan.models.cache import ModelSource, digest
+from sampan.models.hub import MAIN, RemoteRepository, card_licence, pin_for
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -20,7 +20,7 @@ _HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>.+))?", re.AS
 _HUB_SUFFIXES = (".json", ".safetensors", ".spm", ".model")
 
 
-def find(name: str) -> Source | Path:
+def find(name: str) -> ModelSource | Path:
     """Return a bundle's folder, or something to export. A local model wins over a name."""
     folder = _folder(name)
     if (folder / bundle.MANIFEST).exists() or (folder / bundle.ENCODER).exists():
@@ -28,7 +28,9 @@ def find(name: str) -> Source | Path:
     if found := checkpoint_folder(name):
         return _local(found, lambda: checkpoint.checkpoint_files(found), checkpoint.read_checkpoint)
     if (folder / CONFIG).exists():
-        return _local(folder, lambda: _hub_files(folder), lambda _: read_hub_model(Folder(folder)))
+        return _local(
+            folder, lambda: _hub_files(folder), lambda _: read_hub_model(LocalRepository(folder))
+        )
     if not folder.exists() and (match := _HUB_ID.fullmatch(name)):
         return _on_the_hub(match["name"], match["revision"])
 
@@ -54,25 +56,25 @@ def require_checkpoint(name: str) -> Path:
     )
 
 
-def _local(folder: Path, files: Callable[[], list[Path]], read: Callable[[Path], Model]) -> Source:
+def _local(
+    folder: Path, files: Callable[[], list[Path]], read: Callable[[Path], Model]
+) -> ModelSource:
     origin = bundle.Origin(folder.resolve().name, licence=card_licence(folder))
-    return Source(origin, str(folder.resolve()), lambda: digest(files()), lambda: read(folder))
+    return ModelSource(origin, str(folder.resolve()), lambda: digest(files()), lambda: read(folder))
 
 
-def _on_the_hub(name: str, revision: str | None) -> Source:
+def _on_the_hub(name: str, revision: str | None) -> ModelSource:
     pin = pin_for(name, revision)
 
     def read() -> Model:
-        from sampan.models.hub import Remote  # slow to import
+        return read_hub_model(RemoteRepository(name, pin))
 
-        return read_hub_model(Remote(name, pin))
-
-    def adopt() -> None:
+    def pin_revision() -> None:
         pin.write(name, pin.commit)
         pin.write(name, revision or MAIN)
 
     origin = bundle.Origin(name, pin.commit, pin.licence)
-    return Source(origin, f"{name}@{pin.commit}", lambda: pin.commit, read, adopt)
+    return ModelSource(origin, f"{name}@{pin.commit}", lambda: pin.commit, read, pin_revision)
 
 
 def _hub_files(folder: Path) -> list[Path]:

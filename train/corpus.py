@@ -1,21 +1,27 @@
-"""Read sentence pairs from corpora as they are published."""
+"""Read corpora as they are published: plain, compressed, or in an archive beside their notes."""
 
 import logging
-from collections.abc import Iterable, Sequence
+import tarfile
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from msgspec import Meta, Struct, structs
 
 from sampan.infer.errors import SampanError
-from sampan.train.archives import published_lines, same_length
+from sampan.infer.formats.compression import DAMAGE, decompressed
+from sampan.infer.formats.lines import Lines, open_input
 
 log = logging.getLogger(__name__)
+
 
 Pair = tuple[str, str]
 Column = Annotated[int, Meta(ge=1)]
 
 _MOST_LINES_NAMED = 5
+_DAMAGE = (*DAMAGE, tarfile.TarError, zipfile.BadZipFile)
 
 
 class Corpus(Struct, frozen=True, forbid_unknown_fields=True):
@@ -56,13 +62,55 @@ def read_pairs(corpus: Corpus) -> list[Pair]:
     return pairs
 
 
+def read_parallel(paths: Sequence[Path], encoding: str = "utf-8") -> list[list[str]]:
+    """Read files whose lines correspond. Blank lines past the end of the shortest do not count."""
+    files = [list(read_lines(path, encoding)) for path in paths]
+    length, shortest = min(zip(map(len, files), paths, strict=True))
+    for lines, path in zip(files, paths, strict=True):
+        if "".join(lines[length:]).strip():
+            raise SampanError(
+                f"{path} has {len(lines):,} lines and {shortest} has {length:,}. "
+                "They must match line for line."
+            )
+    return [lines[:length] for lines in files]
+
+
+def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+    with ExitStack() as stack:
+        file = stack.enter_context(open_input(path))
+        try:
+            if path.suffix.lower() == ".zip":
+                folder = stack.enter_context(zipfile.ZipFile(file))
+                sizes = {member.filename: member.file_size for member in folder.infolist()}
+                content: Any = stack.enter_context(folder.open(_largest(path, sizes)))
+            elif {".tar", ".tgz"} & set(path.suffixes[-2:]):
+                tar = stack.enter_context(tarfile.open(fileobj=file))
+                sizes = {member.name: member.size for member in tar if member.isfile()}
+                content = tar.extractfile(_largest(path, sizes))
+            else:
+                content = decompressed(file)
+            yield from (line.text for line in Lines(content, str(path), encoding))
+        except _DAMAGE as error:
+            raise SampanError(
+                f"{path} is damaged or cut short ({error}). Download it again."
+            ) from error
+
+
+def _largest(path: Path, sizes: Mapping[str, int]) -> str:
+    if not sizes:
+        raise SampanError(f"{path} holds no files.")
+    name = max(sizes, key=sizes.__getitem__)
+    log.info(f"Reading {name}, the largest file in {path}.")
+    return name
+
+
 def _rows(corpus: Corpus) -> Iterable[Sequence[str]]:
-    if len(corpus.files) not in (1, 2):
-        raise SampanError(
-            "A corpus is one TSV file, or a source file and a target file. "
-            "List several corpora in the recipe, each under [[corpus]]."
-        )
-    files = [list(published_lines(Path(name), corpus.encoding)) for name in corpus.files]
-    if len(files) == 1:
-        return (line.split("\t") for line in files[0])
-    return zip(*same_length(files, corpus.files), strict=True)
+    paths = [*map(Path, corpus.files)]
+    if len(paths) == 1:
+        return (line.split("\t") for line in read_lines(paths[0], corpus.encoding))
+    if len(paths) == 2:
+        return zip(*read_parallel(paths, corpus.encoding), strict=True)
+    raise SampanError(
+        "A corpus is one TSV file, or a source file and a target file. "
+        "List several corpora in the recipe, each under [[corpus]]."
+    )

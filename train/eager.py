@@ -12,11 +12,11 @@ from sampan.infer.engine.search import BANNED
 from sampan.infer.options import Options
 from sampan.infer.pipeline import Pipeline
 from sampan.infer.text.codec import Codec
-from sampan.train.networks import Network, load_network, pad
+from sampan.train.networks import TorchNetwork, load_network, pad
 
 
 class EagerBackend:
-    def __init__(self, network: Network, banned_ids: Sequence[int]) -> None:
+    def __init__(self, network: TorchNetwork, banned_ids: Sequence[int]) -> None:
         self.network = network
         self.device = network.output["bias"].device
         self.vocabulary_size = network.shape.target_vocabulary

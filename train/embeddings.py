@@ -11,7 +11,7 @@ from torch import nn
 
 from sampan.infer.engine.backend import Floats
 from sampan.infer.errors import SampanError
-from sampan.train.archives import published_lines
+from sampan.train.corpus import read_lines
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def load_embeddings(
 
 def _read_vectors(path: Path, wanted: set[str], width: int) -> dict[str, Floats]:
     vectors: dict[str, Floats] = {}
-    for number, line in enumerate(published_lines(path), 1):
+    for number, line in enumerate(read_lines(path), 1):
         word, _, rest = line.replace("\t", " ").partition(" ")
         is_header = number == 1 and word.isdigit() and rest.strip().isdigit()
         if is_header or not word or word not in wanted or word in vectors:

@@ -7,19 +7,19 @@ from torch import Tensor
 
 from sampan.export import description
 from sampan.export.checkpoint import Config, read_checkpoint, write_checkpoint
-from sampan.train.recurrent import Recurrent
-from sampan.train.transformer import Transformer
+from sampan.train.recurrent import TorchRecurrent
+from sampan.train.transformer import TorchTransformer
 
-Network = Transformer | Recurrent
+TorchNetwork = TorchTransformer | TorchRecurrent
 
 
-def build_network(config: Config, dropout: float = 0.0) -> Network:
+def build_network(config: Config, dropout: float = 0.0) -> TorchNetwork:
     if isinstance(config.network, description.Recurrent):
-        return Recurrent(config.network, dropout)
-    return Transformer(config.network, config.text.max_positions, dropout)
+        return TorchRecurrent(config.network, dropout)
+    return TorchTransformer(config.network, config.text.max_positions, dropout)
 
 
-def load_network(checkpoint: Path) -> Network:
+def load_network(checkpoint: Path) -> TorchNetwork:
     model = read_checkpoint(checkpoint)
     network = build_network(Config(network=model.network, text=model.text))
     names = model.network.weight_shapes()
@@ -27,7 +27,7 @@ def load_network(checkpoint: Path) -> Network:
     return network
 
 
-def save_network(folder: Path, config: Config, network: Network) -> None:
+def save_network(folder: Path, config: Config, network: TorchNetwork) -> None:
     weights = {name: weight.cpu().numpy() for name, weight in network.state_dict().items()}
     write_checkpoint(folder, config, weights)
 

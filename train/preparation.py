@@ -17,24 +17,32 @@ from sampan.infer.text.spec import TextSpec
 from sampan.infer.text.tokenizers import SentencePieceSpec, WordsSpec
 from sampan.train.corpus import Pair
 from sampan.train.embeddings import load_embeddings
-from sampan.train.examples import Example
-from sampan.train.networks import Network, build_network, load_network
+from sampan.train.networks import TorchNetwork, build_network, load_network
 from sampan.train.recipe import Recipe
-from sampan.train.record import Data
+from sampan.train.record import DataSummary
 from sampan.train.splits import Splits, count_seen
 from sampan.train.vocabulary import make_vocabulary
 
 log = logging.getLogger(__name__)
 
 
-class Start(NamedTuple):
+class Example(NamedTuple):
+    source: list[int]  # with the end token
+    target: list[int]  # with the end token, without the start token
+
+    @property
+    def length(self) -> int:
+        return max(len(self.source), len(self.target))
+
+
+class PreparedRun(NamedTuple):
     config: Config
     tokenizer_files: Mapping[str, bytes]
     examples: list[Example]
-    data: Data
+    data: DataSummary
 
 
-def prepare(recipe: Recipe, splits: Splits) -> Start:
+def prepare(recipe: Recipe, splits: Splits) -> PreparedRun:
     settings = recipe.training
     _check_scripts(recipe, splits.train, "training")
     _check_scripts(recipe, splits.dev, "dev")
@@ -70,11 +78,11 @@ def prepare(recipe: Recipe, splits: Splits) -> Start:
         f"longer than {limit} tokens": len(pairs) - len(kept),
     }
     dropped = {reason: count for reason, count in dropped.items() if count}
-    data = Data(len(kept), dropped, len(splits.dev), count_seen(splits.dev, kept))
-    return Start(structs.replace(config, text=text), files, list(kept.values()), data)
+    data = DataSummary(len(kept), dropped, len(splits.dev), count_seen(splits.dev, kept))
+    return PreparedRun(structs.replace(config, text=text), files, list(kept.values()), data)
 
 
-def first_network(recipe: Recipe, start: Start) -> Network:
+def first_network(recipe: Recipe, start: PreparedRun) -> TorchNetwork:
     """With random weights or a checkpoint's, and any pretrained embeddings."""
     torch.manual_seed(recipe.training.seed)
     network = build_network(start.config, recipe.network.dropout)

@@ -1,11 +1,18 @@
-"""A recipe: every setting of a training run."""
+"""A recipe: every setting of a training run, and the TOML file that holds one or a grid of them."""
 
-from typing import Annotated, Literal
+import itertools
+import math
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
 
 from sampan.export import description
+from sampan.infer.errors import SampanError
+from sampan.train.corpus import Corpus, read_lines
 
 Count = Annotated[int, Meta(ge=1)]
 Fraction = Annotated[float, Meta(ge=0, lt=1)]
@@ -13,6 +20,10 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e30)]
 
 DEFAULT_EPOCHS = 20
+SHIPPED = Path(__file__).parent / "recipes"
+MAX_GRID_RUNS = 1000
+_PATHS = ("model", "embeddings", "start_from")
+RecipeValues = dict[str, Any]  # by names such as training.epochs
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,7 +48,7 @@ class Side(Section, frozen=True):
             )
 
 
-class Transformer(Section, frozen=True, tag_field="kind", tag="transformer"):
+class TransformerSection(Section, frozen=True, tag_field="kind", tag="transformer"):
     width: Count = 256
     heads: Count = 4
     feed_forward: Count = 1024
@@ -67,11 +78,11 @@ class Transformer(Section, frozen=True, tag_field="kind", tag="transformer"):
         )
 
 
-class Recurrent(Section, frozen=True, tag_field="kind", tag="recurrent"):
+class RecurrentSection(Section, frozen=True, tag_field="kind", tag="recurrent"):
     cell: description.Cell = "gru"
     layers: Count = 1
     bidirectional: bool = False
-    attention: description.Attention = "none"
+    attention: description.AttentionKind = "none"
     width: Count = 256
     embedding: Count | None = None  # the width, unless given
     tied_output: bool = True
@@ -130,5 +141,85 @@ class Training(Section, frozen=True):
 class Recipe(Section, frozen=True):
     source: Side
     target: Side
-    network: Transformer | Recurrent = Transformer()
+    network: TransformerSection | RecurrentSection = TransformerSection()
     training: Training = Training()
+
+
+class Variant(NamedTuple):
+    choices: RecipeValues  # its value of each setting that lists several
+    recipe: Recipe
+
+
+class RecipeFile(NamedTuple):
+    variants: list[Variant]
+    corpora: list[Corpus]
+
+
+def read_recipe_file(name: str, overrides: Sequence[str] = ()) -> RecipeFile:
+    """Read a TOML file or a shipped recipe, and apply overrides such as `training.epochs=3`."""
+    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
+    path = Path(name) if Path(name).is_file() else shipped.get(name)
+    if path is None:
+        raise SampanError(f"No recipe '{name}'. Give a TOML file, or one of: {', '.join(shipped)}.")
+    try:
+        document = tomllib.loads("\n".join(read_lines(path)))
+        corpora = msgspec.convert(document.pop("corpus", []), list[Corpus])
+        settings = _flatten(document, path.parent) | dict(map(_parse_override, overrides))
+        return RecipeFile(_variants(settings), [corpus.within(path.parent) for corpus in corpora])
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise SampanError(f"Recipe {name}: {str(error).replace('`$.', '`')}.") from error
+
+
+def describe(choices: RecipeValues) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in choices.items())
+
+
+def _flatten(document: dict[str, Any], folder: Path) -> RecipeValues:
+    """Paths in the file are taken from its own folder."""
+
+    def locate(value: Any) -> Any:
+        if isinstance(value, list):
+            return [locate(item) for item in value]
+        return str(folder / value) if value and isinstance(value, str) else value
+
+    settings = {}
+    for section, fields in document.items():
+        if section not in Recipe.__struct_fields__ or not isinstance(fields, dict):
+            raise msgspec.ValidationError(f"unknown field `{section}`")
+        for field, value in fields.items():
+            settings[f"{section}.{field}"] = locate(value) if field in _PATHS else value
+    return settings
+
+
+def _parse_override(override: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in override.partition("="))
+    if not (equals and "." in key):
+        raise SampanError(f"Cannot apply '{override}'. Write it as in --set training.epochs=3.")
+    if value.startswith("[") and value.endswith("]"):
+        return key, [item.strip(" \"'") for item in value[1:-1].split(",")]
+    return key, value.strip("\"'")
+
+
+def _variants(settings: RecipeValues) -> list[Variant]:
+    listed = {key: values for key, values in settings.items() if isinstance(values, list)}
+    if not 0 < (count := math.prod(map(len, listed.values()))) <= MAX_GRID_RUNS:
+        raise SampanError(
+            f"The lists in {', '.join(listed)} make {count:,} runs. "
+            f"A grid has from 1 to {MAX_GRID_RUNS:,}."
+        )
+    variants: dict[Recipe, Variant] = {}
+    for values in itertools.product(*listed.values()):
+        recipe = _recipe(settings | dict(zip(listed, values, strict=True)))
+        typed = msgspec.to_builtins(recipe)
+        choices = {key: typed[key.partition(".")[0]][key.partition(".")[2]] for key in listed}
+        variants[recipe] = Variant(choices, recipe)
+    return list(variants.values())
+
+
+def _recipe(settings: RecipeValues) -> Recipe:
+    sections: dict[str, RecipeValues] = {"network": {"kind": "transformer"}}
+    for key, value in settings.items():
+        section, _, field = key.partition(".")
+        sections.setdefault(section, {})[field] = None if value == "" else value
+    # Not strict, so that the text of an override becomes a number or a boolean.
+    return msgspec.convert(sections, Recipe, strict=False)

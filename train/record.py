@@ -1,17 +1,24 @@
-"""`run.json`: what a training run was given, and how each epoch went."""
+"""What a training run stores: its record in `run.json`, and the save that it goes on from."""
 
+from collections import defaultdict
 from pathlib import Path
 
+import msgspec
+import safetensors
+import safetensors.torch
+import torch
 from msgspec import Struct
 
-from sampan.infer.storage import read_stored
+from sampan.infer.errors import SampanError
+from sampan.infer.storage import read_stored, replacing
 from sampan.train.recipe import Recipe
 
 FORMAT = 1
 RECORD = "run.json"
+RESUME = "resume.safetensors"
 
 
-class Data(Struct, frozen=True):
+class DataSummary(Struct, frozen=True):
     pairs: int  # trained on
     dropped: dict[str, int]  # by reason
     dev_pairs: int
@@ -25,11 +32,11 @@ class Epoch(Struct, frozen=True):
     pairs: int  # fewer than all, if the time ran out
 
 
-class Record(Struct, kw_only=True):
+class RunRecord(Struct, kw_only=True):
     format: int = FORMAT
     recipe: Recipe
     corpus: str  # a digest of the training and dev pairs
-    data: Data
+    data: DataSummary
     epochs: list[Epoch] = []
     finished: bool = False
 
@@ -47,5 +54,44 @@ class Record(Struct, kw_only=True):
         return sum(epoch.pairs for epoch in self.epochs) / self.data.pairs
 
 
-def read_record(folder: Path) -> Record:
-    return read_stored(folder / RECORD, Record, FORMAT, "Train into a new folder.")
+def read_record(folder: Path) -> RunRecord:
+    return read_stored(folder / RECORD, RunRecord, FORMAT, "Train into a new folder.")
+
+
+class ResumePoint(msgspec.Struct):
+    epochs: list[Epoch] = []
+    # Of the epoch under way:
+    batches: int = 0
+    pairs: int = 0
+    loss_sum: float = 0.0
+    seconds: float = 0.0
+
+
+def save(
+    path: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer, progress: ResumePoint
+) -> None:
+    tensors = {}
+    for name, parameter in network.named_parameters():
+        tensors[f"{name}/weight"] = parameter.detach()
+        tensors |= {f"{name}/{key}": value for key, value in optimizer.state[parameter].items()}
+    with replacing(path) as file:
+        metadata = {"progress": msgspec.json.encode(progress).decode()}
+        file.write(safetensors.torch.save(tensors, metadata))
+
+
+def restore(path: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer) -> ResumePoint:
+    saved: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            progress = msgspec.json.decode(file.metadata()["progress"], type=ResumePoint)
+            for key in file.offset_keys():
+                name, part = key.split("/")
+                saved[name][part] = file.get_tensor(key).clone()
+    except safetensors.SafetensorError as error:
+        raise SampanError(f"{path} is damaged ({error}). Train into a new folder.") from error
+    network.load_state_dict({name: parts.pop("weight") for name, parts in saved.items()})
+    for name, parameter in network.named_parameters():
+        optimizer.state[parameter] = {
+            key: value.to(parameter.device) for key, value in saved[name].items()
+        }
+    return progress

@@ -18,18 +18,18 @@ CELLS: dict[description.Cell, type[nn.RNN | nn.GRU | nn.LSTM]] = {
 
 
 @dataclass
-class DecoderState:
+class RecurrentState:
     parts: list[Tensor]  # the hidden state, and an LSTM's cell: [layers, batch, width]
     memory: list[Tensor]  # for attention: values, keys and a mask, each [batch, source, ...]
 
-    def select(self, rows: Tensor) -> "DecoderState":
-        return DecoderState(
+    def select(self, rows: Tensor) -> "RecurrentState":
+        return RecurrentState(
             [part.index_select(1, rows) for part in self.parts],
             [tensor.index_select(0, rows) for tensor in self.memory],
         )
 
 
-class Stack(nn.Module):
+class _Stack(nn.Module):
     def __init__(
         self, embedding: nn.Embedding, cell: nn.RNNBase, scale: float, dropout: float
     ) -> None:
@@ -49,7 +49,7 @@ class Stack(nn.Module):
         return self.dropout.forward(self.embedding(tokens) * self.scale)
 
 
-class Recurrent(nn.Module):
+class TorchRecurrent(nn.Module):
     def __init__(self, shape: description.Recurrent, dropout: float = 0.0) -> None:
         super().__init__()
         self.shape = shape
@@ -65,13 +65,13 @@ class Recurrent(nn.Module):
                 bidirectional=bidirectional,
             )
 
-        self.encoder = Stack(
+        self.encoder = _Stack(
             nn.Embedding(shape.source_vocabulary, shape.source_embedding),
             cell(shape.source_embedding, shape.encoder_width, shape.bidirectional),
             shape.embedding_scale,
             dropout,
         )
-        self.decoder = Stack(
+        self.decoder = _Stack(
             nn.Embedding(shape.target_vocabulary, shape.target_embedding),
             cell(shape.decoder_input_width, shape.width, False),
             shape.embedding_scale,
@@ -95,7 +95,7 @@ class Recurrent(nn.Module):
             inputs = shape.output_width
             self.output["weight"] = torch.randn(shape.target_vocabulary, inputs) * inputs**-0.5
 
-    def encode(self, source: Tensor, mask: Tensor) -> DecoderState:
+    def encode(self, source: Tensor, mask: Tensor) -> RecurrentState:
         """Take padded ids, and a mask that is true at real tokens: both [batch, length]."""
         x = self.encoder.embed(source)
         if mask.all():
@@ -112,11 +112,11 @@ class Recurrent(nn.Module):
             part = part if shape.bridge == "none" else self.bridge[name](part)
             parts.append(part.tanh() if shape.bridge == "tanh" else part.contiguous())
         if shape.attention == "none":
-            return DecoderState(parts, [])
+            return RecurrentState(parts, [])
         keys = [self.attention["key"](values)] if shape.attention == "additive" else []
-        return DecoderState(parts, [values, *keys, mask[:, None]])
+        return RecurrentState(parts, [values, *keys, mask[:, None]])
 
-    def decode(self, tokens: Tensor, state: DecoderState, position: int = 0) -> Tensor:
+    def decode(self, tokens: Tensor, state: RecurrentState, position: int = 0) -> Tensor:
         """Take any number of target tokens, and move the state past them."""
         x = self.decoder.embed(tokens)
         if self.shape.attention == "additive":
@@ -137,18 +137,18 @@ class Recurrent(nn.Module):
         weight = self.decoder.embedding.weight if tied else self.output["weight"]
         return functional.linear(hidden, weight, self.output["bias"])
 
-    def _advance(self, x: Tensor, state: DecoderState) -> Tensor:
+    def _advance(self, x: Tensor, state: RecurrentState) -> Tensor:
         first = tuple(state.parts) if self.shape.cell == "lstm" else state.parts[0]
         result: tuple[Tensor, Tensor | tuple[Tensor, Tensor]] = self.decoder.cell(x, first)
         outputs, last = result
         state.parts = _parts(last)
         return outputs
 
-    def _additive_context(self, state: DecoderState) -> Tensor:
+    def _additive_context(self, state: RecurrentState) -> Tensor:
         query = self.attention["query"](state.parts[0][-1, :, None])
         return self._context(self.attention["score"]((query + state.memory[1]).tanh()).mT, state)
 
-    def _context(self, scores: Tensor, state: DecoderState) -> Tensor:
+    def _context(self, scores: Tensor, state: RecurrentState) -> Tensor:
         """[batch, targets, source] to [batch, targets, memory width]."""
         values, *_, mask = state.memory
         return torch.bmm(self.softmax(scores.masked_fill(~mask, -torch.inf)), values)

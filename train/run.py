@@ -14,9 +14,9 @@ from sampan.infer.storage import replacing, write_stored
 from sampan.train.corpus import Pair
 from sampan.train.preparation import first_network, prepare
 from sampan.train.recipe import Recipe
-from sampan.train.record import RECORD, Data, Record, read_record
+from sampan.train.record import RECORD, DataSummary, RunRecord, read_record
 from sampan.train.splits import Splits, split
-from sampan.train.trainer import Trainer
+from sampan.train.trainer import Metric, Trainer
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +24,11 @@ _LOCK = ".lock"
 
 
 def train(
-    recipe: Recipe, pairs: Sequence[Pair], dev: Sequence[Pair] | None, folder: Path
-) -> Record:
+    recipe: Recipe, pairs: Sequence[Pair], dev: Sequence[Pair] | None, folder: Path, bleu: Metric
+) -> RunRecord:
     """Train into `folder`, which becomes a checkpoint. A run that was stopped there goes on."""
     corpus = hashlib.sha256(msgspec.json.encode([pairs, dev])).hexdigest()
-    with claim(folder, RECORD):
+    with locked_folder(folder, RECORD):
         stored = _stored_record(folder, recipe, corpus)
         if stored and stored.finished:
             return stored
@@ -38,17 +38,17 @@ def train(
         network = first_network(recipe, start)
 
         # Nothing was written until here, so a recipe that failed above can be mended and run again.
-        record = stored or Record(recipe=recipe, corpus=corpus, data=start.data)
+        record = stored or RunRecord(recipe=recipe, corpus=corpus, data=start.data)
         write_stored(folder / RECORD, record)
         _write_once(folder, {**start.tokenizer_files, **_held_out_files(splits)})
         if splits.test:
             log.info(f"The dev and test sets, of {len(splits.test):,} pairs, are in {folder}.")
-        Trainer(folder, record, start.config, network, start.examples, splits.dev).run()
+        Trainer(folder, record, start.config, network, start.examples, splits.dev, bleu).run()
         return record
 
 
 @contextmanager
-def claim(folder: Path, own_file: str) -> Iterator[None]:
+def locked_folder(folder: Path, own_file: str) -> Iterator[None]:
     """Lock a folder that is new, empty, or marked as ours by `own_file`."""
     folder.mkdir(parents=True, exist_ok=True)
     names = {path.name for path in folder.iterdir()} - {_LOCK}
@@ -61,7 +61,7 @@ def claim(folder: Path, own_file: str) -> Iterator[None]:
         raise SampanError(f"Another run is training in {folder}. Choose another -o.") from None
 
 
-def _stored_record(folder: Path, recipe: Recipe, corpus: str) -> Record | None:
+def _stored_record(folder: Path, recipe: Recipe, corpus: str) -> RunRecord | None:
     if not (folder / RECORD).exists():
         return None
     stored = read_record(folder)
@@ -73,7 +73,7 @@ def _stored_record(folder: Path, recipe: Recipe, corpus: str) -> Record | None:
     return stored
 
 
-def _report(read: int, data: Data) -> None:
+def _report(read: int, data: DataSummary) -> None:
     log.info(f"Read {read:,} pairs, and training on {data.pairs:,}.")
     for reason, count in data.dropped.items():
         log.info(f"Dropped {count:,}: {reason}.")

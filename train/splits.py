@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.train.corpus import Pair
-from sampan.train.forms import simplifying
+from sampan.train.normalisation import simplifying
 from sampan.train.recipe import Training
 
 _SEED = 0  # not the recipe's, so that every run of a grid has the same sets

@@ -1,35 +1,40 @@
-"""The training loop."""
+"""The training loop, with its batches, its loss and its schedule."""
 
 import logging
 import math
+import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from sampan.export.checkpoint import Config
+from sampan.infer.engine.batching import batches
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options
 from sampan.infer.pipeline import Pipeline
 from sampan.infer.progress import progress_bar
 from sampan.infer.storage import write_stored
 from sampan.infer.text.codec import Codec
-from sampan.train import resume, schedule
+from sampan.infer.text.spec import TextSpec
 from sampan.train.corpus import Pair
 from sampan.train.eager import EagerBackend
-from sampan.train.examples import Example, shuffled_batches
-from sampan.train.loss import batch_loss
-from sampan.train.networks import Network, save_network
-from sampan.train.pictures import draw_run
-from sampan.train.record import RECORD, Epoch, Record
-from sampan.train.scoring import bleu
+from sampan.train.networks import TorchNetwork, pad, save_network
+from sampan.train.preparation import Example
+from sampan.train.recipe import Training
+from sampan.train.record import RECORD, RESUME, Epoch, ResumePoint, RunRecord, restore, save
 
 log = logging.getLogger(__name__)
 
+
 SAVE_EVERY_SECONDS = 120.0
-PICTURE = "run.png"
+
+# From translations, references, their language and whether to ignore case, to a score.
+Metric = Callable[[Sequence[str], Sequence[str], str, bool], float]
 
 
 class Trainer:
@@ -38,14 +43,15 @@ class Trainer:
     def __init__(
         self,
         folder: Path,
-        record: Record,
+        record: RunRecord,
         config: Config,
-        network: Network,
+        network: TorchNetwork,
         examples: Sequence[Example],
         dev: Sequence[Pair],
+        bleu: Metric,
     ) -> None:
         self.folder, self.record, self.config = folder, record, config
-        self.examples, self.dev = examples, dev
+        self.examples, self.dev, self.bleu = examples, dev, bleu
         self.settings = settings = record.recipe.training
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.network = network.to(self.device)
@@ -64,14 +70,14 @@ class Trainer:
         has_bf16 = on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
         self.half = torch.float16 if on_cuda and not has_bf16 else torch.bfloat16
         self.scaler = torch.amp.GradScaler(enabled=on_cuda)
-        self.progress = resume.Progress()
+        self.progress = ResumePoint()
         shape = config.network
         log.info(f"{shape.title} of {shape.parameters:,} parameters, on {self.device}.")
 
     def run(self) -> None:
-        save_path = self.folder / resume.RESUME
+        save_path = self.folder / RESUME
         if save_path.exists():
-            self.progress = resume.restore(save_path, self.network, self.optimizer)
+            self.progress = restore(save_path, self.network, self.optimizer)
             log.info(
                 f"Going on from epoch {len(self.progress.epochs) + 1}, "
                 f"batch {self.progress.batches + 1}."
@@ -80,7 +86,7 @@ class Trainer:
             raise SampanError(f"{save_path} is gone, so this run cannot go on. Choose another -o.")
         self.record.epochs = self.progress.epochs
         while self.progress.batches or self._share_done(0) < 1:
-            if schedule.is_out_of_patience(self.settings, self.record.epochs):
+            if is_out_of_patience(self.settings, self.record.epochs):
                 log.info(f"Stopping early: no better dev BLEU in {self.settings.patience} epochs.")
                 break
             self._train_epoch()
@@ -88,12 +94,11 @@ class Trainer:
         self.record.finished = True
         write_stored(self.folder / RECORD, self.record)
         save_path.unlink()
-        draw_run(self.record, self.folder / PICTURE)
 
     def _share_done(self, of_this_epoch: float) -> float:
         epochs = len(self.progress.epochs) + of_this_epoch
         seconds = self.record.seconds + self.progress.seconds
-        return schedule.share_done(self.settings, epochs, seconds)
+        return share_done(self.settings, epochs, seconds)
 
     def _train_epoch(self) -> None:
         settings, progress = self.settings, self.progress
@@ -121,8 +126,8 @@ class Trainer:
         # Seeded by step, a resumed run draws the dropout masks of an unbroken one.
         torch.manual_seed(settings.seed * 1_000_003 + step)
         for group in self.optimizer.param_groups:
-            group["lr"] = schedule.learning_rate(settings, step, done)
-        forcing, smoothing = schedule.teacher_forcing(settings, done), settings.label_smoothing
+            group["lr"] = learning_rate(settings, step, done)
+        forcing, smoothing = teacher_forcing(settings, done), settings.label_smoothing
         on_cuda = self.device.type == "cuda"
         # Uncached: weights cast for scheduled sampling's guesses would carry no gradient.
         with torch.autocast(self.device.type, self.half, on_cuda, cache_enabled=False):
@@ -151,7 +156,7 @@ class Trainer:
         if is_best := epoch.dev_bleu >= self.record.best_bleu:
             save_network(self.folder, self.config, self.network)
         progress.epochs.append(epoch)
-        self.progress = resume.Progress(progress.epochs)
+        self.progress = ResumePoint(progress.epochs)
         self._save()
         write_stored(self.folder / RECORD, self.record)
         log.info(
@@ -165,7 +170,75 @@ class Trainer:
             results = pipeline.translate(source for source, _ in self.dev)
         texts, references = [result.text for result in results], [text for _, text in self.dev]
         side = self.record.recipe.target
-        return bleu(texts, references, side.language, lowercase=side.lowercase)
+        return self.bleu(texts, references, side.language, side.lowercase)
 
     def _save(self) -> None:
-        resume.save(self.folder / resume.RESUME, self.network, self.optimizer, self.progress)
+        save(self.folder / RESUME, self.network, self.optimizer, self.progress)
+
+
+def shuffled_batches(examples: Sequence[Example], tokens: int, seed: str) -> list[list[Example]]:
+    """One epoch of batches of like lengths. Their number does not depend on the seed."""
+    shuffler = random.Random(seed)
+    pool = shuffler.sample(examples, len(examples))
+    pool.sort(key=lambda example: len(example.target) - len(example.source))  # less padding
+    groups = list(batches([example.length for example in pool], tokens, len(pool)))
+    shuffler.shuffle(groups)
+    return [[pool[index] for index in group] for group in groups]
+
+
+def batch_loss(
+    network: TorchNetwork,
+    batch: Sequence[Example],
+    text: TextSpec,
+    forcing: float,
+    smoothing: float,
+) -> Tensor:
+    """`forcing` is the chance that the decoder reads the true token, and not its own guess."""
+    device = network.output["bias"].device
+    state: Any = network.encode(*pad([example.source for example in batch], device))
+    target, mask = pad([[text.start_id, *example.target] for example in batch], device)
+    inputs, real = target[:, :-1], mask[:, 1:]
+    if forcing < 1:
+        inputs = mix_in_guesses(network, state, inputs, forcing)
+    logits = network.logits(network.decode(inputs, state)[real])
+    return functional.cross_entropy(logits, target[:, 1:][real], label_smoothing=smoothing)
+
+
+@torch.no_grad()
+def mix_in_guesses(network: TorchNetwork, state: Any, inputs: Tensor, forcing: float) -> Tensor:
+    """Decode step by step, so that each guess follows from the guesses before it."""
+    inputs = inputs.clone()
+    state = state.select(torch.arange(len(inputs), device=inputs.device))  # a copy
+    guessed = torch.rand(inputs.shape, device=inputs.device) >= forcing
+    for position in range(1, inputs.shape[1]):
+        hidden = network.decode(inputs[:, position - 1, None], state, position - 1)
+        rows = guessed[:, position]
+        inputs[rows, position] = network.logits(hidden[rows, 0]).argmax(1)
+    return inputs
+
+
+def share_done(settings: Training, epochs: float, seconds: float) -> float:
+    """From 0 to 1, by whichever limit is nearer."""
+    by_epochs = epochs / settings.epoch_limit if settings.epoch_limit else 0.0
+    by_time = seconds / (settings.minutes * 60) if settings.minutes else 0.0
+    return min(1.0, max(by_epochs, by_time))
+
+
+def learning_rate(settings: Training, step: int, done: float) -> float:
+    """A linear rise for at most half of the run, then a linear fall to zero."""
+    rise = max((step + 1) / (settings.warmup_steps + 1), 2 * done)
+    done_at_peak = min(0.5, done * settings.warmup_steps / max(step, 1))
+    return settings.learning_rate * min(1.0, rise, (1 - done) / (1 - done_at_peak))
+
+
+def teacher_forcing(settings: Training, done: float) -> float:
+    first, last = settings.teacher_forcing, settings.final_teacher_forcing
+    return first if last is None else first + (last - first) * done
+
+
+def is_out_of_patience(settings: Training, epochs: Sequence[Epoch]) -> bool:
+    """BLEU stays at 0 while a network learns its first words, and that does not count."""
+    scores = [epoch.dev_bleu for epoch in epochs]
+    if not (settings.patience and any(scores)):
+        return False
+    return len(scores) - 1 - scores.index(max(scores)) >= settings.patience

@@ -13,23 +13,23 @@ KeysValues = tuple[Tensor, Tensor]  # each [batch, heads, length, head width]
 
 
 @dataclass
-class DecoderState:
+class TransformerState:
     memory: list[KeysValues]  # per layer, projected once
     source_mask: Tensor  # [batch, 1, 1, source length], true at real tokens
     past: list[KeysValues | None]  # per layer, the self-attention cache
 
-    def select(self, rows: Tensor) -> "DecoderState":
+    def select(self, rows: Tensor) -> "TransformerState":
         def pick(pair: KeysValues) -> KeysValues:
             return pair[0].index_select(0, rows), pair[1].index_select(0, rows)
 
-        return DecoderState(
+        return TransformerState(
             [pick(memory) for memory in self.memory],
             self.source_mask.index_select(0, rows),
             [past and pick(past) for past in self.past],
         )
 
 
-class Block(nn.Module):
+class _Block(nn.Module):
     """A residual branch, with its norm before it or after the sum."""
 
     def __init__(self, shape: description.Transformer, dropout: float) -> None:
@@ -46,7 +46,7 @@ class Block(nn.Module):
         return x if self.pre_norm else self.norm.forward(x)
 
 
-class Attention(Block):
+class _Attention(_Block):
     def __init__(self, shape: description.Transformer, dropout: float) -> None:
         super().__init__(shape, dropout)
         self.heads = shape.heads
@@ -70,7 +70,7 @@ class Attention(Block):
         return x.view(*x.shape[:2], self.heads, -1).transpose(1, 2)
 
 
-class FeedForward(Block):
+class _FeedForward(_Block):
     def __init__(self, shape: description.Transformer, dropout: float) -> None:
         super().__init__(shape, dropout)
         self.activation = {"relu": nn.ReLU, "gelu": nn.GELU}[shape.activation]()
@@ -81,11 +81,11 @@ class FeedForward(Block):
         return self.leave(x, self.down(self.activation(self.up(self.enter(x)))))
 
 
-class EncoderLayer(nn.Module):
+class _EncoderLayer(nn.Module):
     def __init__(self, shape: description.Transformer, dropout: float) -> None:
         super().__init__()
-        self.self_attention = Attention(shape, dropout)
-        self.feed_forward = FeedForward(shape, dropout)
+        self.self_attention = _Attention(shape, dropout)
+        self.feed_forward = _FeedForward(shape, dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         attention = self.self_attention
@@ -94,12 +94,12 @@ class EncoderLayer(nn.Module):
         return self.feed_forward.forward(x)
 
 
-class DecoderLayer(nn.Module):
+class _DecoderLayer(nn.Module):
     def __init__(self, shape: description.Transformer, dropout: float) -> None:
         super().__init__()
-        self.self_attention = Attention(shape, dropout)
-        self.cross_attention = Attention(shape, dropout)
-        self.feed_forward = FeedForward(shape, dropout)
+        self.self_attention = _Attention(shape, dropout)
+        self.cross_attention = _Attention(shape, dropout)
+        self.feed_forward = _FeedForward(shape, dropout)
 
     def forward(
         self, x: Tensor, past: KeysValues | None, memory: KeysValues, source_mask: Tensor
@@ -114,7 +114,7 @@ class DecoderLayer(nn.Module):
         return self.feed_forward(x), (keys, values)
 
 
-class Sinusoids(nn.Module):
+class _FixedPositions(nn.Module):
     weight: Tensor
 
     def __init__(self, scheme: description.Sinusoids, length: int, width: int) -> None:
@@ -123,8 +123,8 @@ class Sinusoids(nn.Module):
         self.register_buffer("weight", table, persistent=False)
 
 
-class Stack(nn.Module):
-    positions: Sinusoids | nn.Embedding
+class _Stack(nn.Module):
+    positions: _FixedPositions | nn.Embedding
 
     def __init__(
         self,
@@ -141,7 +141,7 @@ class Stack(nn.Module):
             self.positions = nn.Embedding(shape.positions.length, shape.width)
         else:
             assert isinstance(shape.positions, description.Sinusoids)
-            self.positions = Sinusoids(shape.positions, max_positions, shape.width)
+            self.positions = _FixedPositions(shape.positions, max_positions, shape.width)
         self.dropout = Dropout(dropout)
         self.layers = nn.ModuleList(layers)
         normed = shape.ends_with_norm
@@ -152,38 +152,42 @@ class Stack(nn.Module):
         return self.dropout.forward(self.embedding(tokens) * self.shape.embedding_scale + positions)
 
 
-class Transformer(nn.Module):
+class TorchTransformer(nn.Module):
     def __init__(
         self, shape: description.Transformer, max_positions: int, dropout: float = 0.0
     ) -> None:
         super().__init__()
         self.shape = shape
         encoder_layers: list[nn.Module] = [
-            EncoderLayer(shape, dropout) for _ in range(shape.encoder_layers)
+            _EncoderLayer(shape, dropout) for _ in range(shape.encoder_layers)
         ]
         decoder_layers: list[nn.Module] = [
-            DecoderLayer(shape, dropout) for _ in range(shape.decoder_layers)
+            _DecoderLayer(shape, dropout) for _ in range(shape.decoder_layers)
         ]
-        self.encoder = Stack(shape, shape.source_vocabulary, max_positions, encoder_layers, dropout)
-        self.decoder = Stack(shape, shape.target_vocabulary, max_positions, decoder_layers, dropout)
+        self.encoder = _Stack(
+            shape, shape.source_vocabulary, max_positions, encoder_layers, dropout
+        )
+        self.decoder = _Stack(
+            shape, shape.target_vocabulary, max_positions, decoder_layers, dropout
+        )
         self.output = nn.ParameterDict({"bias": torch.zeros(shape.target_vocabulary)})
         if not shape.tied_output:
             self.output["weight"] = torch.randn(shape.target_vocabulary, shape.width) / shape.width
         for stack in (self.encoder, self.decoder):
             nn.init.normal_(stack.embedding.weight, std=shape.width**-0.5)
 
-    def encode(self, source: Tensor, mask: Tensor) -> DecoderState:
+    def encode(self, source: Tensor, mask: Tensor) -> TransformerState:
         """Take padded ids, and a mask that is true at real tokens: both [batch, length]."""
         mask = mask[:, None, None]
         x = self.encoder.embed(source)
         for layer in self.encoder.layers:
             x = layer(x, mask)
         x = self.encoder.norm(x)
-        layers = [layer for layer in self.decoder.layers if isinstance(layer, DecoderLayer)]
+        layers = [layer for layer in self.decoder.layers if isinstance(layer, _DecoderLayer)]
         memory = [layer.cross_attention.project(x) for layer in layers]
-        return DecoderState(memory, mask, [None] * len(layers))
+        return TransformerState(memory, mask, [None] * len(layers))
 
-    def decode(self, tokens: Tensor, state: DecoderState, position: int = 0) -> Tensor:
+    def decode(self, tokens: Tensor, state: TransformerState, position: int = 0) -> Tensor:
         """Take a whole target, or one token after the cached ones, and extend the cache."""
         x = self.decoder.embed(tokens, position)
         for index, layer in enumerate(self.decoder.layers):

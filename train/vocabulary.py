@@ -19,7 +19,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 from sampan.infer.errors import SampanError
 from sampan.infer.text.tokenizers import SentencePieceSpec, WordsSpec
 from sampan.infer.text.words import Splitting, WordList, splitter
-from sampan.train.forms import Rules, narrowing, side_rules
+from sampan.train.normalisation import Rules, narrowing, side_rules
 from sampan.train.recipe import Side
 
 UNKNOWN_ID, START_ID, END_ID = 0, 1, 2
@@ -29,7 +29,7 @@ Role = Literal["source", "target"]
 _SPECIAL_WORDS = ["<unk>", "<s>", "</s>"]
 
 
-class Vocabulary(NamedTuple):
+class TrainedTokenizer(NamedTuple):
     spec: SentencePieceSpec | WordsSpec
     file: bytes
     size: int
@@ -38,17 +38,19 @@ class Vocabulary(NamedTuple):
     banned_ids: Sequence[int] = (UNKNOWN_ID, START_ID)
 
 
-def make_vocabulary(sentences: Sequence[str], side: Side, role: Role) -> Vocabulary:
+def make_vocabulary(sentences: Sequence[str], side: Side, role: Role) -> TrainedTokenizer:
     """Only a source folds look-alike forms: Chinese and Japanese output keeps its punctuation."""
     set_min_log_level(2)
     fold_forms = role == "source"
     if side.tokenizer in ("words", "jieba"):
         rules = side_rules(side, narrowing() if fold_forms else {})
         words = _count_words(sentences, side, side.tokenizer, rules)
-        return Vocabulary(WordsSpec(f"{role}.json"), msgspec.json.encode(words), len(words.words))
+        return TrainedTokenizer(
+            WordsSpec(f"{role}.json"), msgspec.json.encode(words), len(words.words)
+        )
 
     if side.model:
-        model = adopt_sentencepiece(Path(side.model), side)
+        model = import_sentencepiece(Path(side.model), side)
     else:
         folding = SentencePieceNormalizer(rule_name="nmt_nfkc").Decompile() if fold_forms else {}
         model = _train_sentencepiece(sentences, side, side_rules(side, dict(folding)))
@@ -61,7 +63,7 @@ def make_vocabulary(sentences: Sequence[str], side: Side, role: Role) -> Vocabul
     start, end = ids
     controls = {token for token in range(len(pieces)) if pieces.IsControl(token)}
     banned = sorted((controls | {pieces.unk_id(), start}) - {end})
-    return Vocabulary(SentencePieceSpec(f"{role}.spm"), model, size, start, end, banned)
+    return TrainedTokenizer(SentencePieceSpec(f"{role}.spm"), model, size, start, end, banned)
 
 
 def _count_words(
@@ -116,7 +118,7 @@ def _train_sentencepiece(sentences: Sequence[str], side: Side, rules: Rules) -> 
     return model.getvalue()
 
 
-def adopt_sentencepiece(path: Path, side: Side) -> bytes:
+def import_sentencepiece(path: Path, side: Side) -> bytes:
     """The user's model, with the side's options added to its own rules."""
     content = path.read_bytes()
     try:

@@ -23,7 +23,7 @@ from sampan.bench.gpu_check.steps import (
 )
 from sampan.bench.random_model import write_random_model
 from sampan.bench.samples import zh_en_sample
-from sampan.bench.speed.machine import machine_facts
+from sampan.bench.speed.benchmark import machine_facts
 from sampan.bench.speed.runs import in_own_process
 from sampan.infer import Options, SampanError
 from sampan.infer.engine.devices import choose_device

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import onnx
 
+from sampan.bench.reporting import markdown
+from sampan.bench.scoring import bleu
 from sampan.bench.speed import report
-from sampan.bench.speed.benchmark import Plan, run_benchmark
+from sampan.bench.speed.benchmark import BenchmarkPlan, run_benchmark
 from sampan.infer import Options, Translation, bundle
 from sampan.infer.engine.devices import choose_device
 from sampan.infer.engine.session import CUDA, Session
 from sampan.models.loading import bundle_for, load
-from sampan.train.scoring import bleu
-from sampan.train.tables import markdown
 
 _MOST_BLEU_CHANGE, _MOST_SCORE_CHANGE = 0.3, 0.01
 
@@ -73,7 +73,7 @@ def check_fp16(model: str, device: str, lines: Sequence[str], references: Sequen
 
 def check_speed(model: str, device: str, lines: Sequence[str], least_speed_up: float) -> Outcome:
     options = Options(device=device, precision="int8" if device == "cpu" else "fp16", prune=False)
-    found = run_benchmark(model, lines, None, options, Plan(repeats=2, latency_lines=0))
+    found = run_benchmark(model, lines, None, options, BenchmarkPlan(repeats=2, latency_lines=0))
     eager = next((row for row in found.throughput if row.engine.is_eager), None)
     if not eager:
         return Outcome(False, f"PyTorch does not run on {device}. Install a build of it that does.")

@@ -6,8 +6,7 @@ from pathlib import Path
 import ctranslate2
 import msgspec
 
-from sampan.bench.speed.engines import Engine
-from sampan.bench.speed.peer import Peer
+from sampan.bench.speed.engines import Engine, Peer
 from sampan.infer.text.codec import Segment
 
 _COMPUTE_TYPES = {"int8": "int8", "fp16": "float16", "fp32": "float32"}
@@ -15,9 +14,9 @@ _COMPUTE_TYPES = {"int8": "int8", "fp16": "float16", "fp32": "float32"}
 
 def convert(model: str, revision: str | None, precision: str, folder: Path) -> None:
     """Stored in the precision that will run, so that loading it costs no extra memory or time."""
-    from sampan.bench.speed.transformers_peer import quieten
+    from sampan.bench.speed.transformers_peer import silence_transformers
 
-    quieten()
+    silence_transformers()
     converter = ctranslate2.converters.TransformersConverter(model, revision=revision)
     converter.convert(str(folder), quantization=_COMPUTE_TYPES[precision])
 

@@ -1,15 +1,18 @@
-"""What is measured: a library with its settings, opened behind one small interface."""
+"""What is measured: a library with its settings, and the interface that it is opened behind."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from sampan.infer import Options, Translator
+from sampan.infer import Options
 from sampan.infer.bundle import read_manifest
-from sampan.infer.pipeline import Pipeline
-from sampan.infer.text.codec import Codec
+from sampan.infer.engine.batching import BATCH_TOKENS, batches
+from sampan.infer.text.codec import Codec, Segment
 
 Library = Literal["Sampan", "CTranslate2", "transformers", "Eager PyTorch"]
 
@@ -43,7 +46,7 @@ class Engine(Struct, frozen=True, kw_only=True):
         return Codec(read_manifest(Path(self.bundle)).text, Path(self.bundle), self.options)
 
 
-class Opened(Protocol):
+class OpenEngine(Protocol):
     @property
     def codec(self) -> Codec: ...
 
@@ -54,42 +57,34 @@ class Opened(Protocol):
     def texts(self, lines: Iterable[str]) -> Iterator[str]: ...
 
 
-def open_engine(engine: Engine) -> Opened:
-    """Each library is imported only here, so that it counts in its own memory and start."""
-    opener: Callable[[Engine], Opened]
-    if engine.library == "CTranslate2":
-        from sampan.bench.speed.ctranslate2_peer import CTranslate2Peer as opener
-    elif engine.library == "transformers":
-        from sampan.bench.speed.transformers_peer import TransformersPeer as opener
-    else:
-        opener = _Ours
-    return opener(engine)
-
-
-class _Ours:
-    """Sampan's pipeline, on onnxruntime or on its own PyTorch network."""
-
-    def __init__(self, engine: Engine) -> None:
-        self._pipeline: Pipeline
-        options = vars(engine.options)
-        if engine.library == "Sampan":
-            latency = engine.threads_each > 1
-            self._pipeline = Translator(engine.weights, **options | {"latency": latency})
-            self.provider = self._pipeline.provider
-        else:
-            import torch
-
-            from sampan.train.eager import load_eager
-
-            torch.set_num_threads(engine.threads_each)
-            weights = Path(engine.weights)
-            self._pipeline = load_eager(weights, **options | {"threads": engine.workers})
-            self.provider = engine.options.device
-        self.codec = self._pipeline.codec
-
-    def texts(self, lines: Iterable[str]) -> Iterator[str]:
-        return (result.text for result in self._pipeline.stream(lines))
-
-
 def source_lengths(codec: Codec, lines: Sequence[str]) -> list[int]:
     return [sum(map(len, codec.encode(line))) for line in lines]
+
+
+class Peer(ABC):
+    provider: str
+
+    def __init__(self, engine: Engine) -> None:
+        self.codec, self.options = engine.codec(), engine.options
+        self._workers = ThreadPoolExecutor(engine.workers)
+
+    @abstractmethod
+    def search(self, sources: Sequence[Segment], cap: int) -> list[list[int]]:
+        """Return each source's best tokens: the forced ones, then `cap` more at most."""
+
+    def texts(self, lines: Iterable[str]) -> Iterator[str]:
+        """The whole input is sorted, which is the best that a peer's user can do."""
+        by_line = [self.codec.encode(line) for line in lines]
+        segments = list(chain.from_iterable(by_line))
+        tokens = self.options.batch_tokens or BATCH_TOKENS
+        groups = list(batches(list(map(len, segments)), tokens, len(segments)))
+        found = self._workers.map(self._batch, ([segments[i] for i in group] for group in groups))
+        targets = dict(zip(chain.from_iterable(groups), chain.from_iterable(found), strict=True))
+        texts = (self.codec.decode(targets[index]) for index in range(len(segments)))
+        return (" ".join(islice(texts, len(own))) for own in by_line)
+
+    def _batch(self, sources: Sequence[Segment]) -> list[list[int]]:
+        """These libraries take one cap for a batch, so each sentence is cut to its own after."""
+        caps = [self.codec.spec.output_cap(len(source)) for source in sources]
+        forced, found = len(self.codec.framing.forced), self.search(sources, max(caps))
+        return [tokens[forced : forced + cap] for tokens, cap in zip(found, caps, strict=True)]

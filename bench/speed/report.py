@@ -6,11 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from sampan.bench.speed.benchmark import Benchmark
-from sampan.bench.speed.figures import Latency, Throughput
+from sampan.bench.reporting import markdown, picture
+from sampan.bench.speed.benchmark import Benchmark, Latency, Throughput
 from sampan.infer.storage import replacing
-from sampan.train.plotting import picture
-from sampan.train.tables import markdown
 
 FILES = TEXT, JSON, PLOT = "bench.md", "bench.json", "bench.png"
 

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import cycle, islice
@@ -14,15 +14,16 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from sampan.bench.speed.engines import Engine, Opened, open_engine
+from sampan.bench.speed.engines import Engine, OpenEngine
 from sampan.bench.timing import WARM_UP_LINES, timed
-from sampan.infer import SampanError
+from sampan.infer import SampanError, Translator
+from sampan.infer.pipeline import Pipeline
 from sampan.infer.text.tokenizers import Tokenizer
 
 T = TypeVar("T")
 
 
-class Run(Struct):
+class Measurement(Struct):
     seconds: float
     target_tokens: int
     cold_start: float  # seconds from before the process began to its first line
@@ -43,7 +44,7 @@ def in_own_process(task: Callable[..., T], *arguments: Any) -> T:
             raise SampanError(f"{type(error).__name__}: {error}") from error
 
 
-def throughput(engine: Engine, lines: Sequence[str], copies: int = 1) -> Run:
+def throughput(engine: Engine, lines: Sequence[str], copies: int = 1) -> Measurement:
     """Translate the lines, `copies` times over."""
     return in_own_process(_throughput, engine, lines, copies, time.time())
 
@@ -53,7 +54,7 @@ def latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> l
     return in_own_process(_latencies, engine, lines, callers)
 
 
-def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float) -> Run:
+def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float) -> Measurement:
     opened = _open(engine)
     next(opened.texts([next(line for line in lines if line.strip())]))
     cold_start = time.time() - began
@@ -69,7 +70,9 @@ def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float)
     # A GPU's memory pools and kernels settle only on full batches.
     warm_up = WARM_UP_LINES if engine.options.device == "cpu" else len(lines)
     texts, seconds = timed(translate, list(lines) * copies, warm_up)
-    return Run(seconds, counting.decoded, cold_start, _peak_memory(), opened.provider, texts)
+    return Measurement(
+        seconds, counting.decoded, cold_start, _peak_memory(), opened.provider, texts
+    )
 
 
 def _latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> list[list[float]]:
@@ -88,7 +91,7 @@ def _latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> 
     return seconds
 
 
-def _open(engine: Engine) -> Opened:
+def _open(engine: Engine) -> OpenEngine:
     if sys.platform == "linux" and engine.options.device == "cpu":
         # Or an engine's helper threads would use cores that it was not given.
         cores = sorted(os.sched_getaffinity(0))[: engine.options.threads]
@@ -117,3 +120,40 @@ def _peak_memory() -> int | None:
         return None
     status = Path("/proc/self/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def open_engine(engine: Engine) -> OpenEngine:
+    """Each library is imported only here, so that it counts in its own memory and start."""
+    opener: Callable[[Engine], OpenEngine]
+    if engine.library == "CTranslate2":
+        from sampan.bench.speed.ctranslate2_peer import CTranslate2Peer as opener
+    elif engine.library == "transformers":
+        from sampan.bench.speed.transformers_peer import TransformersPeer as opener
+    else:
+        opener = _OpenSampan
+    return opener(engine)
+
+
+class _OpenSampan:
+    """Sampan's pipeline, on onnxruntime or on its own PyTorch network."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._pipeline: Pipeline
+        options = vars(engine.options)
+        if engine.library == "Sampan":
+            latency = engine.threads_each > 1
+            self._pipeline = Translator(engine.weights, **options | {"latency": latency})
+            self.provider = self._pipeline.provider
+        else:
+            import torch
+
+            from sampan.train.eager import load_eager
+
+            torch.set_num_threads(engine.threads_each)
+            weights = Path(engine.weights)
+            self._pipeline = load_eager(weights, **options | {"threads": engine.workers})
+            self.provider = engine.options.device
+        self.codec = self._pipeline.codec
+
+    def texts(self, lines: Iterable[str]) -> Iterator[str]:
+        return (result.text for result in self._pipeline.stream(lines))

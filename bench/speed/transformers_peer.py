@@ -6,13 +6,12 @@ from typing import Any
 import torch
 import transformers
 
-from sampan.bench.speed.engines import Engine
-from sampan.bench.speed.peer import Peer
+from sampan.bench.speed.engines import Engine, Peer
 from sampan.infer.text.codec import Segment
 from sampan.train.networks import pad
 
 
-def quieten() -> None:
+def silence_transformers() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
@@ -20,7 +19,7 @@ def quieten() -> None:
 class TransformersPeer(Peer):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
-        quieten()
+        silence_transformers()
         torch.set_num_threads(engine.threads_each)
         dtype = torch.float16 if engine.options.precision == "fp16" else torch.float32
         model: Any = transformers.AutoModelForSeq2SeqLM.from_pretrained(

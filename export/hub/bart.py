@@ -6,12 +6,10 @@ import msgspec
 import numpy as np
 
 from sampan.export.description import Sinusoids, Transformer
-from sampan.export.hub import settings
-from sampan.export.hub.repository import Repository
-from sampan.export.hub.settings import Size
+from sampan.export.hub.repository import Repository, Size, read_activation
 from sampan.export.hub.weights import read_tensors, stored_names, take_tied
 from sampan.export.model import Weights
-from sampan.export.tensors import Stored
+from sampan.export.tensors import StoredTensor
 
 _RENAMES = [
     (r"^(en|de)coder\.norm\.", r"\1coder.layer_norm."),
@@ -29,7 +27,7 @@ _SHARED, _OUTPUT, _OUTPUT_BIAS = "model.shared.weight", "lm_head.weight", "final
 _SOURCE, _TARGET = "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"
 
 
-class Config(msgspec.Struct, kw_only=True):
+class BartConfig(msgspec.Struct, kw_only=True):
     vocab_size: Size
     d_model: Size
     encoder_layers: Size
@@ -48,7 +46,7 @@ class Config(msgspec.Struct, kw_only=True):
 
 def describe(
     repository: Repository,
-    config: Config,
+    config: BartConfig,
     norm_place: Literal["pre", "post"],
     positions: Sinusoids,
     output_bias: bool,
@@ -76,12 +74,12 @@ def describe(
         shared_embedding=shared,
         embedding_scale=config.d_model**0.5 if config.scale_embedding else 1.0,
         positions=positions,
-        activation=settings.activation(repository, config.activation_function),
+        activation=read_activation(repository, config.activation_function),
         output_bias=output_bias,
     )
 
 
-def length_limits(config: Config) -> dict[str, Any]:
+def length_limits(config: BartConfig) -> dict[str, Any]:
     """A `TextSpec`'s limits. The source gets half the positions, so its translation has room."""
     return {
         "max_source_length": config.max_position_embeddings // 2,
@@ -110,12 +108,12 @@ def read_weights(repository: Repository, network: Transformer) -> Weights:
     if network.output_bias:
         names["output.bias"] = _OUTPUT_BIAS
         if bias := tensors.get(_OUTPUT_BIAS):  # [1, vocabulary]
-            tensors[_OUTPUT_BIAS] = Stored(bias.shape[1:], lambda: bias.read()[0])
+            tensors[_OUTPUT_BIAS] = StoredTensor(bias.shape[1:], lambda: bias.read()[0])
     return Weights(network, tensors, names)
 
 
 def _drop_position_tables(
-    repository: Repository, tensors: dict[str, Stored], network: Transformer
+    repository: Repository, tensors: dict[str, StoredTensor], network: Transformer
 ) -> None:
     """Some files store the sinusoids, which the graphs compute. Check that they are just that."""
     assert isinstance(network.positions, Sinusoids)

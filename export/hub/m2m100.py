@@ -5,8 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from sampan.export.description import Sinusoids
-from sampan.export.hub import bart, settings, tokenizers
-from sampan.export.hub.repository import CONFIG, Repository
+from sampan.export.hub import bart, tokenizers
+from sampan.export.hub.repository import CONFIG, Repository, read_special_ids
 from sampan.export.model import Model
 from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
@@ -24,7 +24,7 @@ _LANGUAGE_ORDERS = {
 }
 
 
-class _Config(bart.Config, kw_only=True):
+class _M2M100Config(bart.BartConfig, kw_only=True):
     activation_function: str = "relu"
     scale_embedding: bool = True
     pad_token_id: int = 1
@@ -39,7 +39,7 @@ class _Vocabulary(NamedTuple):
 
 
 def read(repository: Repository) -> Model:
-    config = repository.json(CONFIG, _Config)
+    config = repository.json(CONFIG, _M2M100Config)
     positions = Sinusoids(first=config.pad_token_id + 1, endpoint=True)
     network = bart.describe(repository, config, "pre", positions, output_bias=False)
 
@@ -65,7 +65,7 @@ def read(repository: Repository) -> Model:
         target_tokenizer=vocabulary.tokenizer,
         source_end_id=vocabulary.end_id,
         tidy_spaces=not is_nllb and bool(stated.clean_up_tokenization_spaces),
-        **settings.special_ids(repository, config.vocab_size, start=2, end=2, pad=1),
+        **read_special_ids(repository, config.vocab_size, start=2, end=2, pad=1),
         **bart.length_limits(config),
     )
     weights = partial(bart.read_weights, repository, network)

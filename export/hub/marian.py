@@ -7,8 +7,8 @@ from functools import partial
 from langcodes.registry_parser import parse_registry
 
 from sampan.export.description import Sinusoids
-from sampan.export.hub import bart, settings, tokenizers
-from sampan.export.hub.repository import CONFIG, Repository
+from sampan.export.hub import bart, tokenizers
+from sampan.export.hub.repository import CONFIG, Repository, read_special_ids
 from sampan.export.model import Model
 from sampan.infer.text.languages import ANY, Language
 from sampan.infer.text.spec import TextSpec
@@ -22,13 +22,13 @@ _FIXED_OPTIONS = {
 }
 
 
-class _Config(bart.Config, kw_only=True):
+class _MarianConfig(bart.BartConfig, kw_only=True):
     activation_function: str = "gelu"
     scale_embedding: bool = False
 
 
 def read(repository: Repository) -> Model:
-    config = repository.json(CONFIG, _Config)
+    config = repository.json(CONFIG, _MarianConfig)
     recorded = repository.json(CONFIG, dict[str, object])
     for option, value in _FIXED_OPTIONS.items():
         repository.refuse_if(recorded.get(option, value) != value, f"{option}={not value}")
@@ -49,7 +49,7 @@ def read(repository: Repository) -> Model:
         target_tokenizer=target,
         source_end_id=source_ids[tokenizers.END],
         tidy_spaces=bool(stated.clean_up_tokenization_spaces),
-        **settings.special_ids(repository, network.target_vocabulary, start=pad, end=0, pad=pad),
+        **read_special_ids(repository, network.target_vocabulary, start=pad, end=0, pad=pad),
         **bart.length_limits(config),
     )
     weights = partial(bart.read_weights, repository, network)

@@ -1,17 +1,27 @@
-"""A model's files, wherever they are."""
+"""A hub model's files, wherever they are, and the settings that every family stores alike."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from sampan.export.description import Activation
 from sampan.infer.errors import SampanError
 
 T = TypeVar("T")
 
 CONFIG = "config.json"
+Size = Annotated[int, msgspec.Meta(ge=1)]
+_ACTIVATIONS: dict[str, Activation] = {
+    "relu": "relu",
+    "gelu": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "silu": "silu",
+    "swish": "silu",
+}
 
 
 class Repository(ABC):
@@ -45,10 +55,49 @@ class Repository(ABC):
             raise SampanError(f"{self.name} uses {option}, which Sampan does not implement.")
 
 
-class Folder(Repository):
+class LocalRepository(Repository):
     def __init__(self, folder: Path) -> None:
         super().__init__(str(folder), {path.name for path in folder.iterdir() if path.is_file()})
         self._folder = folder
 
     def _fetch(self, file: str) -> Path:
         return self._folder / file
+
+
+class _Generation(msgspec.Struct):
+    decoder_start_token_id: int | None = None
+    eos_token_id: int | list[int] | None = None
+    pad_token_id: int | None = None
+    bad_words_ids: list[list[int]] | None = None
+    suppress_tokens: list[int] | None = None
+
+
+def read_activation(repository: Repository, name: str) -> Activation:
+    repository.refuse_if(name not in _ACTIVATIONS, f"the activation '{name}'")
+    return _ACTIVATIONS[name]
+
+
+def read_special_ids(
+    repository: Repository, vocabulary: int, *, start: int, end: int, pad: int
+) -> dict[str, Any]:
+    """A `TextSpec`'s target ids: from the generation config, the config, or the given defaults."""
+    stored = [
+        repository.json(file, _Generation, optional=True)
+        for file in ("generation_config.json", CONFIG)
+    ]
+
+    def first(field: str, default: Any) -> Any:
+        values = (getattr(settings, field) for settings in stored)
+        return next((value for value in values if value is not None), default)
+
+    ends = first("eos_token_id", end)
+    ends = ends if isinstance(ends, Sequence) else [ends]
+    repository.refuse_if(len(ends) != 1, "several values of eos_token_id")
+    phrases = first("bad_words_ids", [])
+    repository.refuse_if(any(len(ids) != 1 for ids in phrases), "phrases in bad_words_ids")
+
+    start = first("decoder_start_token_id", start)
+    banned = {first("pad_token_id", pad), *first("suppress_tokens", []), *(i for (i,) in phrases)}
+    outside = not all(0 <= token < vocabulary for token in (start, *ends, *banned))
+    repository.refuse_if(outside, "a special token outside its vocabulary")
+    return {"start_id": start, "end_id": ends[0], "banned_ids": sorted(banned - set(ends))}

@@ -8,9 +8,8 @@ from typing import Any
 import msgspec
 
 from sampan.export.description import RelativeBias, Transformer
-from sampan.export.hub import settings, tokenizers
-from sampan.export.hub.repository import CONFIG, Repository
-from sampan.export.hub.settings import Size
+from sampan.export.hub import tokenizers
+from sampan.export.hub.repository import CONFIG, Repository, Size, read_activation, read_special_ids
 from sampan.export.hub.weights import are_equal, read_tensors, stored_names, take_tied
 from sampan.export.model import Model, Weights
 from sampan.infer.errors import SampanError
@@ -46,7 +45,7 @@ _PRE_TOKENIZER = {
 }
 
 
-class _Config(msgspec.Struct):
+class _T5Config(msgspec.Struct):
     vocab_size: Size = 32128
     d_model: Size = 512
     d_kv: Size = 64
@@ -66,7 +65,7 @@ class _Config(msgspec.Struct):
 
 
 def read(repository: Repository) -> Model:
-    config = repository.json(CONFIG, _Config)
+    config = repository.json(CONFIG, _T5Config)
     network = _describe(repository, config)
 
     spec: TokenizerSpec
@@ -95,13 +94,13 @@ def read(repository: Repository) -> Model:
         max_source_length=config.n_positions,
         length_ratio=2.0,
         tidy_spaces=bool(stated.clean_up_tokenization_spaces),
-        **settings.special_ids(repository, config.vocab_size, start=0, end=1, pad=0),
+        **read_special_ids(repository, config.vocab_size, start=0, end=1, pad=0),
     )
     weights = partial(_read_weights, repository, network, config.tie_word_embeddings)
     return Model("T5", network, text, files, weights)
 
 
-def _describe(repository: Repository, config: _Config) -> Transformer:
+def _describe(repository: Repository, config: _T5Config) -> Transformer:
     kind = config.feed_forward_proj
     function = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
     # Only the first T5 ties its output, and only it scales. Newer configs say so in either way.
@@ -125,7 +124,7 @@ def _describe(repository: Repository, config: _Config) -> Transformer:
         ),
         norm_kind="rms",
         norm_epsilon=config.layer_norm_epsilon,
-        activation=settings.activation(repository, config.dense_act_fn or function),
+        activation=read_activation(repository, config.dense_act_fn or function),
         gated=kind.startswith("gated-"),
         biases=False,
         output_bias=False,
@@ -134,7 +133,7 @@ def _describe(repository: Repository, config: _Config) -> Transformer:
     )
 
 
-def _tasks(repository: Repository, config: _Config) -> Mapping[tuple[str, str], str]:
+def _tasks(repository: Repository, config: _T5Config) -> Mapping[tuple[str, str], str]:
     """The prefix for each pair of languages."""
     tasks = {
         (match[1], match[2]): str(task.get("prefix", ""))

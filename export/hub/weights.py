@@ -12,7 +12,7 @@ import numpy as np
 
 from sampan.export.description import Transformer
 from sampan.export.hub.repository import Repository
-from sampan.export.tensors import Array, Stored, read_safetensors, require_float
+from sampan.export.tensors import Array, StoredTensor, read_safetensors, require_float
 from sampan.infer.errors import SampanError, needs_extra
 
 _SAFETENSORS, _PICKLE = "model.safetensors", "pytorch_model.bin"
@@ -22,7 +22,7 @@ class _Index(msgspec.Struct):
     weight_map: dict[str, str]
 
 
-def read_tensors(repository: Repository) -> dict[str, Stored]:
+def read_tensors(repository: Repository) -> dict[str, StoredTensor]:
     if _has(repository, _SAFETENSORS):
         return read_safetensors(_shards(repository, _SAFETENSORS))
     if not _has(repository, _PICKLE):
@@ -40,7 +40,7 @@ def stored_names(network: Transformer, renames: Sequence[tuple[str, str]]) -> di
     return names
 
 
-def take_tied(tensors: dict[str, Stored], names: Sequence[str]) -> str:
+def take_tied(tensors: dict[str, StoredTensor], names: Sequence[str]) -> str:
     """Keep one stored copy of a tied weight, and return its name."""
     kept, *copies = [name for name in names if name in tensors] or names[:1]
     for copy in copies:
@@ -52,7 +52,7 @@ def take_tied(tensors: dict[str, Stored], names: Sequence[str]) -> str:
     return kept
 
 
-def are_equal(first: Stored, second: Stored) -> bool:
+def are_equal(first: StoredTensor, second: StoredTensor) -> bool:
     return first.shape == second.shape and np.array_equal(first.read(), second.read())
 
 
@@ -67,7 +67,7 @@ def _shards(repository: Repository, file: str) -> list[Path]:
     return [repository.path(shard) for shard in sorted(set(index.weight_map.values()))]
 
 
-def _read_pickles(repository: Repository) -> dict[str, Stored]:
+def _read_pickles(repository: Repository) -> dict[str, StoredTensor]:
     with needs_extra("torch", f"{repository.name} has only {_PICKLE}. Reading it safely"):
         import torch
 
@@ -93,5 +93,5 @@ def _read_pickles(repository: Repository) -> dict[str, Stored]:
             ) from error
         for name, tensor in state.items():
             require_float(name, dtypes[name], (torch.float32, torch.float16, torch.bfloat16))
-            tensors[name] = Stored(tuple(tensor.shape), partial(to_numpy, tensor))
+            tensors[name] = StoredTensor(tuple(tensor.shape), partial(to_numpy, tensor))
     return tensors

@@ -13,7 +13,7 @@ from sampan.export.bundle import new_folder
 from sampan.export.graphs.builder import WeightFile
 from sampan.export.model import Model
 from sampan.export.standalone.search import NOT_FORCED, build_search
-from sampan.export.standalone.tokenizers import Role, portable_tokenizer, shortfall
+from sampan.export.standalone.tokenizers import Role, known_difference, portable_tokenizer
 from sampan.infer.bundle import WEIGHTS, Origin
 from sampan.infer.engine.session import Session
 from sampan.infer.errors import SampanError
@@ -45,7 +45,7 @@ _SAMPLES = {
 }
 
 
-class Settings(msgspec.Struct, kw_only=True):
+class HostSettings(msgspec.Struct, kw_only=True):
     format: int = 1
     origin: Origin
     precision: Precision
@@ -90,7 +90,7 @@ def write_standalone(
         source_file, reader = add(text.source_tokenizer, "source", network.source_vocabulary)
         target_file, writer = add(text.target_tokenizer, "target", network.target_vocabulary)
         samples = _SAMPLES.get(plain_code(source.code), _SAMPLES["en"])
-        if reason := shortfall(text.source_tokenizer, model.tokenizer_files):
+        if reason := known_difference(text.source_tokenizer, model.tokenizer_files):
             log.warning(f"{source_file} cannot give this model's ids {reason}.")
         elif any(
             [t if t < network.source_vocabulary else own.unknown_id for t in reader.encode(sample)]
@@ -103,7 +103,7 @@ def write_standalone(
         room = text.max_source_length - len(prefix) - len(suffix)
         sources = [[*prefix, *own.encode(sample)[:room], *suffix] for sample in samples]
         _write_vectors(partial, samples, sources, writer)
-        settings = Settings(
+        settings = HostSettings(
             origin=origin,
             precision=precision,
             source_language=source.code,

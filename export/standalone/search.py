@@ -24,7 +24,7 @@ NOT_FORCED = -1
 _DEAD = -1e9
 
 
-class _Settings(NamedTuple):
+class _Constants(NamedTuple):
     """What stays the same through the loop."""
 
     beam_size: Value
@@ -54,15 +54,13 @@ _BEAM_TYPES = [np.int64] * 6 + [np.float32] * 2
 def build_search(model: Model, file: WeightFile, precision: Precision, forced_id: int) -> Graph:
     g = Graph()
     ids, lengths = g.input("source_ids", ["batch", "length"]), g.input("source_lengths", ["batch"])
-    settings = _read_settings(g, model.text, lengths, forced_id)
+    fixed = _read_constants(g, model.text, lengths, forced_id)
     encoder = Inlined(g, _encoder_inputs(g, model, ids, lengths))
     states = add_encoder(encoder, model, file, precision, PlainCache)
     changing = [state for state in states if state.kind != "sentence"]
 
-    layout = _step_layout(g, lengths, settings.beam_size)
-    k = g(
-        "Unsqueeze", g("Min", g("Add", settings.beam_size, 1), model.network.target_vocabulary), [0]
-    )
+    layout = _step_layout(g, lengths, fixed.beam_size)
+    k = g("Unsqueeze", g("Min", g("Add", fixed.beam_size, 1), model.network.target_vocabulary), [0])
     body = Graph(outer=g)
     position = body.input("position", [])
     body.input("goes_on", [], np.bool_)
@@ -72,17 +70,17 @@ def build_search(model: Model, file: WeightFile, precision: Precision, forced_id
     step = Inlined(body, encoder.results | layout | own | given)
     add_step(step, model, file, precision, PlainCache)
     candidates = step.results["log_probs"], step.results["ids"]
-    following = _advance(body, settings, model.text.end_id, beams, position, *candidates)
+    following = _advance(body, fixed, model.text.end_id, beams, position, *candidates)
     _close_body(body, following, changing, step)
 
-    first = [*_start(g, settings, model.text, layout), *(encoder.results[s.name] for s in changing)]
-    operands: list[Operand] = [g("Size", settings.positions), np.bool_(True), *first]
+    first = [*_start(g, fixed, model.text, layout), *(encoder.results[s.name] for s in changing)]
+    operands: list[Operand] = [g("Size", fixed.positions), np.bool_(True), *first]
     last = g.node("Loop", operands, len(first), body=body.as_body())
-    _add_outputs(g, settings, _Beams(*last[: len(_BEAM_TYPES)]))
+    _add_outputs(g, fixed, _Beams(*last[: len(_BEAM_TYPES)]))
     return g
 
 
-def _read_settings(g: Graph, text: TextSpec, lengths: Value, forced_id: int) -> _Settings:
+def _read_constants(g: Graph, text: TextSpec, lengths: Value, forced_id: int) -> _Constants:
     defaults = SearchOptions()
     beam_size = g.optional_input("beam_size", np.int64(defaults.beam_size))
     length_penalty = g.optional_input("length_penalty", np.float32(defaults.length_penalty))
@@ -98,7 +96,7 @@ def _read_settings(g: Graph, text: TextSpec, lengths: Value, forced_id: int) -> 
     first_free = _count(g, g("Greater", forced, NOT_FORCED))
     positions = g("Range", 0, g("Add", g("ReduceMax", caps, keepdims=0), first_free), 1)
     caps = g("Unsqueeze", caps, [1])
-    return _Settings(beam_size, length_penalty, forced, first_free, caps, positions)
+    return _Constants(beam_size, length_penalty, forced, first_free, caps, positions)
 
 
 def _encoder_inputs(g: Graph, model: Model, ids: Value, lengths: Value) -> dict[str, Value]:
@@ -137,10 +135,10 @@ def _step_layout(g: Graph, lengths: Value, beam_size: Value) -> dict[str, Value]
     }
 
 
-def _start(g: Graph, settings: _Settings, text: TextSpec, layout: dict[str, Value]) -> _Beams:
-    row_zeros, zeros = g("Mul", layout["places"], 0), g("Mul", settings.caps, 0)
-    blank = g("Add", g("Mul", settings.positions, 0), text.end_id)
-    is_first = g("Equal", g("Mod", layout["grid"], settings.beam_size), 0)
+def _start(g: Graph, fixed: _Constants, text: TextSpec, layout: dict[str, Value]) -> _Beams:
+    row_zeros, zeros = g("Mul", layout["places"], 0), g("Mul", fixed.caps, 0)
+    blank = g("Add", g("Mul", fixed.positions, 0), text.end_id)
+    is_first = g("Equal", g("Mod", layout["grid"], fixed.beam_size), 0)
     return _Beams(
         tokens=g("Add", row_zeros, text.start_id),
         parents=layout["places"],
@@ -155,7 +153,7 @@ def _start(g: Graph, settings: _Settings, text: TextSpec, layout: dict[str, Valu
 
 def _advance(
     g: Graph,
-    settings: _Settings,
+    fixed: _Constants,
     end: int,
     beams: _Beams,
     position: Value,
@@ -163,8 +161,8 @@ def _advance(
     ids: Value,
 ) -> _Beams:
     """One turn of `sampan.infer.engine.search`, without pruning."""
-    beam_size = settings.beam_size
-    sums, parents, tokens = _best_candidates(g, settings, end, beams, position, log_probs, ids)
+    beam_size = fixed.beam_size
+    sums, parents, tokens = _best_candidates(g, fixed, end, beams, position, log_probs, ids)
 
     def pick(values: Value, columns: Value) -> Value:
         return g("GatherElements", values, columns, axis=1)
@@ -172,7 +170,7 @@ def _advance(
     def extend(columns: Value) -> tuple[Value, Value, Value]:
         """The tokens, parents and histories of some candidates, as rows."""
         new, rows = (g("Reshape", pick(values, columns), [-1]) for values in (tokens, parents))
-        is_now = g("Equal", settings.positions, position)
+        is_now = g("Equal", fixed.positions, position)
         return (
             new,
             rows,
@@ -180,13 +178,13 @@ def _advance(
         )
 
     viable, length = g("Greater", sums, BANNED / 2), g("Add", position, 1)
-    at_cap = g("LessOrEqual", g("Add", settings.caps, settings.first_free), length)
+    at_cap = g("LessOrEqual", g("Add", fixed.caps, fixed.first_free), length)
     ends = g("Or", g("Equal", tokens, end), at_cap)
     in_beam = g("Less", g("Range", 0, g("Mul", beam_size, 2), 1), beam_size)
     finishing = g("And", g("And", viable, ends), in_beam)
     finished = g("Add", beams.finished, g("ReduceSum", _count(g, finishing), [1]))
 
-    divisor = g("Pow", g("Cast", length, to=TensorProto.FLOAT), settings.length_penalty)
+    divisor = g("Pow", g("Cast", length, to=TensorProto.FLOAT), fixed.length_penalty)
     scores = g("Where", finishing, g("Div", sums, divisor), -np.inf)
     score, column = g.node("TopK", [scores, [1]], 2)
     better = g("Greater", score, beams.best_scores)
@@ -207,7 +205,7 @@ def _advance(
 
 def _best_candidates(
     g: Graph,
-    settings: _Settings,
+    fixed: _Constants,
     end: int,
     beams: _Beams,
     position: Value,
@@ -216,17 +214,17 @@ def _best_candidates(
 ) -> tuple[Value, Value, Value]:
     """The sums, parent rows and tokens of each sentence's best: [sentences, 2 x beam]."""
     k = g("Gather", g("Shape", ids), 1)
-    is_forced = g("Less", position, settings.first_free)
+    is_forced = g("Less", position, fixed.first_free)
     only_first = g("Where", g("Equal", g("Range", 0, k, 1), 0), 0.0, _DEAD)
     log_probs = g("Where", is_forced, only_first, log_probs)
-    ids = g("Where", is_forced, settings.forced_id, ids)
-    is_empty = g("And", g("Equal", position, settings.first_free), g("Equal", ids, end))
+    ids = g("Where", is_forced, fixed.forced_id, ids)
+    is_empty = g("And", g("Equal", position, fixed.first_free), g("Equal", ids, end))
     totals = g("Add", g("Reshape", beams.sums, [-1, 1]), g("Where", is_empty, _DEAD, log_probs))
 
-    by_sentence = g("Concat", g("Shape", settings.caps, end=1), [-1], axis=0)
-    count = g("Unsqueeze", g("Mul", settings.beam_size, 2), [0])
+    by_sentence = g("Concat", g("Shape", fixed.caps, end=1), [-1], axis=0)
+    count = g("Unsqueeze", g("Mul", fixed.beam_size, 2), [0])
     sums, order = g.node("TopK", [g("Reshape", totals, by_sentence), count], 2)
-    first_rows = g("Range", 0, g("Size", beams.sums), settings.beam_size)
+    first_rows = g("Range", 0, g("Size", beams.sums), fixed.beam_size)
     parents = g("Add", g("Unsqueeze", first_rows, [1]), g("Div", order, k))
     return sums, parents, g("GatherElements", g("Reshape", ids, by_sentence), order, axis=1)
 
@@ -240,10 +238,10 @@ def _close_body(body: Graph, beams: _Beams, states: Sequence[State], step: Inlin
         body.output(NEXT + state.name, step.results[NEXT + state.name], None, state.dtype)
 
 
-def _add_outputs(g: Graph, settings: _Settings, beams: _Beams) -> None:
-    bounds = settings.first_free, g("ReduceMax", beams.best_lengths, keepdims=0)
+def _add_outputs(g: Graph, fixed: _Constants, beams: _Beams) -> None:
+    bounds = fixed.first_free, g("ReduceMax", beams.best_lengths, keepdims=0)
     ids = g("Slice", beams.best_tokens, *(g("Unsqueeze", bound, [0]) for bound in bounds), [1])
-    lengths = g("Sub", g("Reshape", beams.best_lengths, [-1]), settings.first_free)
+    lengths = g("Sub", g("Reshape", beams.best_lengths, [-1]), fixed.first_free)
     g.output("target_ids", ids, ["batch", "target_length"], np.int64)
     g.output("target_lengths", lengths, ["batch"], np.int64)
     g.output("scores", g("Reshape", beams.best_scores, [-1]), ["batch"])

@@ -47,7 +47,7 @@ def portable_tokenizer(
     return SentencePieceSpec(f"{role}.spm"), model.SerializeToString()
 
 
-def shortfall(spec: TokenizerSpec, files: Mapping[str, bytes]) -> str | None:
+def known_difference(spec: TokenizerSpec, files: Mapping[str, bytes]) -> str | None:
     """Where the portable form of a source tokenizer is known to differ from it."""
     content = files[spec.file]
     if (

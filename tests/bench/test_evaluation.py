@@ -3,8 +3,8 @@ import json
 import pytest
 import sacrebleu
 
-from sampan.bench import evaluation
-from sampan.bench.comparison import compare
+from sampan.bench.evaluation import evaluate
+from sampan.bench.scoring import guess_language
 from tests.support.checkpoints import random_lines
 from tests.support.command import refusal, succeeds
 
@@ -14,7 +14,7 @@ POOR = [line.replace("a", "z").replace("b", "z") for line in GOOD]
 
 
 def scored(references, **systems):
-    return compare(references[0], references, [], systems, {}, samples=2)[0]
+    return evaluate(references[0], references, [], systems, {}, samples=2)
 
 
 def test_scores_are_sacrebleus_with_an_interval_and_a_paired_test():
@@ -55,7 +55,7 @@ def test_any_reference_may_match_and_a_blank_one_is_missing():
     ],
 )
 def test_the_references_choose_the_tokenizer(line, language, tokenizer):
-    assert evaluation.guess_language([line, ""]) == language
+    assert guess_language([line, ""]) == language
     assert f"tok:{tokenizer}|" in scored([[line]], system=[line]).signatures["bleu"]
 
 

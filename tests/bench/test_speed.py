@@ -5,9 +5,9 @@ import pytest
 
 from sampan.bench.ceilings import client_ceiling, host_share
 from sampan.bench.random_model import write_random_model
-from sampan.bench.speed import entrants, runs
-from sampan.bench.speed.engines import open_engine
-from sampan.bench.speed.figures import summarise_latency
+from sampan.bench.speed import runs, selection
+from sampan.bench.speed.benchmark import summarise_latency
+from sampan.bench.speed.runs import open_engine
 from sampan.infer import Options, SampanError, Translator
 from tests.bench.test_gpu_check import SMALL
 from tests.support import hub_models
@@ -53,8 +53,8 @@ def test_every_peer_does_the_same_search(tmp_path, monkeypatch, family):
     else:
         lines = write_random_model(folder, 5, SMALL)
     options = Options(device="cpu", precision="fp32", prune=False, threads=1, **languages)
-    (ours,) = entrants.sampan_engines(str(folder), options)
-    peers = entrants.peer_engines(str(folder), ours, tmp_path)
+    (ours,) = selection.sampan_engines(str(folder), options)
+    peers = selection.peer_engines(str(folder), ours, tmp_path)
     assert [peer.library for peer in peers] == ["CTranslate2", "transformers"]
 
     expected, *others = (list(open_engine(engine).texts(lines)) for engine in (ours, *peers))
@@ -68,13 +68,13 @@ def test_a_peer_gets_its_best_split_and_batch_even_if_others_run_out_of_memory(b
         if engine.options.batch_tokens > 512:
             raise SampanError("CUDA out of memory")
         seconds = len(lines) * (1 + abs(engine.options.batch_tokens - 256)) / engine.workers
-        return runs.Run(seconds, 0, 0.0, None, "", [])
+        return runs.Measurement(seconds, 0, 0.0, None, "", [])
 
     monkeypatch.setattr(runs, "throughput", fake)
-    (engine,) = entrants.sampan_engines(str(bundle), Options(device="cpu", threads=4))
+    (engine,) = selection.sampan_engines(str(bundle), Options(device="cpu", threads=4))
     for tokens in (128, 512, 2048, 1 << 20):
-        start = entrants.with_options(engine, batch_tokens=tokens)
-        best, *spares = entrants.finalists(entrants.tune(start, random_lines(2000)))
+        start = selection.with_options(engine, batch_tokens=tokens)
+        best, *spares = selection.best_settings(selection.tune(start, random_lines(2000)))
         assert (best.workers, best.options) == (4, replace(start.options, batch_tokens=256))
         assert [spare.workers for spare in spares] == ([2, 4] if tokens <= 512 else [])
 

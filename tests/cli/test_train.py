@@ -3,10 +3,10 @@ import shlex
 import subprocess
 from pathlib import Path
 
+from sampan.bench.training import grid_search
 from sampan.models import load
-from sampan.train import grid
 from sampan.train.corpus import read_corpora
-from sampan.train.plan import read_plan
+from sampan.train.recipe import read_recipe_file
 from tests.support.command import command, succeeds
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
@@ -45,10 +45,10 @@ def test_a_grid_ends_in_a_table_and_a_plot_and_is_not_run_twice(tmp_path):
 
 
 def test_an_interrupted_grid_skips_its_finished_runs(tmp_path):
-    variants, corpora = read_plan("tutorial", ["training.epochs=[1,2]"])
+    variants, corpora = read_recipe_file("tutorial", ["training.epochs=[1,2]"])
     pairs = read_corpora(corpora)
-    grid.search(variants[:1], pairs, None, tmp_path)
+    grid_search(variants[:1], pairs, None, tmp_path)
     first = (tmp_path / "run-1" / "weights.safetensors").stat()
-    outcomes = grid.search(variants, pairs, None, tmp_path)
+    outcomes = grid_search(variants, pairs, None, tmp_path)
     assert [len(outcome.record.epochs) for outcome in outcomes] == [1, 2]
     assert (tmp_path / "run-1" / "weights.safetensors").stat().st_ino == first.st_ino

@@ -14,7 +14,7 @@ import tokenizers
 from sampan.bench.samples import zh_en_sample
 from sampan.bench.standalone import search_standalone
 from sampan.export.standalone import folder as standalone
-from sampan.export.standalone.tokenizers import portable_tokenizer, shortfall
+from sampan.export.standalone.tokenizers import known_difference, portable_tokenizer
 from sampan.infer import SampanError, SearchOptions
 from sampan.infer.engine.search import beam_search
 from sampan.models import export, load
@@ -110,7 +110,7 @@ def test_a_word_list_becomes_a_tokenizer_json(tmp_path, kind):
     spec, content, size, *_ = make_vocabulary(SENTENCES, side, "source")
     own = spec.open(lambda _: content)
     portable, definition = portable_tokenizer(spec, {spec.file: content}, "source", size)
-    assert ("jieba" in str(shortfall(spec, {spec.file: content}))) == (kind == "jieba")
+    assert ("jieba" in str(known_difference(spec, {spec.file: content}))) == (kind == "jieba")
     (tmp_path / portable.file).write_bytes(definition)
     encode, _ = stock_tokenizer(tmp_path / portable.file)
     for line in [*LINES, "你帶傘了嗎？ THE LAMP"]:

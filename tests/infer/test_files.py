@@ -8,13 +8,12 @@ from pathlib import Path
 import pytest
 
 from sampan.infer import SampanError
-from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
+from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Lines
 from sampan.infer.storage import replacing
-from sampan.train.archives import read_lines
 
 
 def lines(content, encoding="utf-8"):
-    return list(read_lines(io.BytesIO(content), "a.txt", encoding))
+    return [line.text for line in Lines(io.BytesIO(content), "a.txt", encoding)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -56,7 +55,7 @@ def test_an_unknown_encoding_is_named():
 def test_an_oversized_line_is_refused_before_its_end():
     file = io.BytesIO(b"a\n" + b"b" * 5 * MAX_RECORD_CHARACTERS)
     with pytest.raises(SampanError, match="line 2: more than"):
-        list(read_lines(file, "a.txt"))
+        list(Lines(file, "a.txt"))
     assert file.tell() < 2 * MAX_RECORD_CHARACTERS
 
 

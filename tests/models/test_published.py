@@ -4,7 +4,7 @@ import pytest
 import transformers
 
 from sampan.models import load
-from sampan.models.pins import Unreachable
+from sampan.models.hub import Unreachable
 
 LINES = [
     "The gate is locked.",

@@ -11,7 +11,7 @@ from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
 from sampan.infer.text.tokenizers import SentencePieceSpec, SentencePieceTokenizer
 from sampan.train.networks import build_network
-from sampan.train.recipe import Recurrent, Side
+from sampan.train.recipe import RecurrentSection, Side
 from sampan.train.vocabulary import END_ID, START_ID, UNKNOWN_ID, make_vocabulary
 
 LETTERS = "abcdefghijkl"
@@ -30,7 +30,7 @@ def letter_tokenizer():
 
 def random_recurrent(folder, **settings):
     size = len(SentencePieceTokenizer(letter_tokenizer()))
-    return _write(folder, Recurrent(width=16, **settings).describe(size, size), seed=0)
+    return _write(folder, RecurrentSection(width=16, **settings).describe(size, size), seed=0)
 
 
 def random_checkpoint(folder, seed=0, width=32, norm="pre", tied=False, vocabulary=None):

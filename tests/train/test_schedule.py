@@ -1,17 +1,17 @@
 import pytest
 import torch
 
-from sampan.train import schedule
-from sampan.train.loss import mix_in_guesses
+from sampan.train import trainer
 from sampan.train.networks import load_network, pad
 from sampan.train.recipe import Training
+from sampan.train.trainer import mix_in_guesses
 from tests.support.checkpoints import random_checkpoint, random_recurrent
 
 
 @pytest.mark.parametrize(("warmup", "peak"), [(10, 10), (0, 0), (500, 50)])
 def test_the_learning_rate_rises_for_at_most_half_the_run_and_falls(warmup, peak):
     settings = Training(learning_rate=1, warmup_steps=warmup)
-    rates = [schedule.learning_rate(settings, step, step / 100) for step in range(100)]
+    rates = [trainer.learning_rate(settings, step, step / 100) for step in range(100)]
     assert rates[: peak + 1] == sorted(rates[: peak + 1])
     assert rates[peak:] == sorted(rates[peak:], reverse=True)
     assert (rates[peak], rates[-1]) == pytest.approx((1, 1 / (100 - peak)))
@@ -19,13 +19,13 @@ def test_the_learning_rate_rises_for_at_most_half_the_run_and_falls(warmup, peak
 
 def test_the_nearer_limit_counts():
     both = Training(epochs=10, minutes=2)
-    assert [schedule.share_done(both, *at) for at in [(1, 60), (8, 60), (1, 500)]] == [0.5, 0.8, 1]
-    assert schedule.share_done(Training(minutes=2), 99, 30) == 0.25
+    assert [trainer.share_done(both, *at) for at in [(1, 60), (8, 60), (1, 500)]] == [0.5, 0.8, 1]
+    assert trainer.share_done(Training(minutes=2), 99, 30) == 0.25
 
 
 def test_teacher_forcing_is_fixed_or_moves_evenly():
-    assert schedule.teacher_forcing(Training(teacher_forcing=0.5), 0.9) == 0.5
-    assert schedule.teacher_forcing(Training(final_teacher_forcing=0.6), 0.25) == 0.9
+    assert trainer.teacher_forcing(Training(teacher_forcing=0.5), 0.9) == 0.5
+    assert trainer.teacher_forcing(Training(final_teacher_forcing=0.6), 0.25) == 0.9
 
 
 @pytest.mark.parametrize("make", [random_checkpoint, random_recurrent])

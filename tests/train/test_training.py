@@ -5,11 +5,11 @@ import filelock
 import pytest
 import safetensors.numpy
 
+from sampan.bench.scoring import bleu
 from sampan.infer import SampanError
 from sampan.models import load
 from sampan.train import trainer
-from sampan.train.plan import read_plan
-from sampan.train.recipe import Recipe, Recurrent, Side, Training
+from sampan.train.recipe import Recipe, RecurrentSection, Side, Training, read_recipe_file
 from sampan.train.run import train
 from tests.support.checkpoints import random_lines
 from tests.support.command import succeeds
@@ -41,8 +41,8 @@ def recipe_file(tmp_path):
 @pytest.fixture
 def run(recipe_file):
     def start(folder, *overrides, pairs=PAIRS):
-        (variant,) = read_plan(str(recipe_file), ["training.epochs=3", *overrides]).variants
-        return train(variant.recipe, pairs, PAIRS[:10], folder)
+        (variant,) = read_recipe_file(str(recipe_file), ["training.epochs=3", *overrides]).variants
+        return train(variant.recipe, pairs, PAIRS[:10], folder, bleu)
 
     return start
 
@@ -185,7 +185,9 @@ def test_each_cell_learns_to_reverse_unseen_words(tmp_path, cell, attention, for
     words = list(dict.fromkeys(random_lines(2500, 2, 4)))
     pairs = [(word, word[::-1]) for word in words]
     side = Side("zh-Latn", "characters")
-    network = Recurrent(cell=cell, attention=attention, width=48, bidirectional=True, dropout=0)
+    network = RecurrentSection(
+        cell=cell, attention=attention, width=48, bidirectional=True, dropout=0
+    )
     settings = Training(
         epochs=8,
         batch_tokens=300,
@@ -193,6 +195,6 @@ def test_each_cell_learns_to_reverse_unseen_words(tmp_path, cell, attention, for
         warmup_steps=20,
         final_teacher_forcing=forcing,
     )
-    train(Recipe(side, side, network, settings), pairs[120:], pairs[100:120], tmp_path)
+    train(Recipe(side, side, network, settings), pairs[120:], pairs[100:120], tmp_path, bleu)
     results = load(tmp_path).translate(words[:100])
     assert sum(r.text == target for r, (_, target) in zip(results, pairs, strict=False)) >= 90

@@ -15,10 +15,19 @@ from sampan.export.checkpoint import Config
 from sampan.infer.errors import SampanError
 from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
-from sampan.train.networks import Network, build_network, pad, save_network
-from sampan.train.stock.parts import Tables, Tensors, affine, unsupported
-from sampan.train.stock.recurrent import AdditiveAttention, Bridge, DotAttention, read_recurrent
-from sampan.train.stock.transformer import Positions, read_transformer
+from sampan.train.networks import TorchNetwork, build_network, pad, save_network
+from sampan.train.stock.modules import (
+    AdditiveAttention,
+    Bridge,
+    DotAttention,
+    EmbeddingTables,
+    Positions,
+    Tensors,
+    affine,
+    read_recurrent,
+    read_transformer,
+    unsupported,
+)
 from sampan.train.stock.vocabulary import Vocabulary
 
 Embedding = Callable[[Tensor], Tensor]
@@ -59,7 +68,7 @@ def write_checkpoint(
     if results.size > outputs:
         raise SampanError(f"The target vocabulary has ids past the {outputs:,} outputs.")
     source_table = _table(source_embedding, inputs.size, device, "source")
-    tables = Tables(
+    tables = EmbeddingTables(
         functional.pad(source_table, (0, 0, 0, inputs.added)),
         _table(target_embedding, outputs, device, "target"),
     )
@@ -109,7 +118,7 @@ def _table(embedding: Embedding, size: int, device: torch.device, role: str) -> 
         raise SampanError(f"The {role} embedding lacks some of its {size:,} tokens.") from error
 
 
-def _load(config: Config, weights: Tensors) -> Network:
+def _load(config: Config, weights: Tensors) -> TorchNetwork:
     for name, shape in config.network.weight_shapes().items():
         if (found := weights[name].shape) != shape:
             raise unsupported(
@@ -124,7 +133,7 @@ def _load(config: Config, weights: Tensors) -> Network:
 
 
 def _compare(
-    ours: Network,
+    ours: TorchNetwork,
     text: TextSpec,
     forward: Forward,
     sides: tuple[Vocabulary, Vocabulary],

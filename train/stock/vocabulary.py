@@ -12,14 +12,14 @@ import msgspec
 from sampan.infer.errors import SampanError
 from sampan.infer.text.tokenizers import SentencePieceSpec, SentencePieceTokenizer, WordsSpec
 from sampan.infer.text.words import Splitting, WordList, WordTokenizer
-from sampan.train.forms import compose, lowering
+from sampan.train.normalisation import compose, lowering
 from sampan.train.recipe import Side
-from sampan.train.vocabulary import Role, adopt_sentencepiece
+from sampan.train.vocabulary import Role, import_sentencepiece
 
 log = logging.getLogger(__name__)
 
 
-class Stored(NamedTuple):
+class StoredVocabulary(NamedTuple):
     spec: SentencePieceSpec | WordsSpec
     file: bytes
     size: int  # of the user's own ids
@@ -45,13 +45,13 @@ class Vocabulary:
         ids = {self.start_id, self.end_id, self.unknown_id, self.padding_id}
         return sorted(token for token in ids if token is not None)
 
-    def store(self, role: Role) -> Stored:
+    def store(self, role: Role) -> StoredVocabulary:
         fewest = max(self.special_ids, default=0) + 1
         if isinstance(self.tokens, str | PathLike):
             side = Side(self.language, lowercase=self.lowercase)
-            model = adopt_sentencepiece(Path(self.tokens), side)
+            model = import_sentencepiece(Path(self.tokens), side)
             size = max(fewest, len(SentencePieceTokenizer(model)))
-            return Stored(SentencePieceSpec(f"{role}.spm"), model, size)
+            return StoredVocabulary(SentencePieceSpec(f"{role}.spm"), model, size)
 
         by_id = dict(enumerate(self.tokens))
         if isinstance(self.tokens, Mapping):
@@ -71,7 +71,7 @@ class Vocabulary:
         if role == "source":
             _warn_of_unreachable(definition)
         file, added = msgspec.json.encode(definition), len(definition.words) - len(words)
-        return Stored(WordsSpec(f"{role}.json"), file, len(words), added)
+        return StoredVocabulary(WordsSpec(f"{role}.json"), file, len(words), added)
 
 
 def _warn_of_unreachable(definition: WordList) -> None:

@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 from matplotlib import font_manager
 
+from sampan.bench.alignment import Alignment, align, draw_attention
 from sampan.infer import SampanError
-from sampan.train.alignment import Alignment, align
 from sampan.train.eager import load_eager
-from sampan.train.pictures import draw_attention
 from tests.support.checkpoints import random_checkpoint, random_recurrent
 
 

@@ -1,7 +1,7 @@
-"""A figure saved to a file, in fonts that have all of its characters."""
+"""What every report is made of: Markdown tables, and pictures in fonts that have their text."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,12 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
+from tabulate import tabulate
 
 from sampan.infer.errors import SampanError
 from sampan.infer.storage import replacing
 
 FORMATS = ("png", "svg", "pdf")
-
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label with two dollar signs is text
     "axes.grid": True,
@@ -24,6 +24,11 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+
+
+def markdown(rows: Sequence[Mapping[str, str]]) -> str:
+    """The keys are the headings."""
+    return tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True) if rows else ""
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Where a network looks while it translates one sentence."""
+"""`sampan attention`: where a network looks while it translates one sentence."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from sampan.bench.reporting import picture
 from sampan.infer.engine.backend import Floats
 from sampan.infer.engine.search import beam_search
 from sampan.infer.errors import SampanError
 from sampan.infer.text.tokenizers import SentencePieceTokenizer, Tokenizer
 from sampan.infer.text.words import WordTokenizer
 from sampan.train.eager import EagerBackend, load_eager
-from sampan.train.networks import Network, pad
-from sampan.train.recurrent import Recurrent
+from sampan.train.networks import TorchNetwork, pad
+from sampan.train.recurrent import TorchRecurrent
 
 
 class Alignment(NamedTuple):
@@ -29,7 +30,7 @@ def align(checkpoint: Path, sentence: str) -> tuple[str, Alignment]:
         codec, backend = eager.codec, eager.backend
     assert isinstance(backend, EagerBackend)
     network = backend.network
-    if isinstance(network, Recurrent) and network.shape.attention == "none":
+    if isinstance(network, TorchRecurrent) and network.shape.attention == "none":
         raise SampanError(
             f"{checkpoint} has no attention to draw: it is a plain {network.shape.title}."
         )
@@ -47,17 +48,17 @@ def align(checkpoint: Path, sentence: str) -> tuple[str, Alignment]:
 
 
 @torch.inference_mode()
-def _attention(network: Network, source: Sequence[int], inputs: list[int]) -> Tensor:
+def _attention(network: TorchNetwork, source: Sequence[int], inputs: list[int]) -> Tensor:
     """A Transformer's is the mean over the heads of its last decoder layer."""
     state: Any = network.encode(*pad([list(source)], torch.device("cpu")))
-    if isinstance(network, Recurrent):
+    if isinstance(network, TorchRecurrent):
         watched: torch.nn.Module = network.softmax
     else:
         watched = network.decoder.layers[-1].get_submodule("cross_attention.query")
     seen: list[Tensor] = []
     with watched.register_forward_hook(lambda module, arguments, output: seen.append(output[0])):
         network.decode(torch.tensor([inputs]), state)
-    if isinstance(network, Recurrent):
+    if isinstance(network, TorchRecurrent):
         return torch.cat(seen)
     keys = state.memory[-1][0][0]  # [heads, source, head width]
     queries = torch.unflatten(seen[0], 1, (len(keys), -1)).transpose(0, 1)
@@ -69,3 +70,16 @@ def _labels(tokenizer: Tokenizer, ids: Sequence[int]) -> list[str]:
     assert isinstance(tokenizer, SentencePieceTokenizer | WordTokenizer)  # as in every checkpoint
     pieces = tokenizer.pieces
     return [pieces[i].removeprefix("▁") or "␣" if i < len(pieces) else "</s>" for i in ids]
+
+
+def draw_attention(alignment: Alignment, path: Path) -> None:
+    source, target, weights = alignment
+    with picture(path, 2.5 + 0.4 * len(source), 1.5 + 0.35 * len(target)) as figure:
+        panel = figure.subplots()
+        image = panel.imshow(weights, cmap="Blues", vmin=0, vmax=1)
+        slant = 60 if any(len(token) > 4 for token in source) else 0
+        panel.set_xticks(range(len(source)), source, rotation=slant)
+        panel.set_yticks(range(len(target)), target)
+        panel.xaxis.tick_top()
+        panel.grid(False)
+        figure.colorbar(image, label="Attention", shrink=0.8)

@@ -1,4 +1,4 @@
-"""The replacements of characters that a tokenizer makes before it cuts text."""
+"""Normalisation: the replacements of characters that a tokenizer makes before it cuts text."""
 
 import sys
 import unicodedata

@@ -2,7 +2,7 @@ import pytest
 
 from sampan.infer import SampanError
 from sampan.train.corpus import Corpus
-from sampan.train.plan import SHIPPED, read_plan
+from sampan.train.recipe import SHIPPED, read_recipe_file
 
 MINIMAL = '[source]\nlanguage = "zh"\n[target]\nlanguage = "en"\n'
 RECURRENT = MINIMAL + '[network]\nkind = "recurrent"\n'
@@ -12,14 +12,16 @@ RECURRENT = MINIMAL + '[network]\nkind = "recurrent"\n'
 def plan(tmp_path):
     def read(text, *overrides):
         (tmp_path / "recipe.toml").write_text(text)
-        return read_plan(str(tmp_path / "recipe.toml"), overrides)
+        return read_recipe_file(str(tmp_path / "recipe.toml"), overrides)
 
     return read
 
 
 @pytest.mark.parametrize("name", [path.stem for path in SHIPPED.glob("*.toml")])
 def test_shipped_recipes_open_by_name_and_take_overrides(name):
-    ((_, recipe),) = read_plan(name, ["training.epochs=3", "network.tied_output=false"]).variants
+    ((_, recipe),) = read_recipe_file(
+        name, ["training.epochs=3", "network.tied_output=false"]
+    ).variants
     assert (recipe.training.epochs, recipe.network.tied_output) == (3, False)
 
 
@@ -50,7 +52,7 @@ def test_a_bad_recipe_names_its_fault(plan, text, overrides, message):
 
 def test_an_unknown_recipe_lists_the_shipped_ones():
     with pytest.raises(SampanError, match="zh-en-tiny"):
-        read_plan("nothing")
+        read_recipe_file("nothing")
 
 
 def test_lists_in_the_file_and_in_overrides_make_a_grid(plan):
@@ -66,7 +68,7 @@ def test_lists_in_the_file_and_in_overrides_make_a_grid(plan):
 
 
 def test_an_empty_override_lifts_a_limit():
-    ((_, recipe),) = read_plan("zh-en-gru", ["training.minutes="]).variants
+    ((_, recipe),) = read_recipe_file("zh-en-gru", ["training.minutes="]).variants
     assert (recipe.training.minutes, recipe.training.epoch_limit) == (None, 20)
 
 

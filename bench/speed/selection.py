@@ -1,4 +1,4 @@
-"""Which engines can run a model here, and each peer's best setting."""
+"""Select what to measure: the engines that can run a model here, and each peer's best setting."""
 
 import importlib.util
 import logging
@@ -20,6 +20,7 @@ from sampan.models.loading import bundle_for, with_bundles_precision
 from sampan.models.names import checkpoint_folder, find
 
 log = logging.getLogger(__name__)
+
 
 _LEAST_TOKENS = 128  # in a batch
 _TRIAL_TOKENS = 4096  # or one batch for each worker, if that is more
@@ -125,7 +126,7 @@ def tune(peer: Engine, lines: Sequence[str]) -> list[Trial]:
     return [Trial(*pair) for pair in trials.items()]
 
 
-def finalists(trials: Sequence[Trial]) -> list[Engine]:
+def best_settings(trials: Sequence[Trial]) -> list[Engine]:
     """The best setting first. Trials are short and noisy, so a quick peer keeps two more.
 
     Those are the best of another split, and the first that was tried: a worker for each thread.

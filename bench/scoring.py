@@ -1,0 +1,56 @@
+"""BLEU and chrF, with the tokenizer that the target language needs."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
+
+from sampan.infer.text.languages import has_chinese_or_japanese, is_unspaced, plain_code
+
+_WITHOUT_WORD_SPACES = ("th", "lo", "km", "my", "bo")
+_KANA = re.compile("[ぁ-ゖァ-ヺ]")
+
+
+class TestSet(NamedTuple):
+    sources: Sequence[str]
+    references: Sequence[Sequence[str]]  # [reference, line]
+    language: str  # of the references
+    lowercase: bool = False
+
+    def metrics(self, lines: Sequence[int] | None = None) -> tuple[BLEU, CHRF]:
+        """BLEU and chrF, for all lines or for some."""
+        rows = list(zip(*self.references, strict=True))
+        rows = rows if lines is None else [rows[line] for line in lines]
+        # A blank among several references is a missing one, which must not count as the shortest.
+        filled = [
+            [t if t.strip() or not "".join(row).strip() else None for t in row] for row in rows
+        ]
+        references: list[Sequence[str]] = list(zip(*filled, strict=True))
+        tokenizer = bleu_tokenizer(self.language)
+        return (
+            BLEU(self.lowercase, force=True, tokenize=tokenizer, references=references),
+            CHRF(lowercase=self.lowercase, references=references),
+        )
+
+
+def guess_language(lines: Sequence[str]) -> str:
+    """As far as scoring cares: ja, zh, or und for any language with spaces."""
+    unspaced = list(filter(has_chinese_or_japanese, lines))
+    if len(unspaced) <= sum(bool(line.strip()) for line in lines) / 2:
+        return "und"
+    return "ja" if sum(bool(_KANA.search(line)) for line in unspaced) > len(unspaced) / 2 else "zh"
+
+
+def bleu_tokenizer(language: str) -> str:
+    if is_unspaced(language):
+        return "char" if plain_code(language) == "ja" else "zh"
+    return "char" if plain_code(language) in _WITHOUT_WORD_SPACES else "13a"
+
+
+def bleu(
+    translations: Sequence[str], references: Sequence[str], language: str, lowercase: bool = False
+) -> float:
+    metric = BLEU(lowercase=lowercase, tokenize=bleu_tokenizer(language), force=True)
+    return float(metric.corpus_score(translations, [references]).score)

@@ -1,0 +1,97 @@
+"""Measure training: a run's curves, and a grid search that compares runs on the dev set."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+from sampan.bench.reporting import markdown, picture
+from sampan.bench.scoring import bleu
+from sampan.infer.storage import replacing
+from sampan.train.corpus import Pair
+from sampan.train.recipe import Recipe, RecipeValues, Variant, describe
+from sampan.train.record import RunRecord
+from sampan.train.run import locked_folder, train
+
+log = logging.getLogger(__name__)
+
+
+RUN_PLOT, GRID_TABLE, GRID_PLOT = "run.png", "grid.md", "grid.png"
+
+
+class GridRun(NamedTuple):
+    choices: RecipeValues
+    folder: Path
+    record: RunRecord
+
+
+def train_and_plot(
+    recipe: Recipe, pairs: Sequence[Pair], dev: Sequence[Pair] | None, folder: Path
+) -> RunRecord:
+    """Train into `folder`, scoring each epoch by BLEU, and plot how the run went."""
+    record = train(recipe, pairs, dev, folder, bleu)
+    if not (folder / RUN_PLOT).exists():
+        _draw_run(record, folder / RUN_PLOT)
+    return record
+
+
+def grid_search(
+    variants: Sequence[Variant], pairs: Sequence[Pair], dev: Sequence[Pair] | None, folder: Path
+) -> list[GridRun]:
+    """Each run has a folder of its own, so a repeated search skips those that are finished."""
+    runs: list[GridRun] = []
+    with locked_folder(folder, GRID_TABLE):
+        (folder / GRID_TABLE).touch()
+        for number, (choices, recipe) in enumerate(variants, 1):
+            log.info(f"Run {number} of {len(variants)}: {describe(choices)}")
+            place = folder / f"run-{number}"
+            runs.append(GridRun(choices, place, train_and_plot(recipe, pairs, dev, place)))
+        with replacing(folder / GRID_TABLE) as file:
+            file.write(f"{grid_table(runs)}\n".encode())
+        _draw_grid([(run.choices, run.record.best_bleu) for run in runs], folder / GRID_PLOT)
+    return runs
+
+
+def grid_table(runs: Sequence[GridRun]) -> str:
+    rows = [
+        {
+            "Run": folder.name,
+            **{key: str(value) for key, value in choices.items()},
+            "Pairs": f"{record.data.pairs:,}",
+            "Epochs": f"{record.passes:.1f}",
+            "Minutes": f"{record.seconds / 60:.1f}",
+            "Dev BLEU": f"{record.best_bleu:.2f}",
+        }
+        for choices, folder, record in runs
+    ]
+    return markdown(rows)
+
+
+def _draw_run(record: RunRecord, path: Path) -> None:
+    passes = list(accumulate(epoch.pairs / record.data.pairs for epoch in record.epochs))
+    with picture(path, 9, 3.5) as figure:
+        loss, score = figure.subplots(1, 2)
+        loss.plot(passes, [epoch.loss for epoch in record.epochs], ".-")
+        loss.set(xlabel="Epochs", ylabel="Training loss")
+        score.plot(passes, [epoch.dev_bleu for epoch in record.epochs], ".-", color="C1")
+        score.set(xlabel="Epochs", ylabel="Dev BLEU, greedy")
+
+
+def _draw_grid(scores: Sequence[tuple[RecipeValues, float]], path: Path) -> None:
+    """A panel for each setting, with a line for each combination of the others."""
+    keys = list(scores[0][0])
+    with picture(path, 5 * len(keys), 4) as figure:
+        panels = figure.subplots(1, len(keys), sharey=True, squeeze=False)[0]
+        for key, panel in zip(keys, panels, strict=True):
+            lines = defaultdict(list)
+            for choices, score in scores:
+                others = {name: value for name, value in choices.items() if name != key}
+                lines[describe(others)].append((str(choices[key]), score))
+            for label, points in lines.items():
+                panel.plot(*zip(*points, strict=True), "o-", label=label)
+            panel.set(xlabel=key)
+            if len(keys) > 1:
+                panel.legend(fontsize="small")
+        panels[0].set(ylabel="Dev BLEU, greedy")
