@@ -5,11 +5,13 @@ import logging
 import os
 import re
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import platformdirs
 from msgspec import structs
@@ -18,23 +20,23 @@ import sampan.export
 import sampan.infer
 from sampan.export.model import Model
 from sampan.infer import bundle
-from sampan.infer.bundle import Origin
 from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.options import Precision
 
 log = logging.getLogger(__name__)
 
+# The bundles that other versions of Sampan keep, for one model in one precision.
+_MOST_OTHER_VERSIONS, _MOST_UNUSED_SECONDS = 3, 30 * 24 * 3600
+
 
 class ModelSource(NamedTuple):
-    origin: Origin
+    origin: bundle.Origin
     address: str  # where it lives; a new export from here supersedes the cached one
     version: Callable[[], str]  # changes whenever the model does
     read: Callable[[], Model]
-    pin_revision: Callable[[], None] = lambda: (
-        None
-    )  # once it works: the name now means this version
+    remember: Callable[[], None] = lambda: None  # once it works: the name now means this version
 
-    def stamped_origin(self) -> Origin:
+    def stamped_origin(self) -> bundle.Origin:
         return structs.replace(self.origin, digest=self.version())
 
 
@@ -52,31 +54,46 @@ def cache_root() -> Path:
 
 
 def bundle_path(source: ModelSource, precision: Precision) -> Path:
-    """Where the bundle is, or will be. New weights or a new exporter give a new path."""
+    """Where the bundle is, or will be: bundles/MODEL/PRECISION-EXPORTER/WEIGHTS."""
     label = re.sub(r"[^\w.-]+", "-", source.origin.name, flags=re.ASCII)[-60:]
     home = cache_root() / "bundles" / f"{label}-{_short_hash(source.address)}"
-    return home / precision / _short_hash(source.version() + _exporter_version())
+    return home / f"{precision}-{_exporter_version()}" / _short_hash(source.version())
+
+
+def cached_bundle(source: ModelSource, precision: Precision) -> Path | None:
+    """The model's bundle, if its manifest is as it was exported. That vouches for the rest."""
+    path = bundle_path(source, precision)
+    with suppress(OSError):
+        if path.with_suffix(".digest").read_bytes() == _manifest_digest(path):
+            with suppress(OSError):  # a read-only cache is still of use
+                os.utime(path.parent)  # the last use, for eviction
+            return path
+    return None
 
 
 def export_into_cache(source: ModelSource, model: Model, precision: Precision) -> Path:
+    """Export the model, unless another process does so first, and evict what is outdated."""
     import filelock
 
     from sampan.export.bundle import write_bundle
 
     path = bundle_path(source, precision)
     with writing_to_cache():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(path.parent.with_suffix(".lock")):
-            if _is_sound(path):  # another process exported it while this one waited
-                return path
+        (home := path.parents[1]).mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(home / f"{precision}.lock"):
+            if cached_bundle(source, precision) == path:
+                with suppress(DamagedError):
+                    bundle.verify(path)
+                    return path
             # Anything here is superseded, damaged, or left by an export that was killed.
-            for old in path.parent.iterdir():
-                shutil.rmtree(old, ignore_errors=True)
+            shutil.rmtree(path.parent, ignore_errors=True)
+            _evict_other_versions()
             log.info(f"Exporting {source.origin.name} in {precision}. This happens once.")
             write_bundle(model, path, precision, source.stamped_origin())
             if bundle_path(source, precision) != path:
                 shutil.rmtree(path)
                 raise SampanError(f"{source.origin.name} changed during its export. Try again.")
+            path.with_suffix(".digest").write_bytes(_manifest_digest(path))
     return path
 
 
@@ -91,12 +108,20 @@ def writing_to_cache() -> Iterator[None]:
         ) from error
 
 
-def _is_sound(path: Path) -> bool:
-    try:
-        bundle.verify(path)
-    except DamagedError:
-        return False
-    return True
+def _manifest_digest(folder: Path) -> bytes:
+    return digest([folder / bundle.MANIFEST]).encode()
+
+
+def _evict_other_versions() -> None:
+    """For every model, keep only the few that were used last, and none that is long unused."""
+    for home, precision in product(cache_root().glob("bundles/*"), get_args(Precision)):
+        with suppress(OSError):  # another process is evicting too
+            own = home / f"{precision}-{_exporter_version()}"
+            others = set(home.glob(f"{precision}*/")) - {own}
+            by_age = sorted((time.time() - folder.stat().st_mtime, folder) for folder in others)
+            for rank, (unused, folder) in enumerate(by_age):
+                if rank >= _MOST_OTHER_VERSIONS or unused > _MOST_UNUSED_SECONDS:
+                    shutil.rmtree(folder)
 
 
 @cache

@@ -10,7 +10,7 @@ from sampan.infer.engine.cores import usable_cores
 from sampan.infer.options import Precision
 from sampan.infer.text.languages import ANY, Language
 from sampan.infer.text.spec import TextSpec
-from sampan.models.cache import bundle_path, cache_root
+from sampan.models.cache import bundle_path, cache_root, cached_bundle
 from sampan.models.names import find
 
 
@@ -40,8 +40,8 @@ def model_facts(name: str) -> dict[str, str]:
     if isinstance(source, Path):
         bundles = [source]
     else:
-        paths = (bundle_path(source, precision) for precision in get_args(Precision))
-        bundles = [path for path in paths if path.exists()]
+        paths = (cached_bundle(source, precision) for precision in get_args(Precision))
+        bundles = [path for path in paths if path]
         if not bundles:
             model = source.read()
             facts = _facts(source.origin, model.architecture, model.network.parameters, model.text)

@@ -1,6 +1,7 @@
 """Open or export a model by name."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -10,7 +11,7 @@ from sampan.infer import Options, SampanError, Translator
 from sampan.infer.bundle import read_manifest, verify
 from sampan.infer.engine.devices import choose_precision
 from sampan.infer.errors import DamagedError, needs_extra
-from sampan.models.cache import bundle_path, export_into_cache
+from sampan.models.cache import cached_bundle, export_into_cache
 from sampan.models.names import find
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ def export(
 
         narrowed = replace(whole, text=whole.text.narrowed(source, target))
         write_bundle(narrowed, Path(folder), chosen, origin)
-    found.pin_revision()
+    found.remember()
 
 
 def _with_bundle(model: str | PathLike[str], options: Options, use: Callable[[Path], T]) -> T:
@@ -101,13 +102,13 @@ def _with_bundle(model: str | PathLike[str], options: Options, use: Callable[[Pa
         return use(source)
 
     precision = choose_precision(options)
-    try:
-        result = use(bundle_path(source, precision))
-    except DamagedError:  # or not exported yet
-        result = None
+    result = None
+    if folder := cached_bundle(source, precision):
+        with suppress(DamagedError):
+            result = use(folder)
     if result is None:
         unexported = source.read()
         unexported.text.direction(options.source, options.target)  # fails before any download
         result = use(export_into_cache(source, unexported, precision))
-    source.pin_revision()
+    source.remember()
     return result

@@ -69,12 +69,12 @@ def _on_the_hub(name: str, revision: str | None) -> ModelSource:
     def read() -> Model:
         return read_hub_model(RemoteRepository(name, pin))
 
-    def pin_revision() -> None:
+    def remember() -> None:
         pin.write(name, pin.commit)
         pin.write(name, revision or MAIN)
 
     origin = bundle.Origin(name, pin.commit, pin.licence)
-    return ModelSource(origin, f"{name}@{pin.commit}", lambda: pin.commit, read, pin_revision)
+    return ModelSource(origin, f"{name}@{pin.commit}", lambda: pin.commit, read, remember)
 
 
 def _hub_files(folder: Path) -> list[Path]:
