@@ -1,4 +1,6 @@
+import shutil
 from itertools import count
+from pathlib import Path
 from types import SimpleNamespace
 
 import filelock
@@ -10,6 +12,7 @@ from sampan.infer import SampanError
 from sampan.models import load
 from sampan.train import trainer
 from sampan.train.recipe import Recipe, RecurrentSection, Side, Training, read_recipe_file
+from sampan.train.record import read_record
 from sampan.train.run import train
 from tests.support.checkpoints import random_lines
 from tests.support.command import succeeds
@@ -29,6 +32,7 @@ batch_tokens = 400
 learning_rate = 6e-3
 warmup_steps = 40
 """
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 PAIRS = [(line, line) for line in random_lines(120, 4, 8)]
 
 
@@ -86,6 +90,18 @@ def test_an_interrupted_run_ends_like_an_unbroken_one(run, tmp_path, monkeypatch
     assert steps == sorted([*range(9), stop_at])
     assert weights(tmp_path / "broken") == weights(tmp_path / "unbroken")
     assert not (tmp_path / "broken" / "resume.safetensors").exists()
+
+
+def test_a_run_that_was_interrupted_in_format_1_goes_on_from_its_save(tmp_path):
+    shutil.copytree(FORMAT_1 / "interrupted-training", tmp_path, dirs_exist_ok=True)
+    result = succeeds("train", "recipe.toml", "-o", "run", cwd=tmp_path)
+    assert "Going on from epoch 2, batch 3." in result.stderr
+    record = read_record(tmp_path / "run")
+    assert record.finished
+    assert [epoch.pairs for epoch in record.epochs] == [54, 54, 54]
+    unbroken = [3.0632, 2.3758, 2.2963]  # in the release that wrote it
+    assert [epoch.loss for epoch in record.epochs] == pytest.approx(unbroken, abs=0.01)
+    assert load(tmp_path / "run").translate(["ba de fi"])[0].text
 
 
 def test_dev_bleu_picks_the_checkpoint(run, tmp_path, monkeypatch):
