@@ -1,15 +1,39 @@
 import numpy as np
 import pytest
+import torch
 from matplotlib import font_manager
+from matplotlib.figure import Figure
+from torch.nn import functional
 
 from sampan.bench.alignment import Alignment, align, draw_attention
 from sampan.infer import SampanError
+from sampan.infer.text.tokenizers import SentencePieceTokenizer
 from sampan.train.eager import load_eager
-from tests.support.checkpoints import random_checkpoint, random_recurrent
+from sampan.train.networks import load_network, pad
+from tests.support.checkpoints import letter_tokenizer, random_checkpoint, random_recurrent
+
+
+def spy_on_attention(monkeypatch):
+    """Collect the weights by which either network really averages values, over its heads."""
+    seen, attend, average = [], functional.scaled_dot_product_attention, torch.bmm
+
+    def in_transformer(queries, keys, values, *arguments, **options):
+        identity = torch.eye(keys.shape[2]).expand(*keys.shape[:3], -1)
+        seen.append(attend(queries, keys, identity, *arguments, **options)[0].mean(0))
+        return attend(queries, keys, values, *arguments, **options)
+
+    def in_recurrent(weights, values):
+        seen.append(weights[0])
+        return average(weights, values)
+
+    monkeypatch.setattr(functional, "scaled_dot_product_attention", in_transformer)
+    monkeypatch.setattr(torch, "bmm", in_recurrent)
+    return seen
 
 
 @pytest.mark.parametrize("attention", ["dot", "additive", "transformer"])
-def test_attention_has_a_row_for_each_token_written(tmp_path, attention):
+@torch.inference_mode()
+def test_each_row_is_the_attention_that_wrote_its_token(tmp_path, monkeypatch, attention):
     if attention == "transformer":
         model = random_checkpoint(tmp_path)
     else:
@@ -17,8 +41,25 @@ def test_attention_has_a_row_for_each_token_written(tmp_path, attention):
     text, (source, target, weights) = align(model, "abcd")
     assert text == load_eager(model).translate(["abcd"], raw=True)[0].text
     assert source == [*"abcd", "</s>"]
-    assert weights.shape == (len(target), 5)
-    np.testing.assert_allclose(weights.sum(1), 1, atol=1e-5)
+    assert "".join(target).removesuffix("</s>") == text
+
+    ids = SentencePieceTokenizer(letter_tokenizer()).pieces.index
+    network, seen, rows = load_network(model).eval(), spy_on_attention(monkeypatch), []
+    state = network.encode(*pad([[*map(ids, source)]], torch.device("cpu")))
+    for position, token in enumerate(["<s>", *target[:-1]]):
+        network.decode(torch.tensor([[ids(token)]]), state, position)
+        rows.append(seen[-1])  # the last layer's, over the source
+    np.testing.assert_allclose(weights, torch.cat(rows), atol=1e-5)
+
+
+def test_the_picture_has_the_source_across_and_the_target_down(tmp_path, monkeypatch):
+    figures, weights = [], np.array([[0.1, 0.2, 0.7], [0.6, 0.4, 0.0]])
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    draw_attention(Alignment([*"abc"], [*"xy"], weights), tmp_path / "map.png")
+    panel = figures[0].axes[0]
+    assert panel.images[0].get_array().tolist() == weights.tolist()
+    assert [label.get_text() for label in panel.get_xticklabels()] == [*"abc"]
+    assert [label.get_text() for label in panel.get_yticklabels()] == [*"xy"]
 
 
 def test_a_network_without_attention_says_so(tmp_path):
@@ -28,9 +69,8 @@ def test_a_network_without_attention_says_so(tmp_path):
 
 @pytest.mark.filterwarnings("error")  # matplotlib warns of each empty box
 def test_a_character_is_drawn_in_a_font_that_has_it_or_not_at_all(tmp_path, monkeypatch):
-    rare = Alignment(
-        ["ℊ", r"$\x$"], ["a"], np.ones((1, 2))
-    )  # STIX has it, and DejaVu Sans does not
+    # STIX has this letter, and DejaVu Sans does not.
+    rare = Alignment(["ℊ", r"$\x$"], ["a"], np.ones((1, 2)))
     monkeypatch.setattr(font_manager, "findSystemFonts", list)
     with pytest.raises(SampanError, match="no installed font has ℊ"):
         draw_attention(rare, tmp_path / "map.png")

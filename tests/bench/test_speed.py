@@ -2,17 +2,18 @@ import json
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from sampan.bench.ceilings import client_ceiling, host_share
 from sampan.bench.random_model import write_random_model
 from sampan.bench.speed import runs, selection
-from sampan.bench.speed.benchmark import summarise_latency
+from sampan.bench.speed.benchmark import summarise_latency, summarise_runs
 from sampan.bench.speed.runs import open_engine
 from sampan.infer import Options, SampanError, Translator
 from tests.bench.test_gpu_check import SMALL
 from tests.support import hub_models
 from tests.support.checkpoints import random_lines
-from tests.support.command import refusal, succeeds
+from tests.support.command import sampan, succeeds
 
 
 def test_the_command_writes_tables_json_and_a_plot(checkpoint, bundle, tmp_path):
@@ -40,7 +41,7 @@ def test_the_command_writes_tables_json_and_a_plot(checkpoint, bundle, tmp_path)
     ]
     assert all(options["raw"] for *_, options in settings)
     assert found["throughput"][2]["equal_to_eager"] == 1
-    assert found["throughput"][2]["bleu"] == found["throughput"][3]["bleu"]
+    assert all(row["bleu"] is not None for row in found["throughput"])
     assert [row["callers"] for row in found["latency"]] == [1, 4, 16] * 2
 
 
@@ -79,6 +80,20 @@ def test_a_peer_gets_its_best_split_and_batch_even_if_others_run_out_of_memory(b
         assert [spare.workers for spare in spares] == ([2, 4] if tokens <= 512 else [])
 
 
+def test_each_engine_is_scored_on_its_own_translations(bundle):
+    (ours,) = selection.sampan_engines(str(bundle), Options(device="cpu"))
+    eager = structs.replace(ours, library="Eager PyTorch")
+    references = ["the boat is on the river", "we like green tea a lot"]
+    texts = {ours: [references[0], "no"], eager: references}
+    measured = {
+        engine: [runs.Measurement(seconds, 0, 0.0, None, "", own) for seconds in (4, 1, 2)]
+        for engine, own in texts.items()
+    }
+    first, second = summarise_runs("", 2, measured, references, "en")
+    assert (first.lines_per_second, first.equal_to_eager, second.equal_to_eager) == (1, 0.5, 1)
+    assert 0 < first.bleu < 60 < second.bleu == pytest.approx(100)
+
+
 def test_latency_is_grouped_by_source_length():
     found = summarise_latency(None, 1, [0.9, 0.1, 0.5, 0.3, 0.7, 1.1], [50, 2, 20, 4, 30, 60])
     groups = [(group.shortest, group.longest, round(group.p50, 6)) for group in found.by_length]
@@ -97,7 +112,12 @@ def test_latency_is_grouped_by_source_length():
 def test_a_mistake_is_refused_before_anything_is_timed(checkpoint, tmp_path, arguments, message):
     (tmp_path / "in").write_text("a\nb\n")
     (tmp_path / "ref").write_text("a\n")
-    assert message in refusal("bench", "-m", checkpoint, "-i", "in", *arguments, cwd=tmp_path)
+    result = sampan("bench", "-m", checkpoint, "-i", "in", *arguments, cwd=tmp_path)
+    *before, last = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert last.startswith("sampan: ")
+    assert message in last
+    assert all(line.startswith("Exporting") for line in before)
 
 
 def test_the_ceilings_run(checkpoint, tmp_path):

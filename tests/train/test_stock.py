@@ -97,6 +97,12 @@ def test_a_source_without_special_tokens(tmp_path, caplog):
     assert load(tmp_path).codec.encode("ich friere.") == [(4, len(models.SOURCE_WORDS), 9)]
 
 
+def test_a_splitting_that_cuts_the_tokens_apart_is_warned_of(tmp_path, caplog):
+    source = Vocabulary("de", models.SOURCE_WORDS, splitting="characters", **IDS)
+    write_checkpoint(tmp_path, **parts(made(models.SummingModel)) | {"source": source})
+    assert "do not come back whole from the tokenizer, such as 'ich'" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("make", "changes", "message"),
     [
