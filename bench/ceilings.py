@@ -18,13 +18,12 @@ from distributed import Future, LocalCluster
 from sampan.infer import Options, SampanError, Translation
 from sampan.infer.cluster.connection import Connection
 from sampan.infer.cluster.translator import ClusterTranslator
+from sampan.infer.engine.devices import CPU, GPU_BATCH_TOKENS, settle
 from sampan.infer.engine.runtime import OnnxBackend
 from sampan.infer.jobs.job import Job, run_job
 from sampan.infer.jobs.runner import Summary
 from sampan.infer.jobs.translating import Translating
 from sampan.models.loading import bundle_for, load
-
-GPU_BATCH_TOKENS = 32768
 
 
 class HostShare(NamedTuple):
@@ -58,7 +57,7 @@ def host_share(model: str, file: Path, raw: bool) -> HostShare:
     translator = load(model, device="cpu", threads=1, batch_tokens=GPU_BATCH_TOKENS, raw=raw)
     backend = translator.backend
     assert isinstance(backend, OnnxBackend)
-    sessions = backend.decoder, backend.encoder, backend.housekeeper
+    sessions = backend.decoder, backend.encoder, backend.compactor
     for session in sessions:
         session.inner = _OffTheClock(session.inner)
     process, caller = time.process_time(), time.thread_time()
@@ -70,7 +69,7 @@ def host_share(model: str, file: Path, raw: bool) -> HostShare:
 
 def client_ceiling(model: str, file: Path) -> float:
     """Lines a second, with a scheduler in this process and a worker that copies its input."""
-    options = Options(device="cpu", precision="int8")
+    options = settle(Options(device="cpu", precision="int8"), CPU)
     folder = bundle_for(model, options)
     with LocalCluster(n_workers=1, threads_per_worker=4, dashboard_address=None) as cluster:
         connection = Connection(cluster.scheduler_address)

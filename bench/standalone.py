@@ -15,7 +15,7 @@ def search_standalone(
 ) -> list[tuple[list[int], float]]:
     """The ids and the score for each source, from an onnxruntime session of `translator.onnx`."""
     lengths, found = np.array([len(source) for source in sources]), {}
-    for batch in batches(lengths.tolist(), _BATCH_TOKENS, len(sources)):
+    for batch in batches(lengths.tolist(), _BATCH_TOKENS):
         padded = [np.pad(sources[i], (0, lengths[batch[0]] - lengths[i])) for i in batch]
         feeds = {"source_ids": np.array(padded), "source_lengths": lengths[batch]}
         outputs = session.run(None, feeds | {name: np.asarray(v) for name, v in scalars.items()})

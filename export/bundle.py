@@ -11,6 +11,7 @@ from sampan.export.graphs.cache import AppendOnlyCache, build_state_graph
 from sampan.export.graphs.networks import add_encoder, add_step
 from sampan.export.model import Model
 from sampan.infer import bundle
+from sampan.infer.engine import graphs
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Precision
 from sampan.infer.storage import write_stored
@@ -23,14 +24,14 @@ def write_bundle(model: Model, folder: Path, precision: Precision, origin: bundl
         for name, content in model.tokenizer_files.items():
             (partial / name).write_bytes(content)
 
-        with (partial / bundle.WEIGHTS).open("wb") as file:
+        with (partial / graphs.WEIGHTS).open("wb") as file:
             weights = WeightFile(file)
             encoder, decoder = Graph(), Graph()
             states = add_encoder(encoder, model, weights, precision, AppendOnlyCache)
             add_step(decoder, model, weights, precision, AppendOnlyCache)
-        encoder.save(partial / bundle.ENCODER)
-        decoder.save(partial / bundle.DECODER)
-        build_state_graph(states).save(partial / bundle.STATE)
+        encoder.save(partial / graphs.ENCODER)
+        decoder.save(partial / graphs.DECODER)
+        build_state_graph(states).save(partial / graphs.STATE)
 
         manifest = bundle.Manifest(
             origin=origin,

@@ -2,10 +2,10 @@
 
 import zlib
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
 
+from sampan.infer.engine.graphs import GraphSpec, StateKind
 from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.options import Precision
 from sampan.infer.storage import read_stored
@@ -14,16 +14,13 @@ from sampan.infer.text.tokenizers import FileName
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-ENCODER, DECODER, STATE = "encoder.onnx", "decoder.onnx", "state.onnx"
-WEIGHTS = "weights.bin"
-NEXT = "next_"  # before a state's name, the output that replaces it
-
-StateKind = Literal["sentence", "hypothesis", "append_only"]
 
 _REPAIR = "Copy the bundle again, or make a new one with sampan export."
 
 
 class Origin(Struct, frozen=True):
+    """The model that a bundle was exported from."""
+
     name: str
     revision: str | None = None
     licence: str | None = None
@@ -31,6 +28,8 @@ class Origin(Struct, frozen=True):
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
+    """The content of a bundle's `manifest.json`."""
+
     format: int = FORMAT
     origin: Origin
     architecture: str
@@ -42,8 +41,15 @@ class Manifest(Struct, frozen=True, kw_only=True):
     text: TextSpec
     checksums: dict[FileName, int]  # the CRC-32 of every other file
 
+    @property
+    def graphs(self) -> GraphSpec:
+        """What the engine needs of the manifest."""
+        vocabularies = self.source_vocabulary_size, self.vocabulary_size
+        return GraphSpec(self.precision, *vocabularies, self.text.max_positions, self.states)
+
 
 def read_manifest(folder: Path) -> Manifest:
+    """Read a bundle's manifest, without checking its files."""
     if not folder.is_dir():
         raise DamagedError(f"No bundle at {folder}. Make one with sampan export MODEL -o {folder}")
     return read_stored(folder / MANIFEST, Manifest, FORMAT, _REPAIR)
@@ -65,6 +71,7 @@ def verify(folder: Path, precision: str = "auto") -> Manifest:
 
 
 def checksum(path: Path) -> int:
+    """The CRC-32 of a file."""
     value = 0
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from sampan.infer.errors import SampanError
@@ -65,3 +65,11 @@ class Options(SearchOptions):
             raise SampanError(f"The number of threads must be at least 1, not {self.threads}.")
         if self.batch_tokens is not None and self.batch_tokens < 1:
             raise SampanError(f"A batch must hold at least 1 token, not {self.batch_tokens}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SettledOptions(Options):
+    """The settings of an open translator, which leave nothing to be chosen."""
+
+    threads: int = field()  # with no default
+    batch_tokens: int = field()

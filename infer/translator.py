@@ -1,37 +1,123 @@
-"""The public way to run a bundle."""
+"""The public translator: texts in, translations out."""
 
-from dataclasses import replace
+from collections import deque
+from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from sampan.infer import bundle
-from sampan.infer.engine.devices import CPU, choose_batch_tokens, choose_device, choose_threads
-from sampan.infer.engine.replicas import Replicas
-from sampan.infer.options import Options
-from sampan.infer.pipeline import Pipeline
+from sampan.infer.engine.backend import Backend
+from sampan.infer.engine.devices import CPU, choose_device, settle
+from sampan.infer.engine.scheduler import CLOSED, Scheduler
+from sampan.infer.engine.search import Hypothesis
+from sampan.infer.errors import SampanError
+from sampan.infer.options import Options, SearchOptions, SettledOptions
 from sampan.infer.text.codec import Codec
+from sampan.infer.text.pipeline import Pipeline, Rounds
+from sampan.infer.text.results import Translation
+from sampan.infer.window import windows
+
+# A window's translation, and the search that it waits for.
+_Started = tuple[Rounds[list[Translation]], Future[list[Hypothesis]]]
 
 
-class Translator(Pipeline):
-    """Translates with the bundle in a folder. Keywords are the fields of `Options`."""
+class BaseTranslator:
+    """A translator on any back end. It joins the text pipeline to the scheduler."""
+
+    def __init__(self, scheduler: Scheduler, codec: Codec, options: SettledOptions) -> None:
+        self.scheduler, self.codec, self.options = scheduler, codec, options
+
+    @property
+    def backend(self) -> Backend:
+        """The network, on the first device."""
+        if not self.scheduler.backends:
+            raise SampanError(CLOSED)
+        return self.scheduler.backends[0]
+
+    def translate(self, lines: Iterable[str], **search: Any) -> list[Translation]:
+        """Return one result for each line. Keywords override the `SearchOptions`."""
+        return list(self.stream(lines, **search))
+
+    def stream(self, lines: Iterable[str], **search: Any) -> Generator[Translation, None, None]:
+        """Like `translate`, but yield results as they come, in bounded memory."""
+        if isinstance(lines, str):
+            raise SampanError("Pass a list of lines, not one string: translate([text]).")
+        if unknown := search.keys() - {field.name for field in fields(SearchOptions)}:
+            raise TypeError(f"Not a search option: {', '.join(sorted(unknown))}")
+        options = replace(self.options, **search)
+
+        def flattened() -> Generator[Translation, None, None]:
+            with closing(self.by_window(windows(lines, options.batch_tokens), options)) as results:
+                for window in results:
+                    yield from window
+
+        return flattened()
+
+    def by_window(
+        self, windows: Iterable[Sequence[str] | None], options: SearchOptions | None = None
+    ) -> Generator[list[Translation], None, None]:
+        """Yield each window's results. At None, a pause in the input, yield all that is owed."""
+        options = options or self.options
+        pipeline, started = Pipeline(self.codec, options), deque[_Started]()
+
+        def finish_first() -> list[Translation]:
+            while True:
+                rounds, search = started[0]
+                try:
+                    retries = rounds.send(search.result())
+                except StopIteration as finished:
+                    started.popleft()
+                    translations: list[Translation] = finished.value
+                    return translations
+                # Urgent, or they would wait for all of the next window.
+                started[0] = rounds, self.scheduler.submit(retries, options, urgent=True)
+
+        try:
+            for window in windows:
+                if window is not None:
+                    rounds = pipeline.translate(window)
+                    started.append((rounds, self.scheduler.submit(next(rounds), options)))
+                # One window stays queued while another is awaited, so no worker idles between.
+                while len(started) > (window is not None):
+                    yield finish_first()
+            while started:
+                yield finish_first()
+        finally:
+            for _, search in started:
+                search.cancel()
+
+    def close(self) -> None:
+        """Wait for the batches that are running, then free the threads and the model."""
+        self.scheduler.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Translator(BaseTranslator):
+    """A translator for the bundle in a folder. Keywords are the fields of `Options`."""
 
     def __init__(self, folder: str | PathLike[str], **options: Any) -> None:
-        # Here, so that training and exporting need not load onnxruntime.
+        # Here, so that training need not load onnxruntime.
         from sampan.infer.engine.runtime import OnnxBackend
 
-        settings, folder = Options(**options), Path(folder)
-        self.manifest = manifest = bundle.verify(folder, settings.precision)
-        self.device = device = choose_device(settings.device, manifest.precision)
-        codec = Codec(manifest.text, folder, settings)
+        asked, folder = Options(**options), Path(folder)
+        self.manifest = manifest = bundle.verify(folder, asked.precision)
+        self.device = device = choose_device(asked.device, manifest.precision)
+        settled, codec = settle(asked, device), Codec(manifest.text, folder, asked)
 
-        weight_bytes = (folder / bundle.WEIGHTS).stat().st_size
-        settings = replace(
-            settings,
-            threads=(threads := choose_threads(settings.threads, device)),
-            batch_tokens=choose_batch_tokens(settings.batch_tokens, device, weight_bytes),
-        )
-        workers, threads_each = (1, threads) if settings.latency and device == CPU else (threads, 1)
-        copies = [OnnxBackend(folder, manifest, gpu, threads_each) for gpu in device.gpus or [None]]
-        self.provider = copies[0].decoder.provider
-        super().__init__(Replicas(copies) if copies[1:] else copies[0], codec, settings, workers)
+        workers, threads_each = settled.threads, 1
+        if settled.latency and device == CPU:
+            workers, threads_each = 1, settled.threads
+        backends = [
+            OnnxBackend(folder, manifest.graphs, gpu, threads_each) for gpu in device.gpus or [None]
+        ]
+        self.provider = backends[0].decoder.provider
+        super().__init__(Scheduler(backends, workers, settled.batch_tokens), codec, settled)

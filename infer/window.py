@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
-from sampan.infer.engine.batching import BATCH_TOKENS
+from sampan.infer.engine.batching import batch_scale
 
 T = TypeVar("T")
 
@@ -16,15 +16,17 @@ class Window(Generic[T]):
 
     def __init__(self, batch_tokens: int) -> None:
         self.items: list[T] = []
-        self._scale = max(1, batch_tokens // BATCH_TOKENS)
+        self._scale = batch_scale(batch_tokens)
         self._characters = 0
 
     def add(self, item: T, characters: int) -> None:
+        """Add an item that holds this much text."""
         self.items.append(item)
         self._characters += characters
 
     @property
     def is_full(self) -> bool:
+        """Whether it has reached either bound."""
         return (
             len(self.items) >= WINDOW_LINES * self._scale
             or self._characters >= WINDOW_CHARACTERS * self._scale
@@ -32,6 +34,7 @@ class Window(Generic[T]):
 
 
 def windows(lines: Iterable[str], batch_tokens: int) -> Iterator[list[str]]:
+    """Cut lines into windows."""
     window = Window[str](batch_tokens)
     for line in lines:
         window.add(line, len(line))

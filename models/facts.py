@@ -6,7 +6,7 @@ from typing import get_args
 
 from sampan.infer import bundle
 from sampan.infer.engine import cuda
-from sampan.infer.engine.cores import usable_cores
+from sampan.infer.engine.devices import usable_cores
 from sampan.infer.options import Precision
 from sampan.infer.text.languages import ANY, Language
 from sampan.infer.text.spec import TextSpec

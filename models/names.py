@@ -10,6 +10,7 @@ from sampan.export.hub import read_hub_model
 from sampan.export.hub.repository import CONFIG, LocalRepository
 from sampan.export.model import Model
 from sampan.infer import bundle
+from sampan.infer.engine import graphs
 from sampan.infer.errors import SampanError
 from sampan.models.cache import ModelSource, digest
 from sampan.models.hub import MAIN, RemoteRepository, card_licence, pin_for
@@ -23,7 +24,7 @@ _HUB_SUFFIXES = (".json", ".safetensors", ".spm", ".model")
 def find(name: str) -> ModelSource | Path:
     """Return a bundle's folder, or something to export. A local model wins over a name."""
     folder = _folder(name)
-    if (folder / bundle.MANIFEST).exists() or (folder / bundle.ENCODER).exists():
+    if (folder / bundle.MANIFEST).exists() or (folder / graphs.ENCODER).exists():
         return folder
     if found := checkpoint_folder(name):
         return _local(found, lambda: checkpoint.checkpoint_files(found), checkpoint.read_checkpoint)

@@ -1,6 +1,7 @@
 """The PyTorch network as a back end of the search: oracle, dev decoder and baseline."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +9,18 @@ import torch
 
 from sampan.export.checkpoint import read_config
 from sampan.infer.engine.backend import Floats, Ints, Rows
+from sampan.infer.engine.devices import CPU, settle
+from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import BANNED
 from sampan.infer.options import Options
-from sampan.infer.pipeline import Pipeline
 from sampan.infer.text.codec import Codec
+from sampan.infer.translator import BaseTranslator
 from sampan.train.networks import TorchNetwork, load_network, pad
 
 
 class EagerBackend:
+    """A PyTorch network as a `Backend`."""
+
     def __init__(self, network: TorchNetwork, banned_ids: Sequence[int]) -> None:
         self.network = network
         self.device = network.output["bias"].device
@@ -29,6 +34,8 @@ class EagerBackend:
 
 
 class EagerDecoder:
+    """The state of one batch in PyTorch."""
+
     def __init__(self, backend: EagerBackend, state: Any) -> None:
         self._backend = backend
         self._state = state
@@ -46,13 +53,20 @@ class EagerDecoder:
         return log_probs.cpu().numpy(), ids.cpu().numpy()
 
 
-def load_eager(checkpoint: Path, **options: Any) -> Pipeline:
+def load_eager(checkpoint: Path, **options: Any) -> BaseTranslator:
     """Open a checkpoint in PyTorch, in fp32 unless fp16 is asked for. `threads` counts workers."""
     settings = Options(**options)
     config = read_config(checkpoint)
     network = load_network(checkpoint)
     dtype = torch.float16 if settings.precision == "fp16" else torch.float32
     network.to("cpu" if settings.device == "auto" else settings.device, dtype).eval()
-    codec = Codec(config.text, checkpoint, settings)
-    backend = EagerBackend(network, config.text.banned_ids)
-    return Pipeline(backend, codec, settings, workers=settings.threads or 1)
+    return eager_translator(network, Codec(config.text, checkpoint, settings), settings)
+
+
+def eager_translator(network: TorchNetwork, codec: Codec, options: Options) -> BaseTranslator:
+    """A translator on a PyTorch network, with one worker unless `threads` asks for more."""
+    settled = settle(replace(options, threads=options.threads or 1), CPU)
+    backend = EagerBackend(network, codec.spec.banned_ids)
+    return BaseTranslator(
+        Scheduler([backend], settled.threads, settled.batch_tokens), codec, settled
+    )

@@ -16,13 +16,12 @@ from sampan.export.checkpoint import Config
 from sampan.infer.engine.batching import batches
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options
-from sampan.infer.pipeline import Pipeline
 from sampan.infer.progress import progress_bar
 from sampan.infer.storage import write_stored
 from sampan.infer.text.codec import Codec
 from sampan.infer.text.spec import TextSpec
 from sampan.train.corpus import Pair
-from sampan.train.eager import EagerBackend
+from sampan.train.eager import eager_translator
 from sampan.train.networks import TorchNetwork, pad, save_network
 from sampan.train.preparation import Example
 from sampan.train.recipe import Training
@@ -165,9 +164,9 @@ class Trainer:
         )
 
     def _dev_bleu(self) -> float:
-        backend = EagerBackend(self.network.eval(), self.config.text.banned_ids)
-        with Pipeline(backend, self.codec, Options(beam_size=1, raw=True), workers=1) as pipeline:
-            results = pipeline.translate(source for source, _ in self.dev)
+        greedy = Options(beam_size=1, raw=True)
+        with eager_translator(self.network.eval(), self.codec, greedy) as translator:
+            results = translator.translate(source for source, _ in self.dev)
         texts, references = [result.text for result in results], [text for _, text in self.dev]
         side = self.record.recipe.target
         return self.bleu(texts, references, side.language, side.lowercase)
@@ -181,7 +180,7 @@ def shuffled_batches(examples: Sequence[Example], tokens: int, seed: str) -> lis
     shuffler = random.Random(seed)
     pool = shuffler.sample(examples, len(examples))
     pool.sort(key=lambda example: len(example.target) - len(example.source))  # less padding
-    groups = list(batches([example.length for example in pool], tokens, len(pool)))
+    groups = list(batches([example.length for example in pool], tokens))
     shuffler.shuffle(groups)
     return [[pool[index] for index in group] for group in groups]
 

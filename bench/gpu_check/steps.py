@@ -12,7 +12,8 @@ from sampan.bench.reporting import markdown
 from sampan.bench.scoring import bleu
 from sampan.bench.speed import report
 from sampan.bench.speed.benchmark import BenchmarkPlan, run_benchmark
-from sampan.infer import Options, Translation, bundle
+from sampan.infer import Options, Translation
+from sampan.infer.engine import graphs
 from sampan.infer.engine.devices import choose_device
 from sampan.infer.engine.session import CUDA, Session
 from sampan.models.loading import bundle_for, load
@@ -30,14 +31,14 @@ def check_placement(model: str, device: str, **languages: Any) -> Outcome:
     gpu, rows, passed = next(iter(choose_device(device, "fp32").gpus), None), [], True
     for precision in ("fp16", "fp32"):
         folder = bundle_for(model, Options(device=device, precision=precision, **languages))
-        for graph in (bundle.ENCODER, bundle.DECODER, bundle.STATE):
+        for graph in (graphs.ENCODER, graphs.DECODER, graphs.STATE):
             with tempfile.TemporaryDirectory() as scratch:
                 session = Session(folder / graph, gpu, optimised_copy=Path(scratch, graph))
                 nodes = onnx.load(Path(scratch, graph), load_external_data=False).graph.node
             copies = sum(node.op_type.startswith("Memcpy") for node in nodes)
             placed = session.placement()
             strays = Counter(op for provider, op in placed if gpu is not None and provider != CUDA)
-            passed &= bool(placed) and not strays and not (copies and graph == bundle.DECODER)
+            passed &= bool(placed) and not strays and not (copies and graph == graphs.DECODER)
             rows.append(
                 {
                     "Graph": f"{graph}, {precision}",

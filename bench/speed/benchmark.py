@@ -28,7 +28,7 @@ from sampan.bench.speed.selection import (
 )
 from sampan.infer import Options, SampanError
 from sampan.infer.engine import cuda
-from sampan.infer.engine.cores import usable_cores
+from sampan.infer.engine.devices import usable_cores
 
 log = logging.getLogger(__name__)
 BASE = "As given"

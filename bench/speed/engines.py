@@ -9,9 +9,9 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from sampan.infer import Options
 from sampan.infer.bundle import read_manifest
-from sampan.infer.engine.batching import BATCH_TOKENS, batches
+from sampan.infer.engine.batching import batches
+from sampan.infer.options import SettledOptions
 from sampan.infer.text.codec import Codec, Segment
 
 Library = Literal["Sampan", "CTranslate2", "transformers", "Eager PyTorch"]
@@ -22,7 +22,7 @@ class Engine(Struct, frozen=True, kw_only=True):
     weights: str  # a folder in the library's own format, or a hub id
     revision: str | None = None
     bundle: str  # every engine uses this bundle's tokenizers, special tokens and output caps
-    options: Options  # with the device, precision, threads and batch settled
+    options: SettledOptions  # with the device, precision, threads and batch settled
     workers: int  # they share the threads equally
 
     @property
@@ -76,8 +76,8 @@ class Peer(ABC):
         """The whole input is sorted, which is the best that a peer's user can do."""
         by_line = [self.codec.encode(line) for line in lines]
         segments = list(chain.from_iterable(by_line))
-        tokens = self.options.batch_tokens or BATCH_TOKENS
-        groups = list(batches(list(map(len, segments)), tokens, len(segments)))
+        tokens = self.options.batch_tokens
+        groups = list(batches(list(map(len, segments)), tokens))
         found = self._workers.map(self._batch, ([segments[i] for i in group] for group in groups))
         targets = dict(zip(chain.from_iterable(groups), chain.from_iterable(found), strict=True))
         texts = (self.codec.decode(targets[index]) for index in range(len(segments)))

@@ -17,8 +17,8 @@ from msgspec import Struct
 from sampan.bench.speed.engines import Engine, OpenEngine
 from sampan.bench.timing import WARM_UP_LINES, timed
 from sampan.infer import SampanError, Translator
-from sampan.infer.pipeline import Pipeline
 from sampan.infer.text.tokenizers import Tokenizer
+from sampan.infer.translator import BaseTranslator
 
 T = TypeVar("T")
 
@@ -138,7 +138,7 @@ class _OpenSampan:
     """Sampan's pipeline, on onnxruntime or on its own PyTorch network."""
 
     def __init__(self, engine: Engine) -> None:
-        self._pipeline: Pipeline
+        self._pipeline: BaseTranslator
         options = vars(engine.options)
         if engine.library == "Sampan":
             latency = engine.threads_each > 1

@@ -13,9 +13,7 @@ from msgspec import Struct, structs
 from sampan.bench.speed import runs
 from sampan.bench.speed.engines import Engine, Library, source_lengths
 from sampan.infer import Options, SampanError
-from sampan.infer.bundle import WEIGHTS
-from sampan.infer.engine.batching import BATCH_TOKENS
-from sampan.infer.engine.devices import CPU, choose_batch_tokens, choose_device, choose_threads
+from sampan.infer.engine.devices import CPU, choose_device, settle
 from sampan.models.loading import bundle_for, with_bundles_precision
 from sampan.models.names import checkpoint_folder, find
 
@@ -37,20 +35,19 @@ def sampan_engines(model: str, options: Options) -> list[Engine]:
     device = choose_device(options.device, precision)
     if len(device.gpus) > 1:
         raise SampanError("A benchmark runs on one device. Give one, as in --device cuda:0.")
-    threads = choose_threads(options.threads, device)
+    settled = settle(options, device)
     engines = []
     usual = ["int8" if device == CPU else "fp16", "fp32"]
     for each in usual if precision == "auto" else [precision]:
-        own = replace(options, raw=True, device=str(device), precision=each, threads=threads)
+        own = replace(settled, raw=True, device=str(device), precision=each)
         folder = bundle_for(model, own)
-        tokens = choose_batch_tokens(own.batch_tokens, device, (folder / WEIGHTS).stat().st_size)
         engines.append(
             Engine(
                 library="Sampan",
                 weights=str(folder),
                 bundle=str(folder),
-                options=replace(own, batch_tokens=tokens),
-                workers=1 if options.latency else threads,
+                options=own,
+                workers=1 if options.latency else own.threads,
             )
         )
     return engines
@@ -105,7 +102,7 @@ def tune(peer: Engine, lines: Sequence[str]) -> list[Trial]:
 
     def attempt(engine: Engine) -> float:
         if engine not in trials:
-            tokens = engine.options.batch_tokens or BATCH_TOKENS
+            tokens = engine.options.batch_tokens
             count = engine.workers * max(1, _TRIAL_TOKENS // (engine.workers * tokens))
             longest = max(lengths[i] for i in typical[: int(count * tokens / median) + 1])
             whole_batches = typical[: count * max(1, tokens // max(1, longest))]
@@ -118,7 +115,7 @@ def tune(peer: Engine, lines: Sequence[str]) -> list[Trial]:
     start = max(splits, key=attempt)
     for factor in (2, 0.5):
         # A quick peer is also tried past its first loss, which may be noise.
-        tokens, losses_left = start.options.batch_tokens or BATCH_TOKENS, 1 if peer.is_eager else 2
+        tokens, losses_left = start.options.batch_tokens, 1 if peer.is_eager else 2
         while losses_left and (tokens < sum(lengths) if factor > 1 else tokens > _LEAST_TOKENS):
             tokens, best = int(tokens * factor), max(trials.values())
             if tokens < 2 * sum(lengths):  # or it would still be the same single batch

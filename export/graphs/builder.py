@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
 from sampan.export.tensors import Array
-from sampan.infer.bundle import WEIGHTS
+from sampan.infer.engine.graphs import WEIGHTS
 
 OPSET = 24
 IR_VERSION = 12  # onnx's default is newer than onnxruntime 1.30 accepts

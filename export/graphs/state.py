@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sampan.export.graphs.builder import Graph, Shape, Value
-from sampan.infer.bundle import NEXT, StateKind
+from sampan.infer.engine.graphs import NEXT, StateKind
 
 
 class State(NamedTuple):

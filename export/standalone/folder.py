@@ -14,7 +14,8 @@ from sampan.export.graphs.builder import WeightFile
 from sampan.export.model import Model
 from sampan.export.standalone.search import NOT_FORCED, build_search
 from sampan.export.standalone.tokenizers import Role, known_difference, portable_tokenizer
-from sampan.infer.bundle import WEIGHTS, Origin
+from sampan.infer.bundle import Origin
+from sampan.infer.engine.graphs import WEIGHTS
 from sampan.infer.engine.session import Session
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Precision

@@ -14,7 +14,7 @@ from sampan.export.graphs.cache import PlainCache
 from sampan.export.graphs.networks import add_encoder, add_step
 from sampan.export.graphs.state import State
 from sampan.export.model import Model
-from sampan.infer.bundle import NEXT
+from sampan.infer.engine.graphs import NEXT
 from sampan.infer.engine.search import BANNED
 from sampan.infer.options import Precision, SearchOptions
 from sampan.infer.text.spec import CAP_ALLOWANCE, TextSpec

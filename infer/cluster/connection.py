@@ -17,8 +17,9 @@ from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, wait
 
 from sampan.infer.cluster import remote
+from sampan.infer.engine.devices import Device, settle
 from sampan.infer.errors import ClusterError
-from sampan.infer.options import Options
+from sampan.infer.options import Options, SettledOptions
 
 cloudpickle.register_pickle_by_value(remote)
 
@@ -26,29 +27,31 @@ _POLL_SECONDS = 1
 
 
 class Connection:
+    """A connection to a Dask scheduler."""
+
     def __init__(self, address: str) -> None:
         self.address, self.version = address, version("sampan")
         self._patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
         self.client = _connect(address)
 
-    def settle(self, options: Options) -> Options:
-        """One precision and one batch size for the whole job: fp16 only if all have CUDA."""
-        self.threads()
+    def settle(self, options: Options) -> SettledOptions:
+        """The options of a whole job: a GPU's precision and batch only if every worker has one."""
+        threads = self.threads()
         with self._explaining():
             self._require_our_python()
-            found = self.client.run(remote.survey, self.version, options.device, options.precision)
+            found = self.client.run(
+                remote.worker_gpus, self.version, options.device, options.precision
+            )
         for address, answer in found.items():
             if isinstance(answer, str):
                 raise ClusterError(f"The worker {address} {answer}")
-        precision = options.precision
+        device, precision = Device(min(found.values(), key=len, default=())), options.precision
         if precision == "auto":
-            all_cuda = found and all(device != "cpu" for device, _ in found.values())
-            precision = "fp16" if all_cuda else "int8"
-        smallest = min((tokens for _, tokens in found.values()), default=None)
-        return replace(options, precision=precision, batch_tokens=options.batch_tokens or smallest)
+            precision = "fp16" if device.gpus else "int8"
+        return settle(replace(options, precision=precision, threads=threads), device)
 
     def threads(self) -> int:
-        """Of the workers that run, waiting a while for one. Dask pauses those short of memory."""
+        """The threads of the workers that Dask has not paused, after a wait for one."""
         deadline = time.monotonic() + self._patience
         with self._explaining():
             while not (running := self.client.sync(self.client.scheduler.ncores_running)):
@@ -60,12 +63,15 @@ class Connection:
                 time.sleep(_POLL_SECONDS / 10)
         return int(sum(running.values()))
 
-    def host(self, plugin: remote.Host, name: str) -> None:
+    def install(self, plugin: remote.BundlePlugin, name: str) -> None:
+        """Put the plugin on every worker, for as long as this client lives."""
         with self._explaining():
-            self.client.register_plugin(remote.Janitor(self.client.id, name), name=name)
+            self.client.register_plugin(remote.CleanupPlugin(self.client.id, name), name=name)
             self.client.register_plugin(plugin, name=name)
 
     def submit(self, task: Callable[..., Any], *arguments: Any, priority: int) -> Future[Any]:
+        """Send a task to the cluster."""
+
         def by_value(*given: Any) -> Any:  # Dask would pickle a module's function by name
             return task(*given)
 
@@ -77,13 +83,13 @@ class Connection:
         return future
 
     def is_done(self, future: Future[Any]) -> bool:
-        """Wait a moment for it."""
+        """Whether the task is done, after a moment's wait."""
         with self._explaining(), suppress(TimeoutError), self.client.as_current():
             wait(future, timeout=_POLL_SECONDS)
         return bool(future.done())
 
     def result(self, future: Future[Any]) -> Any:
-        """None if it was lost with its worker, and is being computed again."""
+        """The task's result, or None if it was lost with its worker and is being computed again."""
         with self._explaining(), suppress(TimeoutError):
             if isinstance(found := future.result(timeout=self._patience), str):
                 raise ClusterError(found)
@@ -91,6 +97,7 @@ class Connection:
         return None
 
     def close(self) -> None:
+        """Close the client, which also removes its bundle from the workers."""
         with suppress(OSError):
             self.client.close()
 

@@ -17,8 +17,8 @@ from distributed import Scheduler, SchedulerPlugin, Worker, WorkerPlugin, get_wo
 T = TypeVar("T")
 
 
-class Host(WorkerPlugin):
-    """Brings a bundle to every worker, present or future, and opens it at the first window."""
+class BundlePlugin(WorkerPlugin):
+    """A plugin that brings a bundle to every worker, present or future, and opens it there."""
 
     def __init__(self, files: Mapping[str, bytes], options: Mapping[str, Any]) -> None:
         self.files, self.options = dict(files), options
@@ -34,6 +34,7 @@ class Host(WorkerPlugin):
         threading.Thread(target=self._close).start()
 
     def translate(self, lines: Sequence[str]) -> Any:
+        """Translate a window. The first one opens the bundle."""
         from sampan.infer import Translator
 
         with self._lock:
@@ -54,8 +55,8 @@ class Host(WorkerPlugin):
             self._folder.cleanup()
 
 
-class Janitor(SchedulerPlugin):
-    """Removes a job's `Host` when its client goes, even if that was killed."""
+class CleanupPlugin(SchedulerPlugin):
+    """A plugin that removes a job's `BundlePlugin` when its client goes or is killed."""
 
     def __init__(self, client: str, name: str) -> None:
         self.client, self.name = client, name
@@ -66,22 +67,22 @@ class Janitor(SchedulerPlugin):
             scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
 
 
-def survey(version: str, device: str, precision: str) -> tuple[str, int] | str:
-    """This worker's device, and the batch that suits it."""
+def worker_gpus(version: str, device: str, precision: str) -> tuple[int, ...] | str:
+    """The GPUs that this worker would use."""
 
-    def look() -> tuple[str, int]:
-        from sampan.infer.engine.devices import choose_batch_tokens, choose_device
+    def look() -> tuple[int, ...]:
+        from sampan.infer.engine.devices import choose_device
 
-        chosen = choose_device(device, precision)
-        return str(chosen), choose_batch_tokens(None, chosen)
+        return choose_device(device, precision).gpus
 
     return _guarded(version, look)
 
 
-def translate_window(version: str, host: str, pickled_lines: bytes) -> Any:
+def translate_window(version: str, plugin: str, pickled_lines: bytes) -> Any:
+    """The task of one window: its translations, or a refusal."""
     lines = pickle.loads(pickled_lines)
     worker: Any = get_worker()
-    found = _guarded(version, lambda: worker.plugins[host].translate(lines))
+    found = _guarded(version, lambda: worker.plugins[plugin].translate(lines))
     return f"The worker {worker.address} {found}" if isinstance(found, str) else found
 
 

@@ -13,9 +13,8 @@ from distributed import Future
 from sampan.infer import bundle
 from sampan.infer.cluster import remote
 from sampan.infer.cluster.connection import Connection
-from sampan.infer.engine.batching import BATCH_TOKENS
 from sampan.infer.errors import SampanError
-from sampan.infer.options import Options
+from sampan.infer.options import SettledOptions
 from sampan.infer.text.codec import Codec
 from sampan.infer.text.results import Translation
 
@@ -24,20 +23,20 @@ _MOST_BUNDLE_BYTES = 4 * 10**9  # one value in a message of Dask's
 
 
 class ClusterTranslator:
-    def __init__(self, connection: Connection, folder: Path, options: Options) -> None:
-        """`options` are those that the connection has settled."""
+    """A translator that sends each window to a Dask worker."""
+
+    def __init__(self, connection: Connection, folder: Path, options: SettledOptions) -> None:
         self.manifest = bundle.verify(folder, options.precision)
         self.codec = Codec(self.manifest.text, folder, options)
-        self.options, self.batch_tokens = options, options.batch_tokens or BATCH_TOKENS
-        self.connection = connection
-        self._host = f"sampan-{secrets.token_hex(8)}"
+        self.options, self.connection = options, connection
+        self._plugin = f"sampan-{secrets.token_hex(8)}"
         names = [bundle.MANIFEST, *self.manifest.checksums]
         if sum((folder / name).stat().st_size for name in names) > _MOST_BUNDLE_BYTES:
             raise SampanError("A cluster takes a model of 4 GB at most. Use a smaller precision.")
         files = {name: (folder / name).read_bytes() for name in names}
-        settings = asdict(options) | {"batch_tokens": self.batch_tokens}
+        settings = asdict(options)
         del settings["threads"]  # each worker has as many as Dask gives it
-        connection.host(remote.Host(files, settings), self._host)
+        connection.install(remote.BundlePlugin(files, settings), self._plugin)
 
     def by_window(
         self, windows: Iterable[Sequence[str] | None]
@@ -54,8 +53,9 @@ class ClusterTranslator:
             yield from self._first_if_done(pending)
 
     def submit(self, lines: Sequence[str], priority: int) -> Future[Any]:
+        """Start the task of one window."""
         # As bytes, since Dask searches a list of strings for the keys of other tasks.
-        arguments = self.connection.version, self._host, pickle.dumps(list(lines))
+        arguments = self.connection.version, self._plugin, pickle.dumps(list(lines))
         return self.connection.submit(remote.translate_window, *arguments, priority=priority)
 
     def __enter__(self) -> Self:

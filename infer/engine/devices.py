@@ -1,18 +1,29 @@
-"""Choose the device, and the precision, threads and batch that suit it."""
+"""The choice of a device, and of the precision, threads and batch that suit it."""
 
-from typing import NamedTuple, cast
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple, cast
 
 from sampan.infer.engine import cuda
 from sampan.infer.engine.batching import BATCH_TOKENS
-from sampan.infer.engine.cores import usable_cores
 from sampan.infer.errors import SampanError
-from sampan.infer.options import Options, Precision
+from sampan.infer.options import Options, Precision, SettledOptions
 
-_MOST_BATCH_SCALE = 32
+CGROUPS = Path("/sys/fs/cgroup")
+MEMBERSHIPS = Path("/proc/self/cgroup")
+
+GPU_BATCH_TOKENS = 32 * BATCH_TOKENS  # at most: each batch is also fitted to the card's memory
 _WORKERS_PER_GPU = 2  # one's search overlaps the other's step
 
 
 class Device(NamedTuple):
+    """Some GPUs, or the CPU if there are none."""
+
     gpus: tuple[int, ...] = ()
 
     def __str__(self) -> str:
@@ -23,6 +34,7 @@ CPU = Device()
 
 
 def choose_device(request: str, precision: str) -> Device:
+    """The device that `--device` means here. Nothing falls back to the CPU."""
     if request == "cpu" or (request == "auto" and precision == "int8"):
         return CPU
     if precision == "int8":
@@ -45,21 +57,44 @@ def choose_device(request: str, precision: str) -> Device:
 
 
 def choose_precision(options: Options) -> Precision:
+    """The precision that was asked for, or else the one that suits the device."""
     device = choose_device(options.device, options.precision)
     if options.precision == "auto":
         return "int8" if device == CPU else "fp16"
     return cast(Precision, options.precision)
 
 
-def choose_threads(threads: int | None, device: Device) -> int:
+def settle(options: Options, device: Device) -> SettledOptions:
+    """The options, with the device's own number of threads and batch where none was given."""
     if device == CPU:
-        return threads or usable_cores()
-    return max(threads or _WORKERS_PER_GPU * len(device.gpus), len(device.gpus))
+        threads, tokens = options.threads or usable_cores(), BATCH_TOKENS
+    else:
+        threads = max(options.threads or _WORKERS_PER_GPU * len(device.gpus), len(device.gpus))
+        tokens = GPU_BATCH_TOKENS
+    chosen: dict[str, Any] = {"threads": threads, "batch_tokens": options.batch_tokens or tokens}
+    return SettledOptions(**asdict(options) | chosen)
 
 
-def choose_batch_tokens(batch_tokens: int | None, device: Device, weight_bytes: int = 0) -> int:
-    """On CUDA, the CPU's batch for each GiB that the weights leave on the smallest card."""
-    if batch_tokens or device == CPU:
-        return batch_tokens or BATCH_TOKENS
-    spare = min(cuda.driver().gpus[number].memory for number in device.gpus) - weight_bytes
-    return BATCH_TOKENS * min(max(spare >> 30, 1), _MOST_BATCH_SCALE)
+def usable_cores() -> int:
+    """The cores in the affinity mask, within every quota. onnxruntime would count the host's."""
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    return min([len(os.sched_getaffinity(0)), *_quotas()])
+
+
+def _quotas() -> Iterator[int]:
+    for line in MEMBERSHIPS.read_text().splitlines() if MEMBERSHIPS.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        if not controllers:
+            root, files = CGROUPS, ["cpu.max"]
+        elif "cpu" in controllers.split(","):  # version 1
+            root, files = CGROUPS / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # no such file, or the quota is "max"
+                text = " ".join((root / folder / file).read_text() for file in files)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    yield math.ceil(quota / period)

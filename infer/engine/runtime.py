@@ -9,7 +9,7 @@ from threading import Event
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sampan.infer import bundle
+from sampan.infer.engine import graphs
 from sampan.infer.engine.backend import Floats, Ints, Rows
 from sampan.infer.engine.session import Binding, OnDevice, Session
 from sampan.infer.errors import SampanError
@@ -17,23 +17,23 @@ from sampan.infer.errors import SampanError
 
 class OnnxBackend:
     def __init__(
-        self, folder: Path, manifest: bundle.Manifest, gpu: int | None = None, threads: int = 1
+        self, folder: Path, spec: graphs.GraphSpec, gpu: int | None = None, threads: int = 1
     ) -> None:
-        self.manifest, self.vocabulary_size = manifest, manifest.vocabulary_size
-        self.max_positions = manifest.text.max_positions
-        tf32 = manifest.precision == "fp16"  # for the few products that fp16 would overflow
+        self.spec, self.vocabulary_size = spec, spec.vocabulary_size
+        self.max_positions = spec.max_positions
+        tf32 = spec.precision == "fp16"  # for the few products that fp16 would overflow
         short_of_memory = Event()  # each session has an arena, which keeps its peak
-        self.encoder = Session(folder / bundle.ENCODER, gpu, threads, tf32, short_of_memory)
-        self.decoder = Session(folder / bundle.DECODER, gpu, threads, tf32, short_of_memory)
-        self.housekeeper = Session(folder / bundle.STATE, gpu, 1, tf32, short_of_memory)
-        pools = (name for name, kind in manifest.states.items() if kind == "append_only")
-        self.in_place = {name: bundle.NEXT + name for name in pools}
+        self.encoder = Session(folder / graphs.ENCODER, gpu, threads, tf32, short_of_memory)
+        self.decoder = Session(folder / graphs.DECODER, gpu, threads, tf32, short_of_memory)
+        self.compactor = Session(folder / graphs.STATE, gpu, 1, tf32, short_of_memory)
+        pools = (name for name, kind in spec.states.items() if kind == "append_only")
+        self.in_place = {name: graphs.NEXT + name for name in pools}
 
     def encode(self, sources: Sequence[Sequence[int]], beam_size: int) -> "OnnxDecoder":
         lengths = np.array([len(source) for source in sources])
         tokens = np.fromiter(chain.from_iterable(sources), np.int64)
         positions = np.arange(lengths.max())
-        _require_below("source token", tokens, self.manifest.source_vocabulary_size)
+        _require_below("source token", tokens, self.spec.source_vocabulary_size)
         _require_below("position", positions, self.max_positions)
         places, columns = np.nonzero(positions < lengths[:, None])
         inputs: dict[str, ArrayLike] = {
@@ -105,11 +105,11 @@ class OnnxDecoder:
             "kept_slots": [kept_slots],
             "pads": [0, 0, 0, free_slots],
         }
-        self._update(Binding(self._backend.housekeeper).run(inputs, self._state)[0])
+        self._update(Binding(self._backend.compactor).run(inputs, self._state)[0])
         self._slots = kept_slots + free_slots
 
     def _update(self, updates: Mapping[str, OnDevice]) -> None:
-        self._state |= {name.removeprefix(bundle.NEXT): value for name, value in updates.items()}
+        self._state |= {name.removeprefix(graphs.NEXT): value for name, value in updates.items()}
 
 
 def _require_below(what: str, indices: Ints, limit: int) -> None:

@@ -1,8 +1,7 @@
 """Batched beam search, by the rule of transformers' `generate(early_stopping=True)`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,8 @@ class Framing(NamedTuple):
 
     start: int
     end: int
-    forced: Sequence[int] = ()  # follow `start`; they count in the length and add 0 to the score
+    # These follow `start`, count in the length and add 0 to the score. Each may differ by sentence.
+    forced: Sequence[int] | Ints = ()  # [forced] or [forced, sentences]
 
 
 class Hypothesis(NamedTuple):
@@ -40,7 +40,7 @@ def beam_search(
     caps: Sequence[int],
     framing: Framing,
     options: SearchOptions,
-    cancelled: Event | None = None,
+    is_cancelled: Callable[[], bool] = lambda: False,
     avoid_repeats: bool = False,
 ) -> list[Hypothesis]:
     """Find the best translation of each source, in at most its cap of freely chosen tokens."""
@@ -54,7 +54,7 @@ def beam_search(
         decoder.step(beams.rows, k)
         beams.force(token)
     while len(beams.rows.tokens):
-        if cancelled and cancelled.is_set():
+        if is_cancelled():
             raise CancelledError
         log_probs, ids = decoder.step(beams.rows, k)
         if avoid_repeats:
@@ -87,7 +87,7 @@ class _Beams:
         self._best_tokens = np.zeros((count, caps.max()), np.int64)
         self._all_finished: list[list[Hypothesis]] = [[] for _ in caps] if options.n_best else []
 
-    def force(self, token: int) -> None:
+    def force(self, token: int | Ints) -> None:
         tokens = np.full_like(self.rows.tokens, token)
         self.rows = self.rows._replace(tokens=tokens, position=self.rows.position + 1)
 

@@ -115,7 +115,7 @@ class Runner:
         waiting: deque[Piece] = deque()
 
         def texts() -> Iterator[list[str] | None]:
-            for piece in pieces(source, records, self.translator.batch_tokens):
+            for piece in pieces(source, records, self.translator.options.batch_tokens):
                 if piece:
                     waiting.append(piece)
                 yield piece and [text for record in piece.records for text in record.texts]

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Sequence
 from typing import Protocol
 
 from sampan.infer.bundle import Manifest
-from sampan.infer.options import Options
+from sampan.infer.options import SettledOptions
 from sampan.infer.text.codec import Codec
 from sampan.infer.text.results import Translation
 
@@ -12,8 +12,7 @@ from sampan.infer.text.results import Translation
 class Translating(Protocol):
     manifest: Manifest
     codec: Codec
-    options: Options
-    batch_tokens: int
+    options: SettledOptions
 
     def by_window(
         self, windows: Iterable[Sequence[str] | None]

@@ -1,12 +1,12 @@
-"""Turn text into the network's inputs, and its outputs back into text."""
+"""The codec: text to the network's token ids, and its ids back to text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from sampan.infer.engine.scheduler import Request
 from sampan.infer.engine.search import Framing
 from sampan.infer.options import Options
-from sampan.infer.text.cutting import cut_to_fit
 from sampan.infer.text.punctuation import to_ascii
 from sampan.infer.text.spec import TextSpec
 from sampan.infer.text.tokenizers import Tokenizer, files_in
@@ -17,6 +17,12 @@ _LOOSE_SPACE = re.compile(r" (?=[.?!,]|n't|'m|'s|'ve|'re)")
 # Tokenizers stop at a NUL or fail on half a surrogate pair.
 _UNREADABLE = re.compile("[\x00-\x08\x0e-\x1b\ud800-\udfff]")
 _UNKNOWN_MARK = re.compile(r"\s?(<unk>|⁇)")
+# From the best place to cut to the worst. Each match ends where a piece may end.
+_BOUNDARIES = [
+    re.compile(r"""[。！？]+[”’」』）]*|[.!?]["'”’)]*\s"""),
+    re.compile(r"[，、；：]|[,;:]\s"),
+    re.compile(r"\s"),
+]
 
 
 class Codec:
@@ -35,12 +41,16 @@ class Codec:
         self._ascii_punctuation = options.ascii_punctuation
 
     def encode(self, text: str) -> list[Segment]:
-        """Return no segment if the text is blank, and several if it is too long."""
+        """The segments of a text: none if it is blank, and several if it is too long."""
         if self._ascii_punctuation:
             text = to_ascii(text)
         room = self.spec.max_source_length - len(self._prefix) - len(self._suffix)
         pieces = cut_to_fit(_UNREADABLE.sub(" ", text).strip(), self.source_tokenizer.encode, room)
         return [(*self._prefix, *ids, *self._suffix) for ids in pieces]
+
+    def request(self, segment: Segment, avoid_repeats: bool = False) -> Request:
+        """The search for a segment's translation."""
+        return Request(segment, self.spec.output_cap(len(segment)), self.framing, avoid_repeats)
 
     def holds_unknown(self, segment: Segment, tokens: Sequence[int]) -> bool:
         """Whether the model read, or wrote, something that its vocabulary lacks."""
@@ -48,7 +58,28 @@ class Codec:
         return source.unknown_id in segment or target.unknown_id in tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
+        """The text of a hypothesis, on one line."""
         # Whatever the model writes, it must not start a new line.
         text = " ".join(self.target_tokenizer.decode(tokens).splitlines())
         text = _UNKNOWN_MARK.sub("", text).strip()  # a model can also spell these out
         return _LOOSE_SPACE.sub("", text).replace(" ' ", "'") if self.spec.tidy_spaces else text
+
+
+def cut_to_fit(text: str, encode: Callable[[str], list[int]], limit: int) -> Iterator[list[int]]:
+    """Yield the ids of the text's pieces in order, each of 1 to `limit` tokens."""
+    ids = encode(text)
+    if len(ids) > limit and len(text) > 1:
+        cut = _best_cut(text)
+        yield from cut_to_fit(text[:cut], encode, limit)
+        yield from cut_to_fit(text[cut:], encode, limit)
+    else:  # normalisation can expand even one character past the limit
+        yield from (ids[start : start + limit] for start in range(0, len(ids), limit))
+
+
+def _best_cut(text: str) -> int:
+    """The boundary of the best kind nearest the middle. Sparing the ends bounds the recursion."""
+    middle, margin = len(text) // 2, len(text) // 10 + 1
+    for boundary in _BOUNDARIES:
+        if cuts := [match.end() for match in boundary.finditer(text, margin, len(text) - margin)]:
+            return min(cuts, key=lambda cut: abs(cut - middle))
+    return middle

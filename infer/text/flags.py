@@ -12,6 +12,8 @@ _FEWEST_LETTERS = 24  # a shorter source may rightly become one word
 
 
 class Flag(StrEnum):
+    """A reason to doubt a translation."""
+
     CAPPED = "capped"
     LINK = "link"
     LOOP = "loop"
@@ -25,6 +27,7 @@ class Flag(StrEnum):
 
     @property
     def meaning(self) -> str:
+        """The reason in words."""
         return _MEANINGS[self]
 
 
@@ -43,6 +46,7 @@ _MEANINGS = {
 
 
 def check(source: str, translation: str, source_unspaced: bool, target_language: str) -> set[Flag]:
+    """The flags that a comparison of a sentence with its translation raises."""
     flags = set()
     if lost_a_number(source, translation, target_language):
         flags.add(Flag.NUMBER)

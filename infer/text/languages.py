@@ -22,6 +22,8 @@ _MOST_CODES_SHOWN = 8
 
 
 class Language(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One language of a model, with the tokens that select it."""
+
     code: str  # the model's own
     source_ids: tuple[int, ...] = ()  # go before the source text
     closing_ids: tuple[int, ...] = ()  # go after the source's end token
@@ -37,10 +39,12 @@ class _Meaning(NamedTuple):
 
 
 def choose_source(languages: Sequence[Language], code: str | None) -> Language:
+    """The language that `--from` means."""
     return _choose(languages, code, "--from")
 
 
 def choose_target(languages: Sequence[Language], code: str | None) -> Language:
+    """The language that `--to` means."""
     return _choose(languages, code, "--to")
 
 
@@ -55,6 +59,7 @@ def is_unspaced(code: str) -> bool:
 
 
 def has_chinese_or_japanese(text: str) -> bool:
+    """Whether the text has a Chinese character or kana."""
     return bool(HAN_OR_KANA.search(text))
 
 

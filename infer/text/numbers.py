@@ -22,6 +22,7 @@ _rules = cache(RbnfEngine.for_language)
 
 
 def lost_a_number(source: str, translation: str, language: str) -> bool:
+    """Whether a number of the source is missing from the translation."""
     if not _DIGITS.search(source):
         return False
     source, translation = (unicodedata.normalize("NFKC", text) for text in (source, translation))

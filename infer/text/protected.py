@@ -37,12 +37,15 @@ _LETTER = re.compile(r"[^\W\d_]")
 
 
 class Span(NamedTuple):
+    """A run of protected text."""
+
     start: int
     end: int
     markup: bool  # a tag or an emoji, which is no part of the sentence's grammar
 
 
 def find_spans(text: str) -> list[Span]:
+    """The protected spans of a text, in order."""
     return [Span(*match.span(), bool(match["markup"])) for match in _PROTECTED.finditer(text)]
 
 
@@ -71,6 +74,7 @@ def may_hold_prose(text: str) -> bool:
 
 
 def has_block_tag(text: str) -> bool:
+    """Whether the text has an HTML tag that ends a sentence."""
     return bool(_BLOCK_TAG.search(text))
 
 

@@ -7,11 +7,15 @@ from sampan.infer.text.flags import Flag
 
 
 class Candidate(NamedTuple):
+    """One possible translation, with its score."""
+
     text: str
     score: float
 
 
 class Translation(NamedTuple):
+    """The result for one line."""
+
     text: str
     score: float = 0.0  # the mean over the line's sentences
     flags: tuple[Flag, ...] = ()
@@ -26,7 +30,7 @@ class Draft(NamedTuple):
 
 
 def combine(drafts: Sequence[Draft], join: Callable[[list[str]], str]) -> Draft:
-    """The k-th candidate of the whole joins the k-th of each part, or the part's last."""
+    """The draft of a whole. Its k-th candidate joins the k-th of each part, or the part's last."""
     candidates: dict[str, Candidate] = {}
     for rank in range(max((len(draft.candidates) for draft in drafts), default=1)):
         parts = [own[min(rank, len(own) - 1)] for own, _ in drafts]

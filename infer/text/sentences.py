@@ -1,15 +1,17 @@
-"""Find the sentences of a line. Models trained on single sentences drop all but one."""
+"""Sentence splitting. Models trained on single sentences drop all but one of a line's."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import sentencex
 
+from sampan.infer.text.flags import Flag
 from sampan.infer.text.languages import ANY, HAN_OR_KANA, UNSPACED_LETTERS, is_unspaced, plain_code
-
-Span = tuple[int, int]
+from sampan.infer.text.protected import Span, find_spans, has_block_tag, mask, may_hold_prose
 
 # Tabs and the line breaks that do not end a line of a file stay between translations.
 _FIELD = re.compile(r"[^\t-\r\x1c-\x1e\x85\u2028\u2029]+")
@@ -30,7 +32,55 @@ _BULLET = re.compile(r"\s*(?:(?:[-–—*+•·>]|#{1,6})\s+)*")
 _BLOCK = 2000  # sentencex takes quadratic time over Chinese
 
 
-def sentence_spans(line: str, code: str) -> list[Span]:
+class Sentence(NamedTuple):
+    """A part of a line that is translated on its own."""
+
+    text: str
+    protected: tuple[Span, ...] = ()
+
+
+class SplitLine(NamedTuple):
+    """A line as its sentences, and the gaps before, between and after them, which are copied."""
+
+    sentences: list[Sentence]
+    gaps: list[str]
+    flags: tuple[Flag, ...] = ()
+
+    def translated_gaps(self, joiner: str, add_spaces: bool) -> list[str]:
+        """The gaps as the target has them. `add_spaces` is for a source language that has none."""
+        if not self.sentences:
+            return self.gaps
+        first, *inner, last = self.gaps
+        return [
+            first + " " * (add_spaces and first[-1:].isalnum()),
+            *(_inner_gap(gap, joiner, add_spaces) for gap in inner),
+            " " * (add_spaces and last[:1].isalnum()) + last,
+        ]
+
+
+def split_line(line: str, language: str) -> SplitLine:
+    """Split a line into sentences, never inside protected text."""
+    spans = find_spans(line)
+    sentences, gaps, position = [], [], 0
+    for start, end in sentence_bounds(mask(line, spans) if spans else line, language):
+        inside = spans[bisect_left(spans, (start,)) : bisect_left(spans, (end,))]
+        own = tuple(Span(span.start - start, span.end - start, span.markup) for span in inside)
+        gaps.append(line[position:start])
+        sentences.append(Sentence(line[start:end], own))
+        position = end
+    doubtful = any(may_hold_prose(line[start:end]) for start, end, _ in spans)
+    return SplitLine(sentences, [*gaps, line[position:]], (Flag.LINK,) if doubtful else ())
+
+
+def whole_line(line: str) -> SplitLine:
+    """A line as one sentence, or as none if it is blank."""
+    if not (text := line.strip()):
+        return SplitLine([], [line])
+    before, _, after = line.partition(text)
+    return SplitLine([Sentence(text)], [before, after])
+
+
+def sentence_bounds(line: str, code: str) -> list[tuple[int, int]]:
     """The parts to translate, without outer spaces. Each has a letter of the language."""
     language, letter = _conventions(code)
     spans = []
@@ -50,7 +100,18 @@ def sentence_spans(line: str, code: str) -> list[Span]:
 
 
 def has_words(text: str, code: str) -> bool:
+    """Whether the text has a letter of the language."""
     return bool(_conventions(code)[1].search(text))
+
+
+def _inner_gap(gap: str, joiner: str, add_spaces: bool) -> str:
+    if gap in ("", " "):
+        return joiner
+    if has_block_tag(gap):
+        return gap
+    left = add_spaces and not gap[0].isspace()
+    right = add_spaces and not gap[-1].isspace() and gap[-1] != ">"
+    return " " * left + gap + " " * right
 
 
 def _text_start(sentence: str) -> int:

@@ -12,6 +12,8 @@ CAP_ALLOWANCE = 10  # short sentences vary most in length
 
 
 class TextSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A model's languages, tokenizers, special tokens and limits."""
+
     source_languages: list[Language]
     target_languages: list[Language]
     source_tokenizer: TokenizerSpec
@@ -27,6 +29,7 @@ class TextSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
 
     @property
     def files(self) -> list[str]:
+        """The names of the tokenizers' files."""
         return sorted({*self.source_tokenizer.files, *self.target_tokenizer.files})
 
     @property
@@ -36,10 +39,12 @@ class TextSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
         return max(self.max_source_length, forced + self.output_cap(self.max_source_length))
 
     def output_cap(self, source_length: int) -> int:
+        """The most freely chosen tokens in the translation of a source of this length."""
         cap = math.ceil(source_length * self.length_ratio) + CAP_ALLOWANCE
         return min(cap, self.max_target_length or cap)
 
     def direction(self, source: str | None, target: str | None) -> tuple[Language, Language]:
+        """The source and the target that the user's codes mean."""
         chosen = choose_source(self.source_languages, source)
         return chosen, choose_target(self._targets_of([chosen]), target)
 

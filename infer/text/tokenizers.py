@@ -17,6 +17,8 @@ ReadFile = Callable[[str], bytes]
 
 
 class Tokenizer(Protocol):
+    """What turns text into ids and back."""
+
     unknown_id: int | None
 
     def encode(self, text: str) -> list[int]:
@@ -27,6 +29,8 @@ class Tokenizer(Protocol):
 
 
 class SentencePieceTokenizer:
+    """A SentencePiece model, with its own ids."""
+
     unknown_id: int | None
 
     def __init__(self, model: bytes) -> None:
@@ -38,6 +42,7 @@ class SentencePieceTokenizer:
 
     @property
     def pieces(self) -> list[str]:
+        """Every piece, by id."""
         pieces: list[str] = self._model.IdToPiece(list(range(self._size)))
         return pieces
 
@@ -51,7 +56,7 @@ class SentencePieceTokenizer:
 
 
 class MappedTokenizer:
-    """SentencePiece cuts the text, and a table without special tokens numbers the pieces."""
+    """A SentencePiece model whose pieces are numbered by a table without special tokens."""
 
     def __init__(self, model: bytes, table: bytes, unknown_id: int) -> None:
         self._model = _sentencepiece(model)
@@ -119,12 +124,16 @@ class _Spec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class SentencePieceSpec(_Spec, frozen=True, tag="sentencepiece"):
+    """A stored `SentencePieceTokenizer`."""
+
     def open(self, read: ReadFile) -> SentencePieceTokenizer:
         with self._parsing():
             return SentencePieceTokenizer(read(self.file))
 
 
 class MappedSpec(_Spec, frozen=True, tag="mapped_sentencepiece"):
+    """A stored `MappedTokenizer`."""
+
     table: FileName
     unknown_id: int
 
@@ -138,12 +147,16 @@ class MappedSpec(_Spec, frozen=True, tag="mapped_sentencepiece"):
 
 
 class JsonSpec(_Spec, frozen=True, tag="tokenizer_json"):
+    """A stored `JsonTokenizer`."""
+
     def open(self, read: ReadFile) -> JsonTokenizer:
         with self._parsing():
             return JsonTokenizer(read(self.file))
 
 
 class WordsSpec(_Spec, frozen=True, tag="words"):
+    """A stored `WordTokenizer`."""
+
     def open(self, read: ReadFile) -> WordTokenizer:
         with self._parsing():
             return WordTokenizer(msgspec.json.decode(read(self.file), type=WordList))
@@ -153,6 +166,7 @@ TokenizerSpec = SentencePieceSpec | MappedSpec | JsonSpec | WordsSpec
 
 
 def files_in(folder: Path) -> ReadFile:
+    """A reader of the files in a folder."""
     return lambda name: (folder / name).read_bytes()
 
 

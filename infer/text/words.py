@@ -20,6 +20,8 @@ _CLOSING = re.compile(r"[.,!?;:%…)\]}”’/—।]+|n't|'(s|m|d|ll|re|ve)")
 
 
 class WordList(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The stored form of a `WordTokenizer`."""
+
     splitting: Splitting
     words: list[str]  # by id
     unknown_id: int
@@ -28,6 +30,8 @@ class WordList(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class WordTokenizer:
+    """A tokenizer with an id for each word of a list."""
+
     def __init__(self, definition: WordList) -> None:
         self.pieces = definition.words
         self._split = splitter(definition.splitting, definition.replacements)
@@ -49,6 +53,7 @@ class WordTokenizer:
 
 
 def splitter(splitting: Splitting, replacements: dict[str, str]) -> Callable[[str], list[str]]:
+    """A function that cuts a text into words."""
     table = str.maketrans(replacements)
     if splitting == "spaces":
         return lambda text: text.translate(table).split()

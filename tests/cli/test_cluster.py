@@ -166,8 +166,8 @@ def test_dasks_tls_settings_are_honoured(checkpoint, tmp_path):
 @pytest.mark.parametrize(
     ("answers", "expected"),
     [
-        ([("cuda:0", 8192), ("cuda:0", 4096)], ("fp16", 4096)),
-        ([("cuda:0", 8192), ("cpu", 1024)], ("int8", 1024)),
+        ([(0,), (0, 1)], ("fp16", 32768)),
+        ([(0,), ()], ("int8", 1024)),
     ],
 )
 def test_a_job_has_one_precision_and_one_batch_size(answers, expected):

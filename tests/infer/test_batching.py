@@ -7,7 +7,7 @@ from sampan.infer.engine import batching
 
 @given(st.lists(st.integers(1, 40)), st.integers(1, 100), st.integers(1, 10))
 def test_batches_hold_each_index_once_within_both_limits(lengths, tokens, sentences):
-    batches = list(batching.batches(lengths, tokens, sentences))
+    batches = list(batching.batches(lengths, tokens, lambda _: sentences))
     order = [index for batch in batches for index in batch]
     assert sorted(order) == list(range(len(lengths)))
     assert [lengths[index] for index in order] == sorted(lengths, reverse=True)
@@ -30,5 +30,5 @@ def test_a_large_vocabulary_limits_the_rows():
 
 
 def test_a_short_input_is_shared_out_but_not_into_crumbs():
-    sizes = [batching.shared_out(1024, [20] * count) for count in (0, 10, 100, 1000)]
+    sizes = [batching.tokens_per_batch(1024, [20] * count) for count in (0, 10, 100, 1000)]
     assert sizes == [256, 256, 500, 1024]

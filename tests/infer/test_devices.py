@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from sampan.infer import Options, SampanError, Translator
-from sampan.infer.engine import cores, cuda, devices, runtime, session
+from sampan.infer.engine import cuda, devices, runtime, session
 from sampan.models import export, load
 from sampan.models.facts import installation_facts
 from tests.support.checkpoints import random_lines
@@ -34,10 +34,10 @@ def test_threads_follow_the_affinity_mask_and_the_quota(
     for name, text in (files | {"membership": f"3:memory:/x\n{membership}"}).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(cores, "CGROUPS", tmp_path)
-    monkeypatch.setattr(cores, "MEMBERSHIPS", tmp_path / "membership")
+    monkeypatch.setattr(devices, "CGROUPS", tmp_path)
+    monkeypatch.setattr(devices, "MEMBERSHIPS", tmp_path / "membership")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
-    assert cores.usable_cores() == expected
+    assert devices.usable_cores() == expected
 
 
 @pytest.fixture
@@ -64,9 +64,8 @@ def test_auto_settles_the_device_then_the_precision_and_the_batch(machine):
     device = devices.choose_device("auto", "auto")
     assert (str(device), devices.choose_precision(Options())) == ("cuda:0", "fp16")
     assert devices.choose_device("auto", "int8") == devices.CPU
-    assert devices.choose_batch_tokens(None, device, weight_bytes=2 << 30) == 22 * 1024
-    assert devices.choose_batch_tokens(None, devices.Device((0, 1))) == 9 * 1024
-    assert devices.choose_batch_tokens(50, device) == 50
+    assert devices.settle(Options(), device).batch_tokens == 32768
+    assert devices.settle(Options(batch_tokens=50), device).batch_tokens == 50
     assert installation_facts()["cuda:1"] == "A card, 9 GiB"
 
 

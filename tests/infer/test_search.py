@@ -1,6 +1,5 @@
 import itertools
 from concurrent.futures import CancelledError
-from threading import Event
 
 import numpy as np
 import pytest
@@ -161,7 +160,5 @@ def test_scores_that_are_not_finite_are_an_error():
 
 
 def test_a_cancelled_search_stops():
-    cancelled = Event()
-    cancelled.set()
     with pytest.raises(CancelledError):
-        beam_search(FakeModel(4), [[1]], [5], FRAMING, SearchOptions(), cancelled)
+        beam_search(FakeModel(4), [[1]], [5], FRAMING, SearchOptions(), lambda: True)

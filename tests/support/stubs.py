@@ -6,12 +6,14 @@ from types import SimpleNamespace
 import numpy as np
 
 from sampan.infer import Options
+from sampan.infer.engine.devices import CPU, settle
+from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import BANNED
 from sampan.infer.jobs.job import Job, run_job
-from sampan.infer.pipeline import Pipeline
 from sampan.infer.text.codec import Codec
 from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
+from sampan.infer.translator import BaseTranslator
 
 END = 0x110000
 UNKNOWN = "𓀀"
@@ -60,8 +62,9 @@ def stub(model=str, source="en", target="de", digest="one", **options):
         max_source_length=200,
         length_ratio=20,
     )
-    settings = Options(**options)
-    translator = Pipeline(Scripted(model), Codec(spec, Path(), settings), settings, workers=1)
+    settings = settle(Options(**options), CPU)
+    scheduler = Scheduler([Scripted(model)], 1, settings.batch_tokens)
+    translator = BaseTranslator(scheduler, Codec(spec, Path(), settings), settings)
     translator.manifest = SimpleNamespace(origin=SimpleNamespace(digest=digest), precision="fp32")
     return translator
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sampan.infer.text.assembly import take_apart
+from sampan.infer.text.sentences import split_line
 from tests.support.stubs import translate
 
 
@@ -53,7 +53,7 @@ def test_raw_keeps_the_line_whole():
     st.sampled_from(["zh", "en", "ja"]),
 )
 def test_sentences_and_gaps_add_up_to_the_line(line, language):
-    sentences, gaps, _ = take_apart(line, language)
+    sentences, gaps, _ = split_line(line, language)
     assert "".join(map(str.__add__, gaps, [*(s.text for s in sentences), ""])) == line
 
 

@@ -1,4 +1,4 @@
-"""Two ways to carry protected spans through a model: in disguise, or around it."""
+"""Two ways to translate a sentence that holds protected text: with placeholders, or in phrases."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,8 +15,8 @@ _LEADING_MARKS = re.compile(r"[\s,.;:!?，、。；：！？]*")
 _CLAUSE_END = re.compile(r"[,.;:!?]\Z")
 
 
-class Disguise:
-    """A sentence with short stand-ins, which models tend to copy, in place of its spans."""
+class Placeholders:
+    """A sentence with short placeholders, which models tend to copy, in place of its spans."""
 
     def __init__(self, sentence: str, spans: Sequence[Span]) -> None:
         self._originals: dict[str, str] = {}
@@ -39,7 +39,7 @@ class Disguise:
                 self._ordered.append(name)
 
     def restore(self, translation: str) -> str | None:
-        """None if the model lost, doubled or wrongly reordered a stand-in."""
+        """The translation with its spans, or None if a placeholder is lost, doubled or moved."""
         names = "|".join(self._originals)
         parts = re.split(rf"(?<![A-Za-z0-9])({names})(?![A-Za-z0-9])", translation)
         found = parts[1::2]
@@ -56,7 +56,7 @@ class Disguise:
         return "".join(parts)
 
 
-class Parts:
+class Phrases:
     """The phrases around a sentence's spans. The spans never reach the model, so none is lost."""
 
     def __init__(
@@ -68,9 +68,10 @@ class Parts:
         for gap in around(sentence, spans):
             phrase = _LEADING_MARKS.sub("", gap, count=1).rstrip()
             self._gaps.append(gap.partition(phrase) if has_words(gap, language) else (gap, "", ""))
-        self.phrases = [phrase for _, phrase, _ in self._gaps if phrase]
+        self.texts = [phrase for _, phrase, _ in self._gaps if phrase]
 
     def join(self, translations: list[str]) -> str:
+        """The sentence, from the translations of its phrases."""
         written, texts = iter(translations), []
         for index, (marks, phrase, spaces) in enumerate(self._gaps):
             text = next(written) if phrase else ""

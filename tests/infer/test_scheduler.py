@@ -1,0 +1,109 @@
+from threading import Event
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from sampan.infer import SampanError, SearchOptions
+from sampan.infer.engine.scheduler import Request, Scheduler
+from sampan.infer.engine.search import Framing
+
+END, GREEDY = 0, SearchOptions(beam_size=1)
+
+
+class Echo:
+    """Writes a source's first token, and then the token that it was fed before that."""
+
+    vocabulary_size = 1000
+
+    def __init__(self, fits=1000):
+        self.fits, self.batches = fits, []
+        self.started, self.may_run = Event(), Event()
+        self.may_run.set()
+
+    def encode(self, sources, beam_size):
+        self.batches.append([source[0] for source in sources])
+        self.started.set()
+        assert self.may_run.wait(60)
+        if len(sources) > self.fits:
+            raise MemoryError
+        fed = [np.array(self.batches[-1])]
+
+        def step(rows, k):
+            fed.append(rows.tokens)
+            ids = fed[-2] if rows.position == 2 else fed[0]
+            return np.zeros((len(ids), 1), np.float32), ids[:, None]
+
+        return SimpleNamespace(step=step)
+
+
+def requests(tokens, forced=(), length=1):
+    return [
+        Request((token,) * length, 1 + len(forced), Framing(1, END, forced)) for token in tokens
+    ]
+
+
+def written(future):
+    return [best.tokens for best in future.result(60)]
+
+
+def busy():
+    """A scheduler whose one worker is held in its first batch."""
+    backend = Echo()
+    backend.may_run.clear()
+    scheduler = Scheduler([backend], 1, 1024)
+    first = scheduler.submit(requests([2]), GREEDY)
+    assert backend.started.wait(60)
+    return scheduler, backend, first
+
+
+def test_directions_share_a_batch_and_each_sentence_is_fed_its_own():
+    backend = Echo()
+    asked = [*requests([2], forced=(70,)), *requests([3]), *requests([4], forced=(80,))]
+    assert written(Scheduler([backend], 1, 1024).submit(asked, GREEDY)) == [[2, 70], [3], [4, 80]]
+    assert backend.batches == [[2, 4], [3]]
+
+
+def test_results_come_in_the_order_asked_though_batches_go_by_length():
+    backend, asked = Echo(), [*requests([2]), *requests([3], length=9), *requests([4], length=5)]
+    assert written(Scheduler([backend], 1, 4).submit(asked, GREEDY)) == [[2], [3], [4]]
+    assert backend.batches == [[3], [4], [2]]
+
+
+def test_no_requests_have_no_results():
+    assert written(Scheduler([Echo()], 1, 1024).submit([], GREEDY)) == []
+
+
+def test_urgent_requests_go_first_and_cancelled_ones_never_run():
+    scheduler, backend, _ = busy()
+    cancelled, usual = (scheduler.submit(requests([token]), GREEDY) for token in (3, 4))
+    scheduler.submit(requests([5]), GREEDY, urgent=True)
+    assert cancelled.cancel()
+    backend.may_run.set()
+    assert written(usual) == [[4]]
+    assert backend.batches == [[2], [5], [4]]
+
+
+def test_each_device_takes_whole_batches():
+    backends = [Echo(), Echo()]
+    backends[0].may_run, backends[1].may_run = backends[1].started, backends[0].started
+    found = written(Scheduler(backends, 2, 8).submit(requests(range(2, 34)), GREEDY))
+    assert found == [[token] for token in range(2, 34)]
+    assert {len(batch) for backend in backends for batch in backend.batches} == {8}
+
+
+def test_a_failed_batch_is_halved_and_later_ones_start_smaller():
+    backend = Echo(fits=2)
+    scheduler = Scheduler([backend], 1, 1024)
+    for _ in range(2):
+        assert written(scheduler.submit(requests(range(2, 10)), GREEDY))[-1] == [9]
+    assert list(map(len, backend.batches)) == [8, 4] + [2] * 8
+
+
+def test_one_sentence_that_does_not_fit_fails_only_its_own_future():
+    backend = Echo(fits=0)
+    scheduler = Scheduler([backend], 1, 1024)
+    with pytest.raises(SampanError, match="single sentence"):
+        written(scheduler.submit(requests([2, 3]), GREEDY))
+    backend.fits = 1
+    assert written(scheduler.submit(requests([4]), GREEDY)) == [[4]]
