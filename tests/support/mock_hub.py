@@ -79,7 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {"X-Repo-Commit": sha, "ETag": f'"{hashlib.sha1(content).hexdigest()}"'}
         return self.send(200, content, headers)
 
-    do_HEAD = do_POST = do_PUT = do_GET  # all are recorded, so that a test can rule some out
+    do_HEAD = do_GET
 
     def reply(self, value):
         self.send(200, json.dumps(value).encode(), {})
