@@ -19,13 +19,15 @@ from sampan.train.recurrent import TorchRecurrent
 
 
 class Alignment(NamedTuple):
+    """The attention behind a translation, with the tokens of both sides."""
+
     source: list[str]
     target: list[str]
     weights: Floats  # [target, source]; each row sums to 1
 
 
 def align(checkpoint: Path, sentence: str) -> tuple[str, Alignment]:
-    """Return the translation, and the attention behind it."""
+    """Translate a sentence with a checkpoint, and return the text and the attention behind it."""
     with load_eager(checkpoint) as eager:
         codec, backend = eager.codec, eager.backend
     assert isinstance(backend, EagerBackend)
@@ -49,7 +51,7 @@ def align(checkpoint: Path, sentence: str) -> tuple[str, Alignment]:
 
 @torch.inference_mode()
 def _attention(network: TorchNetwork, source: Sequence[int], inputs: list[int]) -> Tensor:
-    """A Transformer's is the mean over the heads of its last decoder layer."""
+    """The attention of each step. A Transformer's is its last layer's mean over the heads."""
     state: Any = network.encode(*pad([list(source)], torch.device("cpu")))
     if isinstance(network, TorchRecurrent):
         watched: torch.nn.Module = network.softmax
@@ -73,6 +75,7 @@ def _labels(tokenizer: Tokenizer, ids: Sequence[int]) -> list[str]:
 
 
 def draw_attention(alignment: Alignment, path: Path) -> None:
+    """Draw an alignment as a heat map, with the source across and the target down."""
     source, target, weights = alignment
     with picture(path, 2.5 + 0.4 * len(source), 1.5 + 0.35 * len(target)) as figure:
         panel = figure.subplots()

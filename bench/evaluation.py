@@ -14,7 +14,7 @@ from sacrebleu.significance import PairedTest, Result
 
 from sampan.bench.reporting import markdown, picture
 from sampan.bench.scoring import TestSet, guess_language
-from sampan.bench.timing import timed
+from sampan.bench.speed.runs import timed
 from sampan.infer import SearchOptions, Translator
 from sampan.infer.text.languages import ANY
 from sampan.models import load
@@ -29,18 +29,24 @@ Translations = Mapping[str, Sequence[str]]  # each system's lines, by its name
 
 
 class Score(Struct):
+    """One system's score by one metric."""
+
     score: float
     margin: float  # half the width of the 95% confidence interval
     p_value: float | None  # of the difference from the first system
 
 
 class System(Struct):
+    """A model or a translated file, with its scores."""
+
     name: str
     bleu: Score
     chrf: Score
 
 
 class LengthGroup(Struct):
+    """The BLEU of the lines whose sources have about the same length."""
+
     shortest: int
     longest: int
     lines: int
@@ -48,6 +54,8 @@ class LengthGroup(Struct):
 
 
 class Sample(Struct):
+    """One line, as each system translated it."""
+
     line: int
     source: str
     references: list[str]
@@ -55,7 +63,7 @@ class Sample(Struct):
 
 
 class SweepPoint(Struct):
-    """One setting of a sweep."""
+    """A model's quality and speed at one setting of the search."""
 
     system: str
     beam_size: int
@@ -66,6 +74,8 @@ class SweepPoint(Struct):
 
 
 class Evaluation(Struct):
+    """All that `sampan evaluate` reports."""
+
     lines: int
     signatures: dict[str, str]
     systems: list[System]
@@ -179,6 +189,7 @@ def _samples(test: TestSet, translations: Translations, count: int) -> list[Samp
 
 
 def as_text(evaluation: Evaluation) -> str:
+    """An evaluation as Markdown tables, followed by its samples."""
     paired = len(evaluation.systems) > 1
     scores = [
         {"System": system.name}

@@ -27,13 +27,13 @@ _STYLE: dict[Any, Any] = {
 
 
 def markdown(rows: Sequence[Mapping[str, str]]) -> str:
-    """The keys are the headings."""
+    """A Markdown table of rows, whose keys are the headings."""
     return tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True) if rows else ""
 
 
 @contextmanager
 def picture(path: Path, width: float, height: float) -> Iterator[Figure]:
-    """Sizes are in inches."""
+    """A figure to draw on, of a size in inches, which is saved when the block ends."""
     if (kind := path.suffix[1:].lower()) not in FORMATS:
         raise SampanError(f"Cannot draw {path}: its name must end in .{', .'.join(FORMATS)}.")
     with matplotlib.rc_context(_STYLE):

@@ -17,13 +17,13 @@ from msgspec import Struct
 from sampan.bench.evaluation import Score, evaluate
 from sampan.bench.reporting import markdown
 from sampan.bench.speed.benchmark import BenchmarkPlan, run_benchmark
-from sampan.bench.training import GridRun, grid_search, grid_table, train_and_plot
+from sampan.bench.training import grid_search, grid_table, train_and_plot
 from sampan.export.checkpoint import read_config
 from sampan.infer import Options, SampanError
 from sampan.infer.storage import read_stored, write_stored
 from sampan.train.corpus import Corpus, Pair, read_pairs
-from sampan.train.recipe import read_recipe_file
-from sampan.train.record import RunRecord, read_record
+from sampan.train.recipe import Variant, read_recipe_file
+from sampan.train.record import read_record
 
 FORMAT = 1
 MEMORY_SENTENCES, MEMORY_WORDS = 1000, 10
@@ -46,12 +46,15 @@ _RECURRENT = ("rnn", "lstm", "gru", "bilstm", "bigru", "gru-attention")
 
 
 class Experiment(NamedTuple):
+    """A shipped recipe with overrides, and the name of its run."""
+
     name: str
     recipe: str
     overrides: Sequence[str] = ()
 
     @property
     def languages(self) -> list[str]:
+        """The source and the target, which begin the recipe's name."""
         return self.recipe.split("-")[:2]
 
     def pairs(self, data: Path, part: str) -> list[Pair]:
@@ -62,15 +65,10 @@ class Experiment(NamedTuple):
             return read_pairs(Corpus([str(tsv)], (1, 2) if languages[0] == "zh" else (2, 1)))
         return read_pairs(Corpus([str(folder / f"{part}.{language}") for language in languages]))
 
-    def train(self, data: Path, output: Path) -> RunRecord:
-        (variant,) = read_recipe_file(self.recipe, self.overrides).variants
-        pairs, dev = self.pairs(data, "train"), self.pairs(data, "dev")
-        return train_and_plot(variant.recipe, pairs, dev, output / self.name)
-
-    def search(self, data: Path, output: Path) -> list[GridRun]:
+    def inputs(self, data: Path) -> tuple[list[Variant], list[Pair], list[Pair]]:
+        """The recipes, the training pairs and the dev pairs."""
         variants = read_recipe_file(self.recipe, self.overrides).variants
-        pairs, dev = self.pairs(data, "train"), self.pairs(data, "dev")
-        return grid_search(variants, pairs, dev, output / self.name)
+        return variants, self.pairs(data, "train"), self.pairs(data, "dev")
 
 
 MODELS = [
@@ -87,7 +85,7 @@ LENGTH_GRID = Experiment(
 )
 
 
-class Figures(Struct, kw_only=True):
+class _Figures(Struct, kw_only=True):
     format: int = FORMAT
     bleu: Score
     chrf: Score
@@ -97,19 +95,21 @@ class Figures(Struct, kw_only=True):
 
 
 def main(data: Path, output: Path) -> None:
+    """Train and measure what `output` still lacks, and print the tables."""
     for experiment in MODELS:
         print(f"{experiment.name}:", file=sys.stderr)
-        experiment.train(data, output)
-    outcomes = LENGTH_GRID.search(data, output)
+        (variant,), pairs, dev = experiment.inputs(data)
+        train_and_plot(variant.recipe, pairs, dev, output / experiment.name)
+    runs = grid_search(*LENGTH_GRID.inputs(data), output / LENGTH_GRID.name)
     print(markdown([_row(experiment, data, output) for experiment in MODELS]))
-    print(f"\n{grid_table(outcomes)}")
+    print(f"\n{grid_table(runs)}")
 
 
 def _row(experiment: Experiment, data: Path, output: Path) -> dict[str, str]:
     folder = output / experiment.name
     if not (path := folder / "figures.json").exists():
         write_stored(path, _measure(experiment, data, str(folder)))
-    figures, record = read_stored(path, Figures, FORMAT, "Remove it."), read_record(folder)
+    figures, record = read_stored(path, _Figures, FORMAT, "Remove it."), read_record(folder)
     return {
         "Run": experiment.name,
         "Parameters": f"{read_config(folder).network.parameters / 1e6:.1f}M",
@@ -123,13 +123,13 @@ def _row(experiment: Experiment, data: Path, output: Path) -> dict[str, str]:
     }
 
 
-def _measure(experiment: Experiment, data: Path, model: str) -> Figures:
+def _measure(experiment: Experiment, data: Path, model: str) -> _Figures:
     test = experiment.pairs(data, "test")
     bleu, chrf = _scores(model, test, lowercase=False)
-    memory = memory_sample(experiment, data)
+    memory = _memory_sample(experiment, data)
     sources = [source for source, _ in test]
     onnx, *_, eager = run_benchmark(model, sources, None, Options(**_OPTIONS), _PLAN).throughput
-    return Figures(
+    return _Figures(
         bleu=bleu,
         chrf=chrf,
         memory_bleu=_scores(model, memory, lowercase=True)[0].score if memory else None,
@@ -138,7 +138,7 @@ def _measure(experiment: Experiment, data: Path, model: str) -> Figures:
     )
 
 
-def memory_sample(experiment: Experiment, data: Path) -> list[Pair]:
+def _memory_sample(experiment: Experiment, data: Path) -> list[Pair]:
     """Short training sentences, as tutorials score on. A corpus without English has none."""
     if "en" not in experiment.languages:
         return []

@@ -14,6 +14,8 @@ _KANA = re.compile("[ぁ-ゖァ-ヺ]")
 
 
 class TestSet(NamedTuple):
+    """Source lines, their reference translations, and how to score against them."""
+
     sources: Sequence[str]
     references: Sequence[Sequence[str]]  # [reference, line]
     language: str  # of the references
@@ -36,7 +38,7 @@ class TestSet(NamedTuple):
 
 
 def guess_language(lines: Sequence[str]) -> str:
-    """As far as scoring cares: ja, zh, or und for any language with spaces."""
+    """The lines' language as far as scoring cares: ja, zh, or und for any with spaces."""
     unspaced = list(filter(has_chinese_or_japanese, lines))
     if len(unspaced) <= sum(bool(line.strip()) for line in lines) / 2:
         return "und"
@@ -44,6 +46,7 @@ def guess_language(lines: Sequence[str]) -> str:
 
 
 def bleu_tokenizer(language: str) -> str:
+    """The name of sacrebleu's tokenizer for a language."""
     if is_unspaced(language):
         return "char" if plain_code(language) == "ja" else "zh"
     return "char" if plain_code(language) in _WITHOUT_WORD_SPACES else "13a"
@@ -52,5 +55,6 @@ def bleu_tokenizer(language: str) -> str:
 def bleu(
     translations: Sequence[str], references: Sequence[str], language: str, lowercase: bool = False
 ) -> float:
+    """Corpus BLEU against one reference for each line."""
     metric = BLEU(lowercase=lowercase, tokenize=bleu_tokenizer(language), force=True)
     return float(metric.corpus_score(translations, [references]).score)

@@ -11,17 +11,18 @@ from sampan.bench.reporting import markdown, picture
 from sampan.bench.scoring import bleu
 from sampan.infer.storage import replacing
 from sampan.train.corpus import Pair
-from sampan.train.recipe import Recipe, RecipeValues, Variant, describe
+from sampan.train.recipe import Recipe, RecipeValues, Variant, describe_choices
 from sampan.train.record import RunRecord
 from sampan.train.run import locked_folder, train
 
 log = logging.getLogger(__name__)
 
-
 RUN_PLOT, GRID_TABLE, GRID_PLOT = "run.png", "grid.md", "grid.png"
 
 
 class GridRun(NamedTuple):
+    """One finished run of a grid search."""
+
     choices: RecipeValues
     folder: Path
     record: RunRecord
@@ -40,12 +41,12 @@ def train_and_plot(
 def grid_search(
     variants: Sequence[Variant], pairs: Sequence[Pair], dev: Sequence[Pair] | None, folder: Path
 ) -> list[GridRun]:
-    """Each run has a folder of its own, so a repeated search skips those that are finished."""
+    """Train each variant in a folder of its own, unless it is finished, and compare them."""
     runs: list[GridRun] = []
     with locked_folder(folder, GRID_TABLE):
         (folder / GRID_TABLE).touch()
         for number, (choices, recipe) in enumerate(variants, 1):
-            log.info(f"Run {number} of {len(variants)}: {describe(choices)}")
+            log.info(f"Run {number} of {len(variants)}: {describe_choices(choices)}")
             place = folder / f"run-{number}"
             runs.append(GridRun(choices, place, train_and_plot(recipe, pairs, dev, place)))
         with replacing(folder / GRID_TABLE) as file:
@@ -55,6 +56,7 @@ def grid_search(
 
 
 def grid_table(runs: Sequence[GridRun]) -> str:
+    """The runs of a grid search as a Markdown table."""
     rows = [
         {
             "Run": folder.name,
@@ -88,7 +90,7 @@ def _draw_grid(scores: Sequence[tuple[RecipeValues, float]], path: Path) -> None
             lines = defaultdict(list)
             for choices, score in scores:
                 others = {name: value for name, value in choices.items() if name != key}
-                lines[describe(others)].append((str(choices[key]), score))
+                lines[describe_choices(others)].append((str(choices[key]), score))
             for label, points in lines.items():
                 panel.plot(*zip(*points, strict=True), "o-", label=label)
             panel.set(xlabel=key)

@@ -23,12 +23,15 @@ _REPAIR = "Copy or train the model again."
 
 
 class Config(Struct, frozen=True, kw_only=True):
+    """What `checkpoint.json` holds."""
+
     format: int = FORMAT
     network: Network
     text: TextSpec
 
 
 def read_config(folder: Path) -> Config:
+    """Read a checkpoint's `checkpoint.json`."""
     return read_stored(folder / CONFIG, Config, FORMAT, _REPAIR)
 
 
@@ -41,6 +44,7 @@ def write_checkpoint(folder: Path, config: Config, weights: Mapping[str, Floats]
 
 
 def read_checkpoint(folder: Path) -> Model:
+    """Read a checkpoint as a model. Its weights are read when they are first used."""
     config = read_config(folder)
 
     def open_weights() -> Weights:
@@ -52,6 +56,7 @@ def read_checkpoint(folder: Path) -> Model:
 
 
 def checkpoint_files(folder: Path) -> list[Path]:
+    """The files that make up a checkpoint."""
     return _existing(folder, [CONFIG, WEIGHTS, *read_config(folder).text.files])
 
 

@@ -21,6 +21,7 @@ class Sinusoids(Struct, frozen=True, tag="sinusoids", forbid_unknown_fields=True
     endpoint: bool = False  # the last frequency is 1/10000, not one step short of it
 
     def table(self, length: int, width: int) -> Floats:
+        """The vectors of the first positions: [length, width]."""
         frequencies = 10000.0 ** -np.linspace(0, 1, width // 2, endpoint=self.endpoint)
         angles = np.outer(np.arange(length) + self.first, frequencies)
         return np.hstack((np.sin(angles), np.cos(angles))).astype(np.float32)
@@ -55,16 +56,23 @@ class RelativeBias(Struct, frozen=True, tag="relative", forbid_unknown_fields=Tr
         return np.where(distances < exact, distances, wide)
 
 
-class Transformer(
-    Struct,
-    frozen=True,
-    kw_only=True,
-    tag="transformer",
-    omit_defaults=True,
-    forbid_unknown_fields=True,
-):
+class _Network(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     source_vocabulary: int
     target_vocabulary: int
+
+    @property
+    def parameters(self) -> int:
+        """How many numbers the weights hold. A shared embedding counts once."""
+        return sum(map(math.prod, self.weight_shapes().values()))
+
+    def weight_shapes(self) -> Shapes:
+        """Every weight of the network, by name. Matrices are [outputs, inputs]."""
+        raise NotImplementedError
+
+
+class Transformer(_Network, frozen=True, kw_only=True, tag="transformer"):
+    """An encoder-decoder Transformer: its sizes, and the variant of each part."""
+
     width: int
     heads: int
     head_width: int
@@ -88,21 +96,19 @@ class Transformer(
 
     @property
     def title(self) -> str:
+        """The architecture's name, for people."""
         return "Transformer"
 
     @property
     def ends_with_norm(self) -> bool:
+        """Whether each stack has a norm after its last layer."""
         return self.norm_place == "pre" if self.final_norm is None else self.final_norm
 
     @property
     def parameters(self) -> int:
-        shapes = self.weight_shapes()
-        if self.shared_embedding:
-            del shapes["encoder.embedding.weight"]
-        return sum(map(math.prod, shapes.values()))
+        return super().parameters - self.shared_embedding * self.source_vocabulary * self.width
 
     def weight_shapes(self) -> Shapes:
-        """Every weight of the network, by name. Matrices are [outputs, inputs]."""
         shapes = self._stack("encoder", self.source_vocabulary, self.encoder_layers)
         shapes |= self._stack("decoder", self.target_vocabulary, self.decoder_layers)
         if not self.tied_output:
@@ -139,22 +145,13 @@ class Transformer(
         return shapes | {f"{owner}.norm.{part}": (width,) for owner in owners for part in parts}
 
 
-class Recurrent(
-    Struct,
-    frozen=True,
-    kw_only=True,
-    tag="recurrent",
-    omit_defaults=True,
-    forbid_unknown_fields=True,
-):
-    """An encoder whose last states start a decoder. Cells and their weights are PyTorch's.
+class Recurrent(_Network, frozen=True, kw_only=True, tag="recurrent"):
+    """A recurrent encoder whose last states start a decoder. The cells are PyTorch's.
 
     Dot attention is Luong's: the new state asks, and a layer combines it with the answer.
     Additive attention is Bahdanau's: the old state asks, and the answer joins the cell's input.
     """
 
-    source_vocabulary: int
-    target_vocabulary: int
     source_embedding: int
     target_embedding: int
     cell: Cell
@@ -171,12 +168,9 @@ class Recurrent(
 
     @property
     def title(self) -> str:
+        """The architecture's name, for people."""
         name = ("Bi" if self.bidirectional else "") + self.cell.upper()
         return name if self.attention == "none" else f"{name} with {self.attention} attention"
-
-    @property
-    def parameters(self) -> int:
-        return sum(map(math.prod, self.weight_shapes().values()))
 
     @property
     def directions(self) -> list[str]:
@@ -185,22 +179,25 @@ class Recurrent(
 
     @property
     def state_parts(self) -> list[str]:
+        """The names of the tensors that a cell carries from step to step."""
         return ["hidden", "cell"] if self.cell == "lstm" else ["hidden"]
 
     @property
     def memory_width(self) -> int:
+        """The width of the encoder's outputs, with both directions."""
         return self.encoder_width * len(self.directions)
 
     @property
     def decoder_input_width(self) -> int:
+        """The width of what the decoder's first cell reads."""
         return self.target_embedding + (self.memory_width if self.attention == "additive" else 0)
 
     @property
     def output_width(self) -> int:
+        """The width of what the output layer reads."""
         return self.attention_width if self.attention == "dot" else self.width
 
     def weight_shapes(self) -> Shapes:
-        """Every weight of the network, by name. Matrices are [outputs, inputs]."""
         shapes: Shapes = {
             "encoder.embedding.weight": (self.source_vocabulary, self.source_embedding),
             "decoder.embedding.weight": (self.target_vocabulary, self.target_embedding),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from sampan.export.tensors import Array, StoredTensor
 from sampan.infer.engine.backend import Floats
 from sampan.infer.errors import SampanError
 from sampan.infer.text.spec import TextSpec
+
+Role = Literal["source", "target"]
 
 
 class Weights:
@@ -33,17 +36,21 @@ class Weights:
                 )
 
     def as_stored(self, name: str) -> Array:
+        """A weight in its stored precision. Indexing gives it in fp32."""
         return self._tensors[self.stored_names[name]].read()
 
     def __getitem__(self, name: str) -> Floats:
         return self.as_stored(name).astype(np.float32, copy=False)
 
     def get(self, name: str) -> Floats | None:
+        """A weight in fp32, or None if the network has none of that name."""
         return self[name] if name in self.stored_names else None
 
 
 @dataclass(frozen=True)
 class Model:
+    """A network's description and weights, with its languages and tokenizers."""
+
     architecture: str
     network: Network
     text: TextSpec
@@ -52,6 +59,7 @@ class Model:
 
     @cached_property
     def weights(self) -> Weights:
+        """The weights, which are opened on first use."""
         return self.open_weights()
 
 

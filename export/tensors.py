@@ -17,11 +17,14 @@ _CHUNK_ELEMENTS = 1 << 20
 
 
 class StoredTensor(NamedTuple):
+    """A tensor in a file, not yet read."""
+
     shape: tuple[int, ...]
     read: Callable[[], Array]  # in the stored precision
 
 
 def read_safetensors(paths: Iterable[Path]) -> dict[str, StoredTensor]:
+    """The tensors of safetensors files, by name."""
     tensors = {}
     for path in paths:
         try:
@@ -40,6 +43,7 @@ def read_safetensors(paths: Iterable[Path]) -> dict[str, StoredTensor]:
 
 
 def require_float(name: str, dtype: object, accepted: Iterable[object]) -> None:
+    """Stop at a tensor whose type is not one of the accepted floats."""
     if dtype not in accepted:
         raise SampanError(
             f"The tensor {name} is {dtype}. Use a copy of the model in fp32, fp16 or bf16."
@@ -53,6 +57,7 @@ def chunks(matrix: Array) -> Iterator[Array]:
 
 
 def checked(rows: Array, dtype: type[np.floating]) -> Array:
+    """The rows in another type, in which they must all be finite."""
     with np.errstate(over="ignore"):
         rows = rows.astype(dtype, copy=False)
     if not np.isfinite(rows).all():

@@ -30,6 +30,8 @@ _MOST_OTHER_VERSIONS, _MOST_UNUSED_SECONDS = 3, 30 * 24 * 3600
 
 
 class ModelSource(NamedTuple):
+    """A model that is not yet a bundle: where it is from, and how to read it."""
+
     origin: bundle.Origin
     address: str  # where it lives; a new export from here supersedes the cached one
     version: Callable[[], str]  # changes whenever the model does
@@ -37,6 +39,7 @@ class ModelSource(NamedTuple):
     remember: Callable[[], None] = lambda: None  # once it works: the name now means this version
 
     def stamped_origin(self) -> bundle.Origin:
+        """The origin with the model's version, as a bundle records it."""
         return structs.replace(self.origin, digest=self.version())
 
 
@@ -50,6 +53,7 @@ def digest(paths: Iterable[Path]) -> str:
 
 
 def cache_root() -> Path:
+    """The cache's folder."""
     return Path(os.environ.get("SAMPAN_CACHE") or platformdirs.user_cache_dir("sampan"))
 
 
@@ -99,6 +103,7 @@ def export_into_cache(source: ModelSource, model: Model, precision: Precision) -
 
 @contextmanager
 def writing_to_cache() -> Iterator[None]:
+    """Explain a failure to write as a fault of the cache's folder."""
     try:
         yield
     except OSError as error:

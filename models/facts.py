@@ -36,6 +36,7 @@ def installation_facts() -> dict[str, str]:
 
 
 def model_facts(name: str) -> dict[str, str]:
+    """What `sampan info MODEL` shows, by label. No weights are downloaded."""
     source = find(name)
     if isinstance(source, Path):
         bundles = [source]

@@ -28,18 +28,22 @@ class Unreachable(SampanError):
 
 
 class Pin(msgspec.Struct, frozen=True):
+    """The commit that a revision was resolved to, kept so that later runs need no network."""
+
     commit: str
     files: list[str]
     licence: str | None
 
     @classmethod
     def read(cls, name: str, revision: str) -> Self | None:
+        """The pin that the cache holds for a revision, if any."""
         try:
             return msgspec.json.decode(_path(name, revision).read_bytes(), type=cls)
         except (OSError, msgspec.DecodeError):
             return None
 
     def write(self, name: str, revision: str) -> None:
+        """Keep this as a revision's pin."""
         if self != self.read(name, revision):
             with writing_to_cache():
                 path = _path(name, revision)
@@ -48,7 +52,7 @@ class Pin(msgspec.Struct, frozen=True):
 
 
 def pin_for(name: str, revision: str | None) -> Pin:
-    """A bare id stays where it was. A named branch or tag is looked up again, when online."""
+    """The commit to use. A bare id stays where it was; a branch or tag is looked up again."""
     label = revision or MAIN
     known = Pin.read(name, label)
     if known and (revision is None or re.fullmatch(r"[0-9a-f]{40}", revision)):
@@ -67,6 +71,8 @@ def _path(name: str, revision: str) -> Path:
 
 
 class RemoteRepository(Repository):
+    """A repository on the hub at one commit, whose files are downloaded as they are needed."""
+
     def __init__(self, name: str, pin: Pin) -> None:
         super().__init__(name, pin.files)
         self._commit = pin.commit

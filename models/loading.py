@@ -49,7 +49,7 @@ def load_on_cluster(
 
 
 def with_bundles_precision(model: str | PathLike[str], options: Options) -> Options:
-    """If the model is already a bundle, `auto` means its precision."""
+    """The options, with a precision of `auto` settled if the model is already a bundle."""
     if isinstance(source := find(fspath(model)), Path) and options.precision == "auto":
         return replace(options, precision=read_manifest(source).precision)
     return options

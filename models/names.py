@@ -44,11 +44,13 @@ def find(name: str) -> ModelSource | Path:
 
 
 def checkpoint_folder(name: str) -> Path | None:
+    """The folder of the local or shipped checkpoint of this name, if there is one."""
     folders = (_folder(name), SHIPPED / name)
     return next((folder for folder in folders if (folder / checkpoint.CONFIG).exists()), None)
 
 
 def require_checkpoint(name: str) -> Path:
+    """The folder of a checkpoint, for a command that can use no other kind of model."""
     if folder := checkpoint_folder(name):
         return folder
     raise SampanError(

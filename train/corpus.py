@@ -25,20 +25,24 @@ _DAMAGE = (*DAMAGE, tarfile.TarError, zipfile.BadZipFile)
 
 
 class Corpus(Struct, frozen=True, forbid_unknown_fields=True):
+    """The files of one corpus, and how to read them."""
+
     files: list[str]  # one TSV, or a source file and a target file
     columns: tuple[Column, Column] = (1, 2)  # of the source and the target in a TSV
     encoding: str = "utf-8"
 
     def within(self, folder: Path) -> Self:
+        """The corpus with its relative paths taken from a folder."""
         return structs.replace(self, files=[str(folder / name) for name in self.files])
 
 
 def read_corpora(corpora: Iterable[Corpus]) -> list[Pair]:
+    """The sentence pairs of several corpora, one after another."""
     return [pair for corpus in corpora for pair in read_pairs(corpus)]
 
 
 def read_pairs(corpus: Corpus) -> list[Pair]:
-    """Blank rows are passed over, and rows that lack a side are reported."""
+    """A corpus's sentence pairs. Rows that lack a side are dropped, with a warning."""
     names = " and ".join(corpus.files)
     pairs, incomplete = [], []
     columns = corpus.columns if len(corpus.files) == 1 else (1, 2)
@@ -76,6 +80,7 @@ def read_parallel(paths: Sequence[Path], encoding: str = "utf-8") -> list[list[s
 
 
 def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+    """A file's lines without their ends; for an archive, those of its largest file."""
     with ExitStack() as stack:
         file = stack.enter_context(open_input(path))
         try:

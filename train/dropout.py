@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class Dropout(nn.Dropout):
-    """Takes four decisions from each random number: PyTorch's CPU generator is serial and slow."""
+    """Dropout that takes four decisions from each random number, as the CPU's generator is slow."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and self.p and input.is_cpu):

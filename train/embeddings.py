@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 def load_embeddings(
     path: Path, embedding: nn.Embedding, pieces: Sequence[str], counts: Sequence[int]
 ) -> None:
-    """`counts` says how often each piece occurs in the training text."""
+    """Fill an embedding from a file. `counts` has each piece's count in the training text."""
     ids = defaultdict(list)
     for token, piece in enumerate(pieces):
         ids[piece.removeprefix("▁")].append(token)

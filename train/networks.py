@@ -14,12 +14,14 @@ TorchNetwork = TorchTransformer | TorchRecurrent
 
 
 def build_network(config: Config, dropout: float = 0.0) -> TorchNetwork:
+    """A network with random weights."""
     if isinstance(config.network, description.Recurrent):
         return TorchRecurrent(config.network, dropout)
     return TorchTransformer(config.network, config.text.max_positions, dropout)
 
 
 def load_network(checkpoint: Path) -> TorchNetwork:
+    """A checkpoint's network."""
     model = read_checkpoint(checkpoint)
     network = build_network(Config(network=model.network, text=model.text))
     names = model.network.weight_shapes()
@@ -28,12 +30,13 @@ def load_network(checkpoint: Path) -> TorchNetwork:
 
 
 def save_network(folder: Path, config: Config, network: TorchNetwork) -> None:
+    """Write a network as a checkpoint, beside tokenizer files that are already there."""
     weights = {name: weight.cpu().numpy() for name, weight in network.state_dict().items()}
     write_checkpoint(folder, config, weights)
 
 
 def pad(sequences: list[list[int]], device: torch.device) -> tuple[Tensor, Tensor]:
-    """Return ids and a mask that is true at real tokens: both [batch, length]."""
+    """Pad ids to one length. Return them and a mask, true at real tokens: both [batch, length]."""
     length = max(map(len, sequences))
     ids = torch.tensor([ids + [-1] * (length - len(ids)) for ids in sequences], device=device)
     return ids.clamp(min=0), ids >= 0

@@ -1,8 +1,10 @@
-"""From a recipe and pairs to a network and examples. Nothing is written here."""
+"""From a recipe and pairs to held-out sets, examples and a network. Nothing is written here."""
 
 import logging
 import random
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,37 +20,56 @@ from sampan.infer.text.tokenizers import SentencePieceSpec, WordsSpec
 from sampan.train.corpus import Pair
 from sampan.train.embeddings import load_embeddings
 from sampan.train.networks import TorchNetwork, build_network, load_network
-from sampan.train.recipe import Recipe
+from sampan.train.recipe import Recipe, Training
 from sampan.train.record import DataSummary
-from sampan.train.splits import Splits, count_seen
-from sampan.train.vocabulary import make_vocabulary
+from sampan.train.vocabulary import make_vocabulary, simplifying
 
 log = logging.getLogger(__name__)
 
+_SEED = 0  # not the recipe's, so that every run of a grid has the same sets
+_MOST_HELD_OUT = 0.05
+
 
 class Example(NamedTuple):
+    """A sentence pair as token ids."""
+
     source: list[int]  # with the end token
     target: list[int]  # with the end token, without the start token
 
     @property
     def length(self) -> int:
+        """The tokens of the longer side."""
         return max(len(self.source), len(self.target))
 
 
+class Splits(NamedTuple):
+    """The training, dev and test pairs."""
+
+    train: list[Pair]
+    dev: list[Pair]
+    test: list[Pair]  # empty unless the run held the sets out itself
+    dropped: dict[str, int]  # by reason
+
+
 class PreparedRun(NamedTuple):
+    """What a run trains on, and the checkpoint's files that are known before it starts."""
+
     config: Config
     tokenizer_files: Mapping[str, bytes]
     examples: list[Example]
+    splits: Splits
     data: DataSummary
 
 
-def prepare(recipe: Recipe, splits: Splits) -> PreparedRun:
+def prepare(recipe: Recipe, corpus: Sequence[Pair], dev: Sequence[Pair] | None) -> PreparedRun:
+    """Split the corpus, make or inherit the tokenizers, and encode the training pairs."""
     settings = recipe.training
+    splits = split(corpus, dev, settings)
     _check_scripts(recipe, splits.train, "training")
     _check_scripts(recipe, splits.dev, "dev")
     pairs = splits.train
     if settings.max_pairs and settings.max_pairs < len(pairs):
-        pairs = random.Random(0).sample(pairs, settings.max_pairs)
+        pairs = random.Random(_SEED).sample(pairs, settings.max_pairs)
     if settings.start_from:
         config, files = _inherit(recipe, Path(settings.start_from))
     else:
@@ -79,25 +100,25 @@ def prepare(recipe: Recipe, splits: Splits) -> PreparedRun:
     }
     dropped = {reason: count for reason, count in dropped.items() if count}
     data = DataSummary(len(kept), dropped, len(splits.dev), count_seen(splits.dev, kept))
-    return PreparedRun(structs.replace(config, text=text), files, list(kept.values()), data)
+    return PreparedRun(structs.replace(config, text=text), files, list(kept.values()), splits, data)
 
 
-def first_network(recipe: Recipe, start: PreparedRun) -> TorchNetwork:
-    """With random weights or a checkpoint's, and any pretrained embeddings."""
+def first_network(recipe: Recipe, prepared: PreparedRun) -> TorchNetwork:
+    """The network to start from: random or a checkpoint's, with any pretrained embeddings."""
     torch.manual_seed(recipe.training.seed)
-    network = build_network(start.config, recipe.network.dropout)
+    network = build_network(prepared.config, recipe.network.dropout)
     if recipe.training.start_from:
         network.load_state_dict(load_network(Path(recipe.training.start_from)).state_dict())
 
-    text = start.config.text
-    sources, targets = zip(*start.examples, strict=True)
+    text = prepared.config.text
+    sources, targets = zip(*prepared.examples, strict=True)
     for side, spec, stack, sentences in (
         (recipe.source, text.source_tokenizer, network.encoder, sources),
         (recipe.target, text.target_tokenizer, network.decoder, targets),
     ):
         if side.embeddings:
             assert isinstance(spec, SentencePieceSpec | WordsSpec)  # as in every checkpoint
-            pieces = spec.open(start.tokenizer_files.__getitem__).pieces
+            pieces = spec.open(prepared.tokenizer_files.__getitem__).pieces
             tokens = [token for sentence in sentences for token in sentence[:-1]]
             counts = np.bincount(tokens, minlength=len(pieces)).tolist()
             load_embeddings(Path(side.embeddings), stack.embedding, pieces, counts)
@@ -146,3 +167,54 @@ def _check_scripts(recipe: Recipe, pairs: Sequence[Pair], name: str) -> None:
                 f"The recipe's {role} is {side.language}, but most {name} {role}s are not, such as "
                 f"'{sentences[0][:40]}'. Swap the files, or give columns as in --columns 2,1."
             )
+
+
+def split(pairs: Sequence[Pair], dev: Sequence[Pair] | None, settings: Training) -> Splits:
+    """Drop repeated pairs, and hold out a dev and a test set unless a dev set is given."""
+    train = list(dict.fromkeys(pairs))
+    dropped = {"repeated": len(pairs) - len(train)}
+    test: list[Pair] = []
+    if dev is None and settings.held_out:
+        size = min(settings.held_out, int(len(train) * _MOST_HELD_OUT) + 1)
+        rest, dev, test = _hold_out(train, size)
+        dropped["sharing a sentence with the dev or test set"] = len(train) - len(rest + dev + test)
+        train = rest
+    elif dev is None:
+        dev = random.Random(_SEED).sample(train, min(len(train), Training().held_out))
+    return Splits(train, list(dev), test, dropped)
+
+
+def _hold_out(pairs: Sequence[Pair], size: int) -> tuple[list[Pair], list[Pair], list[Pair]]:
+    """Return the rest, a dev set and a test set, no two of which share a sentence."""
+    held: list[Pair] = []
+    taken: set[str] = set()
+    for pair in random.Random(_SEED).sample(pairs, len(pairs)):
+        if len(held) == 2 * size:
+            break
+        if taken.isdisjoint(keys := [*map(_sentence_key, pair)]):
+            held.append(pair)
+            taken.update(keys)
+    rest = [pair for pair in pairs if taken.isdisjoint(map(_sentence_key, pair))]
+    if not rest or len(held) < 2:
+        raise SampanError(
+            "The corpus is too small to hold out a dev and a test set. Give --dev, or "
+            "--set training.held_out=0 to score on the training sentences."
+        )
+    return rest, held[::2], held[1::2]
+
+
+def count_seen(dev: Iterable[Pair], train: Iterable[Pair]) -> int:
+    """Count the dev pairs whose source or target is also in the training pairs."""
+    seen = {_sentence_key(sentence) for pair in train for sentence in pair}
+    return sum(not seen.isdisjoint(map(_sentence_key, pair)) for pair in dev)
+
+
+def _sentence_key(sentence: str) -> str:
+    """The same for sentences that differ only in case, punctuation, spaces or Chinese script."""
+    return "".join(map(_character_key, unicodedata.normalize("NFKC", sentence))) or sentence
+
+
+@cache
+def _character_key(character: str) -> str:
+    is_text = unicodedata.category(character)[0] in "LMN"
+    return simplifying().get(character, character).casefold() if is_text else ""

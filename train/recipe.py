@@ -23,14 +23,17 @@ DEFAULT_EPOCHS = 20
 SHIPPED = Path(__file__).parent / "recipes"
 MAX_GRID_RUNS = 1000
 _PATHS = ("model", "embeddings", "start_from")
+
 RecipeValues = dict[str, Any]  # by names such as training.epochs
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """A table of a recipe's file."""
 
 
 class Side(Section, frozen=True):
+    """`[source]` or `[target]`: a language and its tokenizer."""
+
     language: Annotated[str, Meta(min_length=1)]
     tokenizer: Literal["sentencepiece", "characters", "words", "jieba"] = "sentencepiece"
     vocabulary: Annotated[int, Meta(ge=4)] = 8000
@@ -49,6 +52,8 @@ class Side(Section, frozen=True):
 
 
 class TransformerSection(Section, frozen=True, tag_field="kind", tag="transformer"):
+    """`[network]`, for a Transformer."""
+
     width: Count = 256
     heads: Count = 4
     feed_forward: Count = 1024
@@ -63,6 +68,7 @@ class TransformerSection(Section, frozen=True, tag_field="kind", tag="transforme
             raise ValueError("`width` must be even, and a multiple of `heads`")
 
     def describe(self, source_vocabulary: int, target_vocabulary: int) -> description.Transformer:
+        """The network's description, for vocabularies of these sizes."""
         return description.Transformer(
             source_vocabulary=source_vocabulary,
             target_vocabulary=target_vocabulary,
@@ -79,6 +85,8 @@ class TransformerSection(Section, frozen=True, tag_field="kind", tag="transforme
 
 
 class RecurrentSection(Section, frozen=True, tag_field="kind", tag="recurrent"):
+    """`[network]`, for a recurrent network."""
+
     cell: description.Cell = "gru"
     layers: Count = 1
     bidirectional: bool = False
@@ -95,6 +103,7 @@ class RecurrentSection(Section, frozen=True, tag_field="kind", tag="recurrent"):
             raise ValueError("`embedding` must equal `width`, or `tied_output` be false")
 
     def describe(self, source_vocabulary: int, target_vocabulary: int) -> description.Recurrent:
+        """The network's description, for vocabularies of these sizes."""
         embedding = self.embedding or self.width
         return description.Recurrent(
             source_vocabulary=source_vocabulary,
@@ -116,6 +125,8 @@ class RecurrentSection(Section, frozen=True, tag_field="kind", tag="recurrent"):
 
 
 class Training(Section, frozen=True):
+    """`[training]`: the limits, the batches and the optimiser."""
+
     epochs: Count | None = None
     minutes: Positive | None = None
     patience: Count | None = None
@@ -135,10 +146,13 @@ class Training(Section, frozen=True):
 
     @property
     def epoch_limit(self) -> int | None:
+        """The most epochs, or None if only time limits the run."""
         return self.epochs or (None if self.minutes else DEFAULT_EPOCHS)
 
 
 class Recipe(Section, frozen=True):
+    """Every setting of one run."""
+
     source: Side
     target: Side
     network: TransformerSection | RecurrentSection = TransformerSection()
@@ -146,11 +160,15 @@ class Recipe(Section, frozen=True):
 
 
 class Variant(NamedTuple):
+    """One of the recipes that a file's lists make."""
+
     choices: RecipeValues  # its value of each setting that lists several
     recipe: Recipe
 
 
 class RecipeFile(NamedTuple):
+    """A recipe's file: a variant for each combination of listed values, and its corpora."""
+
     variants: list[Variant]
     corpora: list[Corpus]
 
@@ -170,7 +188,8 @@ def read_recipe_file(name: str, overrides: Sequence[str] = ()) -> RecipeFile:
         raise SampanError(f"Recipe {name}: {str(error).replace('`$.', '`')}.") from error
 
 
-def describe(choices: RecipeValues) -> str:
+def describe_choices(choices: RecipeValues) -> str:
+    """A variant's choices on one line."""
     return ", ".join(f"{key} = {value}" for key, value in choices.items())
 
 

@@ -19,6 +19,8 @@ RESUME = "resume.safetensors"
 
 
 class DataSummary(Struct, frozen=True):
+    """How many pairs a run used, and why it dropped the others."""
+
     pairs: int  # trained on
     dropped: dict[str, int]  # by reason
     dev_pairs: int
@@ -26,6 +28,8 @@ class DataSummary(Struct, frozen=True):
 
 
 class Epoch(Struct, frozen=True):
+    """How one epoch went."""
+
     loss: float
     dev_bleu: float
     seconds: float
@@ -33,6 +37,8 @@ class Epoch(Struct, frozen=True):
 
 
 class RunRecord(Struct, kw_only=True):
+    """What `run.json` holds: what a run was given, and how each epoch went."""
+
     format: int = FORMAT
     recipe: Recipe
     corpus: str  # a digest of the training and dev pairs
@@ -42,10 +48,12 @@ class RunRecord(Struct, kw_only=True):
 
     @property
     def best_bleu(self) -> float:
+        """The dev BLEU of the best epoch, which is the checkpoint."""
         return max((epoch.dev_bleu for epoch in self.epochs), default=0.0)
 
     @property
     def seconds(self) -> float:
+        """The time that the finished epochs took."""
         return sum(epoch.seconds for epoch in self.epochs)
 
     @property
@@ -55,10 +63,13 @@ class RunRecord(Struct, kw_only=True):
 
 
 def read_record(folder: Path) -> RunRecord:
+    """Read a run's `run.json`."""
     return read_stored(folder / RECORD, RunRecord, FORMAT, "Train into a new folder.")
 
 
 class ResumePoint(msgspec.Struct):
+    """How far a run had come when it was saved."""
+
     epochs: list[Epoch] = []
     # Of the epoch under way:
     batches: int = 0
@@ -70,6 +81,7 @@ class ResumePoint(msgspec.Struct):
 def save(
     path: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer, progress: ResumePoint
 ) -> None:
+    """Save the weights, the optimiser's state and the progress as one file, replaced whole."""
     tensors = {}
     for name, parameter in network.named_parameters():
         tensors[f"{name}/weight"] = parameter.detach()
@@ -80,6 +92,7 @@ def save(
 
 
 def restore(path: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer) -> ResumePoint:
+    """Load a save into the network and the optimiser, and return how far the run had come."""
     saved: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
     try:
         with safetensors.safe_open(path, "pt") as file:

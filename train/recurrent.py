@@ -19,10 +19,13 @@ CELLS: dict[description.Cell, type[nn.RNN | nn.GRU | nn.LSTM]] = {
 
 @dataclass
 class RecurrentState:
+    """What the decoder carries from step to step, for each row."""
+
     parts: list[Tensor]  # the hidden state, and an LSTM's cell: [layers, batch, width]
     memory: list[Tensor]  # for attention: values, keys and a mask, each [batch, source, ...]
 
     def select(self, rows: Tensor) -> "RecurrentState":
+        """The state of these rows."""
         return RecurrentState(
             [part.index_select(1, rows) for part in self.parts],
             [tensor.index_select(0, rows) for tensor in self.memory],
@@ -50,6 +53,8 @@ class _Stack(nn.Module):
 
 
 class TorchRecurrent(nn.Module):
+    """A recurrent encoder and decoder, with any bridge and attention."""
+
     def __init__(self, shape: description.Recurrent, dropout: float = 0.0) -> None:
         super().__init__()
         self.shape = shape
@@ -96,7 +101,7 @@ class TorchRecurrent(nn.Module):
             self.output["weight"] = torch.randn(shape.target_vocabulary, inputs) * inputs**-0.5
 
     def encode(self, source: Tensor, mask: Tensor) -> RecurrentState:
-        """Take padded ids, and a mask that is true at real tokens: both [batch, length]."""
+        """Encode padded ids, with a mask that is true at real tokens: both [batch, length]."""
         x = self.encoder.embed(source)
         if mask.all():
             values, last = self.encoder.cell(x)
@@ -117,7 +122,7 @@ class TorchRecurrent(nn.Module):
         return RecurrentState(parts, [values, *keys, mask[:, None]])
 
     def decode(self, tokens: Tensor, state: RecurrentState, position: int = 0) -> Tensor:
-        """Take any number of target tokens, and move the state past them."""
+        """Decode any number of target tokens, and move the state past them."""
         x = self.decoder.embed(tokens)
         if self.shape.attention == "additive":
             steps = [
@@ -133,6 +138,7 @@ class TorchRecurrent(nn.Module):
         return self.decoder.dropout.forward(x)
 
     def logits(self, hidden: Tensor) -> Tensor:
+        """Score every target token, from the decoder's outputs."""
         tied = self.shape.tied_output
         weight = self.decoder.embedding.weight if tied else self.output["weight"]
         return functional.linear(hidden, weight, self.output["bias"])

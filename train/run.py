@@ -12,10 +12,9 @@ import msgspec
 from sampan.infer.errors import SampanError
 from sampan.infer.storage import replacing, write_stored
 from sampan.train.corpus import Pair
-from sampan.train.preparation import first_network, prepare
+from sampan.train.preparation import Splits, first_network, prepare
 from sampan.train.recipe import Recipe
 from sampan.train.record import RECORD, DataSummary, RunRecord, read_record
-from sampan.train.splits import Splits, split
 from sampan.train.trainer import Metric, Trainer
 
 log = logging.getLogger(__name__)
@@ -32,18 +31,17 @@ def train(
         stored = _stored_record(folder, recipe, corpus)
         if stored and stored.finished:
             return stored
-        splits = split(pairs, dev, recipe.training)
-        start = prepare(recipe, splits)
-        _report(len(pairs), start.data)
-        network = first_network(recipe, start)
+        prepared = prepare(recipe, pairs, dev)
+        _report(len(pairs), prepared.data)
+        network = first_network(recipe, prepared)
 
         # Nothing was written until here, so a recipe that failed above can be mended and run again.
-        record = stored or RunRecord(recipe=recipe, corpus=corpus, data=start.data)
+        record = stored or RunRecord(recipe=recipe, corpus=corpus, data=prepared.data)
         write_stored(folder / RECORD, record)
-        _write_once(folder, {**start.tokenizer_files, **_held_out_files(splits)})
-        if splits.test:
-            log.info(f"The dev and test sets, of {len(splits.test):,} pairs, are in {folder}.")
-        Trainer(folder, record, start.config, network, start.examples, splits.dev, bleu).run()
+        _write_once(folder, {**prepared.tokenizer_files, **_held_out_files(prepared.splits)})
+        if test := prepared.splits.test:
+            log.info(f"The dev and test sets, of {len(test):,} pairs, are in {folder}.")
+        Trainer(folder, record, prepared, network, bleu).run()
         return record
 
 

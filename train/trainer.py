@@ -12,23 +12,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sampan.export.checkpoint import Config
-from sampan.infer.engine.batching import batches
+from sampan.infer.engine import batching
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options
 from sampan.infer.progress import progress_bar
 from sampan.infer.storage import write_stored
 from sampan.infer.text.codec import Codec
 from sampan.infer.text.spec import TextSpec
-from sampan.train.corpus import Pair
 from sampan.train.eager import eager_translator
 from sampan.train.networks import TorchNetwork, pad, save_network
-from sampan.train.preparation import Example
+from sampan.train.preparation import Example, PreparedRun
 from sampan.train.recipe import Training
 from sampan.train.record import RECORD, RESUME, Epoch, ResumePoint, RunRecord, restore, save
 
 log = logging.getLogger(__name__)
-
 
 SAVE_EVERY_SECONDS = 120.0
 
@@ -40,21 +37,14 @@ class Trainer:
     """Trains a network, and keeps the epoch with the best dev BLEU as the folder's checkpoint."""
 
     def __init__(
-        self,
-        folder: Path,
-        record: RunRecord,
-        config: Config,
-        network: TorchNetwork,
-        examples: Sequence[Example],
-        dev: Sequence[Pair],
-        bleu: Metric,
+        self, folder: Path, record: RunRecord, run: PreparedRun, network: TorchNetwork, bleu: Metric
     ) -> None:
-        self.folder, self.record, self.config = folder, record, config
-        self.examples, self.dev, self.bleu = examples, dev, bleu
+        self.folder, self.record, self.config = folder, record, run.config
+        self.examples, self.dev, self.bleu = run.examples, run.splits.dev, bleu
         self.settings = settings = record.recipe.training
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.network = network.to(self.device)
-        self.codec = Codec(config.text, folder, Options())
+        self.codec = Codec(self.config.text, folder, Options())
 
         parameters = list(self.network.parameters())
         groups: list[dict[str, Any]] = [
@@ -70,10 +60,11 @@ class Trainer:
         self.half = torch.float16 if on_cuda and not has_bf16 else torch.bfloat16
         self.scaler = torch.amp.GradScaler(enabled=on_cuda)
         self.progress = ResumePoint()
-        shape = config.network
+        shape = self.config.network
         log.info(f"{shape.title} of {shape.parameters:,} parameters, on {self.device}.")
 
     def run(self) -> None:
+        """Train to the end, going on from the folder's save if there is one."""
         save_path = self.folder / RESUME
         if save_path.exists():
             self.progress = restore(save_path, self.network, self.optimizer)
@@ -180,7 +171,7 @@ def shuffled_batches(examples: Sequence[Example], tokens: int, seed: str) -> lis
     shuffler = random.Random(seed)
     pool = shuffler.sample(examples, len(examples))
     pool.sort(key=lambda example: len(example.target) - len(example.source))  # less padding
-    groups = list(batches([example.length for example in pool], tokens))
+    groups = list(batching.batches([example.length for example in pool], tokens))
     shuffler.shuffle(groups)
     return [[pool[index] for index in group] for group in groups]
 
@@ -192,7 +183,7 @@ def batch_loss(
     forcing: float,
     smoothing: float,
 ) -> Tensor:
-    """`forcing` is the chance that the decoder reads the true token, and not its own guess."""
+    """The mean loss of a batch. The decoder reads the true token with the chance `forcing`."""
     device = network.output["bias"].device
     state: Any = network.encode(*pad([example.source for example in batch], device))
     target, mask = pad([[text.start_id, *example.target] for example in batch], device)
@@ -205,7 +196,7 @@ def batch_loss(
 
 @torch.no_grad()
 def mix_in_guesses(network: TorchNetwork, state: Any, inputs: Tensor, forcing: float) -> Tensor:
-    """Decode step by step, so that each guess follows from the guesses before it."""
+    """Scheduled sampling: replace inputs with the decoder's own guesses, step by step."""
     inputs = inputs.clone()
     state = state.select(torch.arange(len(inputs), device=inputs.device))  # a copy
     guessed = torch.rand(inputs.shape, device=inputs.device) >= forcing
@@ -217,26 +208,27 @@ def mix_in_guesses(network: TorchNetwork, state: Any, inputs: Tensor, forcing: f
 
 
 def share_done(settings: Training, epochs: float, seconds: float) -> float:
-    """From 0 to 1, by whichever limit is nearer."""
+    """The share of the run that is done, from 0 to 1, by whichever limit is nearer."""
     by_epochs = epochs / settings.epoch_limit if settings.epoch_limit else 0.0
     by_time = seconds / (settings.minutes * 60) if settings.minutes else 0.0
     return min(1.0, max(by_epochs, by_time))
 
 
 def learning_rate(settings: Training, step: int, done: float) -> float:
-    """A linear rise for at most half of the run, then a linear fall to zero."""
+    """A step's learning rate: a linear rise for at most half the run, then a fall to zero."""
     rise = max((step + 1) / (settings.warmup_steps + 1), 2 * done)
     done_at_peak = min(0.5, done * settings.warmup_steps / max(step, 1))
     return settings.learning_rate * min(1.0, rise, (1 - done) / (1 - done_at_peak))
 
 
 def teacher_forcing(settings: Training, done: float) -> float:
+    """The chance that the decoder reads the true token, at this share of the run."""
     first, last = settings.teacher_forcing, settings.final_teacher_forcing
     return first if last is None else first + (last - first) * done
 
 
 def is_out_of_patience(settings: Training, epochs: Sequence[Epoch]) -> bool:
-    """BLEU stays at 0 while a network learns its first words, and that does not count."""
+    """Whether to stop early. The first epochs, while BLEU is still 0, do not count."""
     scores = [epoch.dev_bleu for epoch in epochs]
     if not (settings.patience and any(scores)):
         return False

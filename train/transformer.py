@@ -14,11 +14,15 @@ KeysValues = tuple[Tensor, Tensor]  # each [batch, heads, length, head width]
 
 @dataclass
 class TransformerState:
+    """What the decoder carries from step to step, for each row."""
+
     memory: list[KeysValues]  # per layer, projected once
     source_mask: Tensor  # [batch, 1, 1, source length], true at real tokens
     past: list[KeysValues | None]  # per layer, the self-attention cache
 
     def select(self, rows: Tensor) -> "TransformerState":
+        """The state of these rows."""
+
         def pick(pair: KeysValues) -> KeysValues:
             return pair[0].index_select(0, rows), pair[1].index_select(0, rows)
 
@@ -153,6 +157,8 @@ class _Stack(nn.Module):
 
 
 class TorchTransformer(nn.Module):
+    """A Transformer's encoder and decoder, with a key/value cache."""
+
     def __init__(
         self, shape: description.Transformer, max_positions: int, dropout: float = 0.0
     ) -> None:
@@ -177,7 +183,7 @@ class TorchTransformer(nn.Module):
             nn.init.normal_(stack.embedding.weight, std=shape.width**-0.5)
 
     def encode(self, source: Tensor, mask: Tensor) -> TransformerState:
-        """Take padded ids, and a mask that is true at real tokens: both [batch, length]."""
+        """Encode padded ids, with a mask that is true at real tokens: both [batch, length]."""
         mask = mask[:, None, None]
         x = self.encoder.embed(source)
         for layer in self.encoder.layers:
@@ -188,7 +194,7 @@ class TorchTransformer(nn.Module):
         return TransformerState(memory, mask, [None] * len(layers))
 
     def decode(self, tokens: Tensor, state: TransformerState, position: int = 0) -> Tensor:
-        """Take a whole target, or one token after the cached ones, and extend the cache."""
+        """Decode a whole target, or one token after the cached ones, and extend the cache."""
         x = self.decoder.embed(tokens, position)
         for index, layer in enumerate(self.decoder.layers):
             x, state.past[index] = layer(
@@ -197,6 +203,7 @@ class TorchTransformer(nn.Module):
         return self.decoder.norm.forward(x)
 
     def logits(self, hidden: Tensor) -> Tensor:
+        """Score every target token, from the decoder's outputs."""
         tied = self.shape.tied_output
         weight = self.decoder.embedding.weight if tied else self.output["weight"]
         return functional.linear(hidden, weight, self.output["bias"])

@@ -1,13 +1,18 @@
-"""Make the tokenizer for one side of a corpus."""
+"""Make the tokenizer for one side of a corpus, with the replacements that normalise its text."""
 
 import io
 import re
+import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
+import opencc
 from sentencepiece import (
     SentencePieceNormalizer,
     SentencePieceProcessor,
@@ -16,20 +21,25 @@ from sentencepiece import (
 )
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
+from sampan.export.model import Role
 from sampan.infer.errors import SampanError
+from sampan.infer.text.languages import is_unspaced
 from sampan.infer.text.tokenizers import SentencePieceSpec, WordsSpec
 from sampan.infer.text.words import Splitting, WordList, splitter
-from sampan.train.normalisation import Rules, narrowing, side_rules
 from sampan.train.recipe import Side
 
 UNKNOWN_ID, START_ID, END_ID = 0, 1, 2
 
-Role = Literal["source", "target"]
+Rules = dict[str, str]  # text, and what replaces it
 
 _SPECIAL_WORDS = ["<unk>", "<s>", "</s>"]
+_HANZI = (range(0x3400, 0xA000), range(0x20000, 0x323B0))
+_KEPT_MARKS = "'’.!?。！？"  # contractions and the ends of sentences
 
 
 class TrainedTokenizer(NamedTuple):
+    """A tokenizer's file, with its size and special ids."""
+
     spec: SentencePieceSpec | WordsSpec
     file: bytes
     size: int
@@ -39,11 +49,11 @@ class TrainedTokenizer(NamedTuple):
 
 
 def make_vocabulary(sentences: Sequence[str], side: Side, role: Role) -> TrainedTokenizer:
-    """Only a source folds look-alike forms: Chinese and Japanese output keeps its punctuation."""
+    """Make a side's tokenizer. Only a source is normalised: output keeps its punctuation."""
     set_min_log_level(2)
-    fold_forms = role == "source"
+    normalises = role == "source"
     if side.tokenizer in ("words", "jieba"):
-        rules = side_rules(side, narrowing() if fold_forms else {})
+        rules = _side_rules(side, _narrowing() if normalises else {})
         words = _count_words(sentences, side, side.tokenizer, rules)
         return TrainedTokenizer(
             WordsSpec(f"{role}.json"), msgspec.json.encode(words), len(words.words)
@@ -52,8 +62,8 @@ def make_vocabulary(sentences: Sequence[str], side: Side, role: Role) -> Trained
     if side.model:
         model = import_sentencepiece(Path(side.model), side)
     else:
-        folding = SentencePieceNormalizer(rule_name="nmt_nfkc").Decompile() if fold_forms else {}
-        model = _train_sentencepiece(sentences, side, side_rules(side, dict(folding)))
+        folding = SentencePieceNormalizer(rule_name="nmt_nfkc").Decompile() if normalises else {}
+        model = _train_sentencepiece(sentences, side, _side_rules(side, dict(folding)))
     pieces = SentencePieceProcessor(model_proto=model)
     # A model that lacks a start or an end token gets one after its last piece.
     size, ids = len(pieces), []
@@ -119,7 +129,7 @@ def _train_sentencepiece(sentences: Sequence[str], side: Side, rules: Rules) -> 
 
 
 def import_sentencepiece(path: Path, side: Side) -> bytes:
-    """The user's model, with the side's options added to its own rules."""
+    """Read the user's SentencePiece model, and add the side's options to its own rules."""
     content = path.read_bytes()
     try:
         SentencePieceProcessor().LoadFromSerializedProto(content)
@@ -130,7 +140,52 @@ def import_sentencepiece(path: Path, side: Side) -> bytes:
     model = ModelProto.FromString(content)
     has_rules = bool(model.normalizer_spec.precompiled_charsmap)
     own = SentencePieceNormalizer(model_proto=content).Decompile() if has_rules else {}
-    joined = SentencePieceNormalizer(norm_map=list(side_rules(side, dict(own)).items()))
+    joined = SentencePieceNormalizer(norm_map=list(_side_rules(side, dict(own)).items()))
     compiled = ModelProto.FromString(joined.serialized_model_proto()).normalizer_spec
     model.normalizer_spec.precompiled_charsmap = compiled.precompiled_charsmap
     return bytes(model.SerializeToString())
+
+
+def _side_rules(side: Side, first: Rules) -> Rules:
+    """The rules `first`, followed by those that the side's options ask for."""
+    rules = first
+    if side.simplify:
+        rules = compose(rules, simplifying())
+    if side.lowercase:
+        rules = compose(rules, lowering())
+    if side.strip_symbols:
+        rules = compose(rules, dict.fromkeys(_symbols(), "" if is_unspaced(side.language) else " "))
+    return rules
+
+
+def compose(first: Rules, second: Rules) -> Rules:
+    """The rules that do `first`, and then `second`."""
+    table = str.maketrans(second)
+    return second | {old: new.translate(table) for old, new in first.items()}
+
+
+@cache
+def simplifying() -> Rules:
+    """The rules from traditional to simplified Chinese, a character at a time."""
+    convert = opencc.OpenCC("t2s").convert
+    old = [chr(code) for code in chain(*_HANZI)]
+    # Twice, since a few characters simplify to one that simplifies further.
+    new = convert(convert("\n".join(old))).split("\n")
+    return {before: after for before, after in zip(old, new, strict=True) if before != after}
+
+
+@cache
+def lowering() -> Rules:
+    """The rules from upper case to lower."""
+    return {c: c.lower() for c in map(chr, range(sys.maxunicode)) if c != c.lower()}
+
+
+def _narrowing() -> Rules:
+    """Full-width ASCII to ASCII."""
+    return {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+
+
+@cache
+def _symbols() -> list[str]:
+    characters = map(chr, range(sys.maxunicode))
+    return [c for c in characters if unicodedata.category(c)[0] in "PS" and c not in _KEPT_MARKS]

@@ -15,29 +15,26 @@ from cpuinfo import get_cpu_info
 from msgspec import Struct
 
 from sampan.bench.scoring import bleu
-from sampan.bench.speed import runs
+from sampan.bench.speed import runs, selection
 from sampan.bench.speed.engines import Engine, source_lengths
 from sampan.bench.speed.runs import Measurement
-from sampan.bench.speed.selection import (
-    Trial,
-    best_settings,
-    peer_engines,
-    sampan_engines,
-    tune,
-    with_options,
-)
+from sampan.bench.speed.selection import Trial, with_options
 from sampan.infer import Options, SampanError
 from sampan.infer.engine import cuda
 from sampan.infer.engine.devices import usable_cores
 
 log = logging.getLogger(__name__)
+
 BASE = "As given"
 CALLERS = (1, 4, 16)
+
 _PACKAGES = ("sampan", "onnxruntime", "onnxruntime-gpu", "ctranslate2", "torch", "transformers")
 _INT8_FEATURES = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "amx_int8", "asimddp", "i8mm")
 
 
 class Throughput(Struct, kw_only=True):
+    """An engine's speed, memory and quality on the whole input."""
+
     cell: str  # the engines of a cell have the same input, search and cores
     engine: Engine
     provider: str
@@ -51,7 +48,7 @@ class Throughput(Struct, kw_only=True):
 
 
 class Percentiles(Struct):
-    """Seconds, over sentences of `shortest` to `longest` tokens."""
+    """Percentiles of latency in seconds, over sentences of `shortest` to `longest` tokens."""
 
     shortest: int
     longest: int
@@ -62,51 +59,17 @@ class Percentiles(Struct):
 
 
 class Latency(Struct):
+    """The time that an engine takes for one sentence, with a number of callers at once."""
+
     engine: Engine
     callers: int
     overall: Percentiles
     by_length: list[Percentiles]
 
 
-def summarise_runs(
-    cell: str,
-    lines: int,
-    measured: Mapping[Engine, Sequence[Measurement]],
-    references: Sequence[str] | None,
-    language: str,
-) -> Iterator[Throughput]:
-    eager = next((own[0].texts for engine, own in measured.items() if engine.is_eager), None)
-    for engine, own in measured.items():
-        rates, texts = [lines / run.seconds for run in own], own[0].texts
-        yield Throughput(
-            cell=cell,
-            engine=engine,
-            provider=own[0].provider,
-            rates=rates,
-            lines_per_second=statistics.median(rates),
-            tokens_per_second=statistics.median(run.target_tokens / run.seconds for run in own),
-            cold_start=statistics.median(run.cold_start for run in own),
-            peak_bytes=max(run.peak_bytes or 0 for run in own) or None,
-            equal_to_eager=statistics.mean(map(str.__eq__, texts, eager)) if eager else None,
-            bleu=bleu(texts, references, language) if references else None,
-        )
-
-
-def summarise_latency(
-    engine: Engine, callers: int, seconds: Sequence[float], lengths: Sequence[int]
-) -> Latency:
-    """Overall, and for each third of the sentences by length."""
-
-    def percentiles(chosen: Sequence[int]) -> Percentiles:
-        times = np.percentile([seconds[index] for index in chosen], (50, 95, 99)).tolist()
-        return Percentiles(lengths[chosen[0]], lengths[chosen[-1]], len(chosen), *times)
-
-    order = sorted(range(len(lengths)), key=lengths.__getitem__)
-    thirds = [part.tolist() for part in np.array_split(order, 3) if len(part)]
-    return Latency(engine, callers, percentiles(order), list(map(percentiles, thirds)))
-
-
 class BenchmarkPlan(Struct, frozen=True, kw_only=True):
+    """What a benchmark measures, and how often."""
+
     repeats: int = 3
     latency_lines: int = 96
     eager: bool = True
@@ -118,6 +81,8 @@ class BenchmarkPlan(Struct, frozen=True, kw_only=True):
 
 
 class Benchmark(Struct):
+    """All that `sampan bench` reports."""
+
     model: str
     lines: int
     plan: BenchmarkPlan
@@ -140,7 +105,8 @@ def run_benchmark(
     options: Options,
     plan: BenchmarkPlan,
 ) -> Benchmark:
-    ours = sampan_engines(model, options)
+    """Tune the peers, then measure them and Sampan on the lines."""
+    ours = selection.sampan_engines(model, options)
     default = ours[0]
     # These two come first, so that a bad value fails before anything is timed.
     variations = _variations(default, plan)
@@ -150,24 +116,24 @@ def run_benchmark(
     entries = [_Entry(BASE, engine) for engine in ours]
     trials: list[Trial] = []
 
-    def enter_tuned(cell: str, peer: Engine) -> None:
-        trials.extend(tried := tune(peer, lines))
-        entries.extend(_Entry(cell, engine) for engine in best_settings(tried))
+    def add_tuned(cell: str, peer: Engine) -> None:
+        trials.extend(tried := selection.tune(peer, lines))
+        entries.extend(_Entry(cell, engine) for engine in selection.best_settings(tried))
 
     with tempfile.TemporaryDirectory(prefix="sampan-bench-") as scratch:
         peers = []
-        for peer in peer_engines(model, default, Path(scratch)):
+        for peer in selection.peer_engines(model, default, Path(scratch)):
             if peer.is_eager and not plan.eager:
                 continue
             try:
-                enter_tuned(BASE, peer)
+                add_tuned(BASE, peer)
                 peers.append(peer)
             except SampanError as error:
                 log.warning(f"{peer.library} is left out, since it fails here. {error}")
         for cell, change in variations.items():
             entries.append(_Entry(cell, with_options(default, change.get("threads"), **change)))
             for peer in peers[:1]:
-                enter_tuned(cell, with_options(peer, **change))
+                add_tuned(cell, with_options(peer, **change))
         entries += [_Entry(BASE, engine) for engine in other_batches]
         if plan.copies > 1:
             entries.append(_Entry(f"Input x {plan.copies}", default, plan.copies))
@@ -188,9 +154,9 @@ def _variations(default: Engine, plan: BenchmarkPlan) -> dict[str, dict[str, Any
 
 def _measure_throughput(
     entries: Sequence[_Entry], lines: Sequence[str], repeats: int
-) -> list[tuple[str, int, dict[Engine, list[runs.Measurement]]]]:
+) -> list[tuple[str, int, dict[Engine, list[Measurement]]]]:
     """For each cell, the lines that a run translates, and each engine's runs."""
-    cells: dict[tuple[str, int], dict[Engine, list[runs.Measurement]]] = defaultdict(dict)
+    cells: dict[tuple[str, int], dict[Engine, list[Measurement]]] = defaultdict(dict)
     for repeat in range(repeats):
         for cell, engine, copies in entries:
             if copies == 1 or repeat == 0:
@@ -223,7 +189,47 @@ def _measure_latency(
     return [summarise_latency(*setup, found, lengths) for setup, found in seconds.items()]
 
 
+def summarise_runs(
+    cell: str,
+    lines: int,
+    measured: Mapping[Engine, Sequence[Measurement]],
+    references: Sequence[str] | None,
+    language: str,
+) -> Iterator[Throughput]:
+    """The throughput of each engine of a cell, from its repeated measurements."""
+    eager = next((own[0].texts for engine, own in measured.items() if engine.is_eager), None)
+    for engine, own in measured.items():
+        rates, texts = [lines / run.seconds for run in own], own[0].texts
+        yield Throughput(
+            cell=cell,
+            engine=engine,
+            provider=own[0].provider,
+            rates=rates,
+            lines_per_second=statistics.median(rates),
+            tokens_per_second=statistics.median(run.target_tokens / run.seconds for run in own),
+            cold_start=statistics.median(run.cold_start for run in own),
+            peak_bytes=max(run.peak_bytes or 0 for run in own) or None,
+            equal_to_eager=statistics.mean(map(str.__eq__, texts, eager)) if eager else None,
+            bleu=bleu(texts, references, language) if references else None,
+        )
+
+
+def summarise_latency(
+    engine: Engine, callers: int, seconds: Sequence[float], lengths: Sequence[int]
+) -> Latency:
+    """The percentiles of all the sentences, and of each third of them by length."""
+
+    def percentiles(chosen: Sequence[int]) -> Percentiles:
+        times = np.percentile([seconds[index] for index in chosen], (50, 95, 99)).tolist()
+        return Percentiles(lengths[chosen[0]], lengths[chosen[-1]], len(chosen), *times)
+
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    thirds = [part.tolist() for part in np.array_split(order, 3) if len(part)]
+    return Latency(engine, callers, percentiles(order), list(map(percentiles, thirds)))
+
+
 def machine_facts(device: str) -> dict[str, str]:
+    """The hardware and the packages' versions, to state beside a measurement."""
     cpu = get_cpu_info()
     features = [flag for flag in _INT8_FEATURES if flag in cpu.get("flags", ())]
     facts = {

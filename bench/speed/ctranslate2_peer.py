@@ -13,7 +13,7 @@ _COMPUTE_TYPES = {"int8": "int8", "fp16": "float16", "fp32": "float32"}
 
 
 def convert(model: str, revision: str | None, precision: str, folder: Path) -> None:
-    """Stored in the precision that will run, so that loading it costs no extra memory or time."""
+    """Convert a hub model, in the precision that will run, so that loading it costs no more."""
     from sampan.bench.speed.transformers_peer import silence_transformers
 
     silence_transformers()
@@ -22,6 +22,8 @@ def convert(model: str, revision: str | None, precision: str, folder: Path) -> N
 
 
 class CTranslate2Peer(Peer):
+    """CTranslate2's `Translator`, on a model that `convert` wrote."""
+
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         kind, _, index = engine.options.device.partition(":")

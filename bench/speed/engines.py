@@ -18,6 +18,8 @@ Library = Literal["Sampan", "CTranslate2", "transformers", "Eager PyTorch"]
 
 
 class Engine(Struct, frozen=True, kw_only=True):
+    """A library with a model and its settings: one row of a benchmark."""
+
     library: Library
     weights: str  # a folder in the library's own format, or a hub id
     revision: str | None = None
@@ -27,41 +29,48 @@ class Engine(Struct, frozen=True, kw_only=True):
 
     @property
     def threads_each(self) -> int:
+        """The threads of one worker."""
         return max(1, (self.options.threads or 1) // self.workers)
 
     @property
     def is_eager(self) -> bool:
+        """Whether this is PyTorch, one operator at a time."""
         return self.library in ("transformers", "Eager PyTorch")
 
     @property
     def name(self) -> str:
+        """The library and the precision, as a report shows them."""
         unpruned = self.library == "Sampan" and not self.options.prune
         return f"{self.library} {self.options.precision}{', --no-prune' * unpruned}"
 
     @property
     def split(self) -> str:
+        """Workers x threads, as a report shows them."""
         return f"{self.workers} x {self.threads_each}"
 
     def codec(self) -> Codec:
+        """Open the tokenizers."""
         return Codec(read_manifest(Path(self.bundle)).text, Path(self.bundle), self.options)
 
 
 class OpenEngine(Protocol):
-    @property
-    def codec(self) -> Codec: ...
+    """An engine with its model loaded."""
 
-    @property
-    def provider(self) -> str:
-        """What the library says that it runs on."""
+    codec: Codec
+    provider: str  # what the library says that it runs on
 
-    def texts(self, lines: Iterable[str]) -> Iterator[str]: ...
+    def texts(self, lines: Iterable[str]) -> Iterator[str]:
+        """Translate the lines."""
 
 
 def source_lengths(codec: Codec, lines: Sequence[str]) -> list[int]:
+    """Each line's length in tokens."""
     return [sum(map(len, codec.encode(line))) for line in lines]
 
 
 class Peer(ABC):
+    """Another library, with what it leaves to its caller: tokenising, batching and workers."""
+
     provider: str
 
     def __init__(self, engine: Engine) -> None:
@@ -73,7 +82,7 @@ class Peer(ABC):
         """Return each source's best tokens: the forced ones, then `cap` more at most."""
 
     def texts(self, lines: Iterable[str]) -> Iterator[str]:
-        """The whole input is sorted, which is the best that a peer's user can do."""
+        """Translate the lines, all sorted at once, which is the best that a peer's user can do."""
         by_line = [self.codec.encode(line) for line in lines]
         segments = list(chain.from_iterable(by_line))
         tokens = self.options.batch_tokens

@@ -14,6 +14,7 @@ FILES = TEXT, JSON, PLOT = "bench.md", "bench.json", "bench.png"
 
 
 def as_text(benchmark: Benchmark) -> str:
+    """A benchmark as Markdown: the machine, then tables of throughput and latency."""
     options = benchmark.throughput[0].engine.options
     providers = {row.engine.name.partition(",")[0]: row.provider for row in benchmark.throughput}
     parts = [
@@ -28,6 +29,7 @@ def as_text(benchmark: Benchmark) -> str:
 
 
 def write(benchmark: Benchmark, folder: Path) -> None:
+    """Write a benchmark's tables, JSON and plot into a folder."""
     with replacing(folder / TEXT) as file:
         file.write(f"{as_text(benchmark)}\n".encode())
     with replacing(folder / JSON) as file:

@@ -15,15 +15,18 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from sampan.bench.speed.engines import Engine, OpenEngine
-from sampan.bench.timing import WARM_UP_LINES, timed
 from sampan.infer import SampanError, Translator
 from sampan.infer.text.tokenizers import Tokenizer
 from sampan.infer.translator import BaseTranslator
 
 T = TypeVar("T")
 
+WARM_UP_LINES = 16
+
 
 class Measurement(Struct):
+    """One timed pass of one engine over the input."""
+
     seconds: float
     target_tokens: int
     cold_start: float  # seconds from before the process began to its first line
@@ -33,6 +36,7 @@ class Measurement(Struct):
 
 
 def in_own_process(task: Callable[..., T], *arguments: Any) -> T:
+    """Call a function in a fresh process. Whatever stops it becomes a `SampanError`."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         try:
             return process.submit(task, *arguments).result()
@@ -54,11 +58,32 @@ def latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> l
     return in_own_process(_latencies, engine, lines, callers)
 
 
+def timed(
+    translate: Callable[[Sequence[str]], T], lines: Sequence[str], warm_up: int = WARM_UP_LINES
+) -> tuple[T, float]:
+    """Warm up, then return the result and its seconds."""
+    translate(lines[:warm_up])
+    started = time.perf_counter()
+    return translate(lines), time.perf_counter() - started
+
+
+def open_engine(engine: Engine) -> OpenEngine:
+    """Load an engine. Its library is imported only here, to count in its memory and start."""
+    opener: Callable[[Engine], OpenEngine]
+    if engine.library == "CTranslate2":
+        from sampan.bench.speed.ctranslate2_peer import CTranslate2Peer as opener
+    elif engine.library == "transformers":
+        from sampan.bench.speed.transformers_peer import TransformersPeer as opener
+    else:
+        opener = _OpenSampan
+    return opener(engine)
+
+
 def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float) -> Measurement:
-    opened = _open(engine)
+    opened = _open_on_its_cores(engine)
     next(opened.texts([next(line for line in lines if line.strip())]))
     cold_start = time.time() - began
-    opened.codec.target_tokenizer = counting = _Counting(opened.codec.target_tokenizer)
+    opened.codec.target_tokenizer = counting = _CountingTokenizer(opened.codec.target_tokenizer)
 
     def translate(given: Sequence[str]) -> list[str]:
         counting.decoded = 0
@@ -76,7 +101,7 @@ def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float)
 
 
 def _latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> list[list[float]]:
-    opened = _open(engine)
+    opened = _open_on_its_cores(engine)
 
     def one(line: str) -> float:
         started = time.perf_counter()
@@ -91,7 +116,7 @@ def _latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> 
     return seconds
 
 
-def _open(engine: Engine) -> OpenEngine:
+def _open_on_its_cores(engine: Engine) -> OpenEngine:
     if sys.platform == "linux" and engine.options.device == "cpu":
         # Or an engine's helper threads would use cores that it was not given.
         cores = sorted(os.sched_getaffinity(0))[: engine.options.threads]
@@ -100,7 +125,7 @@ def _open(engine: Engine) -> OpenEngine:
     return open_engine(engine)
 
 
-class _Counting:
+class _CountingTokenizer:
     """A tokenizer that counts the tokens that it decodes."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
@@ -120,18 +145,6 @@ def _peak_memory() -> int | None:
         return None
     status = Path("/proc/self/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
-
-
-def open_engine(engine: Engine) -> OpenEngine:
-    """Each library is imported only here, so that it counts in its own memory and start."""
-    opener: Callable[[Engine], OpenEngine]
-    if engine.library == "CTranslate2":
-        from sampan.bench.speed.ctranslate2_peer import CTranslate2Peer as opener
-    elif engine.library == "transformers":
-        from sampan.bench.speed.transformers_peer import TransformersPeer as opener
-    else:
-        opener = _OpenSampan
-    return opener(engine)
 
 
 class _OpenSampan:

@@ -19,18 +19,19 @@ from sampan.models.names import checkpoint_folder, find
 
 log = logging.getLogger(__name__)
 
-
 _LEAST_TOKENS = 128  # in a batch
 _TRIAL_TOKENS = 4096  # or one batch for each worker, if that is more
 
 
 class Trial(Struct):
+    """A peer's speed on a few lines, at one setting that tuning tried."""
+
     engine: Engine
     lines_per_second: float
 
 
 def sampan_engines(model: str, options: Options) -> list[Engine]:
-    """One for each precision that suits the device, the default first."""
+    """Sampan in each precision that suits the device, the default first."""
     precision = with_bundles_precision(model, options).precision
     device = choose_device(options.device, precision)
     if len(device.gpus) > 1:
@@ -54,7 +55,7 @@ def sampan_engines(model: str, options: Options) -> list[Engine]:
 
 
 def peer_engines(model: str, ours: Engine, scratch: Path) -> list[Engine]:
-    """Those that are installed, the fastest first. `ours` gives the settings."""
+    """The installed peers that can run the model, the fastest first, set as `ours` is."""
 
     def peer(library: Library, weights: str, precision: str, revision: str | None = None) -> Engine:
         options = replace(ours.options, precision=precision)
@@ -87,6 +88,7 @@ def peer_engines(model: str, ours: Engine, scratch: Path) -> list[Engine]:
 
 
 def with_options(engine: Engine, workers: int | None = None, **changes: Any) -> Engine:
+    """The engine with other options, or another number of workers."""
     options = replace(engine.options, **changes)
     workers = min(workers or engine.workers, options.threads or 1)
     return structs.replace(engine, options=options, workers=workers)
@@ -124,7 +126,7 @@ def tune(peer: Engine, lines: Sequence[str]) -> list[Trial]:
 
 
 def best_settings(trials: Sequence[Trial]) -> list[Engine]:
-    """The best setting first. Trials are short and noisy, so a quick peer keeps two more.
+    """A peer's best setting, and for a quick peer two more, as trials are short and noisy.
 
     Those are the best of another split, and the first that was tried: a worker for each thread.
     """

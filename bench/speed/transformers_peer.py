@@ -12,11 +12,14 @@ from sampan.train.networks import pad
 
 
 def silence_transformers() -> None:
+    """Turn off transformers' warnings and progress bars."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
 
 class TransformersPeer(Peer):
+    """A hub model in transformers, set to do the same search as ours."""
+
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         silence_transformers()

@@ -11,6 +11,7 @@ _READERS = {"marian": marian.read, "m2m_100": m2m100.read, "t5": t5.read}
 
 
 def read_hub_model(repository: Repository) -> Model:
+    """Read a repository with the reader of the family that its config names."""
     config = repository.json(CONFIG, dict[str, Any])
     if (kind := str(config.get("model_type"))) not in _READERS:
         raise SampanError(

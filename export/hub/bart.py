@@ -28,6 +28,8 @@ _SOURCE, _TARGET = "model.encoder.embed_tokens.weight", "model.decoder.embed_tok
 
 
 class BartConfig(msgspec.Struct, kw_only=True):
+    """The fields of `config.json` that these families share."""
+
     vocab_size: Size
     d_model: Size
     encoder_layers: Size
@@ -51,6 +53,7 @@ def describe(
     positions: Sinusoids,
     output_bias: bool,
 ) -> Transformer:
+    """The description of the network that a config states."""
     heads, shared = config.encoder_attention_heads, config.share_encoder_decoder_embeddings
     repository.refuse_if(
         (heads, config.encoder_ffn_dim) != (config.decoder_attention_heads, config.decoder_ffn_dim),
@@ -89,6 +92,7 @@ def length_limits(config: BartConfig) -> dict[str, Any]:
 
 
 def read_weights(repository: Repository, network: Transformer) -> Weights:
+    """Read a repository's weights, under the description's names."""
     tensors = read_tensors(repository)
     _drop_position_tables(repository, tensors, network)
     names = stored_names(network, _RENAMES)

@@ -39,6 +39,7 @@ class _Vocabulary(NamedTuple):
 
 
 def read(repository: Repository) -> Model:
+    """Read an M2M100 or NLLB model."""
     config = repository.json(CONFIG, _M2M100Config)
     positions = Sinusoids(first=config.pad_token_id + 1, endpoint=True)
     network = bart.describe(repository, config, "pre", positions, output_bias=False)

@@ -28,6 +28,7 @@ class _MarianConfig(bart.BartConfig, kw_only=True):
 
 
 def read(repository: Repository) -> Model:
+    """Read a Marian model."""
     config = repository.json(CONFIG, _MarianConfig)
     recorded = repository.json(CONFIG, dict[str, object])
     for option, value in _FIXED_OPTIONS.items():

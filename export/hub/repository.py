@@ -25,6 +25,8 @@ _ACTIVATIONS: dict[str, Activation] = {
 
 
 class Repository(ABC):
+    """The files of one model, in the layout of the hub."""
+
     def __init__(self, name: str, files: Collection[str]) -> None:
         self.name, self.files = name, files
 
@@ -36,6 +38,7 @@ class Repository(ABC):
         return None
 
     def path(self, file: str) -> Path:
+        """Where a file is on this machine, after any download."""
         if file not in self.files:
             raise SampanError(
                 f"{self.name} has no {file}. Use a whole model, saved with its tokenizer."
@@ -43,6 +46,7 @@ class Repository(ABC):
         return self._fetch(file)
 
     def json(self, file: str, kind: type[T], *, optional: bool = False) -> T:
+        """Read a JSON file as a type. An optional file that is missing reads as `{}`."""
         data = b"{}" if optional and file not in self.files else self.path(file).read_bytes()
         try:
             return msgspec.json.decode(data.decode("utf-8-sig"), type=kind)
@@ -56,6 +60,8 @@ class Repository(ABC):
 
 
 class LocalRepository(Repository):
+    """A repository in a folder."""
+
     def __init__(self, folder: Path) -> None:
         super().__init__(str(folder), {path.name for path in folder.iterdir() if path.is_file()})
         self._folder = folder
@@ -73,6 +79,7 @@ class _Generation(msgspec.Struct):
 
 
 def read_activation(repository: Repository, name: str) -> Activation:
+    """The description's name for one of transformers' activations."""
     repository.refuse_if(name not in _ACTIVATIONS, f"the activation '{name}'")
     return _ACTIVATIONS[name]
 

@@ -65,6 +65,7 @@ class _T5Config(msgspec.Struct):
 
 
 def read(repository: Repository) -> Model:
+    """Read a T5 model."""
     config = repository.json(CONFIG, _T5Config)
     network = _describe(repository, config)
 

@@ -14,14 +14,16 @@ END, UNKNOWN = "</s>", "<unk>"
 _SPECIALS = {"<s>", "<pad>", END, UNKNOWN}
 
 
-class AddedToken(msgspec.Struct):
+class _AddedToken(msgspec.Struct):
     content: str
     special: bool = False
 
 
 class TokenizerConfig(msgspec.Struct):
+    """The fields of `tokenizer_config.json` that change ids or text."""
+
     tokenizer_class: str | None = None
-    added_tokens_decoder: dict[int, AddedToken] = {}
+    added_tokens_decoder: dict[int, _AddedToken] = {}
     clean_up_tokenization_spaces: bool | None = None
     source_lang: str | None = None  # Marian
     target_lang: str | None = None  # Marian
@@ -31,6 +33,7 @@ class TokenizerConfig(msgspec.Struct):
 
 
 def read_tokenizer_config(repository: Repository) -> TokenizerConfig:
+    """Read `tokenizer_config.json`, or give the defaults."""
     return repository.json("tokenizer_config.json", TokenizerConfig, optional=True)
 
 
@@ -47,6 +50,7 @@ def read_table(repository: Repository, file: str, vocabulary: int) -> dict[str, 
 def mapped_tokenizer(
     repository: Repository, model: str, table: Mapping[str, int], table_file: str
 ) -> tuple[MappedSpec, dict[str, bytes]]:
+    """The spec and files of a SentencePiece model whose pieces a table numbers."""
     refuse_added_words(repository)
     text_only = {p: i for p, i in table.items() if p not in _SPECIALS and not is_tag(p)}
     files = {model: repository.path(model).read_bytes(), table_file: msgspec.json.encode(text_only)}
@@ -56,7 +60,7 @@ def mapped_tokenizer(
 def json_tokenizer(
     repository: Repository, vocabulary: int, **overrides: Any
 ) -> tuple[JsonSpec, dict[str, bytes], dict[str, int]]:
-    """Also return the ids of the special tokens."""
+    """The spec and files of `tokenizer.json`, and the ids of its special tokens."""
     definition = repository.json(TOKENIZER_JSON, dict[str, Any])
     definition |= {"truncation": None, "padding": None, **overrides}
     try:
@@ -80,7 +84,7 @@ def json_tokenizer(
 
 
 def refuse_added_words(repository: Repository) -> None:
-    """SentencePiece alone would not give the ids of words added after it was trained."""
+    """Stop at words that were added to a SentencePiece model, which cannot give their ids."""
     added = read_tokenizer_config(repository).added_tokens_decoder.values()
     words = [t.content for t in added if not (t.special or t.content in _SPECIALS)]
     repository.refuse_if(bool(words), f"added tokens such as {words[:1]}")

@@ -23,6 +23,7 @@ class _Index(msgspec.Struct):
 
 
 def read_tensors(repository: Repository) -> dict[str, StoredTensor]:
+    """A repository's tensors: from its safetensors, a conversion, or else its pickles."""
     if _has(repository, _SAFETENSORS):
         return read_safetensors(_shards(repository, _SAFETENSORS))
     if not _has(repository, _PICKLE):
@@ -53,6 +54,7 @@ def take_tied(tensors: dict[str, StoredTensor], names: Sequence[str]) -> str:
 
 
 def are_equal(first: StoredTensor, second: StoredTensor) -> bool:
+    """Whether two tensors hold the same values."""
     return first.shape == second.shape and np.array_equal(first.read(), second.read())
 
 

@@ -11,9 +11,9 @@ import onnx
 
 from sampan.export.bundle import new_folder
 from sampan.export.graphs.builder import WeightFile
-from sampan.export.model import Model
+from sampan.export.model import Model, Role
 from sampan.export.standalone.search import NOT_FORCED, build_search
-from sampan.export.standalone.tokenizers import Role, known_difference, portable_tokenizer
+from sampan.export.standalone.tokenizers import known_difference, portable_tokenizer
 from sampan.infer.bundle import Origin
 from sampan.infer.engine.graphs import WEIGHTS
 from sampan.infer.engine.session import Session
@@ -46,7 +46,7 @@ _SAMPLES = {
 }
 
 
-class HostSettings(msgspec.Struct, kw_only=True):
+class _HostSettings(msgspec.Struct, kw_only=True):
     format: int = 1
     origin: Origin
     precision: Precision
@@ -63,7 +63,7 @@ class HostSettings(msgspec.Struct, kw_only=True):
     target_languages: list[Language]
 
 
-class Vector(msgspec.Struct):
+class _TestVector(msgspec.Struct):
     text: str
     source_ids: list[int]
     target_ids: list[int]
@@ -77,6 +77,7 @@ def write_standalone(
     origin: Origin,
     direction: tuple[Language, Language],
 ) -> None:
+    """Write a model's standalone export to a new folder, with `direction` as its default."""
     text, network, (source, target) = model.text, model.network, direction
     prefix, suffix = text.source_framing(source, target)
     own = text.source_tokenizer.open(model.tokenizer_files.__getitem__)
@@ -100,11 +101,12 @@ def write_standalone(
         ):
             log.warning(f"{source_file} cannot give this model's ids for all of {VECTORS}.")
 
-        _write_graph(model, partial / GRAPH, precision, next(iter(target.forced_ids), NOT_FORCED))
+        forced_id = next(iter(target.forced_ids), NOT_FORCED)
+        _write_graph(model, partial / GRAPH, precision, forced_id, own.unknown_id)
         room = text.max_source_length - len(prefix) - len(suffix)
         sources = [[*prefix, *own.encode(sample)[:room], *suffix] for sample in samples]
         _write_vectors(partial, samples, sources, writer)
-        settings = HostSettings(
+        settings = _HostSettings(
             origin=origin,
             precision=precision,
             source_language=source.code,
@@ -121,10 +123,13 @@ def write_standalone(
         write_stored(partial / SETTINGS, settings)
 
 
-def _write_graph(model: Model, path: Path, precision: Precision, forced_id: int) -> None:
+def _write_graph(
+    model: Model, path: Path, precision: Precision, forced_id: int, unknown_id: int | None
+) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         with Path(scratch, WEIGHTS).open("wb") as file:
-            build_search(model, WeightFile(file), precision, forced_id).save(Path(scratch, GRAPH))
+            graph = build_search(model, WeightFile(file), precision, forced_id, unknown_id)
+            graph.save(Path(scratch, GRAPH))
             if file.tell() > _MOST_WEIGHT_BYTES:
                 raise SampanError(
                     f"The weights take {file.tell() / 1e9:.1f} GB in {precision}, and one ONNX "
@@ -140,5 +145,5 @@ def _write_vectors(
     for sample, ids in zip(samples, sources, strict=True):
         feeds = {"source_ids": np.array([ids]), "source_lengths": np.array([len(ids)])}
         found = session.run(["target_ids"], feeds)[0][0].tolist()
-        vectors.append(Vector(sample, ids, found, writer.decode(found).strip()))
+        vectors.append(_TestVector(sample, ids, found, writer.decode(found).strip()))
     (folder / VECTORS).write_bytes(msgspec.json.Encoder().encode_lines(vectors))

@@ -33,6 +33,7 @@ class _Constants(NamedTuple):
     first_free: Value  # the position of the first token that is not forced
     caps: Value  # [sentences, 1], in free tokens
     positions: Value  # 0, 1, ... up to the longest output
+    end_id: int
 
 
 class _Beams(NamedTuple):
@@ -49,13 +50,19 @@ class _Beams(NamedTuple):
 
 
 _BEAM_TYPES = [np.int64] * 6 + [np.float32] * 2
+_Candidates = tuple[Value, Value, Value]  # sums, parent rows and tokens: [sentences, 2 x beam]
 
 
-def build_search(model: Model, file: WeightFile, precision: Precision, forced_id: int) -> Graph:
+def build_search(
+    model: Model, file: WeightFile, precision: Precision, forced_id: int, unknown_id: int | None
+) -> Graph:
+    """Build the graph from source ids to target ids, with its weights in `file`."""
     g = Graph()
     ids, lengths = g.input("source_ids", ["batch", "length"]), g.input("source_lengths", ["batch"])
     fixed = _read_constants(g, model.text, lengths, forced_id)
-    encoder = Inlined(g, _encoder_inputs(g, model, ids, lengths))
+    if unknown_id is not None:  # a tokenizer's pieces that the model lacks are past its vocabulary
+        ids = g("Where", g("Less", ids, model.network.source_vocabulary), ids, unknown_id)
+    encoder = Inlined(g, _encoder_inputs(g, ids, lengths))
     states = add_encoder(encoder, model, file, precision, PlainCache)
     changing = [state for state in states if state.kind != "sentence"]
 
@@ -69,9 +76,8 @@ def build_search(model: Model, file: WeightFile, precision: Precision, forced_id
     given = {"tokens": beams.tokens, "parents": beams.parents, "position": position, "k": k}
     step = Inlined(body, encoder.results | layout | own | given)
     add_step(step, model, file, precision, PlainCache)
-    candidates = step.results["log_probs"], step.results["ids"]
-    following = _advance(body, fixed, model.text.end_id, beams, position, *candidates)
-    _close_body(body, following, changing, step)
+    candidates = _best_candidates(body, fixed, beams, position, step)
+    _close_body(body, _advance(body, fixed, beams, position, candidates), changing, step)
 
     first = [*_start(g, fixed, model.text, layout), *(encoder.results[s.name] for s in changing)]
     operands: list[Operand] = [g("Size", fixed.positions), np.bool_(True), *first]
@@ -96,23 +102,18 @@ def _read_constants(g: Graph, text: TextSpec, lengths: Value, forced_id: int) ->
     first_free = _count(g, g("Greater", forced, NOT_FORCED))
     positions = g("Range", 0, g("Add", g("ReduceMax", caps, keepdims=0), first_free), 1)
     caps = g("Unsqueeze", caps, [1])
-    return _Constants(beam_size, length_penalty, forced, first_free, caps, positions)
+    return _Constants(beam_size, length_penalty, forced, first_free, caps, positions, text.end_id)
 
 
-def _encoder_inputs(g: Graph, model: Model, ids: Value, lengths: Value) -> dict[str, Value]:
+def _encoder_inputs(g: Graph, ids: Value, lengths: Value) -> dict[str, Value]:
     """What a bundle's runtime works out on the host."""
     width = g("ReduceMax", lengths, keepdims=0)
     positions = g("Range", 0, width, 1)
     filled = g("Less", positions, g("Unsqueeze", lengths, [1]))
     cells = g("NonZero", filled)  # [2, rows]
     firsts = g("Unsqueeze", g("CumSum", lengths, 0, exclusive=1), [1])
-    tokens = g("GatherND", ids, g("Transpose", cells))
-    # A tokenizer's pieces that the model lacks have ids past its vocabulary.
-    unknown = model.text.source_tokenizer.open(model.tokenizer_files.__getitem__).unknown_id
-    if unknown is not None:
-        tokens = g("Where", g("Less", tokens, model.network.source_vocabulary), tokens, unknown)
     return {
-        "tokens": tokens,
+        "tokens": g("GatherND", ids, g("Transpose", cells)),
         "grid": g("Where", filled, g("Add", firsts, positions), -1),
         "places": g("Gather", cells, 0),
         "columns": g("Gather", cells, 1),
@@ -127,12 +128,8 @@ def _step_layout(g: Graph, lengths: Value, beam_size: Value) -> dict[str, Value]
     rows = g("Range", 0, g("Mul", g("Size", lengths), beam_size), 1)
     shape = g("Concat", [-1], g("Unsqueeze", beam_size, [0]), axis=0)
     places, columns = g("Div", rows, beam_size), g("Mod", rows, beam_size)
-    return {
-        "grid": g("Reshape", rows, shape),
-        "places": places,
-        "columns": columns,
-        "width": beam_size,
-    }
+    grid = g("Reshape", rows, shape)
+    return {"grid": grid, "places": places, "columns": columns, "width": beam_size}
 
 
 def _start(g: Graph, fixed: _Constants, text: TextSpec, layout: dict[str, Value]) -> _Beams:
@@ -152,17 +149,10 @@ def _start(g: Graph, fixed: _Constants, text: TextSpec, layout: dict[str, Value]
 
 
 def _advance(
-    g: Graph,
-    fixed: _Constants,
-    end: int,
-    beams: _Beams,
-    position: Value,
-    log_probs: Value,
-    ids: Value,
+    g: Graph, fixed: _Constants, beams: _Beams, position: Value, candidates: _Candidates
 ) -> _Beams:
     """One turn of `sampan.infer.engine.search`, without pruning."""
-    beam_size = fixed.beam_size
-    sums, parents, tokens = _best_candidates(g, fixed, end, beams, position, log_probs, ids)
+    beam_size, end, (sums, parents, tokens) = fixed.beam_size, fixed.end_id, candidates
 
     def pick(values: Value, columns: Value) -> Value:
         return g("GatherElements", values, columns, axis=1)
@@ -171,11 +161,8 @@ def _advance(
         """The tokens, parents and histories of some candidates, as rows."""
         new, rows = (g("Reshape", pick(values, columns), [-1]) for values in (tokens, parents))
         is_now = g("Equal", fixed.positions, position)
-        return (
-            new,
-            rows,
-            g("Where", is_now, g("Unsqueeze", new, [1]), g("Gather", beams.history, rows)),
-        )
+        history = g("Gather", beams.history, rows)
+        return new, rows, g("Where", is_now, g("Unsqueeze", new, [1]), history)
 
     viable, length = g("Greater", sums, BANNED / 2), g("Add", position, 1)
     at_cap = g("LessOrEqual", g("Add", fixed.caps, fixed.first_free), length)
@@ -204,15 +191,10 @@ def _advance(
 
 
 def _best_candidates(
-    g: Graph,
-    fixed: _Constants,
-    end: int,
-    beams: _Beams,
-    position: Value,
-    log_probs: Value,
-    ids: Value,
-) -> tuple[Value, Value, Value]:
-    """The sums, parent rows and tokens of each sentence's best: [sentences, 2 x beam]."""
+    g: Graph, fixed: _Constants, beams: _Beams, position: Value, step: Inlined
+) -> _Candidates:
+    """Each sentence's best extensions, from the best tokens of each of its rows."""
+    log_probs, ids, end = step.results["log_probs"], step.results["ids"], fixed.end_id
     k = g("Gather", g("Shape", ids), 1)
     is_forced = g("Less", position, fixed.first_free)
     only_first = g("Where", g("Equal", g("Range", 0, k, 1), 0), 0.0, _DEAD)

@@ -1,7 +1,7 @@
 """A model's tokenizers as SentencePiece or `tokenizer.json` files that give its own ids."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import tokenizers
@@ -9,6 +9,7 @@ from sentencepiece import SentencePieceNormalizer
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 from tokenizers import decoders, normalizers, pre_tokenizers
 
+from sampan.export.model import Role
 from sampan.infer.text.tokenizers import (
     JsonSpec,
     MappedSpec,
@@ -18,14 +19,13 @@ from sampan.infer.text.tokenizers import (
 )
 from sampan.infer.text.words import WORD_OR_MARK, WordList
 
-Role = Literal["source", "target"]
-
 _Piece = ModelProto.SentencePiece
 
 
 def portable_tokenizer(
     spec: TokenizerSpec, files: Mapping[str, bytes], role: Role, vocabulary: int
 ) -> tuple[SentencePieceSpec | JsonSpec, bytes]:
+    """The spec and content of a file with which a stock library gives a tokenizer's ids."""
     content = files[spec.file]
     if isinstance(spec, WordsSpec):
         words = msgspec.json.decode(content, type=WordList)

@@ -64,7 +64,8 @@ def test_the_command_compares_sweeps_and_draws_without_torch(bundle, tmp_path):
         (tmp_path / name).write_text("\n".join(lines))
     files = ["evaluate", "-i", "source", "-r", "reference", "--hypotheses", "good"]
     sweep = ["-m", bundle, "--sweep-beams", "1,2", "--sweep-penalties", "0,1", "--plots", "plots"]
-    report = json.loads(succeeds(*files, *sweep, "--json", cwd=tmp_path, without=["torch"]).stdout)
+    absent = ["torch", "opencc", "cpuinfo"]  # which are in other extras
+    report = json.loads(succeeds(*files, *sweep, "--json", cwd=tmp_path, without=absent).stdout)
     assert [system["name"] for system in report["systems"]] == [str(bundle), "good"]
     settings = [(point["beam_size"], point["length_penalty"]) for point in report["sweep"]]
     assert settings == [(1, 0), (1, 1), (2, 0), (2, 1)]

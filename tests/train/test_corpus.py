@@ -8,8 +8,8 @@ import pytest
 
 from sampan.infer import SampanError
 from sampan.train.corpus import Corpus, read_corpora, read_pairs
+from sampan.train.preparation import count_seen, split
 from sampan.train.recipe import Training
-from sampan.train.splits import count_seen, split
 
 ANKI = "Hi.\t嗨。\tCC-BY 2.0 (France)\nRun!\t跑！\tCC-BY 2.0 (France)\n".encode()
 

@@ -16,18 +16,8 @@ from sampan.infer.errors import SampanError
 from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
 from sampan.train.networks import TorchNetwork, build_network, pad, save_network
-from sampan.train.stock.modules import (
-    AdditiveAttention,
-    Bridge,
-    DotAttention,
-    EmbeddingTables,
-    Positions,
-    Tensors,
-    affine,
-    read_recurrent,
-    read_transformer,
-    unsupported,
-)
+from sampan.train.stock import modules
+from sampan.train.stock.modules import AdditiveAttention, DotAttention, affine, unsupported
 from sampan.train.stock.vocabulary import Vocabulary
 
 Embedding = Callable[[Tensor], Tensor]
@@ -49,12 +39,12 @@ def write_checkpoint(
     target_embedding: Embedding,
     output: nn.Linear,
     forward: Forward,
-    positions: Positions = None,
-    bridge: Bridge = None,
+    positions: modules.Positions = None,
+    bridge: modules.Bridge = None,
     attention: DotAttention | AdditiveAttention | None = None,
     max_length: int = 128,
 ) -> None:
-    """Write a new folder, but only if it gives the scores that `forward` gives.
+    """Write stock modules to a new checkpoint, if it gives the scores that `forward` gives.
 
     `network` is an `nn.Transformer`, or an encoder and a decoder. An embedding takes ids [count] to
     vectors without positions. `forward` takes one sentence's source ids [source] and decoder
@@ -68,7 +58,7 @@ def write_checkpoint(
     if results.size > outputs:
         raise SampanError(f"The target vocabulary has ids past the {outputs:,} outputs.")
     source_table = _table(source_embedding, inputs.size, device, "source")
-    tables = EmbeddingTables(
+    tables = modules.EmbeddingTables(
         functional.pad(source_table, (0, 0, 0, inputs.added)),
         _table(target_embedding, outputs, device, "target"),
     )
@@ -77,10 +67,10 @@ def write_checkpoint(
     shape: description.Network
     match (network.encoder, network.decoder) if isinstance(network, nn.Transformer) else network:
         case nn.TransformerEncoder() as encoder, nn.TransformerDecoder() as decoder:
-            shape, inner = read_transformer(encoder, decoder, tables, positions, max_length)
+            shape, inner = modules.read_transformer(encoder, decoder, tables, positions, max_length)
             max_length = len(inner["encoder.positions.weight"])
         case nn.RNNBase() as first, nn.RNNBase() as second:
-            shape, inner = read_recurrent(first, second, tables, bridge, attention)
+            shape, inner = modules.read_recurrent(first, second, tables, bridge, attention)
         case _:
             raise unsupported(
                 "this network: give an nn.Transformer, or a pair of nn.TransformerEncoder and "
@@ -118,7 +108,7 @@ def _table(embedding: Embedding, size: int, device: torch.device, role: str) -> 
         raise SampanError(f"The {role} embedding lacks some of its {size:,} tokens.") from error
 
 
-def _load(config: Config, weights: Tensors) -> TorchNetwork:
+def _load(config: Config, weights: modules.Tensors) -> TorchNetwork:
     for name, shape in config.network.weight_shapes().items():
         if (found := weights[name].shape) != shape:
             raise unsupported(

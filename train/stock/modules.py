@@ -19,13 +19,14 @@ Bridge = nn.Module | tuple[nn.Module, nn.Module] | Literal["sum"] | None
 
 
 class EmbeddingTables(NamedTuple):
-    """Each [vocabulary, width]."""
+    """The embeddings of both sides, each [vocabulary, width]."""
 
     source: Tensor
     target: Tensor
 
 
 def unsupported(what: str) -> SampanError:
+    """The error for a module that no description fits."""
     return SampanError(f"Sampan cannot represent {what}.")
 
 
@@ -38,6 +39,7 @@ def only(values: Iterable[T], what: str) -> T:
 
 
 def affine(name: str, module: object, kind: type[nn.Linear | nn.LayerNorm] = nn.Linear) -> Tensors:
+    """The weight and bias of a linear layer or a norm, under a checkpoint's names."""
     if not isinstance(module, kind) or module.weight is None:
         raise unsupported(f"{module!r} as {name}: it must be an nn.{kind.__name__} with weights")
     bias = torch.zeros(len(module.weight)) if module.bias is None else module.bias
@@ -51,6 +53,7 @@ def read_transformer(
     positions: Positions,
     max_length: int,
 ) -> tuple[description.Transformer, Tensors]:
+    """The description and weights of an `nn.TransformerEncoder` and its decoder."""
     layers: list[Any] = [*encoder.layers, *decoder.layers]
     for layer in layers:
         if not isinstance(layer, nn.TransformerEncoderLayer | nn.TransformerDecoderLayer):
@@ -130,7 +133,7 @@ def _activation(function: object) -> description.Activation:
 
 
 class DotAttention(NamedTuple):
-    """Luong's: the output layer reads tanh(combine([context, state]))."""
+    """Luong's attention: the output layer reads tanh(combine([context, state]))."""
 
     combine: nn.Linear
     state_first: bool = False  # `combine` reads [state, context]
@@ -138,7 +141,7 @@ class DotAttention(NamedTuple):
 
 
 class AdditiveAttention(NamedTuple):
-    """Bahdanau's: score(tanh(query(old state) + key(memory))); the cell reads [word, context]."""
+    """Bahdanau's attention: score(tanh(query(old state) + key(memory))) feeds the cell."""
 
     query: nn.Linear
     key: nn.Linear
@@ -152,6 +155,7 @@ def read_recurrent(
     bridge: Bridge,
     attention: DotAttention | AdditiveAttention | None,
 ) -> tuple[description.Recurrent, Tensors]:
+    """The description and weights of a recurrent encoder and decoder."""
     if decoder.bidirectional:
         raise unsupported("a bidirectional decoder")
     shape = description.Recurrent(

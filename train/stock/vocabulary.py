@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 import msgspec
 
+from sampan.export.model import Role
 from sampan.infer.errors import SampanError
 from sampan.infer.text.tokenizers import SentencePieceSpec, SentencePieceTokenizer, WordsSpec
 from sampan.infer.text.words import Splitting, WordList, WordTokenizer
-from sampan.train.normalisation import compose, lowering
 from sampan.train.recipe import Side
-from sampan.train.vocabulary import Role, import_sentencepiece
+from sampan.train.vocabulary import compose, import_sentencepiece, lowering
 
 log = logging.getLogger(__name__)
 
 
 class StoredVocabulary(NamedTuple):
+    """A user's vocabulary as a checkpoint's tokenizer."""
+
     spec: SentencePieceSpec | WordsSpec
     file: bytes
     size: int  # of the user's own ids
@@ -42,10 +44,12 @@ class Vocabulary:
 
     @property
     def special_ids(self) -> list[int]:
+        """The ids that stand for no text."""
         ids = {self.start_id, self.end_id, self.unknown_id, self.padding_id}
         return sorted(token for token in ids if token is not None)
 
     def store(self, role: Role) -> StoredVocabulary:
+        """Turn the tokens into a tokenizer's file."""
         fewest = max(self.special_ids, default=0) + 1
         if isinstance(self.tokens, str | PathLike):
             side = Side(self.language, lowercase=self.lowercase)
