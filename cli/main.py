@@ -1,11 +1,14 @@
 """The entry point: commands, messages and ways of ending."""
 
+import errno
 import io
 import logging
 import os
+import re
 import signal
 import sys
 from types import FrameType
+from typing import TextIO
 
 import typer
 
@@ -18,6 +21,9 @@ from sampan.cli.train import train
 from sampan.cli.translate import translate
 from sampan.infer import SampanError
 
+# What a terminal would obey: controls other than the tab and LF, and changes of direction.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
 app = typer.Typer(
     help="Translate large files fast, without PyTorch at run time.",
     no_args_is_help=True,
@@ -29,13 +35,26 @@ for command in (translate, train, export, evaluate, attention, bench, info):
     app.command()(command)
 
 
+class _Messages(logging.StreamHandler[TextIO]):
+    """Prints every message on standard error. One may quote a file's name or its content."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], super().format(record))
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        _discard(self.stream)  # nobody is listening, which is no reason to stop the work
+
+
 def main() -> None:
+    """Run the command line, and turn each failure that a user can mend into a short message."""
+    _reserve_closed_streams()
     log = logging.getLogger("sampan")
-    log.addHandler(logging.StreamHandler())
+    log.addHandler(_Messages())
     log.setLevel(logging.INFO)
     log.propagate = False
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
-        sys.stdout.reconfigure(encoding="utf-8")  # as every output is, whatever the locale
+        # UTF-8 as every output is, whatever the locale; and a failed write fails now, not at exit.
+        sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
     for name in ("SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
@@ -43,12 +62,33 @@ def main() -> None:
     try:
         app()  # typer itself ends quietly on Ctrl-C and on a closed pipe
     except SampanError as error:
-        sys.exit(f"sampan: {error}")
+        log.error(f"sampan: {error}")
     except OSError as error:
-        # Python would try to flush a failed standard output once more, and report it again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"sampan: {place}{error.strerror or error}.")
+        _discard(sys.stdout)
+        if error.errno == errno.EBADF and sys.__stdout__ is None:
+            log.error("sampan: Standard output is closed, so the result has nowhere to go.")
+        else:
+            place = f"{error.filename}: " if error.filename else ""
+            log.error(f"sampan: {place}{error.strerror or error}.")
+    sys.exit(1)
+
+
+def _reserve_closed_streams() -> None:
+    """Fill the descriptors of closed streams, or the next file opened would get their writes.
+
+    Standard input and output are opened the wrong way round, so that using them still fails.
+    """
+    streams = {"stdin": os.O_WRONLY, "stdout": os.O_RDONLY, "stderr": os.O_WRONLY}
+    for name, flags in streams.items():
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, flags)  # the lowest that is free
+            mode = "r" if name == "stdin" else "w"
+            setattr(sys, name, os.fdopen(descriptor, mode, errors="backslashreplace"))
+
+
+def _discard(stream: TextIO) -> None:
+    """Send a failed stream to nowhere, or Python would flush it at exit and fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _exit_cleanly(number: int, frame: FrameType | None) -> None:

@@ -1,4 +1,4 @@
-"""Translate each line as it is typed."""
+"""The prompt that `translate` shows on a terminal."""
 
 import logging
 import sys
@@ -10,6 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def prompt(translator: Translator) -> None:
+    """Translate each line as it is typed, until the input ends."""
     with suppress(ImportError):  # Windows edits lines without it
         import readline  # noqa: F401
     log.info("Type a line to translate it. Ctrl-D or Ctrl-C ends.")
