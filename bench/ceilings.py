@@ -20,9 +20,8 @@ from sampan.infer.cluster.connection import Connection
 from sampan.infer.cluster.translator import ClusterTranslator
 from sampan.infer.engine.devices import CPU, GPU_BATCH_TOKENS, settle
 from sampan.infer.engine.runtime import OnnxBackend
-from sampan.infer.jobs.job import Job, run_job
-from sampan.infer.jobs.runner import Summary
-from sampan.infer.jobs.translating import Translating
+from sampan.infer.jobs.job import Job, Summary, run_job
+from sampan.infer.jobs.packing import WindowTranslator
 from sampan.models.loading import bundle_for, load
 
 
@@ -81,7 +80,9 @@ def _echo(pickled_lines: bytes) -> list[Translation]:
     return [Translation(line, -1.0) for line in pickle.loads(pickled_lines)]
 
 
-def _job(file: Path, open_translator: Callable[[], AbstractContextManager[Translating]]) -> Summary:
+def _job(
+    file: Path, open_translator: Callable[[], AbstractContextManager[WindowTranslator]]
+) -> Summary:
     with tempfile.TemporaryDirectory() as scratch:
         summary = run_job(Job(inputs=[file], output=Path(scratch, "out.txt")), open_translator)
     for error in summary.errors:

@@ -1,4 +1,4 @@
-"""`sampan translate`."""
+"""The `translate` command."""
 
 import logging
 import os
@@ -12,11 +12,10 @@ from typer import Option
 
 from sampan.cli.options import Encoding, Model, with_translator_options
 from sampan.cli.prompt import prompt
-from sampan.infer import Flag, Translator
-from sampan.infer.jobs.job import Job, run_job
-from sampan.infer.jobs.report import BROKEN, BROKEN_MEANING
-from sampan.infer.jobs.runner import Summary
-from sampan.infer.jobs.translating import Translating
+from sampan.infer import Translator
+from sampan.infer.jobs.job import Job, Summary, run_job
+from sampan.infer.jobs.packing import WindowTranslator
+from sampan.infer.jobs.report import meaning
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +71,7 @@ def translate(
         )
         return translator
 
-    def open_cluster() -> AbstractContextManager[Translating]:
+    def open_cluster() -> AbstractContextManager[WindowTranslator]:
         # Dask logs retries and lost connections with tracebacks. We say what came of them.
         loggers = ("asyncio", "distributed", "distributed.client", "tornado.application")
         os.environ.setdefault("DASK_LOGGING", repr(dict.fromkeys(loggers, "critical")))
@@ -101,19 +100,20 @@ def translate(
     summary = run_job(job, open_translator if cluster is None else open_cluster)
     if summary.lines or not summary.errors:
         _summarise(summary, report)
+    for error in summary.errors:
+        log.error(f"sampan: {error}")
     if summary.errors:
-        sys.exit("\n".join(f"sampan: {error}" for error in summary.errors))
+        sys.exit(1)
 
 
 def _summarise(summary: Summary, report: Path | None) -> None:
     log.info(f"Translated {_count(summary.lines, 'line')}; this run took {summary.seconds:.1f} s.")
     if summary.skipped:
         log.info(f"Skipped {_count(summary.skipped, 'file')}, finished earlier.")
-    meanings = {flag.value: flag.meaning for flag in Flag} | {BROKEN: BROKEN_MEANING}
     for flag, count in summary.report.counts.most_common():
         file, line = summary.report.firsts[flag]
         place = f"line {line} of {file}" if file else f"line {line}"
-        log.warning(f"{meanings.get(flag, flag)}: {_count(count, 'line')}, first at {place}.")
+        log.warning(f"{meaning(flag)}: {_count(count, 'line')}, first at {place}.")
     if summary.report.counts:
         log.info(f"They are listed in {report}." if report else "--report FILE would list them.")
 

@@ -4,9 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
-from time import monotonic
-from typing import Self
+from io import StringIO
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +15,7 @@ LOG_EVERY_SECONDS = 30.0
 def progress_bar(
     label: str, unit: str, total: int | None = None, done: int = 0
 ) -> Iterator[Callable[[], object]]:
-    """Yield a function that counts one more unit as done."""
+    """Show a bar on a terminal, and yield a function that counts one more unit as done."""
     if not sys.stderr.isatty():
         yield lambda: None
         return
@@ -29,45 +27,52 @@ def progress_bar(
 
 
 class JobProgress:
-    """Goes by the input's bytes, since its lines are not known ahead. A pipe has no `total`."""
+    """A job's progress in lines. Their total is estimated from the share of the bytes read."""
 
-    def __init__(self, total: int | None, hidden: bool) -> None:
-        self._total, self._hidden = total, hidden
-        self._started = self._last_logged = monotonic()
-        self._earlier_files = self._in_file = 0  # bytes
-        self._worked = self._lines = 0  # by this run, which alone gives the rate
-        self._bar = None
-        if sys.stderr.isatty() and not hidden:
-            from tqdm import tqdm
+    def __init__(self, total_bytes: int | None, hidden: bool) -> None:
+        from tqdm import tqdm
 
-            layout = "{percentage:3.0f}%|{bar}| {desc}" if total else "{desc}"
-            self._bar = tqdm(desc="Translating", total=total, bar_format=layout, leave=False)
+        self._total_bytes, self._bytes = total_bytes, 0
+        figures = "{n:,} lines, {rate_noinv_fmt}" + (", {remaining} left" if total_bytes else "")
+        if sys.stderr.isatty():
+            layout = "{percentage:3.0f}%|{bar}| " + figures if total_bytes else figures
+            file, interval, delay = sys.stderr, 0.1, 0.0
+        else:
+            layout = f"So far {figures}."
+            file, interval, delay = _LogLines(), LOG_EVERY_SECONDS, LOG_EVERY_SECONDS
+        self._bar = tqdm(
+            file=file,
+            bar_format=layout,
+            unit=" lines",
+            mininterval=interval,
+            delay=delay,
+            miniters=1,
+            smoothing=0,
+            leave=False,
+            disable=hidden,
+        )
 
-    def __enter__(self) -> Self:
-        return self
+    def advance(self, size: int, lines: int, earlier_lines: int = 0) -> None:
+        """Count `size` more bytes. Lines of an earlier run do not count towards the rate."""
+        bar = self._bar
+        if bar.disable:
+            return
+        self._bytes += size
+        bar.initial += earlier_lines
+        if self._total_bytes and self._bytes:
+            done = bar.n + earlier_lines + lines
+            bar.total = max(done, done * self._total_bytes // self._bytes)
+        bar.update(earlier_lines + lines)
 
-    def __exit__(self, *exception: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+    def close(self) -> None:
+        """Remove the bar."""
+        self._bar.close()
 
-    def skip_to(self, position: int) -> None:
-        self._in_file = position
 
-    def end_file(self, size: int) -> None:
-        self._earlier_files, self._in_file = self._earlier_files + size, 0
+class _LogLines(StringIO):
+    """A stream that logs each thing that tqdm draws."""
 
-    def advance_to(self, position: int, lines: int) -> None:
-        self._worked += position - self._in_file
-        self._in_file, self._lines = position, self._lines + lines
-        now, done = monotonic(), self._earlier_files + position
-        seconds = max(now - self._started, 1e-3)
-        text = f"{self._lines:,} lines, {self._lines / seconds:,.1f} lines/s"
-        if self._total and self._worked:
-            left = max(0, self._total - done) * seconds / self._worked
-            text += f", {timedelta(seconds=round(left))} left"
-        if self._bar is not None:
-            self._bar.n = min(done, self._total or done)
-            self._bar.set_description_str(text)
-        elif now - self._last_logged >= LOG_EVERY_SECONDS and not self._hidden:
-            self._last_logged = now
-            log.info(f"So far {text}.")
+    def write(self, text: str) -> int:
+        if text.strip():
+            log.info(text.strip())
+        return len(text)

@@ -1,11 +1,11 @@
-"""Files that Sampan stores: atomic writes, and versioned JSON."""
+"""Files that Sampan stores: atomic writes, permissions, and versioned JSON."""
 
 import os
 import re
 import secrets
-import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -14,6 +14,8 @@ import msgspec
 from sampan.infer.errors import DamagedError, SampanError
 
 T = TypeVar("T")
+
+PRIVATE = 0o600  # the mode of a file that only its owner may read
 
 # These may lead to a file that the shell opened with >>, which must keep what it holds.
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
@@ -33,24 +35,55 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     require_writable(path)
     target = Path(os.path.realpath(path))
     partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
-    partial.touch(exist_ok=False)
+    partial.touch(PRIVATE if target.exists() else 0o666, exist_ok=False)
     try:
-        if target.exists():  # first, so that a private file's new text is never public
-            shutil.copymode(target, partial)
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if target.exists():
+            inherit_permissions(partial, target)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
 
 
+def inherit_permissions(path: Path, replaced: Path) -> None:
+    """Give a file the owner, group and mode of the one it will replace, as far as we may.
+
+    If there is none, it gets the mode of any new file.
+    """
+    if old := status_of(replaced):
+        for owner in (-1, old.st_uid):  # anyone may choose among their groups, only root the owner
+            with suppress(OSError, AttributeError):  # Windows has no chown
+                os.chown(path, owner, old.st_gid)
+        set_mode(path, stat.S_IMODE(old.st_mode))
+    else:
+        os.umask(umask := os.umask(0o077))  # it can be read only by setting it
+        set_mode(path, 0o666 & ~umask)
+
+
+def set_mode(path: Path, mode: int) -> None:
+    """Change a file's mode, where its file system has modes and we own it."""
+    with suppress(OSError):
+        path.chmod(mode)
+
+
+def status_of(path: Path) -> os.stat_result | None:
+    """A file's status, or None if it is missing or out of reach."""
+    try:
+        return path.stat()
+    except OSError:
+        return None
+
+
 def is_direct(path: Path) -> bool:
+    """Whether the path is a device, a pipe or an open descriptor, and so cannot be replaced."""
     return bool(_DESCRIPTOR.fullmatch(str(path))) or (path.exists() and not path.is_file())
 
 
 def require_writable(path: Path) -> None:
+    """Refuse a path that cannot be written, before the work that would be lost."""
     target = Path(os.path.realpath(path))
     if target.is_dir():
         raise SampanError(f"Cannot write {path}: it is a folder. Give a file's name.")
@@ -61,10 +94,13 @@ def require_writable(path: Path) -> None:
 
 
 class _Version(msgspec.Struct):
+    """The one field that every format of a stored file has."""
+
     format: int
 
 
 def read_stored(path: Path, kind: type[T], newest_format: int, repair: str) -> T:
+    """Read versioned JSON. `repair` tells the user what to do about a damaged file."""
     try:
         data = path.read_bytes()
         # The version comes first, since a newer format may differ in everything else.
@@ -79,5 +115,6 @@ def read_stored(path: Path, kind: type[T], newest_format: int, repair: str) -> T
 
 
 def write_stored(path: Path, value: msgspec.Struct) -> None:
+    """Write JSON that people can read, atomically."""
     with replacing(path) as file:
         file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")

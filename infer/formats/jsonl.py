@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import Line, Lines
 from sampan.infer.formats.record import (
+    FormatOptions,
     Record,
-    Wanted,
+    encode_lines,
     matching,
     no_such_column,
     scored,
@@ -27,12 +28,15 @@ Step = str | int
 
 
 class _Field(NamedTuple):
+    """Where a translation goes."""
+
     end: int  # of its value, in the line
     new_key: str
 
 
-def read_jsonl(lines: Lines, wanted: Wanted) -> Iterator[Record]:
-    unseen = dict.fromkeys(wanted.columns or [""])
+def read_jsonl(lines: Lines, options: FormatOptions) -> Iterator[Record]:
+    """A record for each line. A column that no line has is an error at the end."""
+    unseen = dict.fromkeys(options.columns or [""])
     names: dict[str, None] = {}
     for line in lines:
         try:
@@ -44,9 +48,9 @@ def read_jsonl(lines: Lines, wanted: Wanted) -> Iterator[Record]:
             continue
         if unseen and value is not None and len(names) < _MOST_NAMES:
             names |= dict.fromkeys(islice(_paths(value), _MOST_NAMES))
-        if names and not wanted.columns:
+        if names and not options.columns:
             break
-        record = _record(lines, line, value, wanted)
+        record = _record(lines, line, value, options)
         for column in record.columns:
             unseen.pop(column, None)
         yield record
@@ -54,14 +58,14 @@ def read_jsonl(lines: Lines, wanted: Wanted) -> Iterator[Record]:
         raise SampanError(f"{lines.name} {no_such_column(next(iter(unseen)), list(names))}")
 
 
-def _record(lines: Lines, line: Line, value: Any, wanted: Wanted) -> Record:
+def _record(lines: Lines, line: Line, value: Any, options: FormatOptions) -> Record:
     texts: dict[_Field, tuple[str, str]] = {}
     without_text = []
-    for column in wanted.columns:
+    for column in options.columns:
         steps, owner, found = _follow(lines, line, value, column)
         if isinstance(found, str) and isinstance(owner, dict):
-            key = f"{steps[-1]}_{wanted.language}"
-            if taken := owner.keys() & {key, f"{key}_candidates" if wanted.n_best else key}:
+            key = f"{steps[-1]}_{options.language}"
+            if taken := owner.keys() & {key, f"{key}_candidates" if options.n_best else key}:
                 raise lines.error(
                     line.number, f"it already has '{taken.pop()}'. Rename or remove that."
                 )
@@ -95,6 +99,7 @@ def _follow(lines: Lines, line: Line, value: Any, path: str) -> tuple[list[Step]
 
 
 def _end_of(text: str, steps: Sequence[Step]) -> int:
+    """Where in the text the value ends that the steps lead to."""
     start = end = _past_separators(text, 0)
     for step in steps:
         spans: dict[Step, tuple[int, int]] = {}  # of a repeated key, the last counts
@@ -115,13 +120,13 @@ def _past_separators(text: str, position: int) -> int:
     return match.end() if match else position
 
 
-def _splice(raw: str, fields: Sequence[_Field], translations: Sequence[Translation]) -> str:
+def _splice(raw: str, fields: Sequence[_Field], translations: Sequence[Translation]) -> bytes:
     for (end, key), translation in sorted(zip(fields, translations, strict=True), reverse=True):
         members: dict[str, object] = {key: translation.text}
         if translation.candidates:
             members[f"{key}_candidates"] = scored(translation)
         raw = f"{raw[:end]}, {to_json(members)[1:-1]}{raw[end:]}"
-    return raw
+    return encode_lines(raw)
 
 
 def _paths(value: Any, prefix: str = "") -> Iterator[str]:

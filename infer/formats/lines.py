@@ -1,4 +1,4 @@
-"""Read the lines of a text file."""
+"""The lines of a text file: decoding, line ends, and refusing what is not text."""
 
 import codecs
 import logging
@@ -43,21 +43,27 @@ codecs.register_error(KEEP_BYTES, _keep_bytes)
 
 
 class Line(NamedTuple):
+    """A decoded line, and its number from 1."""
+
     number: int
     raw: str  # with its end, which is only ever LF or CRLF
 
     @property
     def text(self) -> str:
+        """The line without its end."""
         return self.raw[:-1].removesuffix("\r") if self.raw.endswith("\n") else self.raw
 
     @property
     def end(self) -> str:
-        """LF for a last line that has none."""
+        """The line's end, or LF for a last line that has none."""
         return "\r\n" if self.raw.endswith("\r\n") else "\n"
 
 
 class Lines:
-    """A byte order mark beats `encoding`. Unless `strict`, invalid bytes pass as `KEEP_BYTES`."""
+    """An iterator over a file's lines, which can take some back.
+
+    A byte order mark beats `encoding`. Unless `strict`, invalid bytes pass as `KEEP_BYTES`.
+    """
 
     def __init__(
         self, file: BufferedIOBase, name: str, encoding: str = "utf-8", strict: bool = True
@@ -65,7 +71,7 @@ class Lines:
         check_encoding(encoding)
         self.name, self.encoding = name, encoding
         self.had_bom = False
-        self.one_line_will_do = False  # for a file with CR line ends
+        self.allow_cr_ends = False  # such a file is one line, and gets a warning
         self._number = 1
         self._unread: list[Line] = []
         self._lines = self._split(self._decode(file), strict)
@@ -77,12 +83,15 @@ class Lines:
         return self._unread.pop() if self._unread else next(self._lines)
 
     def unread(self, lines: Sequence[Line]) -> None:
+        """Take lines back, so that they come next."""
         self._unread += reversed(lines)
 
     def error(self, number: int, problem: str) -> SampanError:
+        """An error that names the file and the line."""
         return SampanError(f"{self.name}, line {number}: {problem}")
 
     def encoding_problem(self, text: str) -> str | None:
+        """What to tell the user, if the text came from invalid bytes."""
         if not _INVALID.search(text):
             return None
         return (
@@ -135,7 +144,7 @@ class Lines:
             problem = (
                 f"{self.name} has CR line ends, and so only one line. Save it with LF or CRLF."
             )
-            if not self.one_line_will_do:
+            if not self.allow_cr_ends:
                 raise SampanError(problem)
             log.warning(problem)
         if rest:
@@ -143,11 +152,13 @@ class Lines:
 
 
 def check_encoding(encoding: str) -> None:
+    """Refuse an unknown encoding."""
     if webencodings.lookup(encoding) is None:
         raise SampanError(f"Unknown encoding '{encoding}'. Try utf-8, gb18030, big5 or shift_jis.")
 
 
 def open_input(path: Path) -> BufferedReader:
+    """Open a file that the user named, or say why it cannot be read."""
     try:
         return path.open("rb")
     except OSError as error:

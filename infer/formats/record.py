@@ -1,43 +1,84 @@
-"""What every format reads, and is asked for."""
+"""Records, which every format reads, and what the formats share in reading and writing them."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from io import BufferedIOBase
 from typing import NamedTuple
 
+from sampan.infer.formats.lines import KEEP_BYTES, Lines
 from sampan.infer.text.results import Translation
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MOST_NAMES_SHOWN = 30
 
 
-class Wanted(NamedTuple):
+class FormatOptions(NamedTuple):
+    """How one file is read, and what its output gains."""
+
+    name: str  # the file's, for messages
+    format: str
+    encoding: str = "utf-8"
+    keep_broken: bool = False
     columns: Sequence[str] = ()
-    language: str = ""  # ends the names of new columns
+    language: str = ""  # the target's
     n_best: int | None = None
+    is_output: bool = False  # the file is an earlier output, read for its translations
+
+    def new_column(self, column: str) -> str:
+        """The name of the column that holds the translations of `column`."""
+        return f"{column.strip()}_{self.language}"
 
 
 class Record(NamedTuple):
+    """A part of a file that is written as one, such as a line, a row or a cue."""
+
     line: int  # its first
-    raw: str  # as read; a file's records add up to the file
+    raw: str  # as read, or in a binary format a line that stands for it; resuming compares these
     texts: Sequence[str] = ()
-    render: Callable[[Sequence[Translation]], str] | None = None  # without it, `raw` is copied
-    columns: Sequence[str] = ()  # of the texts; or, without texts, those shown to exist
-    problem: str | None = None
+    render: Callable[[Sequence[Translation]], bytes] | None = None  # without it, `raw` is copied
+    columns: Sequence[str] = ()  # of the texts; then those shown to exist, though without text
+    problem: str | None = None  # why it is broken
 
-    def written(self, translations: Sequence[Translation]) -> str:
-        text = self.render(translations) if self.render else self.raw
-        return text if text.endswith("\n") else f"{text}\n"
+    def written(self, translations: Sequence[Translation]) -> bytes:
+        """The record's part of the output, given a translation for each of its texts."""
+        return self.render(translations) if self.render else encode_lines(self.raw)
 
 
-def matching(wanted: str, names: Iterable[str]) -> list[str]:
-    """The names that are `wanted` exactly, or else apart from case and outer spaces."""
-    folded = wanted.strip().casefold()
+Reader = Callable[[BufferedIOBase, FormatOptions], Iterator[Record]]
+
+
+def from_lines(read: Callable[[Lines, FormatOptions], Iterator[Record]]) -> Reader:
+    """The reader of a format that is made of lines. It decodes them, and applies --on-error."""
+
+    def reader(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
+        lines = Lines(file, options.name, options.encoding, strict=not options.keep_broken)
+        for record in read(lines, options):
+            if options.keep_broken and (problem := lines.encoding_problem(record.raw)):
+                render = None if record.texts else record.render
+                record = record._replace(texts=(), render=render, problem=problem)
+            if record.problem and not options.keep_broken:
+                way_on = "Mend it and run the same command, or add --on-error keep."
+                raise lines.error(record.line, f"{record.problem} {way_on}")
+            yield record
+
+    return reader
+
+
+def encode_lines(text: str) -> bytes:
+    """Lines as an output holds them: UTF-8 with any kept invalid bytes, and a final line end."""
+    return (text if text.endswith("\n") else f"{text}\n").encode(errors=KEEP_BYTES)
+
+
+def matching(column: str, names: Iterable[str]) -> list[str]:
+    """The names that are `column` exactly, or else apart from case and outer spaces."""
+    folded = column.strip().casefold()
     near = [name for name in names if name.strip().casefold() == folded]
-    return [name for name in near if name == wanted] or near
+    return [name for name in near if name == column] or near
 
 
 def no_such_column(missing: str | None, names: Sequence[str]) -> str:
+    """The message for a column that is missing, or for none given. It follows a file's name."""
     shown = ", ".join(name[:40] for name in names[:_MOST_NAMES_SHOWN]) or "none"
     problem = (
         f"has no column '{missing}' to translate"
@@ -48,10 +89,11 @@ def no_such_column(missing: str | None, names: Sequence[str]) -> str:
 
 
 def to_json(value: object) -> str:
-    """Readable text, with only half a surrogate pair left as an escape."""
+    """JSON with readable text, in which only half a surrogate pair is left as an escape."""
     text = json.dumps(value, ensure_ascii=False)
     return _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
 
 
 def scored(translation: Translation) -> list[dict[str, str | float]]:
+    """A translation's candidates, as JSON lists them."""
     return [{"text": text, "score": round(score, 4)} for text, score in translation.candidates]

@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -9,8 +10,8 @@ from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
-from sampan.infer.formats.record import Record, Wanted
-from sampan.infer.text.languages import HAN_OR_KANA, UNSPACED_LETTERS, has_chinese_or_japanese
+from sampan.infer.formats.record import FormatOptions, Record, encode_lines
+from sampan.infer.text.languages import UNSPACED_LETTERS, has_chinese_or_japanese
 from sampan.infer.text.protected import around, find_spans, mask
 from sampan.infer.text.results import Translation
 
@@ -29,15 +30,17 @@ class _Speech(NamedTuple):
 
     @property
     def text(self) -> str:
+        """The lines as one, without the mark."""
         first, *rest = (line.text.strip() for line in self.lines)
         parts = [first.removeprefix(self.mark)]
         for before, line in pairwise([first, *rest]):
-            parts += ["" if _is_wide(before[-1]) and _is_wide(line[0]) else " ", line]
+            parts += ["" if all(map(_is_unspaced, (before[-1], line[0]))) else " ", line]
         return "".join(parts)
 
 
-def read_subtitles(lines: Lines, wanted: Wanted, web: bool) -> Iterator[Record]:
-    if wanted.n_best:
+def read_subtitles(lines: Lines, options: FormatOptions, web: bool) -> Iterator[Record]:
+    """A record for each cue, with a text for each speaker. `web` is for WebVTT."""
+    if options.n_best:
         raise SampanError("Subtitles have no place for candidates. Leave out --n-best.")
     while block := _next_block(lines, web):
         number, raw = block[0].number, "".join(line.raw for line in block)
@@ -89,7 +92,7 @@ def _speeches(lines: Sequence[Line]) -> list[_Speech]:
 
 def _render(
     head: str, speeches: Sequence[_Speech], web: bool, translations: Sequence[Translation]
-) -> str:
+) -> bytes:
     parts = [head]
     for speech, translation in zip(speeches, translations, strict=True):
         if translation.text == speech.text:
@@ -98,7 +101,7 @@ def _render(
         text = translation.text.replace("-->", "->")  # that would start a cue
         lines = _wrap(speech.mark + (_escape(text) if web else text), len(speech.lines))
         parts += [line + speech.lines[0].end for line in lines]
-    return "".join(parts)
+    return encode_lines("".join(parts))
 
 
 def _escape(text: str) -> str:
@@ -130,4 +133,10 @@ def _wrap(text: str, most_lines: int) -> list[str]:
 
 
 def _is_wide(character: str) -> bool:
-    return bool(HAN_OR_KANA.match(character)) or character in "，、。！？；："
+    return unicodedata.east_asian_width(character) in ("W", "F")
+
+
+def _is_unspaced(character: str) -> bool:
+    """Whether its script has no spaces, by CSS's rule: East Asian, but not Korean."""
+    is_east_asian = unicodedata.east_asian_width(character) in ("W", "F", "H")
+    return is_east_asian and "HANGUL" not in unicodedata.name(character, "")

@@ -1,1 +1,1 @@
-"""Between files and records: formats, jobs, resuming and reports."""
+"""Jobs: files to windows of texts and back, with resuming and a report."""

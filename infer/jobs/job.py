@@ -1,26 +1,31 @@
 """A job: one or many files through one model, with one report."""
 
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, field
+from itertools import groupby, islice
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
 from sampan.infer.errors import ClusterError, SampanError
-from sampan.infer.formats import WITH_COLUMNS, choose_format
+from sampan.infer.formats import FORMATS, choose_format
 from sampan.infer.formats.lines import check_encoding
-from sampan.infer.formats.record import Wanted
-from sampan.infer.jobs.plan import Item, make_plan
-from sampan.infer.jobs.resume import start_over
-from sampan.infer.jobs.runner import Runner, Summary
-from sampan.infer.jobs.source import Source
-from sampan.infer.jobs.translating import Translating
+from sampan.infer.formats.record import FormatOptions
+from sampan.infer.jobs.input import Chunk, InputFile, input_size
+from sampan.infer.jobs.output import Output, open_output
+from sampan.infer.jobs.packing import TranslatedChunk, WindowTranslator, translate_chunks
+from sampan.infer.jobs.paths import FilePair, pair_files
+from sampan.infer.jobs.report import Report, check_report_path, find
 from sampan.infer.progress import JobProgress
+from sampan.infer.text.languages import plain_code
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """What to translate, and where to write it."""
+
     inputs: Sequence[Path] = ()  # none is standard input
     output: Path | None = None  # None is standard output
     into_folder: bool = False  # even for one input, and a folder that does not exist yet
@@ -31,53 +36,167 @@ class Job:
     keep_broken: bool = False
     restart: bool = False
 
-    def source(self, item: Item) -> Source:
-        chosen = choose_format(self.format, item.source or item.target)
-        return Source(item.source, chosen, self.encoding, self.keep_broken)
+    def format_options(self, pair: FilePair) -> FormatOptions:
+        """How to read one of its inputs, as far as that is known without the model."""
+        chosen = choose_format(self.format, pair.input or pair.output)
+        columns = list(dict.fromkeys(self.columns)) if FORMATS[chosen].has_columns else []
+        name = str(pair.input or "Standard input")
+        return FormatOptions(name, chosen, self.encoding, self.keep_broken, columns)
 
-    def columns_of(self, source: Source) -> Sequence[str]:
-        return list(dict.fromkeys(self.columns)) if source.format in WITH_COLUMNS else []
+
+@dataclass
+class Summary:
+    """What came of a job."""
+
+    report: Report
+    lines: int = 0  # of the finished files, with those of earlier runs
+    seconds: float = 0.0
+    finished: int = 0  # files, with the skipped
+    skipped: int = 0  # files that an earlier run finished
+    errors: list[SampanError] = field(default_factory=list)  # one for each file that stopped
 
 
 def run_job(
-    job: Job, open_translator: Callable[[], AbstractContextManager[Translating]]
+    job: Job, open_translator: Callable[[], AbstractContextManager[WindowTranslator]]
 ) -> Summary:
-    """All that can fail without the model is tried first, as a model may take minutes to open."""
-    check_encoding(job.encoding)
-    plan, summary = make_plan(job.inputs, job.output, job.report, job.into_folder), Summary()
-    sources = [job.source(item) for item in plan.items]
-    if job.columns and not any(map(job.columns_of, sources)):
-        raise SampanError(
-            f"--column is for {', '.join(WITH_COLUMNS)}, and {sources[0].name} is read as "
-            f"{sources[0].format}. Name its format with --format."
-        )
-    if not plan.folder:
-        sources[0].check(Wanted(job.columns_of(sources[0])))
-
-    sizes = [source.size for source in sources]
+    """Run a job. What can fail without the model is tried first, as that may be slow to open."""
+    pairs = pair_files(job.inputs, job.output, job.report, job.into_folder)
+    _check(job, pairs)
+    sizes = [input_size(pair.input) for pair in pairs]
     total = None if None in sizes else sum(filter(None, sizes))
     hidden = job.output is None and sys.stdout.isatty()
-    with plan.locked():
-        with (
-            summary.report.written_to(job.report),
-            open_translator() as translator,
-            JobProgress(total, hidden) as bar,
-        ):
-            if job.restart:  # all at once, so that this run too can be resumed
-                for stem in filter(None, (item.stem for item in plan.items)):
-                    start_over(stem)
-            runner, started = Runner(translator, summary, bar), monotonic()
-            any_finished = False
-            for item, source in zip(plan.items, sources, strict=True):
-                try:
-                    runner.translate(item, source, job.columns_of(source))
-                    any_finished = True
-                except SampanError as error:
-                    summary.errors.append(SampanError(str(error)))  # a traceback holds a batch
-                    if isinstance(error, ClusterError):
-                        break
+    summary, first = Summary(Report(listed=job.report is not None)), open_output(pairs[0])
+    with first.locked(), closing(summary.report):
+        if job.report:
+            check_report_path(job.report)  # only now does a new output folder exist
+        with open_translator() as translator, closing(JobProgress(total, hidden)) as progress:
+            started = monotonic()
+            _JobRun(job, translator, summary, progress).translate(pairs)
             summary.seconds = monotonic() - started
-            if not any_finished:
-                summary.report.spare_earlier()  # it describes the outputs that are still there
-        runner.tidy()
+        # If every file stopped, an earlier report still describes the outputs that are there.
+        if job.report and (summary.finished or not job.report.is_file()):
+            summary.report.write(job.report)
+        if not summary.errors:
+            first.end_job()
     return summary
+
+
+def _check(job: Job, pairs: Sequence[FilePair]) -> None:
+    check_encoding(job.encoding)
+    first = job.format_options(pairs[0])
+    if job.columns and not any(job.format_options(pair).columns for pair in pairs):
+        with_columns = ", ".join(name for name, entry in FORMATS.items() if entry.has_columns)
+        raise SampanError(
+            f"--column is for {with_columns}, and {first.name} is read as {first.format}. "
+            "Name its format with --format."
+        )
+    if not pairs[0].folder:
+        InputFile(pairs[0].input, first).check()
+
+
+@dataclass
+class _JobRun:
+    """One run of a job. Reading runs some windows ahead of writing, across the files."""
+
+    job: Job
+    translator: WindowTranslator
+    summary: Summary
+    progress: JobProgress
+    outputs: dict[InputFile, Output] = field(default_factory=dict)  # read, and not yet written
+
+    def translate(self, pairs: Sequence[FilePair]) -> None:
+        """Translate the files in order. An error stops only its file, unless it is a cluster's."""
+        if self.job.restart:  # all at once, so that this run too can be resumed
+            pairs = [pair for pair in pairs if self._restart(pair)]
+        with (
+            closing(self._read(pairs)) as chunks,
+            closing(translate_chunks(self.translator, chunks)) as translated,
+        ):
+            try:
+                for file, own in groupby(translated, key=lambda done: done[0].file):
+                    output = self.outputs.pop(file)
+                    try:
+                        self._write(output, own)
+                    except BaseException as error:
+                        file.is_stopped = True
+                        output.close(interrupted=not isinstance(error, SampanError))
+                        self._stop_file(output.pair, error)
+            except ClusterError as error:
+                self.summary.errors.append(SampanError(str(error)))
+
+    def _restart(self, pair: FilePair) -> bool:
+        try:
+            open_output(pair).restart()
+        except (SampanError, OSError) as error:
+            self._stop_file(pair, error)
+            return False
+        return True
+
+    def _read(self, pairs: Iterable[FilePair]) -> Generator[Chunk | None, None, None]:
+        """What is left to do of each file. An error travels in a chunk, to be met in its turn."""
+        options = self.translator.options
+        language = options.target or plain_code(self.translator.codec.target.code)
+        for pair in pairs:
+            reading = self.job.format_options(pair)._replace(
+                language=language, n_best=options.n_best
+            )
+            with closing(InputFile(pair.input, reading)) as file:
+                output = self.outputs[file] = open_output(pair, self.summary.report.listed)
+                try:
+                    if pair.folder and reading.columns:
+                        file.check()
+                    output.resume(file, _settings(self.translator, reading))
+                    yield from file.chunks(options.batch_tokens)
+                except (SampanError, OSError) as error:
+                    yield Chunk(file, (), file.position, True, error)
+
+    def _write(self, output: Output, chunks: Iterable[TranslatedChunk]) -> None:
+        report, done = self.summary.report, output.earlier_end
+        if done.lines:
+            report.extend(output.earlier_findings)
+            self.progress.advance(done.offset, 0, done.lines)
+        for chunk, translations in chunks:
+            remaining = iter(translations)
+            results = [(own, list(islice(remaining, len(own.texts)))) for own in chunk.records]
+            findings = [finding for result in results for finding in find(*result)]
+            data = b"".join(record.written(own) for record, own in results)
+            output.write(chunk, data, [finding.flagged for finding in findings])
+            report.add(findings, output.pair.name_in_folder)
+            offset = (chunk.file.size or 0) if chunk.is_last else chunk.end.offset
+            self.progress.advance(offset - done.offset, chunk.end.lines - done.lines)
+            if chunk.error:
+                raise chunk.error
+            done = chunk.end
+            if chunk.is_last:
+                break  # asking for more would wait for the next file's window
+        output.close()
+        self.summary.lines += done.lines
+        self.summary.finished += 1
+        self.summary.skipped += output.is_skipped
+
+    def _stop_file(self, pair: FilePair, error: BaseException) -> None:
+        """Note an error that concerns one file, and raise any other."""
+        if isinstance(error, OSError) and pair.folder:
+            error = SampanError(f"{error.filename or pair.output}: {error.strerror or error}.")
+        if isinstance(error, ClusterError) or not isinstance(error, SampanError):
+            raise error
+        self.summary.errors.append(SampanError(str(error)))  # a traceback would hold a window
+
+
+def _settings(translator: WindowTranslator, reading: FormatOptions) -> dict[str, Any]:
+    """What may not change while an output is unfinished. Batches and threads may."""
+    options = translator.options
+    return {
+        "model": translator.manifest.origin.digest,
+        "precision": translator.manifest.precision,
+        "source language": translator.codec.source.code,
+        "target language": translator.codec.target.code,
+        "beam size": options.beam_size,
+        "length penalty": options.length_penalty,
+        "--n-best setting": options.n_best,
+        "pruning (--no-prune)": options.prune and not options.n_best,
+        "--raw setting": options.raw,
+        "--ascii-punctuation setting": options.ascii_punctuation,
+        "format": reading.format,
+        "choice of columns": [f"{column}_{reading.language}" for column in reading.columns],
+    }

@@ -1,67 +1,89 @@
-"""The record of an unfinished output: its settings, then a line for each window written.
+"""The journal of a resumable output: a head with its settings, then a mark for each window.
 
-It is only ever appended to, and each mark carries its window's checksum. So whatever a crash
-leaves of the journal and the partial file, the marks that still hold can be told.
+Marks are only ever appended, and each has its window's checksum. So whatever a crash leaves of
+the journal and the partial file, the marks that still hold can be told. A journal may be shared
+with its output folder, so it holds no text and no path, only salted hashes of them.
 """
 
+import hashlib
 import json
-import zlib
+import secrets
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
 
 from sampan.infer.errors import SampanError
-from sampan.infer.jobs.report import Finding
 
-FORMAT = 1
-
-Settings = dict[str, Any]  # by the names that a message gives them
+FORMAT = 2
 
 
-class Head(msgspec.Struct):
-    format: int
-    settings: Settings = {}
-    source: str | None = None  # the input's path
+class JournalHead(msgspec.Struct):
+    """A journal's first line."""
+
+    format: int = FORMAT
+    salt: str = msgspec.field(default_factory=lambda: secrets.token_hex(16))
+    settings: dict[str, Any] = {}  # by the names that a message gives them
+    source: str | None = None  # the hash of the input's path
+    replaces: str | None = None  # the hash of an older output that may be overwritten
+
+    def hash(self, text: str) -> str:
+        """The salted SHA-256 of a path, or of a digest."""
+        return hashlib.sha256(f"{self.salt}{text}".encode(errors="surrogatepass")).hexdigest()
+
+
+class FlaggedText(msgspec.Struct, omit_defaults=True):
+    """The place of a doubtful text, and its flags."""
+
+    line: int  # its record's first
+    flags: list[str]
+    column: str | None = None
+    index: int | None = None  # among its record's texts; None is the whole record
 
 
 class Mark(msgspec.Struct, omit_defaults=True):
+    """A window that has been written."""
+
     lines: int  # these three are of all input so far
     characters: int
     digest: str
     size: int  # these three are of this window's output
     checksum: int
-    findings: list[Finding] = []
+    findings: list[FlaggedText] = []
     finished: bool = False
 
 
-def encode(entry: Head | Mark) -> bytes:
+def encode(entry: JournalHead | Mark) -> bytes:
+    """An entry's line."""
     return f"{json.dumps(msgspec.to_builtins(entry))}\n".encode()  # json takes lone surrogates
 
 
-def read_head(journal: BinaryIO, path: Path) -> Head | None:
-    journal.seek(0)
-    head: Head | None = _decode(journal.readline(), Head)
+def read_head(journal: BinaryIO) -> JournalHead | None:
+    """The head of a journal that has just been opened, or None if it is torn."""
+    head: JournalHead | None = _decode(journal.readline(), JournalHead)
     if head and head.format > FORMAT:
-        raise SampanError(f"{path} is from a newer Sampan. Upgrade, or start over with --restart.")
+        way_on = "Upgrade, or start over with --restart."
+        raise SampanError(f"{journal.name} is from a newer Sampan. {way_on}")
     return head
 
 
-def read_marks(journal: BinaryIO, output: BinaryIO | None = None) -> Iterator[Mark]:
-    """The marks up to the first that is torn, or whose window `output` does not hold."""
-    journal.seek(0)
-    journal.readline()
+def read_marks(journal: BinaryIO) -> Iterator[Mark]:
+    """The marks after the head, up to the first that is torn."""
     while mark := _decode(journal.readline(), Mark):
-        if output:
-            window = output.read(mark.size)
-            if (len(window), zlib.crc32(window)) != (mark.size, mark.checksum):
-                return
         yield mark
+
+
+def upgrade(old: JournalHead | None, journal: BinaryIO, head: JournalHead) -> Iterator[bytes]:
+    """The lines of a journal of format 1 under a new head, without their texts and path."""
+    if old:
+        head.settings, head.source = old.settings, old.source and head.hash(old.source)
+    yield encode(head)
+    for mark in read_marks(journal) if old else ():  # decoding drops the findings' texts
+        yield encode(msgspec.structs.replace(mark, digest=head.hash(mark.digest)))
 
 
 def _decode(line: bytes, kind: type) -> Any:
     try:
         return msgspec.convert(json.loads(line), kind) if line.endswith(b"\n") else None
-    except (ValueError, msgspec.ValidationError):
+    except ValueError:
         return None

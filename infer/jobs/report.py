@@ -1,101 +1,129 @@
 """The doubtful records of a job: counted for its summary, and listed for `--report`."""
 
 import re
-import tempfile
+import shutil
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
-
-import msgspec
+from tempfile import SpooledTemporaryFile
+from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import compressor, decompressed
 from sampan.infer.formats.lines import open_input
 from sampan.infer.formats.record import Record, to_json
+from sampan.infer.jobs.journal import FlaggedText
 from sampan.infer.storage import is_direct, replacing, require_writable
+from sampan.infer.text.flags import Flag
 from sampan.infer.text.results import Translation
 
-BROKEN, BROKEN_MEANING = "broken", "Broken, so copied through"
-
-_CHUNK_BYTES = 1 << 20
+_BROKEN = "broken"
+_MEANINGS = {flag.value: flag.meaning for flag in Flag} | {_BROKEN: "Broken, so copied through"}
+_BLOCK_BYTES = 1 << 20
 _REPORT_START = re.compile(rb'\{("file": ".*", )?"line": \d+, ("column": .*)?"source": ')
 
 
-class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
-    line: int
-    column: str | None = None
-    source: str
-    translation: str
-    flags: list[str]
-    reason: str
+class Finding(NamedTuple):
+    """An entry of the report."""
+
+    flagged: FlaggedText
+    record: Record
+    translation: str | None  # None if the output no longer has it
 
 
-def findings(record: Record, translations: Sequence[Translation]) -> Iterator[Finding]:
+def meaning(flag: str) -> str:
+    """What a flag of the report tells the user."""
+    return _MEANINGS.get(flag, flag)
+
+
+def find(record: Record, translations: Sequence[Translation]) -> Iterator[Finding]:
+    """The findings of a record that has just been translated."""
     if record.problem:
-        text = record.raw.rstrip("\r\n")
-        reason = f"{BROKEN_MEANING}: {record.problem}"
-        yield Finding(
-            line=record.line, source=text, translation=text, flags=[BROKEN], reason=reason
-        )
+        yield Finding(FlaggedText(record.line, [_BROKEN]), record, None)
     for index, translation in enumerate(translations):
         if translation.flags:
-            yield Finding(
-                line=record.line,
-                column=record.columns[index] if record.columns else None,
-                source=record.texts[index],
-                translation=translation.text,
-                flags=[flag.value for flag in translation.flags],
-                reason="; ".join(flag.meaning for flag in translation.flags),
-            )
+            flags = [flag.value for flag in translation.flags]
+            column = record.columns[index] if record.columns else None
+            yield Finding(FlaggedText(record.line, flags, column, index), record, translation.text)
+
+
+def find_again(
+    flagged: Iterable[FlaggedText], records: Sequence[Record], translated: Sequence[Record]
+) -> Iterator[Finding]:
+    """The findings of an earlier run's window, from the records of its input and of its output."""
+    for own in flagged if records else ():
+        place = bisect(records, own.line, key=lambda record: record.line) - 1
+        translation = _text_of(translated[place], own) if 0 <= place < len(translated) else None
+        yield Finding(own, records[place], translation)
+
+
+def _text_of(record: Record, flagged: FlaggedText) -> str | None:
+    if flagged.column:
+        return dict(zip(record.columns, record.texts, strict=False)).get(flagged.column)
+    if flagged.index is not None and flagged.index < len(record.texts):
+        return record.texts[flagged.index]
+    return "\n".join(record.texts)
 
 
 class Report:
-    def __init__(self) -> None:
-        self.counts: Counter[str] = Counter()  # by flag
+    """Findings counted by flag and, if they are `listed`, their lines in a temporary file."""
+
+    def __init__(self, listed: bool) -> None:
+        self.listed = listed
+        self.counts: Counter[str] = Counter()
         self.firsts: dict[str, tuple[str | None, int]] = {}  # by flag: a file's name, and a line
-        self._spool: BinaryIO | None = None
-        self._may_replace = True
+        self._spool: SpooledTemporaryFile[bytes] | None = None
 
-    @contextmanager
-    def written_to(self, path: Path | None) -> Iterator[None]:
-        """List the findings in the file, when the block ends without an exception."""
-        if path is None:
-            yield
-            return
-        _refuse_other_content(path)
-        require_writable(path)
-        with tempfile.TemporaryFile() as self._spool:
-            yield
-            if not self._may_replace and path.is_file():
-                return
-            self._spool.seek(0)
-            with replacing(path) as file:
-                compress = compressor(path)
-                file.write(compress(self._spool.read(_CHUNK_BYTES)))
-                while chunk := self._spool.read(_CHUNK_BYTES):
-                    file.write(compress(chunk))
+    def add(self, findings: Iterable[Finding], file: str | None) -> None:
+        """Add findings. `file` is their file's name in a folder job."""
+        for flagged, record, translation in findings:
+            self.counts.update(flagged.flags)
+            for flag in flagged.flags:
+                self.firsts.setdefault(flag, (file, flagged.line))
+            if not self.listed:
+                continue
+            source, reason = _text_of(record, flagged), "; ".join(map(meaning, flagged.flags))
+            if record.problem:
+                source = translation = record.raw.rstrip("\r\n")
+                reason += f": {record.problem}"
+            place = {"file": file, "line": flagged.line, "column": flagged.column}
+            entry = {name: value for name, value in place.items() if value is not None}
+            rest = {"translation": translation, "flags": flagged.flags, "reason": reason}
+            self._lines().write(f"{to_json({**entry, 'source': source, **rest})}\n".encode())
 
-    def spare_earlier(self) -> None:
-        self._may_replace = False
+    def extend(self, other: "Report") -> None:
+        """Add the findings of another report after these."""
+        self.counts += other.counts
+        self.firsts = other.firsts | self.firsts
+        if other._spool:
+            other._spool.seek(0)
+            shutil.copyfileobj(other._spool, self._lines())
 
-    def add(self, found: Iterable[Finding], file: str | None) -> None:
-        for finding in found:
-            self.counts.update(finding.flags)
-            for flag in finding.flags:
-                self.firsts.setdefault(flag, (file, finding.line))
-            if self._spool:
-                fields = {"file": file, **msgspec.structs.asdict(finding)}
-                stated = {name: value for name, value in fields.items() if value is not None}
-                self._spool.write(f"{to_json(stated)}\n".encode())
+    def write(self, path: Path) -> None:
+        """Replace the file with the list of findings."""
+        lines, compress = self._lines(), compressor(path)
+        lines.seek(0)
+        with replacing(path) as file:
+            file.write(compress(lines.read(_BLOCK_BYTES)))  # an empty archive still has a header
+            while block := lines.read(_BLOCK_BYTES):
+                file.write(compress(block))
+
+    def close(self) -> None:
+        """Drop the list. The counts stay."""
+        if self._spool:
+            self._spool.close()
+
+    def _lines(self) -> "SpooledTemporaryFile[bytes]":
+        self._spool = self._spool or SpooledTemporaryFile(_BLOCK_BYTES)  # noqa: SIM115
+        return self._spool
 
 
-def _refuse_other_content(path: Path) -> None:
-    """Only an earlier report may be replaced."""
-    if is_direct(path) or not path.exists():
-        return
-    with open_input(path) as file:
-        start = decompressed(file).read(_CHUNK_BYTES)
-    if start and not _REPORT_START.match(start):
-        raise SampanError(f"{path} exists, and is not a report. Choose another --report.")
+def check_report_path(path: Path) -> None:
+    """Refuse a path that cannot be written, or that holds anything but an earlier report."""
+    if path.exists() and not is_direct(path):
+        with open_input(path) as file:
+            start = decompressed(file).read(_BLOCK_BYTES)
+        if start and not _REPORT_START.match(start):
+            raise SampanError(f"{path} exists, and is not a report. Choose another --report.")
+    require_writable(path)

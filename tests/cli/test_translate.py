@@ -11,7 +11,7 @@ from sampan.cli.translate import translate
 from sampan.infer import Options, Translator
 from sampan.infer.window import WINDOW_LINES
 from tests.support.checkpoints import random_lines
-from tests.support.command import command, refusal, succeeds
+from tests.support.command import command, refusal, sampan, succeeds
 
 
 @pytest.fixture
@@ -79,6 +79,35 @@ def test_a_mistake_gets_a_short_message_and_destroys_nothing(bundle, source, arg
 def test_training_without_torch_names_the_extra(source, tmp_path):
     arguments = ["zh-en-tiny", "--train", source, "-o", tmp_path / "model"]
     assert "pip install '.[train]'" in refusal("train", *arguments, without=["torch"])
+
+
+def test_no_terminal_escape_from_a_file_or_its_name_is_printed(bundle, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.csv").write_text("\x1b]0;title\x07,\x9b2J\n")
+    (tmp_path / "in" / "\x1b[2J.txt").write_text("abc" * 30)
+    for source in ("in", "in/a.csv"):
+        arguments = ["-m", bundle, "-i", source, "-o", "out", "--column", "t"]
+        messages = sampan("translate", *arguments, cwd=tmp_path).stderr
+        assert r"It has: \x1b]0;title\x07, \x9b2J." in messages
+        assert messages.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("arguments", [["translate", "-i", "in.txt", "-m"], ["info"]])
+def test_a_closed_standard_output_is_named(bundle, source, arguments):
+    closed = {"preexec_fn": lambda: os.close(1), "cwd": source.parent}
+    assert "Standard output is closed" in refusal(*arguments, bundle, **closed)
+
+
+def without_a_reader():
+    reading, writing = os.pipe()
+    os.close(reading)
+    os.dup2(writing, 2)
+
+
+@pytest.mark.parametrize("spoil", [lambda: os.closerange(0, 3), without_a_reader])
+def test_a_job_needs_no_standard_streams(bundle, source, tmp_path, spoil):
+    succeeds("translate", "-m", bundle, "-i", source, "-o", tmp_path / "out", preexec_fn=spoil)
+    assert (tmp_path / "out").read_bytes().count(b"\n") == 5
 
 
 def test_a_closed_pipe_ends_quietly(bundle, source):

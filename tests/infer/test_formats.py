@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sampan.infer import SampanError, Translation
-from sampan.infer.formats import read_records
-from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Lines
-from sampan.infer.formats.record import Wanted
+from sampan.infer.formats import read_records, table
+from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
+from sampan.infer.formats.record import FormatOptions
 from tests.support.stubs import run
 
 CUE = "1\n00:00:01,000 --> 00:00:02,000\n"
@@ -33,10 +33,10 @@ def job(tmp_path):
 
 def unchanged(content, format_name, *columns):
     """Through a translator that changes nothing."""
-    lines = Lines(io.BytesIO(content.encode()), "a")
-    records = list(read_records(lines, format_name, Wanted(columns, "de"), keep=False))
+    options = FormatOptions("a", format_name, columns=columns, language="de")
+    records = list(read_records(io.BufferedReader(io.BytesIO(content.encode())), options))
     assert "".join(record.raw for record in records) == content
-    return "".join(r.written([Translation(text) for text in r.texts]) for r in records)
+    return b"".join(r.written([Translation(text) for text in r.texts]) for r in records).decode()
 
 
 @given(st.lists(TEXT))
@@ -130,6 +130,15 @@ def test_a_webvtt_cue_may_begin_with_a_line_of_one_space(job):
     assert job("a.vtt", f"{head}hello\n \n") == f"{head}HELLO\n \n"
 
 
+@pytest.mark.parametrize(
+    ("lines", "text"),
+    [("他说「好」\n「走吧」", "他说「好」「走吧」"), ("안녕\n친구", "안녕 친구"), ("a\nb", "a b")],
+)
+def test_a_cues_lines_are_joined_as_their_script_joins_words(lines, text):
+    file = io.BufferedReader(io.BytesIO(f"{CUE}{lines}\n".encode()))
+    assert [record.texts for record in read_records(file, FormatOptions("a", "srt"))] == [[text]]
+
+
 def test_a_bilingual_cue_keeps_its_other_language(job):
     assert job("a.srt", f"{CUE}你好吗\nHow are you?\n") == f"{CUE}你好吗\nHOW ARE YOU?\n"
 
@@ -176,9 +185,6 @@ def test_a_wrong_column_is_named_even_when_broken_records_are_kept(
         ("a.txt", "a\n", b"b\xff\n", "c\n"),
         ("a.jsonl", '{"t": "a"}\n', b'{"t": "b\n', '{"t": "c"}\n'),
         ("a.jsonl", '{"t": "a"}\n', b"[" * 9000 + b"\n", '{"t": "c"}\n'),
-        ("a.csv", "t,n\na,1\n", b'"b,2\n', "c,3\n"),
-        ("a.csv", "t,n\na,1\n", b'"b,2\n', '"c",3\n'),
-        ("a.csv", "t,n\na,1\n", b"b,b,2\n", "c,3\n"),
         ("a.srt", f"{CUE}a\n\n", b"2\n00:03 -> 00:04\nb\n", f"\n{CUE}c\n"),
     ],
     ids=lambda value: str(value)[:12],
@@ -187,7 +193,7 @@ def test_a_broken_record_stops_or_is_copied_and_reported(
     job, tmp_path, name, before, broken, after
 ):
     content, line = before.encode() + broken + after.encode(), before.count("\n") + 1
-    columns = ["t"] if name.endswith(("jsonl", "csv")) else []
+    columns = ["t"] if name.endswith("jsonl") else []
     with pytest.raises(SampanError, match=f"{name}, line {line}: "):
         job(name, content, *columns)
     assert "A" in (tmp_path / "out.partial").read_text()
@@ -199,6 +205,52 @@ def test_a_broken_record_stops_or_is_copied_and_reported(
     assert "C" in last
     finding = json.loads((tmp_path / "report").read_bytes())
     assert (finding["line"], finding["flags"]) == (line, ["broken"])
+
+
+@pytest.mark.parametrize("after", ["3,c,30", '3,"c",30'])
+@pytest.mark.parametrize(
+    ("broken", "kept"),
+    [
+        (b'2,"b,20', ["2", '"b', "", "20"]),
+        (b'2,"say "b", ok",20', ["2", '"say "b"', "", ' ok"', "20"]),
+        (b'"2,5","a "b" c, d",20', ["2,5", '"a "b" c, d"', "", "20"]),
+        (b"2,b\rb,20", ["2", "b\rb", "", "20"]),
+        (b"2,b,20,extra", ["2", "b", "", "20", "extra"]),
+        (b'2,"b\n\xff",20', ["2", "b\n\udcff", "", "20"]),
+    ],
+)
+def test_a_broken_row_stops_or_is_kept_under_its_headings(job, tmp_path, broken, kept, after):
+    content = b"id,t,price\n1,a,10\n" + broken + f"\n{after}\n".encode()
+    with pytest.raises(SampanError, match=r"a.csv, line [34]: "):
+        job("a.csv", content, "t")
+    written = job("a.csv", content, "t", keep_broken=True, report=tmp_path / "report")
+    assert list(csv.reader(io.StringIO(written, newline=""), strict=True)) == [
+        ["id", "t", "t_de", "price"],
+        ["1", "a", "A", "10"],
+        kept,
+        ["3", "c", "C", "30"],
+    ]
+    finding = json.loads((tmp_path / "report").read_bytes())
+    assert (finding["line"], finding["flags"]) == (3, ["broken"])
+    assert finding["source"] == broken.decode(errors="surrogateescape")
+
+
+def test_a_kept_row_has_a_cell_for_each_candidate(job):
+    written = job("a.tsv", b"t\tn\n\xff\t1\n", "t", keep_broken=True, options={"n_best": 2})
+    assert [line.count("\t") for line in written.splitlines()] == [5, 5]
+
+
+@pytest.mark.parametrize(("name", "row"), [("a.tsv", '5"\t"b'), ("a.csv", '5","b')])
+def test_rows_with_lone_quotation_marks_are_each_read_a_few_times(job, monkeypatch, name, row):
+    fed, reader = [], csv.reader
+    monkeypatch.setattr(
+        table.csv,
+        "reader",
+        lambda lines, **options: reader((fed.append(line) or line for line in lines), **options),
+    )
+    written = job(name, f"n{row[2]}t\n" + f"{row}\n" * 500, "t", keep_broken=True)
+    assert written.count("\n") == 501
+    assert 500 < len(fed) < 5 * 500
 
 
 @pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])

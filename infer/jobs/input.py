@@ -1,0 +1,181 @@
+"""An input file or standard input, read as chunks: a window's worth of records at a time."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from pathlib import Path
+from queue import Empty, Queue
+from threading import Thread
+from typing import NamedTuple
+
+from sampan.infer.errors import SampanError
+from sampan.infer.formats import read_records
+from sampan.infer.formats.lines import open_input
+from sampan.infer.formats.record import FormatOptions, Record
+from sampan.infer.storage import status_of
+from sampan.infer.window import Window
+
+_PAUSE_SECONDS = 0.05
+_COPIED_SHARE = 64  # characters that are only copied count this much less towards a window
+
+
+class InputPosition(NamedTuple):
+    """How much of an input has been read. It counts text, so it outlasts new ways to cut that."""
+
+    lines: int = 0
+    characters: int = 0
+    digest: str = hashlib.sha256().hexdigest()
+    offset: int = 0  # roughly, in the file's bytes
+
+
+class Chunk(NamedTuple):
+    """Records of one file that are translated and written together."""
+
+    file: "InputFile"
+    records: Sequence[Record]
+    end: InputPosition
+    is_last: bool = False
+    error: Exception | None = None  # what stopped the file after these records
+
+    @property
+    def texts(self) -> list[str]:
+        """The texts of all the records, in order."""
+        return [text for record in self.records for text in record.texts]
+
+    @property
+    def is_whole_file(self) -> bool:
+        """Whether it has all of its file's records, or none, as for a file that is skipped."""
+        return self.is_last and (not self.records or self.records[0].line == 1)
+
+
+class InputFile:
+    """An input, and how far it has been read. It is opened only when a record is needed."""
+
+    def __init__(self, path: Path | None, options: FormatOptions) -> None:
+        self.path, self.options = path, options
+        self.size = input_size(path)
+        self.is_stopped = False  # by an error in translating or writing, so reading on is no use
+        self.mode = 0  # its permissions, once it has been opened
+        self._records = self._read()
+        self.rewind()
+
+    @property
+    def can_reread(self) -> bool:
+        """Whether it is a named file, rather than a pipe."""
+        return self.path is not None and self.size is not None
+
+    def rewind(self) -> None:
+        """Close the file, so that reading starts from its beginning."""
+        self._records.close()
+        self._records, self._hash, self._offset = self._read(), hashlib.sha256(), 0
+        self.position = InputPosition()
+        self._opened_as: object = None
+
+    def check(self) -> None:
+        """Read until each column has shown itself, so that a wrong one fails before the work."""
+        if self.can_reread:
+            unseen = set(self.options.columns)
+            for record in self._records:
+                if not (unseen := unseen.difference(record.columns)):
+                    break
+            self.rewind()
+
+    def read_up_to(self, characters: int) -> list[Record]:
+        """The next records, until so many characters of the input have been read."""
+        records, missing = [], characters - self.position.characters
+        while missing > 0 and (record := next(self._records, None)):
+            records.append(record)
+            missing -= len(record.raw)
+        self._count(records)
+        return records
+
+    def chunks(self, batch_tokens: int) -> Iterator[Chunk | None]:
+        """The remaining records. None follows a chunk that ended early, as the input paused."""
+        window, owed, error = Window[Record](batch_tokens), False, None
+        try:
+            for record in self._records if self.size is not None else _with_pauses(self._records):
+                if record:
+                    weight = sum(map(len, record.texts)) + len(record.raw) // _COPIED_SHARE
+                    window.add(record, weight)
+                if window.is_full or (window.items and not record):
+                    self._require_unchanged()
+                    yield Chunk(self, window.items, self._count(window.items))
+                    window, owed = Window(batch_tokens), True
+                    if self.is_stopped:
+                        return
+                if owed and not record:
+                    owed = False
+                    yield None
+        except SampanError as stop:
+            error = stop
+        self._require_unchanged()  # before any error that the change may have caused
+        yield Chunk(self, window.items, self._count(window.items), True, error)
+
+    def close(self) -> None:
+        """Close the file. A pipe is left to the thread that waits on it."""
+        if self.size is not None:
+            self._records.close()
+
+    def _read(self) -> Generator[Record, None, None]:
+        # Not sys.stdin, which Python cannot close at exit while a thread waits on it.
+        with open_input(self.path) if self.path else open(0, "rb", closefd=False) as file:
+            if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
+                self._opened_as, self.mode = _version(status), status.st_mode
+            for count, record in enumerate(read_records(file, self.options)):
+                if count % 16 == 0 and self.size:
+                    self._offset = file.tell()
+                yield record
+
+    def _count(self, records: Iterable[Record]) -> InputPosition:
+        text = "".join(record.raw for record in records)
+        self._hash.update(text.encode(errors="surrogatepass"))
+        lines = self.position.lines + text.count("\n") + (text[-1:] not in "\n")
+        characters = self.position.characters + len(text)
+        self.position = InputPosition(lines, characters, self._hash.hexdigest(), self._offset)
+        return self.position
+
+    def _require_unchanged(self) -> None:
+        """A file that was only deleted can still be read whole."""
+        status = status_of(self.path) if self.path else os.fstat(0)
+        if self._opened_as and status and _version(status) != self._opened_as:
+            raise SampanError(
+                f"{self.options.name} changed while it was being read. "
+                "When it is complete, run the same command."
+            )
+
+
+def input_size(path: Path | None) -> int | None:
+    """An input's size in bytes. None for a pipe, which may pause, and can be read only once."""
+    if not (status := status_of(path) if path else os.fstat(0)) or stat.S_ISDIR(status.st_mode):
+        return 0  # opening it will say what is wrong
+    return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def _version(status: os.stat_result) -> object:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _with_pauses(records: Iterator[Record]) -> Iterator[Record | None]:
+    """The records, with None at each pause. No portable call asks a pipe whether it would block."""
+    queue: Queue[Record | BaseException] = Queue(64)
+
+    def read() -> None:
+        try:
+            while True:
+                queue.put(next(records))
+        except BaseException as ending:
+            queue.put(ending)
+
+    Thread(target=read, daemon=True).start()
+    while True:
+        try:
+            item = queue.get(timeout=_PAUSE_SECONDS)
+        except Empty:
+            yield None
+            item = queue.get()
+        if isinstance(item, StopIteration):
+            return
+        if isinstance(item, BaseException):
+            raise item
+        yield item
