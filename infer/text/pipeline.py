@@ -4,7 +4,7 @@ It runs no search itself. Its steps are generators that yield requests and are s
 hypotheses, so the first, second and third attempts of a whole window are each batched together.
 """
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
@@ -25,6 +25,7 @@ T = TypeVar("T")
 Rounds = Generator[list[Request], list[Hypothesis], T]  # of searches; there is at least one
 
 _MOST_PLACEHOLDERS = 8  # models lose one of more than these
+_MOST_TASKS = 1 << 14  # at once: each holds kilobytes, and one line may have a great many
 
 
 class Pipeline:
@@ -42,14 +43,22 @@ class Pipeline:
         split = [
             whole_line(line) if self._raw else split_line(line, self._source) for line in lines
         ]
-        sentences, places = self._distinct([own for line in split for own in line.sentences])
-        translate = self._translate_raw if self._raw else self._translate_sentence
-        drafts = yield from self._together(list(map(translate, sentences)))
-        in_order = map(drafts.__getitem__, places)
-        return [self._join(line, list(islice(in_order, len(line.sentences)))) for line in split]
+        sentences = [sentence for line in split for sentence in line.sentences]
+        task = self._translate_raw if self._raw else self._translate_sentence
+        drafts = yield from self._map(task, sentences)
+        return [self._join(line, list(islice(drafts, len(line.sentences)))) for line in split]
 
-    def _together(self, tasks: Sequence[Rounds[Draft]]) -> Rounds[dict[int, Draft]]:
-        """Run the tasks in lockstep, and return their results by index."""
+    def _map(self, task: Callable[[T], Rounds[Draft]], items: list[T]) -> Rounds[Iterator[Draft]]:
+        """The task's result for each item."""
+        distinct, places = self._distinct(items)
+        drafts: list[Draft] = []
+        for start in range(0, len(distinct) or 1, _MOST_TASKS):
+            group = distinct[start : start + _MOST_TASKS]
+            drafts += yield from self._in_lockstep(list(map(task, group)))
+        return map(drafts.__getitem__, places)
+
+    def _in_lockstep(self, tasks: Sequence[Rounds[Draft]]) -> Rounds[list[Draft]]:
+        """Run the tasks with one search for each round of them all."""
         waiting, drafts = {index: next(task) for index, task in enumerate(tasks)}, {}
         while True:
             requests, places = self._distinct([one for own in waiting.values() for one in own])
@@ -61,7 +70,7 @@ class Pipeline:
                 except StopIteration as finished:
                     drafts[index] = finished.value
             if not waiting:
-                return drafts
+                return [drafts[index] for index in range(len(tasks))]
 
     def _translate_raw(self, sentence: Sentence) -> Rounds[Draft]:
         segments = self._codec.encode(sentence.text)
@@ -72,11 +81,11 @@ class Pipeline:
         """Whole, with placeholders for its protected text; failing that, phrase by phrase."""
         text, spans = sentence
         if not spans:
-            return (yield from self._translate_texts([text]))[0]
+            return (yield from self._translate_text(text))
         merged = merge(text, spans)
         if len(merged) <= _MOST_PLACEHOLDERS:
             placeholders = Placeholders(text, merged)
-            ((candidates, flags),) = yield from self._translate_texts([placeholders.text])
+            candidates, flags = yield from self._translate_text(placeholders.text)
             restored = [
                 Candidate(placeholders.restore(written) or "", score)
                 for written, score in candidates
@@ -84,30 +93,22 @@ class Pipeline:
             if restored[0].text:
                 return Draft([candidate for candidate in restored if candidate.text], flags)
         phrases = Phrases(text, merged, self._source, self._adds_spaces)
-        candidates, flags = combine((yield from self._translate_texts(phrases.texts)), phrases.join)
+        drafts = yield from self._map(self._translate_text, phrases.texts)
+        candidates, flags = combine(list(drafts), phrases.join)
         return Draft(candidates, flags | {Flag.PROTECTED})
 
-    def _translate_texts(self, texts: Sequence[str]) -> Rounds[list[Draft]]:
-        """Search each text, search again where it loops, and check the result."""
-        encoded = [(text, self._codec.encode(text)) for text in texts]
-        asked = [(text, segment) for text, segments in encoded for segment in segments]
-        found = yield [self._codec.request(segment) for _, segment in asked]
-        drafts = [
-            self._decode(segment, best) for (_, segment), best in zip(asked, found, strict=True)
-        ]
-
-        looping = [i for i, draft in enumerate(drafts) if _without_loops(*asked[i], draft)]
+    def _translate_text(self, text: str) -> Rounds[Draft]:
+        """Search, search again where the result loops, and check it."""
+        segments = self._codec.encode(text)
+        found = yield list(map(self._codec.request, segments))
+        drafts = list(map(self._decode, segments, found))
+        looping = [i for i, draft in enumerate(drafts) if _without_loops(text, segments[i], draft)]
         if looping:
-            found = yield [self._codec.request(asked[i][1], avoid_repeats=True) for i in looping]
+            found = yield [self._codec.request(segments[i], avoid_repeats=True) for i in looping]
             for index, best in zip(looping, found, strict=True):
-                draft = self._decode(asked[index][1], best)
-                drafts[index] = _without_loops(*asked[index], draft) or draft
-
-        in_order = iter(drafts)
-        return [
-            self._check(text, self._join_segments(text, list(islice(in_order, len(segments)))))
-            for text, segments in encoded
-        ]
+                draft = self._decode(segments[index], best)
+                drafts[index] = _without_loops(text, segments[index], draft) or draft
+        return self._check(text, self._join_segments(text, drafts))
 
     def _decode(self, segment: Segment, best: Hypothesis) -> Draft:
         decode = self._codec.decode

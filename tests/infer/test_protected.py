@@ -1,10 +1,12 @@
 import re
+import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sampan.infer import Flag
+from sampan.infer.text import pipeline
 from sampan.infer.text.protected import find_spans
 from tests.support.stubs import translate
 
@@ -113,3 +115,16 @@ def test_spans_survive_a_model_that_deletes_doubles_or_reorders_them(chosen, dir
     assert sorted(found) == sorted(chosen)
     ordered = [span for span in chosen if span[0] == "<" or span in ("%s", "%.2f", "{}")]
     assert [span for span in found if span in ordered] == ordered
+
+
+@pytest.mark.parametrize("end", ["", "。"], ids=["phrases", "sentences"])
+def test_a_line_of_many_parts_is_worked_through_in_bounded_groups(monkeypatch, end):
+    monkeypatch.setattr(pipeline, "_MOST_TASKS", 100)
+    line = "".join(f"😀{chr(0x4E00 + index)}{end}" for index in range(4000))
+    translate("好😀好", source="zh", target="en")  # loads what is loaded once
+    tracemalloc.start()
+    result = translate(line, lambda text: "ok", source="zh", target="en")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (result.text.count("😀"), result.text.count("ok")) == (4000, 4000)
+    assert peak < 4000 * 1500
