@@ -4,10 +4,12 @@ import gc
 import platform
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from concurrent import futures
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
+from threading import Thread
 from typing import Any
 from uuid import uuid4
 
@@ -32,16 +34,14 @@ class Connection:
     def __init__(self, address: str) -> None:
         self.address, self.version = address, version("sampan")
         self._patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-        self.client = _connect(address)
+        self.client = _connect(address, self._patience)
 
     def settle(self, options: Options) -> SettledOptions:
         """The options of a whole job: a GPU's precision and batch only if every worker has one."""
         threads = self.threads()
-        with self._explaining():
-            self._require_our_python()
-            found = self.client.run(
-                remote.worker_gpus, self.version, options.device, options.precision
-            )
+        self._require_our_python()
+        arguments = self.version, options.device, options.precision
+        found = self._call(partial(self.client.run, remote.worker_gpus, *arguments))
         for address, answer in found.items():
             if isinstance(answer, str):
                 raise ClusterError(f"The worker {address} {answer}")
@@ -53,21 +53,19 @@ class Connection:
     def threads(self) -> int:
         """The threads of the workers that Dask has not paused, after a wait for one."""
         deadline = time.monotonic() + self._patience
-        with self._explaining():
-            while not (running := self.client.sync(self.client.scheduler.ncores_running)):
-                if time.monotonic() > deadline:
-                    raise ClusterError(
-                        f"{self.address} has had no worker for {self._patience:g} s. "
-                        f"Start one (dask worker {self.address}), or give paused ones more memory."
-                    )
-                time.sleep(_POLL_SECONDS / 10)
+        while not (running := self._running_workers()):
+            if time.monotonic() > deadline:
+                raise ClusterError(
+                    f"{self.address} has had no worker for {self._patience:g} s. "
+                    f"Start one (dask worker {self.address}), or give paused ones more memory."
+                )
+            time.sleep(_POLL_SECONDS / 10)
         return int(sum(running.values()))
 
     def install(self, plugin: remote.BundlePlugin, name: str) -> None:
         """Put the plugin on every worker, for as long as this client lives."""
-        with self._explaining():
-            self.client.register_plugin(remote.CleanupPlugin(self.client.id, name), name=name)
-            self.client.register_plugin(plugin, name=name)
+        for each in (remote.CleanupPlugin(self.client.id, name), plugin):
+            self._call(partial(self.client.register_plugin, each, name=name))
 
     def submit(self, task: Callable[..., Any], *arguments: Any, priority: int) -> Future[Any]:
         """Send a task to the cluster."""
@@ -99,11 +97,25 @@ class Connection:
     def close(self) -> None:
         """Close the client, which also removes its bundle from the workers."""
         with suppress(OSError):
-            self.client.close()
+            self.client.close(timeout=_POLL_SECONDS)
+
+    def _running_workers(self) -> Any:
+        """The threads of each. A scheduler that does not answer this in time is lost."""
+        with self._explaining():
+            ask = self.client.scheduler.ncores_running
+            return self.client.sync(ask, callback_timeout=self._patience)
+
+    def _call(self, call: Callable[[], Any]) -> Any:
+        """The result of a call that has no timeout, for as long as the scheduler answers."""
+        answer = _on_a_thread(call)
+        while not futures.wait([answer], _POLL_SECONDS).done:
+            self._running_workers()
+        with self._explaining():
+            return answer.result()
 
     def _require_our_python(self) -> None:
         """What we send is bytecode."""
-        found, ours = self.client.get_versions(), platform.python_version_tuple()[:2]
+        found, ours = self._call(self.client.get_versions), platform.python_version_tuple()[:2]
         for place, versions in {self.address: found["scheduler"], **found["workers"]}.items():
             if tuple((theirs := versions["host"]["python"]).split(".")[:2]) != ours:
                 raise ClusterError(
@@ -122,18 +134,35 @@ class Connection:
         except ClusterError:
             raise
         except Exception as error:
-            if self.client.status == "running" and not isinstance(error, OSError | CancelledError):
+            if self.client.status == "running" and not isinstance(
+                error, OSError | futures.CancelledError
+            ):
                 raise
             raise ClusterError(
                 f"Lost the cluster at {self.address}. Run the same command when it is back."
             ) from error
 
 
-def _connect(address: str) -> Any:
-    try:
-        return Client(address, set_as_default=False)  # TLS comes from Dask's configuration
+def _on_a_thread(call: Callable[[], Any]) -> futures.Future[Any]:
+    """Start a call that may never return. Unlike an executor's, its thread lets the program end."""
+    answer: futures.Future[Any] = futures.Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(call())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    return answer
+
+
+def _connect(address: str, patience: float) -> Any:
+    # Dask's own timeout does not cover a scheduler that takes the connection and says nothing.
+    try:  # TLS comes from Dask's configuration
+        return _on_a_thread(partial(Client, address, set_as_default=False)).result(2 * patience)
     except Exception as error:  # its kind depends on the protocol and on the mistake
-        reason = " ".join(str(error).split()) or repr(error)
+        reason = " ".join(str(error).split()) or "nothing"
     gc.collect()  # a half-made client that lives until the program exits hangs there
     raise ClusterError(
         f"Cannot reach a Dask scheduler at {address}. Check the address, that it runs, and Dask's "

@@ -4,11 +4,14 @@ import shutil
 import signal
 import socket
 import subprocess
+from contextlib import closing
 from types import SimpleNamespace
 
+import dask
 import pytest
 
 from sampan.infer import Options
+from sampan.infer.cluster import remote
 from sampan.infer.cluster.connection import Connection
 from sampan.infer.errors import ClusterError
 from sampan.infer.jobs.job import Job, run_job
@@ -109,6 +112,24 @@ def test_a_job_that_loses_its_workers_and_then_its_scheduler_resumes(checkpoint,
         assert "out" not in contents(folder)
     assert ending(start_job(checkpoint, folder, "--device", "cpu"))[0] == 0
     assert contents(folder) == contents(local)
+
+
+def test_a_frozen_scheduler_ends_the_job_and_refuses_the_next(checkpoint, local, cluster):
+    folder, options = local.with_name("frozen"), ["--cluster", cluster.address, "--device", "cpu"]
+    worker = cluster.add_worker("--preload", SPY)
+    job = start_job(checkpoint, folder, *options)
+    until(lambda: windows_of(worker) > 6)
+    cluster.scheduler.send_signal(signal.SIGSTOP)
+    assert "Lost the cluster" in ending(job)[1]
+    assert "Cannot reach" in ending(start_job(checkpoint, folder, *options))[1]
+
+
+def test_a_scheduler_that_freezes_during_a_call_with_no_timeout_is_lost(cluster):
+    with dask.config.set({"distributed.comm.timeouts.connect": "2s"}):
+        connection = Connection(cluster.address)
+    cluster.scheduler.send_signal(signal.SIGSTOP)
+    with closing(connection), pytest.raises(ClusterError, match="Lost the cluster"):
+        connection.install(remote.BundlePlugin({}, {}), "bundle")
 
 
 def test_a_killed_client_leaves_no_bundle_on_the_workers(checkpoint, local, cluster):
