@@ -90,21 +90,25 @@ class InputFile:
         self._count(records)
         return records
 
+    def is_at_end(self) -> bool:
+        """Whether a named file has no more records. If it has, it must be rewound."""
+        return self.can_reread and next(self._records, None) is None
+
     def chunks(self, batch_tokens: int) -> Iterator[Chunk | None]:
         """The remaining records. None follows a chunk that ended early, as the input paused."""
         window, owed, error = Window[Record](batch_tokens), False, None
         try:
             for record in self._records if self.size is not None else _with_pauses(self._records):
-                if record:
-                    weight = sum(map(len, record.texts)) + len(record.raw) // _COPIED_SHARE
-                    window.add(record, weight)
                 if window.is_full or (window.items and not record):
                     self._require_unchanged()
                     yield Chunk(self, window.items, self._count(window.items))
                     window, owed = Window(batch_tokens), True
                     if self.is_stopped:
                         return
-                if owed and not record:
+                if record:  # only now, so that a last window is known as the last
+                    weight = sum(map(len, record.texts)) + len(record.raw) // _COPIED_SHARE
+                    window.add(record, weight)
+                elif owed:
                     owed = False
                     yield None
         except SampanError as stop:

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Output:
-    """Standard output, a device or a pipe. It is written directly, so nothing is resumed."""
+    """An output that is written directly, and so not resumed: a pipe, a device or a terminal."""
 
     def __init__(self, pair: FilePair, listed: bool = False) -> None:
         self.pair = pair
@@ -56,9 +56,8 @@ class Output:
 
     def write(self, chunk: Chunk, data: bytes, flagged: Sequence[FlaggedText]) -> None:
         """Add a chunk's bytes. The last chunk, unless it has an error, finishes the output."""
-        if not self._file:
-            path = self.pair.output
-            self._file = self._open_files.enter_context(path.open("ab")) if path else None
+        if self.pair.output and not self._file:
+            self._file = self._open_files.enter_context(self.pair.output.open("ab"))
         file = self._file or sys.stdout.buffer
         file.write(self._compress(chunk, data))
         file.flush()
@@ -136,36 +135,27 @@ class ResumableOutput(Output):
         last, is_intact = None, False
         if (is_begun or exists) and self._journal_path.exists():
             last, is_intact = self._replay(file, settings, is_begun)
-        source = self._head.hash(os.path.realpath(file.path)) if file.path else None
-
-        if last and (is_begun or (last.finished and file.can_reread)):
+        was_finished = bool(last and last.finished and not is_begun)
+        if last and (is_begun or was_finished):
             self._require_same(settings)
-            is_same = self._head.hash(file.position.digest) == last.digest
-            if is_begun and not is_same:
-                raise SampanError(
-                    f"The input has changed: {file.options.name} differs within its first "
-                    f"{last.lines:,} lines, which are already translated. Undo that, {self._way_on}"
-                )
-            if is_begun or (is_same and not file.read_up_to(last.characters + 1)):
-                self.is_skipped, self.earlier_end = not is_begun, file.position
-            elif is_intact and self._head.source == source:
-                log.info(f"{file.options.name} has changed, so it is translated again.")
-                self._head.replaces = self._output_hash()
-        if self.is_skipped:
+        is_same = last and last.digest == self._head.hash(file.position.digest)
+
+        if was_finished and is_same and file.is_at_end():
+            self.is_skipped, self.earlier_end = True, file.position
             return
+        if not (is_begun and last):
+            self._start_anew(file, settings, was_finished, is_intact)
+        elif is_same:
+            self.earlier_end, line = file.position, last.lines + 1
+            log.info(f"Resuming {self._path} from line {line:,} of {file.options.name}.")
+        else:
+            raise SampanError(
+                f"The input has changed: {file.options.name} differs within its first "
+                f"{last.lines:,} lines, which are already translated. Undo that, {self._way_on}"
+            )
         if exists:
             self._require_replaceable(file)
             require_writable(self._path)
-        if is_begun:
-            line = file.position.lines + 1
-            log.info(f"Resuming {self._path} from line {line:,} of {file.options.name}.")
-        if not (is_begun and last):
-            self._head.settings, self._head.source = settings, source
-            self._size = self._journal_size = 0
-            if last and file.can_reread:
-                file.rewind()
-                self.earlier_findings.close()
-                self.earlier_findings = Report(self.earlier_findings.listed)
 
     def write(self, chunk: Chunk, data: bytes, flagged: Sequence[FlaggedText]) -> None:
         """Add a chunk's bytes and mark them. One with an error is not marked, and is done again."""
@@ -225,6 +215,23 @@ class ResumableOutput(Output):
                 findings = find_again(mark.findings, records, list(islice(translated, count)))
                 self.earlier_findings.add(findings, self.pair.name_in_folder)
             return last, is_intact and not written.read(1)
+
+    def _start_anew(
+        self, file: InputFile, settings: dict[str, Any], was_finished: bool, is_intact: bool
+    ) -> None:
+        """Go back to the start. A finished output may go if it is unedited, and this input's."""
+        head = self._head
+        source = head.hash(os.path.realpath(file.path)) if file.path else None
+        if was_finished:
+            head.replaces = self._output_hash() if is_intact and head.source == source else None
+            if head.replaces:
+                log.info(f"{file.options.name} has changed, so it is translated again.")
+        head.settings, head.source = settings, source
+        self._size = self._journal_size = 0
+        self.earlier_findings.close()
+        self.earlier_findings = Report(self.earlier_findings.listed)
+        if file.can_reread:
+            file.rewind()
 
     def _begin(self) -> tuple[BinaryIO, BinaryIO]:
         """Open the partial file and the journal, cut back to the last mark that holds."""

@@ -43,6 +43,30 @@ def test_a_job_killed_twenty_times_ends_like_an_unbroken_one(bundle, tmp_path, n
     assert contents[0]["report"]
 
 
+def test_a_folder_job_killed_five_times_ends_like_an_unbroken_one(bundle, tmp_path):
+    (tmp_path / "in").mkdir()
+    for number, line in enumerate(random_lines(300, 1, 6)):
+        (tmp_path / "in" / f"{number}.txt").write_text(f"{line}\n" * (1 if number % 50 else 20))
+
+    def arguments(name):
+        own = command("translate", "-m", bundle, "-i", "in", "-o", name, "--report", f"{name}/r")
+        own[3] = f"import sampan.infer.window as b; b.WINDOW_LINES = 8; {own[3]}"
+        return own
+
+    def outputs(name):
+        return {path.name: path.read_bytes() for path in (tmp_path / name).glob("[!.]*")}
+
+    for goal in range(40, 240, 40):
+        with subprocess.Popen(arguments("broken"), cwd=tmp_path) as job:
+            while len(outputs("broken")) < goal and job.poll() is None:
+                time.sleep(0.001)
+            job.kill()
+    for name in ("whole", "broken"):
+        subprocess.run(arguments(name), cwd=tmp_path, check=True)
+    assert outputs("broken") == outputs("whole")
+    assert outputs("whole")["r"]
+
+
 def heed():
     """A test that runs in the background, or under nohup, inherits ignored signals."""
     for number in (signal.SIGINT, signal.SIGHUP):

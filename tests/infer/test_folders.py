@@ -213,6 +213,16 @@ def test_an_edit_to_an_output_whose_redoing_stopped_is_spared(folders, restart, 
     assert folders.outputs() == {"a": "mine" if edited else "TWO\nTHREE\n"}
 
 
+def test_an_edit_that_is_put_back_after_a_restart_is_spared(folders):
+    folders.write({"a": "one"})
+    folders.output.mkdir()
+    (folders.output / "a").write_text("mine")
+    assert folders.errors(restart=True) == []
+    (folders.output / "a").write_text("mine")
+    folders.write({"a": "two"})
+    assert "has been edited" in folders.errors()[0]
+
+
 def test_an_output_that_appears_during_the_run_is_spared(folders):
     folders.write({"a": "one"})
     errors = folders.errors(lambda text: (folders.output / "a").write_text("mine") and text)
