@@ -65,7 +65,8 @@ class Output:
     def close(self, interrupted: bool = False) -> None:
         """Close the files, whether or not the output is finished."""
         self.earlier_findings.close()
-        self._open_files.close()
+        with suppress(OSError):  # each write is flushed, so this would only repeat its error
+            self._open_files.close()
 
     def end_job(self) -> None:
         """Remove what is of no use once the whole job, with its report, has succeeded."""

@@ -1,4 +1,5 @@
 import os
+import resource
 import select
 import signal
 import subprocess
@@ -79,6 +80,19 @@ def test_a_mistake_gets_a_short_message_and_destroys_nothing(bundle, source, arg
 def test_training_without_torch_names_the_extra(source, tmp_path):
     arguments = ["zh-en-tiny", "--train", source, "-o", tmp_path / "model"]
     assert "pip install '.[train]'" in refusal("train", *arguments, without=["torch"])
+
+
+def test_an_output_that_does_not_fit_stops_alone(bundle, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a").write_text("\n" * 3000)
+    (tmp_path / "in" / "b").write_text("\n")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    arguments = ["translate", "-m", bundle, "-i", "in", "-o", "out"]
+    assert refusal(*arguments, cwd=tmp_path, preexec_fn=limit) == "sampan: out/a: File too large."
+    assert (tmp_path / "out" / "b").read_text() == "\n"
 
 
 def test_no_terminal_escape_from_a_file_or_its_name_is_printed(bundle, tmp_path):
