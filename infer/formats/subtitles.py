@@ -115,7 +115,7 @@ def _escape(text: str) -> str:
 def _wrap(text: str, most_lines: int) -> list[str]:
     """Even lines, no more than the source had, and never broken inside a tag."""
     count = min(most_lines, -(-sum(1 + _is_wide(c) for c in text) // _LINE_WIDTH))
-    masked = mask(text, [span._replace(markup=False) for span in find_spans(text)])
+    masked = mask(text, find_spans(text), filler="_")
     lines, start = [], 0
     for left in range(count, 1, -1):
         size = (len(text) - start) // left

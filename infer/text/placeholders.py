@@ -7,6 +7,7 @@ from itertools import count
 from sampan.infer.text.languages import HAN_OR_KANA
 from sampan.infer.text.protected import Span, around, runs_on
 from sampan.infer.text.punctuation import to_ascii
+from sampan.infer.text.recognisers import Role
 from sampan.infer.text.sentences import has_words
 
 _POSITIONAL = re.compile(r"<|\{[}:]|%(?![\d]+\$|[({])")  # what has its meaning from its order
@@ -30,8 +31,8 @@ class Placeholders:
             left, right = _is_wordlike(before[-1:]), _is_wordlike(after[:1])
             self.text += f"{' ' * left}{name}{' ' * right}{after}"
             self._originals[name] = original
-            if span.markup and original.startswith("<"):  # a tag hugs the text that it styles
-                closing = original.startswith("</")
+            if span.role in (Role.OPENING, Role.CLOSING):  # a tag hugs the text that it styles
+                closing = span.role is Role.CLOSING
                 left |= closing and not before[-1:].isspace()
                 right |= not (after[:1].isspace() or (closing and after[:1].isalnum()))
             self._glue[name] = left, right

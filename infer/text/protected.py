@@ -1,39 +1,22 @@
-"""Text that must come out exactly once and unchanged: links, placeholders, tags and emoji."""
+"""Protected text: the spans that must come out exactly once and unchanged."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import regex
 
-# Every repeat is bounded or possessive, so that time stays linear in a line's length.
-_PROTECTED = regex.compile(
-    r"""
-    (?P<markup>
-        </?(?:[A-Za-z][\w:.-]{0,60}|\d{1,3})
-            (?:(?=[^<>=]{0,200}=|\s(?:open|hidden|selected|checked|disabled|required|readonly
-                |multiple|controls|autoplay|autofocus|async|defer|reversed)\b)
-              \s(?:"[^"]{0,4000}+"|[^<>"]){1,500}+|\s?/?)>
-      | <(?:v|lang)[ .][^<>]{1,100}+> | <\d[\d:.]{1,12}>    # WebVTT's voices and times
-      | <![^<>]{1,1000}+> | \{\\[^{}]{1,200}+\}              # comments, and subtitle styles
-      | \x1b\[[0-9;]{0,20}m | \*{2,3}                       # terminal colours, Markdown's bold
-      | (?:[\#*0-9]\uFE0F?\u20E3 | \p{Regional_Indicator}{1,2} | \p{Emoji_Modifier}
-          | [\p{Extended_Pictographic}♪♫♬★☆\p{Cs}])[\uFE0E\uFE0F\u200D\U000E0020-\U000E007F]*+
-    )
-  | (?:(?i:https?|ftp)://|(?<![A-Za-z0-9])www\.)
-        (?:[!#-&*-;=?-Z\\^-z|~\p{Latin}\p{Cyrillic}\p{Greek}] | '(?=[A-Za-z])
-          | (?<=[/=\#])(?<!(?://|www\.)[^/]{1,255}/)[\p{Han}\p{Hiragana}\p{Katakana}ー]++
-          | \([^\s()]{0,200}+\) | \[[^\s\[\]]{0,200}+\] | \{[^\s{}]{0,200}+\})+(?<![.,;:!?*])
-  | (?<![A-Za-z0-9._%+-])(?:mailto:)?[A-Za-z0-9._%+-]{1,64}+@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)++
-  | \{\{\{?[^{}]{0,200}+\}\}\}? | [$%\#]\{[^{}]{0,200}+\} | \{[ ]?[^\s{}]{0,200}+[ ]?\}
-  | (?<![0-9])%(?:\d{1,2}\$|\(\w{1,60}\))?[-+\#0]?\d{0,3}(?:\.\d{1,2})?(?:ll?|[hz])?[sdifuxXegcr@%]
-  | &(?:[A-Za-z]{2,10}|\#x?[0-9A-Fa-f]{1,7}); | `[^`\n]{1,200}+`
-    """,
-    regex.VERBOSE,
-)
-_BLOCK_TAG = re.compile(r"(?i)</?(br|hr|p|div|li|ul|ol|t[dhr]|h[1-6]|title|option|button)\b")
-_UNSPACED_LINK = regex.compile(r"(?i)(https?:|ftp:|www\.).*[\p{Han}\p{Hiragana}\p{Katakana}ー]$")
+from sampan.infer.text.languages import UNSPACED_LETTERS
+from sampan.infer.text.recognisers import RECOGNISERS, SIGNS, Recogniser, Role
+
+BLANK = "\u2009"  # masks markup: a space, but not one that the writer typed
+
+_UNSPACED_LINK = re.compile(rf"(?i)(https?:|ftp:|www\.).*[{UNSPACED_LETTERS}]$")
 _LETTER = re.compile(r"[^\W\d_]")
+_FILLERS = {Role.WORD: "_", Role.TERM: "_", Role.TEXT: "_", Role.BREAK: "\t"}
+# On first use, since most jobs need few of them.
+_pattern = cache(partial(regex.compile, flags=regex.VERBOSE | regex.MULTILINE))
 
 
 class Span(NamedTuple):
@@ -41,12 +24,20 @@ class Span(NamedTuple):
 
     start: int
     end: int
-    markup: bool  # a tag or an emoji, which is no part of the sentence's grammar
+    role: Role
 
 
 def find_spans(text: str) -> list[Span]:
     """The protected spans of a text, in order."""
-    return [Span(*match.span(), bool(match["markup"])) for match in _PROTECTED.finditer(text)]
+    return [found for found in _scan(text) if isinstance(found, Span)]
+
+
+def open_block(text: str) -> regex.Pattern[str] | None:
+    """If the text leaves a block of code or maths open, the pattern of the line that closes it.
+
+    Such lines must be translated as one text, in which the block is then protected.
+    """
+    return next((found for found in _scan(text) if not isinstance(found, Span)), None)
 
 
 def around(text: str, spans: Sequence[Span]) -> list[str]:
@@ -55,27 +46,21 @@ def around(text: str, spans: Sequence[Span]) -> list[str]:
     return [text[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
-def mask(text: str, spans: Sequence[Span]) -> str:
+def mask(text: str, spans: Sequence[Span], filler: str = "") -> str:
     """The text at its own length, with no letter and no sentence end inside a span.
 
-    Markup becomes blank, so it stays outside the sentences that it surrounds.
+    Unless a filler is given, markup becomes blank, so it stays outside the sentences around it.
     """
     first, *rest = around(text, spans)
     parts = [first]
-    for (start, end, markup), following in zip(spans, rest, strict=True):
-        filler = "_" if not markup else "\t" if _BLOCK_TAG.match(text, start) else " "
-        parts += [filler * (end - start), following]
+    for (start, end, role), following in zip(spans, rest, strict=True):
+        parts += [(filler or _FILLERS.get(role, BLANK)) * (end - start), following]
     return "".join(parts)
 
 
 def may_hold_prose(text: str) -> bool:
     """Whether a link ends in Chinese or Japanese, which may be the sentence going on."""
     return bool(_UNSPACED_LINK.match(text))
-
-
-def has_block_tag(text: str) -> bool:
-    """Whether the text has an HTML tag that ends a sentence."""
-    return bool(_BLOCK_TAG.search(text))
 
 
 def merge(sentence: str, spans: Sequence[Span]) -> list[Span]:
@@ -86,7 +71,7 @@ def merge(sentence: str, spans: Sequence[Span]) -> list[Span]:
         if _LETTER.search(sentence, last.end, span.start):
             merged.append(span)
         else:
-            merged[-1] = Span(last.start, span.end, False)
+            merged[-1] = Span(last.start, span.end, Role.WORD)
     return merged
 
 
@@ -95,3 +80,40 @@ def runs_on(original: str, following: str) -> bool:
     return any(
         span.start < len(original) < span.end for span in find_spans(original + following[:80])
     )
+
+
+def _scan(text: str) -> Iterator[Span | regex.Pattern[str]]:
+    """Yield each span, and the closing of each block that is never closed."""
+    if not _pattern(SIGNS).search(text):
+        return
+    openings = sorted(
+        (found.start(), rank)
+        for rank, kind in enumerate(RECOGNISERS)
+        for found in _pattern(kind.opening).finditer(text, overlapped=True)
+    )
+    end, missing = 0, set[regex.Pattern[str]]()
+    for start, rank in openings:
+        kind = RECOGNISERS[rank]
+        if start < end or not (found := _match(kind, text, start)):
+            continue
+        if kind.closing:
+            closing = _closing(kind, found)
+            if closing in missing or not (found := closing.search(text, found.end())):
+                missing.add(closing)
+                yield closing
+                if text.startswith("```", start):  # an answer that was cut short in its code
+                    yield Span(start, len(text), kind.role)
+                    return
+                continue
+        yield Span(start, end := found.end(), kind.role)
+
+
+def _match(kind: Recogniser, text: str, start: int) -> regex.Match[str] | None:
+    found = _pattern(f"(?:{kind.opening})(?:{kind.rest})").match(text, start)
+    return found if found and kind.accepts(found[0]) else None
+
+
+def _closing(kind: Recogniser, opening: regex.Match[str]) -> regex.Pattern[str]:
+    name = "".join(opening.groups())
+    name = name.lower() if opening[0].startswith("<") else name  # so the cache stays small
+    return _pattern(kind.closing.replace(r"\1", regex.escape(name)))

@@ -11,7 +11,8 @@ import sentencex
 
 from sampan.infer.text.flags import Flag
 from sampan.infer.text.languages import ANY, HAN_OR_KANA, UNSPACED_LETTERS, is_unspaced, plain_code
-from sampan.infer.text.protected import Span, find_spans, has_block_tag, mask, may_hold_prose
+from sampan.infer.text.protected import Span, find_spans, mask, may_hold_prose
+from sampan.infer.text.recognisers import Role
 
 # Tabs and the line breaks that do not end a line of a file stay between translations.
 _FIELD = re.compile(r"[^\t-\r\x1c-\x1e\x85\u2028\u2029]+")
@@ -26,6 +27,7 @@ _FULL_WIDTH_END = re.compile(r"[。！？]+[”’」』）》】)]*")
 _CONTINUATION = re.compile(
     r"(?<=\.)[A-Za-z0-9]|\s*[，、；,;。！？”’」』）》】)]|(?<=[」』）])(って|[とをがはのにでも])|(?<=》)"
 )
+_LAST_MARK = re.compile(r"""([.!?…。！？؟।])[\s"'”’“»«」』）》】)\]]{0,8}\Z""")
 _LETTER = re.compile(r"[^\W\d_]")
 _SPACED_LETTER = re.compile(rf"[^\W\d_{UNSPACED_LETTERS}]")
 _BULLET = re.compile(r"\s*(?:(?:[-–—*+•·>]|#{1,6})\s+)*")
@@ -64,7 +66,7 @@ def split_line(line: str, language: str) -> SplitLine:
     sentences, gaps, position = [], [], 0
     for start, end in sentence_bounds(mask(line, spans) if spans else line, language):
         inside = spans[bisect_left(spans, (start,)) : bisect_left(spans, (end,))]
-        own = tuple(Span(span.start - start, span.end - start, span.markup) for span in inside)
+        own = tuple(Span(span.start - start, span.end - start, span.role) for span in inside)
         gaps.append(line[position:start])
         sentences.append(Sentence(line[start:end], own))
         position = end
@@ -99,6 +101,14 @@ def sentence_bounds(line: str, code: str) -> list[tuple[int, int]]:
     return spans
 
 
+def ends_sentence(text: str, code: str) -> bool:
+    """Whether the text's last mark ends a sentence. That of "Mr." does not."""
+    tail = mask(text, find_spans(text)).rstrip()[-_BLOCK // 2 :]
+    if not (end := _LAST_MARK.search(tail)):
+        return False
+    return end[1] != "." or len(tail) + 1 in _cuts(f"{tail} Smith left.", _conventions(code)[0])
+
+
 def has_words(text: str, code: str) -> bool:
     """Whether the text has a letter of the language."""
     return bool(_conventions(code)[1].search(text))
@@ -107,7 +117,7 @@ def has_words(text: str, code: str) -> bool:
 def _inner_gap(gap: str, joiner: str, add_spaces: bool) -> str:
     if gap in ("", " "):
         return joiner
-    if has_block_tag(gap):
+    if any(span.role is Role.BREAK for span in find_spans(gap)):
         return gap
     left = add_spaces and not gap[0].isspace()
     right = add_spaces and not gap[-1].isspace() and gap[-1] != ">"
