@@ -72,9 +72,10 @@ class Lines:
         self.name, self.encoding = name, encoding
         self.had_bom = False
         self.allow_cr_ends = False  # such a file is one line, and gets a warning
+        self.pieces = self._decode(file)  # the text, for a format that reads it other than by line
         self._number = 1
         self._unread: list[Line] = []
-        self._lines = self._split(self._decode(file), strict)
+        self._lines = self._split(self.pieces, strict)
 
     def __iter__(self) -> "Lines":
         return self

@@ -21,6 +21,7 @@ class FormatOptions(NamedTuple):
     encoding: str = "utf-8"
     keep_broken: bool = False
     columns: Sequence[str] = ()
+    replace: bool = False  # a translation takes the place of its source, and not a new column
     language: str = ""  # the target's
     n_best: int | None = None
     is_output: bool = False  # the file is an earlier output, read for its translations
@@ -31,7 +32,10 @@ class FormatOptions(NamedTuple):
 
 
 class Record(NamedTuple):
-    """A part of a file that is written as one, such as a line, a row or a cue."""
+    """A part of a file that is written as one, such as a line, a row or a cue.
+
+    Records may share a line. A file and its output must be cut into the same records.
+    """
 
     line: int  # its first
     raw: str  # as read, or in a binary format a line that stands for it; resuming compares these
@@ -39,6 +43,8 @@ class Record(NamedTuple):
     render: Callable[[Sequence[Translation]], bytes] | None = None  # without it, `raw` is copied
     columns: Sequence[str] = ()  # of the texts; then those shown to exist, though without text
     problem: str | None = None  # why it is broken
+    paths: Sequence[str] = ()  # of the texts, where a line and a column do not place them
+    passed_over: int = 0  # fields that a column chose, but that hold no text
 
     def written(self, translations: Sequence[Translation]) -> bytes:
         """The record's part of the output, given a translation for each of its texts."""

@@ -46,7 +46,8 @@ class Chunk(NamedTuple):
     @property
     def is_whole_file(self) -> bool:
         """Whether it has all of its file's records, or none, as for a file that is skipped."""
-        return self.is_last and (not self.records or self.records[0].line == 1)
+        size = sum(len(record.raw) for record in self.records)
+        return self.is_last and size in (0, self.end.characters)
 
 
 class InputFile:
@@ -70,6 +71,7 @@ class InputFile:
         self._records.close()
         self._records, self._hash, self._offset = self._read(), hashlib.sha256(), 0
         self.position = InputPosition()
+        self._line_ends = 0
         self._opened_as: object = None
 
     def check(self) -> None:
@@ -134,7 +136,8 @@ class InputFile:
     def _count(self, records: Iterable[Record]) -> InputPosition:
         text = "".join(record.raw for record in records)
         self._hash.update(text.encode(errors="surrogatepass"))
-        lines = self.position.lines + text.count("\n") + (text[-1:] not in "\n")
+        self._line_ends += text.count("\n")
+        lines = self._line_ends + (not text.endswith("\n")) if text else self.position.lines
         characters = self.position.characters + len(text)
         self.position = InputPosition(lines, characters, self._hash.hexdigest(), self._offset)
         return self.position

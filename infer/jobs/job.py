@@ -158,7 +158,7 @@ class _JobRun:
         for chunk, translations in chunks:
             remaining = iter(translations)
             results = [(own, list(islice(remaining, len(own.texts)))) for own in chunk.records]
-            findings = [finding for result in results for finding in find(*result)]
+            findings = list(find(results))
             data = b"".join(record.written(own) for record, own in results)
             output.write(chunk, data, [finding.flagged for finding in findings])
             report.add(findings, output.pair.name_in_folder)

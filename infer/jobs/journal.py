@@ -39,6 +39,7 @@ class FlaggedText(msgspec.Struct, omit_defaults=True):
     flags: list[str]
     column: str | None = None
     index: int | None = None  # among its record's texts; None is the whole record
+    later: int = 0  # the records of its window that begin after it on the same line
 
 
 class Mark(msgspec.Struct, omit_defaults=True):

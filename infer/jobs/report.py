@@ -21,7 +21,7 @@ from sampan.infer.text.results import Translation
 _BROKEN = "broken"
 _MEANINGS = {flag.value: flag.meaning for flag in Flag} | {_BROKEN: "Broken, so copied through"}
 _BLOCK_BYTES = 1 << 20
-_REPORT_START = re.compile(rb'\{("file": ".*", )?"line": \d+, ("column": .*)?"source": ')
+_REPORT_START = re.compile(rb'\{("file": ".*", )?"line": \d+, ("(column|path)": .*)?"source": ')
 
 
 class Finding(NamedTuple):
@@ -37,15 +37,19 @@ def meaning(flag: str) -> str:
     return _MEANINGS.get(flag, flag)
 
 
-def find(record: Record, translations: Sequence[Translation]) -> Iterator[Finding]:
-    """The findings of a record that has just been translated."""
-    if record.problem:
-        yield Finding(FlaggedText(record.line, [_BROKEN]), record, None)
-    for index, translation in enumerate(translations):
-        if translation.flags:
-            flags = [flag.value for flag in translation.flags]
-            column = record.columns[index] if record.columns else None
-            yield Finding(FlaggedText(record.line, flags, column, index), record, translation.text)
+def find(results: Sequence[tuple[Record, Sequence[Translation]]]) -> Iterator[Finding]:
+    """The findings of a window's records, which have just been translated."""
+    last_on = {record.line: place for place, (record, _) in enumerate(results)}
+    for place, (record, translations) in enumerate(results):
+        line, later = record.line, last_on[record.line] - place
+        if record.problem:
+            yield Finding(FlaggedText(line, [_BROKEN], later=later), record, None)
+        for index, translation in enumerate(translations):
+            if translation.flags:
+                flags = [flag.value for flag in translation.flags]
+                column = record.columns[index] if record.columns else None
+                flagged = FlaggedText(line, flags, column, index, later)
+                yield Finding(flagged, record, translation.text)
 
 
 def find_again(
@@ -53,16 +57,16 @@ def find_again(
 ) -> Iterator[Finding]:
     """The findings of an earlier run's window, from the records of its input and of its output."""
     for own in flagged if records else ():
-        place = bisect(records, own.line, key=lambda record: record.line) - 1
+        place = bisect(records, own.line, key=lambda record: record.line) - 1 - own.later
         translation = _text_of(translated[place], own) if 0 <= place < len(translated) else None
         yield Finding(own, records[place], translation)
 
 
 def _text_of(record: Record, flagged: FlaggedText) -> str | None:
-    if flagged.column:
-        return dict(zip(record.columns, record.texts, strict=False)).get(flagged.column)
     if flagged.index is not None and flagged.index < len(record.texts):
         return record.texts[flagged.index]
+    if flagged.column:  # a journal of format 1 has no index
+        return dict(zip(record.columns, record.texts, strict=False)).get(flagged.column)
     return "\n".join(record.texts)
 
 
@@ -87,7 +91,10 @@ class Report:
             if record.problem:
                 source = translation = record.raw.rstrip("\r\n")
                 reason += f": {record.problem}"
-            place = {"file": file, "line": flagged.line, "column": flagged.column}
+            path = (
+                record.paths[flagged.index] if record.paths and flagged.index is not None else None
+            )
+            place = {"file": file, "line": flagged.line, "column": flagged.column, "path": path}
             entry = {name: value for name, value in place.items() if value is not None}
             rest = {"translation": translation, "flags": flagged.flags, "reason": reason}
             self._lines().write(f"{to_json({**entry, 'source': source, **rest})}\n".encode())
