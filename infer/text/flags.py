@@ -2,13 +2,19 @@
 
 import re
 from enum import StrEnum
+from functools import cache
 
-from sampan.infer.text.languages import HAN_OR_KANA
-from sampan.infer.text.numbers import lost_a_number
+from sampan.infer.text.languages import HAN_OR_KANA, is_unspaced, plain_code
+from sampan.infer.text.numbers import numbers_differ
+from sampan.infer.text.scripts import scripts_of
 
 _LATIN_WORD = re.compile(r"[A-Za-z]{2,}")
+_NOT_LETTERS = re.compile(r"[\W\d_]+")
 _SHORTEST_SHARE = 0.3
 _FEWEST_LETTERS = 24  # a shorter source may rightly become one word
+_LONGEST_SHARED = 4  # characters of a word that Chinese and Japanese may write alike
+_LONGEST_NAME = 3  # words
+_is_unspaced = cache(is_unspaced)
 
 
 class Flag(StrEnum):
@@ -20,8 +26,10 @@ class Flag(StrEnum):
     NAME = "name"
     NUMBER = "number"
     PROTECTED = "protected"
+    SCRIPT = "script"
     SHORT = "short"
     SPLIT = "split"
+    UNCHANGED = "unchanged"
     UNKNOWN = "unknown"
     UNTRANSLATED = "untranslated"
 
@@ -36,21 +44,23 @@ _MEANINGS = {
     Flag.LINK: "A link ends in Chinese or Japanese, which was left untranslated",
     Flag.LOOP: "Looped, also when retried, and was cut",
     Flag.NAME: "Lacks a word that the source has in Latin letters",
-    Flag.NUMBER: "Lacks a number of the source",
+    Flag.NUMBER: "A number is missing, or differs from the source's",
     Flag.PROTECTED: "Translated in parts, around a link, placeholder, tag or emoji",
+    Flag.SCRIPT: "Has a sentence in the script of neither language",
     Flag.SHORT: "Far shorter than the source",
     Flag.SPLIT: "Too long for the model, so translated in pieces",
+    Flag.UNCHANGED: "The model repeated the source",
     Flag.UNKNOWN: "Holds characters or words that the model does not know",
     Flag.UNTRANSLATED: "Left untranslated, as the model wrote nothing",
 }
 
 
-def check(source: str, translation: str, source_unspaced: bool, target_language: str) -> set[Flag]:
+def check(source: str, translation: str, source_code: str, target_code: str) -> set[Flag]:
     """The flags that a comparison of a sentence with its translation raises."""
     flags = set()
-    if lost_a_number(source, translation, target_language):
+    if numbers_differ(source, translation, source_code, target_code):
         flags.add(Flag.NUMBER)
-    if source_unspaced and (names := _LATIN_WORD.findall(source)):
+    if (names := _LATIN_WORD.findall(source)) and _is_unspaced(source_code):
         written = " ".join(_LATIN_WORD.findall(translation.replace(".", ""))).lower()
         if any(name.lower() not in written for name in set(names[:100])):
             flags.add(Flag.NAME)
@@ -58,9 +68,29 @@ def check(source: str, translation: str, source_unspaced: bool, target_language:
         translation
     ) < size * _SHORTEST_SHARE:
         flags.add(Flag.SHORT)
+    if _same_letters(source, translation) and _needs_translating(source, source_code, target_code):
+        flags.add(Flag.UNCHANGED)
     return flags
 
 
 def letters(text: str) -> int:
     """A length that compares across scripts: a Chinese character says about as much as three."""
     return len(text) if text.isascii() else len(text) + 2 * len(HAN_OR_KANA.findall(text))
+
+
+def _same_letters(source: str, translation: str) -> bool:
+    return _NOT_LETTERS.sub("", source).casefold() == _NOT_LETTERS.sub("", translation).casefold()
+
+
+def _needs_translating(text: str, source_code: str, target_code: str) -> bool:
+    """Whether a text is more than a name or a word that the two languages may share."""
+    if plain_code(source_code) == plain_code(target_code):
+        return False
+    if characters := HAN_OR_KANA.findall(text):
+        return len(characters) > _LONGEST_SHARED or not _is_unspaced(target_code)
+    words = [word for word in _NOT_LETTERS.split(text) if len(word) > 1]
+    source, target = scripts_of(source_code), scripts_of(target_code)
+    if source and target and source.isdisjoint(target):
+        return len(words) > 1 or any(word[1:].islower() for word in words)  # not "OK" or "PDF"
+    is_name = len(words) <= _LONGEST_NAME and all(map(str.istitle, words))
+    return len(words) > 1 and not is_name

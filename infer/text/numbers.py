@@ -1,73 +1,116 @@
-"""Whether a source's numbers are in its translation, in figures or in words."""
+"""The number check: whether a translation has its source's numbers, by value, and no others."""
 
 import re
-import unicodedata
-from collections.abc import Container
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
+from math import isclose
+from typing import TYPE_CHECKING
 
-from unicode_rbnf import FormatPurpose, RbnfEngine
-from unicode_rbnf.engine import RbnfError
+from sampan.infer.text.numerals import Certainty, Number, implied_values, reader
 
-from sampan.infer.text.languages import is_unspaced
+if TYPE_CHECKING:
+    from unicode_rbnf import RbnfEngine
 
-_NUMBER = re.compile(r"(\d+(?:[.,:]\d+|[ \u00a0\u202f]\d{3}(?!\d))*)(\s?月)?")
-_DIGITS = re.compile(r"\d+")
-_MYRIADS = re.compile("[万萬亿億千]")  # 300万 is 3 million
-_AFTERNOON = re.compile(r"(?i)\d ?p\.?m\b")
-_NOT_LETTERS = re.compile(r"[\W_]+|\band\b")
-_LONGEST_SPELT = 9  # digits
-_MOST_WORDS = 8  # of a spelling
-_rules = cache(RbnfEngine.for_language)
+_SEPARATORS = re.compile(r"[\s\-,.;:!?()]+")
+_LARGEST_SPELT = 10**9
+_MOST_CONVERTED = 50  # numbers of a sentence, as each is compared with each
+_TOLERANCE = 0.02  # of a converted unit, beyond its rounding
+_OFTEN_SPELT = frozenset(range(13))
+_SMALL = frozenset(range(3))  # translators add these freely: "the couple" becomes 2人
 
 
-def lost_a_number(source: str, translation: str, language: str) -> bool:
-    """Whether a number of the source is missing from the translation."""
-    if not _DIGITS.search(source):
+def numbers_differ(source: str, translation: str, source_code: str, target_code: str) -> bool:
+    """Whether the translation lost, changed or invented a number."""
+    source_reader, target_reader = reader(source_code), reader(target_code)
+    given, written = source_reader.read(source), target_reader.read(translation)
+    if not (given or written):
         return False
-    source, translation = (unicodedata.normalize("NFKC", text) for text in (source, translation))
-    rescaled = bool(_MYRIADS.search(source + translation))
-    written = {_figures(part, rescaled) for part in _DIGITS.findall(translation)}
-    written |= {_figures(number, rescaled) for number, _ in _NUMBER.findall(translation)}
-    if _AFTERNOON.search(source):  # 3 p.m. may become 15:00
-        written |= {str(hour) for hour in range(1, 12) if str(hour + 12) in written}
-    words = cache(partial(_searchable, translation, language))
+    lost, added = _unmatched(given, written, translation), _unmatched(written, given, source)
 
-    def is_kept(number: str) -> bool:
-        digits = "".join(_DIGITS.findall(number))
-        if _figures(digits, rescaled) in written:
-            return True
-        spelt = _spellings(int(digits), language) if len(digits) <= _LONGEST_SPELT else ()
-        return any(spelling in words() for spelling in spelt)
-
-    for number, month in set(_NUMBER.findall(source)):
-        parts = [part for part in _DIGITS.findall(number) if part.strip("0")]  # 9:00 may be 9
-        if not (month or is_kept(number) or all(map(is_kept, parts))):
-            return True
-    return False
+    if target_reader.reads_words:
+        needed = [number for number in lost if number.certainty >= Certainty.SPELT]
+    else:
+        lost = _not_spelt(lost, translation, target_reader.language)
+        needed = [number for number in lost if _is_traceable(number, target_reader.language)]
+    if needed:
+        return True
+    if not source_reader.reads_words:
+        added = _not_spelt(added, source, source_reader.language) if lost else []
+    return any(
+        lost or (number.certainty >= Certainty.SPELT and number.values.isdisjoint(_SMALL))
+        for number in added
+    )
 
 
-def _searchable(translation: str, language: str) -> Container[str]:
-    """Where to look for a spelling: in whole words only, or "ten" would be found in "often"."""
-    words = [word for word in _NOT_LETTERS.split(translation.casefold()) if word]
-    if is_unspaced(language):
-        return "".join(words)
-    sizes = range(1, _MOST_WORDS + 1)
-    return {"".join(words[at : at + size]) for at in range(len(words)) for size in sizes}
+def _unmatched(numbers: Sequence[Number], others: Sequence[Number], text: str) -> list[Number]:
+    """The numbers that are not among the others, nor implied by the text that those are from."""
+    values = {value for other in others for value in other.values}
+    left = [number for number in numbers if number.certainty and values.isdisjoint(number.values)]
+    if not left:
+        return left
+    implied = implied_values(text)
+    left = [number for number in left if implied.isdisjoint(number.values)]
+    if _is_imperial(numbers) == _is_imperial(others):
+        return left
+    others = others[:_MOST_CONVERTED]
+    return [
+        number
+        for number in left
+        if not any(_converts(number, other) or _converts(other, number) for other in others)
+    ]
 
 
-def _figures(number: str, rescaled: bool) -> str:
-    digits = "".join(str(unicodedata.digit(c)) for c in number if c.isdecimal()).lstrip("0")
-    return digits.rstrip("0") if rescaled else digits
+def _is_imperial(numbers: Sequence[Number]) -> bool:
+    return any(number.metric for number in numbers)
+
+
+def _converts(imperial: Number, metric: Number) -> bool:
+    """Whether one number is the other in metric units, rounded to its last digit that is not 0."""
+    values = [amount.normalize() for amount in metric.amounts]
+    return any(
+        isclose(exact, value, rel_tol=_TOLERANCE, abs_tol=0.6 * 10.0 ** int(value.as_tuple()[2]))
+        for exact in imperial.metric
+        for value in values
+    )
+
+
+def _is_traceable(number: Number, language: str) -> bool:
+    """Whether we would find the number, in a language whose words we cannot parse."""
+    stays_in_figures = number.values.isdisjoint(_OFTEN_SPELT)
+    return number.certainty == Certainty.FIGURES and (
+        stays_in_figures or bool(_spellings(number, language))
+    )
+
+
+def _not_spelt(numbers: Sequence[Number], text: str, language: str) -> list[Number]:
+    """The numbers that the text does not spell out, in a language whose words we cannot parse."""
+    letters = _SEPARATORS.sub("", text.casefold())
+    return [
+        number
+        for number in numbers
+        if not any(spelling in letters for spelling in _spellings(number, language))
+    ]
 
 
 @lru_cache(maxsize=4096)
-def _spellings(number: int, language: str) -> frozenset[str]:
-    """Cardinals, ordinals and years, as letters alone."""
+def _spellings(number: Number, language: str) -> frozenset[str]:
+    """The stems of a number's cardinals, ordinals and years, without spaces."""
+    from unicode_rbnf import FormatPurpose
+    from unicode_rbnf.engine import RbnfError
+
     forms: set[str] = set()
-    for purpose in (FormatPurpose.CARDINAL, FormatPurpose.ORDINAL, FormatPurpose.YEAR):
-        with suppress(ValueError, RbnfError):  # the language has no such rules
-            spelt = _rules(language).format_number(number, purpose)
-            forms.update(spelt.text_by_ruleset.values())
-    # "A hundred" and "one hundred" are both right.
-    return frozenset(_NOT_LETTERS.sub("", form.casefold().removeprefix("one ")) for form in forms)
+    if 0 <= (value := min(number.amounts, default=-1)) < _LARGEST_SPELT and value == int(value):
+        for purpose in (FormatPurpose.CARDINAL, FormatPurpose.ORDINAL, FormatPurpose.YEAR):
+            with suppress(ValueError, RbnfError):  # the language has no such rules
+                spelt = _rules(language).format_number(int(value), purpose)
+                forms.update(spelt.text_by_ruleset.values())
+    words = (_SEPARATORS.sub("", form.casefold()) for form in forms)
+    return frozenset(word[:-1] if len(word) > 3 else word for word in words if word)
+
+
+@cache
+def _rules(language: str) -> "RbnfEngine":
+    from unicode_rbnf import RbnfEngine
+
+    return RbnfEngine.for_language(language)

@@ -19,6 +19,7 @@ from sampan.infer.text.loops import cut_loops
 from sampan.infer.text.placeholders import Phrases, Placeholders
 from sampan.infer.text.protected import merge
 from sampan.infer.text.results import Candidate, Draft, Translation, combine
+from sampan.infer.text.scripts import has_third_script
 from sampan.infer.text.sentences import Sentence, SplitLine, split_line, whole_line
 
 T = TypeVar("T")
@@ -43,6 +44,9 @@ class Pipeline:
         split = [
             whole_line(line) if self._raw else split_line(line, self._source) for line in lines
         ]
+        for place, line in enumerate(() if self._raw else lines):
+            if has_third_script(line, self._source, self._target):
+                split[place] = split[place]._replace(flags=(*split[place].flags, Flag.SCRIPT))
         sentences = [sentence for line in split for sentence in line.sentences]
         task = self._translate_raw if self._raw else self._translate_sentence
         drafts = yield from self._map(task, sentences)
@@ -130,7 +134,8 @@ class Pipeline:
                 Candidate(punctuation.to_native(written, self._target, spaced), score)
                 for written, score in candidates
             ]
-        flags |= check(text, candidates[0].text, self._from_unspaced, self._target)
+        found = check(text, candidates[0].text, self._source, self._target)
+        flags |= found - {Flag.UNCHANGED} if Flag.UNTRANSLATED in flags else found
         return Draft(candidates, flags)
 
     def _join_segments(self, text: str, drafts: Sequence[Draft]) -> Draft:
