@@ -44,7 +44,7 @@ _MEANINGS = {
     Flag.LINK: "A link ends in Chinese or Japanese, which was left untranslated",
     Flag.LOOP: "Looped, also when retried, and was cut",
     Flag.NAME: "Lacks a word that the source has in Latin letters",
-    Flag.NUMBER: "A number is missing, or differs from the source's",
+    Flag.NUMBER: "A number is missing, changed or added",
     Flag.PROTECTED: "Translated in parts, around a link, placeholder, tag or emoji",
     Flag.SCRIPT: "Has a sentence in the script of neither language",
     Flag.SHORT: "Far shorter than the source",

@@ -59,7 +59,7 @@ def test_a_job_goes_on_with_other_batches_and_stays_private(files, caplog):
         "source": "line 107",
         "translation": "LINE 10",
         "flags": ["number"],
-        "reason": "Lacks a number of the source",
+        "reason": "A number is missing, changed or added",
     }
 
 

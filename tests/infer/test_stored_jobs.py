@@ -17,6 +17,11 @@ def run(root, source, output):
     return run_job(job, lambda: Translator(FORMAT_1 / "bundle", device="cpu"))
 
 
+def read(path):
+    """A file's lines, without a report's reasons, whose wording may change."""
+    return [line.partition(', "reason": ')[0] for line in path.read_text().splitlines()]
+
+
 @pytest.fixture
 def folder(tmp_path):
     return Path(shutil.copytree(FORMAT_1 / "finished-folder", tmp_path / "job"))
@@ -28,7 +33,7 @@ def test_an_unfinished_file_of_format_1_goes_on(tmp_path, caplog):
     assert run(root, "in.csv", "out.csv").errors == []
     assert "from line 7" in caplog.text
     for new, old, kept in [("out.csv", "whole.csv", 6), ("new", "report.jsonl", 5)]:
-        lines, expected = ((root / name).read_text().splitlines() for name in (new, old))
+        lines, expected = read(root / new), read(root / old)
         assert (lines[:kept], len(lines)) == (expected[:kept], len(expected))
     assert not list(root.glob("out.csv.*"))
 
@@ -37,7 +42,7 @@ def test_a_finished_folder_of_format_1_is_skipped_and_reported(folder):
     for _ in range(2):  # the second run reads the journals that the first has rewritten
         summary = run(folder, "in", "out")
         assert (summary.skipped, summary.lines, summary.errors) == (3, 10, [])
-        assert (folder / "new").read_text() == (folder / "report.jsonl").read_text()
+        assert read(folder / "new") == read(folder / "report.jsonl")
 
 
 def test_every_journal_of_format_1_in_the_folder_loses_its_text_and_path(folder):
