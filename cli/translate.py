@@ -51,6 +51,9 @@ def translate(
     restart: Annotated[
         bool, Option("--restart", help="Start over, in place of resuming or skipping.")
     ] = False,
+    language_check: Annotated[
+        bool, Option(help="Stop a file that is mostly not in the source language.")
+    ] = True,
     cluster: Annotated[
         str | None,
         Option(metavar="ADDRESS", help="Translate on the workers of this Dask scheduler."),
@@ -91,6 +94,7 @@ def translate(
         encoding=encoding,
         keep_broken=on_error == "keep",
         restart=restart,
+        language_check=language_check,
     )
     if not (job.inputs or job.output or report or format_name or cluster) and sys.stdin.isatty():
         options["latency"] = True
@@ -110,6 +114,8 @@ def _summarise(summary: Summary, report: Path | None) -> None:
     log.info(f"Translated {_count(summary.lines, 'line')}; this run took {summary.seconds:.1f} s.")
     if summary.skipped:
         log.info(f"Skipped {_count(summary.skipped, 'file')}, finished earlier.")
+    if summary.report.copied:
+        log.info(f"Copied {_count(summary.report.copied, 'line')} unchanged.")
     for flag, count in summary.report.counts.most_common():
         file, line = summary.report.firsts[flag]
         place = f"line {line} of {file}" if file else f"line {line}"

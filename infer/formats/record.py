@@ -45,6 +45,7 @@ class Record(NamedTuple):
     problem: str | None = None  # why it is broken
     paths: Sequence[str] = ()  # of the texts, where a line and a column do not place them
     passed_over: int = 0  # fields that a column chose, but that hold no text
+    is_formula: Callable[[Translation], bool] | None = None  # whether its cell gains a '
 
     def written(self, translations: Sequence[Translation]) -> bytes:
         """The record's part of the output, given a translation for each of its texts."""

@@ -77,7 +77,8 @@ def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterato
         texts = [row.values[place] for place in places]
         if options.is_output:
             texts = [text[1:] if _guarded(text[1:]) == text else text for text in texts]
-        yield Record(number, row.raw, texts, render, [columns[place] for place in places])
+        chosen, is_formula = [columns[place] for place in places], partial(_is_formula, row.literal)
+        yield Record(number, row.raw, texts, render, chosen, is_formula=is_formula)
 
 
 def _find_header(lines: Lines, columns: Sequence[str], delimiters: str) -> _Header | list[Line]:
@@ -242,6 +243,11 @@ def _guarded(text: str, literal: bool = False) -> str:
     """The text, after an apostrophe if a spreadsheet would run it as a formula."""
     is_formula = _FORMULA.match(text.lstrip('"') if literal else text)
     return f"'{text}" if is_formula and not _PLAIN_NUMBER.fullmatch(text) else text
+
+
+def _is_formula(literal: bool, translation: Translation) -> bool:
+    texts = [translation.text, *(candidate.text for candidate in translation.candidates)]
+    return any(_guarded(text, literal) != text for text in texts)
 
 
 def _quote(text: str) -> str:

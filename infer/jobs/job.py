@@ -14,10 +14,11 @@ from sampan.infer.formats import FORMATS, choose_format
 from sampan.infer.formats.lines import check_encoding
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.jobs.input import Chunk, InputFile, input_size
+from sampan.infer.jobs.language_check import in_source_language
 from sampan.infer.jobs.output import Output, open_output
 from sampan.infer.jobs.packing import TranslatedChunk, WindowTranslator, translate_chunks
 from sampan.infer.jobs.paths import FilePair, pair_files
-from sampan.infer.jobs.report import Report, check_report_path, find
+from sampan.infer.jobs.report import Report, check_report_path, count_copied, find
 from sampan.infer.progress import JobProgress
 from sampan.infer.text.languages import plain_code
 
@@ -35,6 +36,7 @@ class Job:
     encoding: str = "utf-8"
     keep_broken: bool = False
     restart: bool = False
+    language_check: bool = True
 
     def format_options(self, pair: FilePair) -> FormatOptions:
         """How to read one of its inputs, as far as that is known without the model."""
@@ -146,7 +148,10 @@ class _JobRun:
                     if pair.folder and reading.columns:
                         file.check()
                     output.resume(file, _settings(self.translator, reading))
-                    yield from file.chunks(options.batch_tokens)
+                    chunks = file.chunks(options.batch_tokens)
+                    if self.job.language_check and not (options.raw or output.earlier_end.lines):
+                        chunks = in_source_language(chunks, self.translator.codec)
+                    yield from chunks
                 except (SampanError, OSError) as error:
                     yield Chunk(file, (), file.position, True, error)
 
@@ -160,7 +165,9 @@ class _JobRun:
             results = [(own, list(islice(remaining, len(own.texts)))) for own in chunk.records]
             findings = list(find(results))
             data = b"".join(record.written(own) for record, own in results)
-            output.write(chunk, data, [finding.flagged for finding in findings])
+            copied = count_copied(chunk.texts, translations)
+            output.write(chunk, data, [finding.flagged for finding in findings], copied)
+            report.copied += copied
             report.add(findings, output.pair.name_in_folder)
             offset = (chunk.file.size or 0) if chunk.is_last else chunk.end.offset
             self.progress.advance(offset - done.offset, chunk.end.lines - done.lines)

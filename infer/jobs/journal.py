@@ -52,6 +52,7 @@ class Mark(msgspec.Struct, omit_defaults=True):
     checksum: int
     findings: list[FlaggedText] = []
     finished: bool = False
+    copied: int = 0  # texts that came out as they went in
 
 
 def encode(entry: JournalHead | Mark) -> bytes:

@@ -54,7 +54,7 @@ class Output:
     def resume(self, file: InputFile, settings: dict[str, Any]) -> None:
         """Move the input past what earlier runs translated. `settings` must be theirs."""
 
-    def write(self, chunk: Chunk, data: bytes, flagged: Sequence[FlaggedText]) -> None:
+    def write(self, chunk: Chunk, data: bytes, flagged: Sequence[FlaggedText], copied: int) -> None:
         """Add a chunk's bytes. The last chunk, unless it has an error, finishes the output."""
         if self.pair.output and not self._file:
             self._file = self._open_files.enter_context(self.pair.output.open("ab"))
@@ -158,7 +158,7 @@ class ResumableOutput(Output):
             self._require_replaceable(file)
             require_writable(self._path)
 
-    def write(self, chunk: Chunk, data: bytes, flagged: Sequence[FlaggedText]) -> None:
+    def write(self, chunk: Chunk, data: bytes, flagged: Sequence[FlaggedText], copied: int) -> None:
         """Add a chunk's bytes and mark them. One with an error is not marked, and is done again."""
         if self.is_skipped or (chunk.error and not data):
             return
@@ -168,7 +168,7 @@ class ResumableOutput(Output):
         if chunk.error:
             return
         position = chunk.end.lines, chunk.end.characters, self._head.hash(chunk.end.digest)
-        mark = Mark(*position, len(data), zlib.crc32(data), list(flagged), chunk.is_last)
+        mark = Mark(*position, len(data), zlib.crc32(data), list(flagged), chunk.is_last, copied)
         _append(self._journal, journal.encode(mark))
         if chunk.is_last:
             self._finish(chunk.file)
@@ -215,6 +215,7 @@ class ResumableOutput(Output):
                 count = len(records) if is_intact and self.earlier_findings.listed else 0
                 findings = find_again(mark.findings, records, list(islice(translated, count)))
                 self.earlier_findings.add(findings, self.pair.name_in_folder)
+                self.earlier_findings.copied += mark.copied
             return last, is_intact and not written.read(1)
 
     def _start_anew(

@@ -18,8 +18,11 @@ from sampan.infer.storage import is_direct, replacing, require_writable
 from sampan.infer.text.flags import Flag
 from sampan.infer.text.results import Translation
 
-_BROKEN = "broken"
-_MEANINGS = {flag.value: flag.meaning for flag in Flag} | {_BROKEN: "Broken, so copied through"}
+_BROKEN, _FORMULA = "broken", "formula"
+_MEANINGS = {flag.value: flag.meaning for flag in Flag} | {
+    _BROKEN: "Broken, so copied through",
+    _FORMULA: "Gained a leading ', so that no spreadsheet runs it as a formula",
+}
 _BLOCK_BYTES = 1 << 20
 _REPORT_START = re.compile(rb'\{("file": ".*", )?"line": \d+, ("(column|path)": .*)?"source": ')
 
@@ -45,11 +48,19 @@ def find(results: Sequence[tuple[Record, Sequence[Translation]]]) -> Iterator[Fi
         if record.problem:
             yield Finding(FlaggedText(line, [_BROKEN], later=later), record, None)
         for index, translation in enumerate(translations):
-            if translation.flags:
-                flags = [flag.value for flag in translation.flags]
+            flags = [flag.value for flag in translation.flags]
+            if record.is_formula and record.is_formula(translation):
+                flags.append(_FORMULA)
+            if flags:
                 column = record.columns[index] if record.columns else None
                 flagged = FlaggedText(line, flags, column, index, later)
                 yield Finding(flagged, record, translation.text)
+
+
+def count_copied(texts: Sequence[str], translations: Sequence[Translation]) -> int:
+    """How many of the texts have letters, and are their own translation."""
+    pairs = zip(texts, translations, strict=True)
+    return sum(text == own.text and any(map(str.isalpha, text)) for text, own in pairs)
 
 
 def find_again(
@@ -76,6 +87,7 @@ class Report:
     def __init__(self, listed: bool) -> None:
         self.listed = listed
         self.counts: Counter[str] = Counter()
+        self.copied = 0  # texts, which are counted but not listed
         self.firsts: dict[str, tuple[str | None, int]] = {}  # by flag: a file's name, and a line
         self._spool: SpooledTemporaryFile[bytes] | None = None
 
@@ -102,6 +114,7 @@ class Report:
     def extend(self, other: "Report") -> None:
         """Add the findings of another report after these."""
         self.counts += other.counts
+        self.copied += other.copied
         self.firsts = other.firsts | self.firsts
         if other._spool:
             other._spool.seek(0)

@@ -245,7 +245,7 @@ def test_side_files_hold_no_text_or_path_and_yet_a_rerun_reports_the_same(folder
     folders.write({name: FLAGGED[name] for name in FLAGGED if not options or name != "d.srt"})
     settings = {"columns": ["t", "u"], "keep_broken": True, "options": options}
     first, listed = folders.run(**settings), folders.report.read_text()
-    assert first.report.counts == {"number": 5 if options else 6, "broken": 3}
+    assert first.report.counts == {"number": 5 if options else 6, "broken": 3, "formula": 1}
 
     side_files = "".join(path.read_text() for path in (folders.output / ".sampan").iterdir())
     plain_hashes = [
