@@ -13,11 +13,14 @@ from typer import Option
 from sampan.cli.options import Encoding, Model, with_translator_options
 from sampan.cli.prompt import prompt
 from sampan.infer import Translator
-from sampan.infer.jobs.job import Job, Summary, run_job
+from sampan.infer.formats import FORMATS
+from sampan.infer.jobs.job import OFTEN_ASSETS, Job, Summary, run_job
 from sampan.infer.jobs.packing import WindowTranslator
 from sampan.infer.jobs.report import meaning
 
 log = logging.getLogger(__name__)
+
+_MOST_KINDS = 10
 
 
 @with_translator_options
@@ -35,11 +38,24 @@ def translate(
     ] = None,
     format_name: Annotated[
         str | None,
-        Option("--format", help="text, jsonl, csv, tsv, srt or vtt. Default: by extension."),
+        Option("--format", help=f"{', '.join(FORMATS)}. Default: by extension."),
     ] = None,
     columns: Annotated[
         list[str] | None,
-        Option("--column", help="A column to translate, or a dotted path in JSON; repeatable."),
+        Option(
+            "--column", help="A column to translate, or a path such as 'turns.*.text'; repeatable."
+        ),
+    ] = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Put a column's translation in its place, not beside it.")
+    ] = False,
+    include: Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="Take only these of a folder's files; repeatable."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="Leave out these of a folder's files; repeatable."),
     ] = None,
     encoding: Encoding = "utf-8",
     on_error: Annotated[
@@ -91,6 +107,9 @@ def translate(
         report=report,
         format=format_name,
         columns=columns or [],
+        replace=replace,
+        include=include or [],
+        exclude=exclude or [],
         encoding=encoding,
         keep_broken=on_error == "keep",
         restart=restart,
@@ -116,6 +135,16 @@ def _summarise(summary: Summary, report: Path | None) -> None:
         log.info(f"Skipped {_count(summary.skipped, 'file')}, finished earlier.")
     if summary.report.copied:
         log.info(f"Copied {_count(summary.report.copied, 'line')} unchanged.")
+    if copied := summary.copied:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in copied.most_common(_MOST_KINDS))
+        more = ", ..." if len(copied) > _MOST_KINDS else ""
+        log.info(f"Copied {_count(copied.total(), 'file')} unchanged: {kinds}{more}.")
+    if tables := [kind for kind in copied if kind[1:] in OFTEN_ASSETS]:
+        log.warning(f"To translate the {' and '.join(tables)} files too, give --column.")
+    if summary.passed_over:
+        log.warning(
+            f"Passed over {_count(summary.passed_over, 'field')}: absent, null or not text."
+        )
     for flag, count in summary.report.counts.most_common():
         file, line = summary.report.firsts[flag]
         place = f"line {line} of {file}" if file else f"line {line}"

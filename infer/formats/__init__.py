@@ -1,18 +1,26 @@
 """File formats: bytes to texts and back. Each is one file here, and one line of `FORMATS`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from importlib import import_module
 from io import BufferedReader
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import content_suffix, decompressed
-from sampan.infer.formats.jsonl import read_jsonl
+from sampan.infer.formats.json import read_json, read_jsonl
 from sampan.infer.formats.record import FormatOptions, Reader, Record, from_lines
 from sampan.infer.formats.subtitles import read_subtitles
 from sampan.infer.formats.table import read_table
 from sampan.infer.formats.text import read_text
+from sampan.infer.formats.unsupported import (
+    is_asset,
+    is_settings,
+    read_copy,
+    refuse,
+    unsupported_kind,
+)
 
 
 class Format(NamedTuple):
@@ -21,11 +29,27 @@ class Format(NamedTuple):
     read: Reader
     extensions: Sequence[str] = ()
     has_columns: bool = False
+    is_binary: bool = False  # so it is never put in an archive, or taken out of one
+    # Makes the output from the input and from what the records wrote, if that is not yet the file.
+    assemble: Callable[[BinaryIO, BinaryIO, BinaryIO, FormatOptions], None] | None = None
+
+
+def _parquet(name: str) -> Callable[..., Any]:
+    """A function of that module, which is imported late: pyarrow is optional, and slow to load."""
+    return lambda *given: getattr(import_module(f"{__name__}.parquet"), name)(*given)
 
 
 FORMATS = {
     "text": Format(from_lines(read_text), ["txt"]),
-    "jsonl": Format(from_lines(read_jsonl), ["json", "ndjson"], has_columns=True),
+    "jsonl": Format(from_lines(read_jsonl), ["ndjson"], has_columns=True),
+    "json": Format(read_json, has_columns=True),
+    "parquet": Format(
+        _parquet("read_parquet"),
+        ["parq", "pq"],
+        has_columns=True,
+        is_binary=True,
+        assemble=_parquet("assemble"),
+    ),
     "csv": Format(from_lines(partial(read_table, delimiters=",;\t|")), has_columns=True),
     "tsv": Format(from_lines(partial(read_table, delimiters="\t")), ["tab"], has_columns=True),
     "srt": Format(from_lines(partial(read_subtitles, web=False))),
@@ -33,25 +57,49 @@ FORMATS = {
 }
 
 
+# What becomes of a file that has none of the formats. --format cannot choose these.
+REFUSED, COPIED = "refused", "copied"
+_OTHERS = {REFUSED: Format(refuse), COPIED: Format(read_copy, is_binary=True)}
+
+
+def format_of(options: FormatOptions) -> Format:
+    """The entry of a file's format."""
+    return FORMATS.get(options.format) or _OTHERS[options.format]
+
+
 def choose_format(name: str | None, path: Path | None) -> str:
-    """The named format, else that of the extension, else text."""
-    given = name.lower() if name else content_suffix(path)[1:] if path else "text"
-    for chosen, entry in FORMATS.items():
-        if given == chosen or given in entry.extensions:
-            return chosen
+    """The named format, else that of the extension, else `REFUSED` for a known kind, else text."""
     if name:
+        if chosen := _named(name.lower()):
+            return chosen
         raise SampanError(f"Unknown format '{name}'. Use one of {', '.join(FORMATS)}.")
-    return "text"
+    if path and not is_settings(path) and (chosen := _named(content_suffix(path)[1:])):
+        return chosen
+    return REFUSED if path and unsupported_kind(path) else "text"
+
+
+def choose_in_folder(name: str | None, path: Path, encoding: str) -> str:
+    """The same for a file that was found in a folder, but `COPIED` for what is not translated."""
+    if (chosen := choose_format(name, path)) == REFUSED:
+        return COPIED
+    is_known = FORMATS[chosen].is_binary or _named(content_suffix(path)[1:])
+    return COPIED if not is_known and is_asset(path, encoding, scripts_too=not name) else chosen
 
 
 def read_records(file: BufferedReader, options: FormatOptions) -> Iterator[Record]:
-    """The records of an input, which may be compressed."""
-    return FORMATS[options.format].read(decompressed(file), options)
+    """The records of a file, which may be compressed. A broken one stops it, unless it is kept."""
+    entry = format_of(options)
+    for record in entry.read(file if entry.is_binary else decompressed(file), options):
+        if record.problem and not options.keep_broken:
+            way_on = "Mend it and run the same command, or add --on-error keep."
+            raise SampanError(f"{options.name}, line {record.line}: {record.problem} {way_on}")
+        yield record
 
 
 def read_translations(file: BufferedReader, options: FormatOptions) -> Iterator[Record]:
     """The records of an output that was written with `options`. Their texts are translations."""
-    columns = {options.new_column(column): column for column in options.columns}
-    own = options._replace(columns=[*columns], encoding="utf-8", keep_broken=True, is_output=True)
-    for record in read_records(file, own):
-        yield record._replace(columns=[columns[column] for column in record.columns])
+    return read_records(file, options._replace(encoding="utf-8", keep_broken=True, is_output=True))
+
+
+def _named(given: str) -> str | None:
+    return next((name for name, own in FORMATS.items() if given in (name, *own.extensions)), None)

@@ -3,7 +3,7 @@
 import codecs
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from typing import NamedTuple
@@ -42,6 +42,10 @@ def _keep_bytes(error: UnicodeError) -> tuple[str | bytes, int]:
 codecs.register_error(KEEP_BYTES, _keep_bytes)
 
 
+class BinaryError(SampanError):
+    """A file is not text."""
+
+
 class Line(NamedTuple):
     """A decoded line, and its number from 1."""
 
@@ -73,9 +77,9 @@ class Lines:
         self.had_bom = False
         self.allow_cr_ends = False  # such a file is one line, and gets a warning
         self.pieces = self._decode(file)  # the text, for a format that reads it other than by line
-        self._number = 1
+        self.number = 1  # of the line that is being read
         self._unread: list[Line] = []
-        self._lines = self._split(self.pieces, strict)
+        self._lines = self._split(strict)
 
     def __iter__(self) -> "Lines":
         return self
@@ -113,35 +117,35 @@ class Lines:
                 yield decoder.decode(chunk)
         except DAMAGE as error:
             problem = f"the file is damaged or cut short ({error}). Copy or download it again."
-            raise self.error(self._number, problem) from error
+            raise self.error(self.number, problem) from error
         yield decoder.decode(b"", final=True)
 
     def _refuse_binary(self, start: bytes, text: str) -> None:
         for signature, kind in _BINARY.items():
             if start.startswith(signature):
-                raise SampanError(f"{self.name} is {kind}: binary, not text. Save it as text.")
+                raise BinaryError(f"{self.name} is {kind}: binary, not text. Save it as text.")
         controls = len(_CONTROLS.findall(text))
         if controls > 4 + len(text) // 50 and (controls > len(text) // 4 or _INVALID.search(text)):
-            raise SampanError(
+            raise BinaryError(
                 f"{self.name} is a binary file, not text. If it is UTF-16 without a byte order "
                 "mark, give --encoding utf-16le or utf-16be."
             )
 
-    def _split(self, texts: Iterable[str], strict: bool) -> Iterator[Line]:
+    def _split(self, strict: bool) -> Iterator[Line]:
         def line(raw: str) -> Line:
             if strict and (problem := self.encoding_problem(raw)):
-                raise self.error(self._number, problem)
-            self._number += 1
-            return Line(self._number - 1, raw)
+                raise self.error(self.number, problem)
+            self.number += 1
+            return Line(self.number - 1, raw)
 
         rest = ""
-        for text in texts:
+        for text in self.pieces:
             *whole, rest = (rest + text).split("\n")
             if len(whole[0] if whole else rest) > MAX_RECORD_CHARACTERS:
                 limit = f"more than {MAX_RECORD_CHARACTERS:,} characters"
-                raise self.error(self._number, f"{limit}. Break it into shorter lines.")
+                raise self.error(self.number, f"{limit}. Break it into shorter lines.")
             yield from (line(f"{raw}\n") for raw in whole)
-        if self._number == 1 and "\r" in rest.strip():
+        if self.number == 1 and "\r" in rest.strip():
             problem = (
                 f"{self.name} has CR line ends, and so only one line. Save it with LF or CRLF."
             )

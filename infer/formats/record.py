@@ -30,6 +30,11 @@ class FormatOptions(NamedTuple):
         """The name of the column that holds the translations of `column`."""
         return f"{column.strip()}_{self.language}"
 
+    def new_keys(self, key: str) -> list[str]:
+        """The keys that join `key` in nested data: for its translation, and for any candidates."""
+        new = f"{key}_{self.language}"
+        return [new, f"{new}_candidates"] if self.n_best else [new]
+
 
 class Record(NamedTuple):
     """A part of a file that is written as one, such as a line, a row or a cue.
@@ -56,7 +61,7 @@ Reader = Callable[[BufferedIOBase, FormatOptions], Iterator[Record]]
 
 
 def from_lines(read: Callable[[Lines, FormatOptions], Iterator[Record]]) -> Reader:
-    """The reader of a format that is made of lines. It decodes them, and applies --on-error."""
+    """The reader of a format that is made of lines. It decodes them."""
 
     def reader(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
         lines = Lines(file, options.name, options.encoding, strict=not options.keep_broken)
@@ -64,9 +69,6 @@ def from_lines(read: Callable[[Lines, FormatOptions], Iterator[Record]]) -> Read
             if options.keep_broken and (problem := lines.encoding_problem(record.raw)):
                 render = None if record.texts else record.render
                 record = record._replace(texts=(), render=render, problem=problem)
-            if record.problem and not options.keep_broken:
-                way_on = "Mend it and run the same command, or add --on-error keep."
-                raise lines.error(record.line, f"{record.problem} {way_on}")
             yield record
 
     return reader

@@ -51,13 +51,16 @@ class _Header(NamedTuple):
 
 def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterator[Record]:
     """A record for the header with any title, and one for each row."""
-    found = _find_header(lines, options.columns, delimiters)
+    is_added = options.is_output and not options.replace
+    sought = {options.new_column(own) if is_added else own: own for own in options.columns}
+    found = _find_header(lines, list(sought), delimiters)
     if isinstance(found, list):  # nothing but blank lines
         yield from (Record(line.number, line.raw) for line in found)
         return
     above, header, delimiter = found
-    columns = _places(lines, header, options)
-    names = {place: _new_names(lines, header, place, options) for place in columns}
+    columns = _places(lines, header, sought)
+    added = () if options.replace else columns
+    names = {place: _new_names(lines, header, place, options) for place in added}
     title = "".join(line.raw for line in above)
     heading = "\ufeff" * lines.had_bom + title + _splice(header, delimiter, names)  # for Excel
     yield Record(1, title + header.raw, (), lambda _: encode_lines(heading), options.columns)
@@ -73,12 +76,15 @@ def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterato
             yield Record(number, row.raw, (), render, problem=problem)
             continue
         places = [place for place in columns if place < len(row.values)]
-        render = partial(_render, row, delimiter, places, options.n_best)
+        render = partial(_render, row, delimiter, places, options)
         texts = [row.values[place] for place in places]
         if options.is_output:
             texts = [text[1:] if _guarded(text[1:]) == text else text for text in texts]
         chosen, is_formula = [columns[place] for place in places], partial(_is_formula, row.literal)
-        yield Record(number, row.raw, texts, render, chosen, is_formula=is_formula)
+        absent = len(columns) - len(places) if row.filled else 0
+        yield Record(
+            number, row.raw, texts, render, chosen, passed_over=absent, is_formula=is_formula
+        )
 
 
 def _find_header(lines: Lines, columns: Sequence[str], delimiters: str) -> _Header | list[Line]:
@@ -130,13 +136,13 @@ def _has(row: _Row, columns: Sequence[str]) -> bool:
     return bool(columns) and all(matching(column, row.values) for column in columns)
 
 
-def _places(lines: Lines, header: _Row, options: FormatOptions) -> dict[int, str]:
+def _places(lines: Lines, header: _Row, sought: Mapping[str, str]) -> dict[int, str]:
     places = {}
-    for column in options.columns:
+    for column, as_given in sought.items():
         name, *others = matching(column, header.values)
         if others:
             raise SampanError(f"{lines.name} has several columns named '{column}'. Rename one.")
-        places[header.values.index(name)] = column
+        places[header.values.index(name)] = as_given
     return places
 
 
@@ -155,18 +161,24 @@ def _render(
     row: _Row,
     delimiter: str,
     places: Sequence[int],
-    n_best: int | None,
+    options: FormatOptions,
     translations: Sequence[Translation],
 ) -> bytes:
     def values(translation: Translation) -> list[str]:
-        if not n_best:
+        if not options.n_best:
             return [translation.text]
         found = [
             value for text, score in translation.candidates for value in (text, f"{score:.4f}")
         ]
-        return found + [""] * (2 * n_best - len(found))
+        return found + [""] * (2 * options.n_best - len(found))
 
     new = dict(zip(places, map(values, translations), strict=True))
+    if options.replace:
+        cells = list(row.cells)
+        for place, (text,) in new.items():
+            if text != row.values[place]:
+                cells[place] = _new_cell(text, delimiter, cells[place], row.literal)
+        row, new = row._replace(cells=cells), {}
     return encode_lines(_splice(row, delimiter, new))
 
 

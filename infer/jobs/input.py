@@ -3,21 +3,21 @@
 import hashlib
 import os
 import stat
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from queue import Empty, Queue
 from threading import Thread
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats import read_records
+from sampan.infer.formats import format_of, read_records
 from sampan.infer.formats.lines import open_input
 from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.storage import status_of
 from sampan.infer.window import Window
 
 _PAUSE_SECONDS = 0.05
-_COPIED_SHARE = 64  # characters that are only copied count this much less towards a window
+COPIED_SHARE = 64  # characters that are only copied count this much less towards a window
 
 
 class InputPosition(NamedTuple):
@@ -27,6 +27,14 @@ class InputPosition(NamedTuple):
     characters: int = 0
     digest: str = hashlib.sha256().hexdigest()
     offset: int = 0  # roughly, in the file's bytes
+    line_ends: int = 0
+    records: int = 0  # that hold text
+    passed_over: int = 0
+
+    @property
+    def shown_lines(self) -> int:
+        """The lines that the user is told of. Records that share one count as a line each."""
+        return max(self.lines, self.records)
 
 
 class Chunk(NamedTuple):
@@ -54,7 +62,7 @@ class InputFile:
     """An input, and how far it has been read. It is opened only when a record is needed."""
 
     def __init__(self, path: Path | None, options: FormatOptions) -> None:
-        self.path, self.options = path, options
+        self.path, self.options, self.format = path, options, format_of(options)
         self.size = input_size(path)
         self.is_stopped = False  # by an error in translating or writing, so reading on is no use
         self.mode = 0  # its permissions, once it has been opened
@@ -71,7 +79,6 @@ class InputFile:
         self._records.close()
         self._records, self._hash, self._offset = self._read(), hashlib.sha256(), 0
         self.position = InputPosition()
-        self._line_ends = 0
         self._opened_as: object = None
 
     def check(self) -> None:
@@ -108,7 +115,7 @@ class InputFile:
                     if self.is_stopped:
                         return
                 if record:  # only now, so that a last window is known as the last
-                    weight = sum(map(len, record.texts)) + len(record.raw) // _COPIED_SHARE
+                    weight = sum(map(len, record.texts)) + len(record.raw) // COPIED_SHARE
                     window.add(record, weight)
                 elif owed:
                     owed = False
@@ -117,6 +124,13 @@ class InputFile:
             error = stop
         self._require_unchanged()  # before any error that the change may have caused
         yield Chunk(self, window.items, self._count(window.items), True, error)
+
+    def assemble(self, written: BinaryIO, output: BinaryIO) -> None:
+        """Make the output from this file and what its records wrote, as its format asks."""
+        assert self.path and self.format.assemble  # noqa: PT018
+        with open_input(self.path) as file:
+            self.format.assemble(file, written, output, self.options)
+        self._require_unchanged()
 
     def close(self) -> None:
         """Close the file. A pipe is left to the thread that waits on it."""
@@ -133,13 +147,20 @@ class InputFile:
                     self._offset = file.tell()
                 yield record
 
-    def _count(self, records: Iterable[Record]) -> InputPosition:
+    def _count(self, records: Sequence[Record]) -> InputPosition:
         text = "".join(record.raw for record in records)
         self._hash.update(text.encode(errors="surrogatepass"))
-        self._line_ends += text.count("\n")
-        lines = self._line_ends + (not text.endswith("\n")) if text else self.position.lines
-        characters = self.position.characters + len(text)
-        self.position = InputPosition(lines, characters, self._hash.hexdigest(), self._offset)
+        before = self.position
+        line_ends = before.line_ends + text.count("\n")
+        self.position = InputPosition(
+            line_ends + (not text.endswith("\n")) if text else before.lines,
+            before.characters + len(text),
+            self._hash.hexdigest(),
+            self._offset,
+            line_ends,
+            before.records + sum(1 for record in records if record.texts),
+            before.passed_over + sum(record.passed_over for record in records),
+        )
         return self.position
 
     def _require_unchanged(self) -> None:

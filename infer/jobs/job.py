@@ -1,7 +1,8 @@
 """A job: one or many files through one model, with one report."""
 
 import sys
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from itertools import groupby, islice
@@ -10,7 +11,15 @@ from time import monotonic
 from typing import Any
 
 from sampan.infer.errors import ClusterError, SampanError
-from sampan.infer.formats import FORMATS, choose_format
+from sampan.infer.formats import (
+    COPIED,
+    FORMATS,
+    REFUSED,
+    choose_format,
+    choose_in_folder,
+    format_of,
+)
+from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.lines import check_encoding
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.jobs.input import Chunk, InputFile, input_size
@@ -22,6 +31,8 @@ from sampan.infer.jobs.report import Report, check_report_path, count_copied, fi
 from sampan.infer.progress import JobProgress
 from sampan.infer.text.languages import plain_code
 
+OFTEN_ASSETS = ("json", "csv", "tsv")  # among documents, these are copied if no column is given
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -30,9 +41,12 @@ class Job:
     inputs: Sequence[Path] = ()  # none is standard input
     output: Path | None = None  # None is standard output
     into_folder: bool = False  # even for one input, and a folder that does not exist yet
+    include: Sequence[str] = ()  # globs that choose among the files in a folder
+    exclude: Sequence[str] = ()
     report: Path | None = None
     format: str | None = None
     columns: Sequence[str] = ()
+    replace: bool = False
     encoding: str = "utf-8"
     keep_broken: bool = False
     restart: bool = False
@@ -40,10 +54,17 @@ class Job:
 
     def format_options(self, pair: FilePair) -> FormatOptions:
         """How to read one of its inputs, as far as that is known without the model."""
-        chosen = choose_format(self.format, pair.input or pair.output)
-        columns = list(dict.fromkeys(self.columns)) if FORMATS[chosen].has_columns else []
-        name = str(pair.input or "Standard input")
-        return FormatOptions(name, chosen, self.encoding, self.keep_broken, columns)
+        if pair.input and pair.was_found:
+            chosen = choose_in_folder(self.format, pair.input, self.encoding)
+            if chosen in OFTEN_ASSETS and not (self.columns or self.format):
+                chosen = COPIED
+        else:
+            chosen = choose_format(self.format, pair.input or pair.output)
+        name = str(pair.input or (pair.output if chosen == REFUSED else "Standard input"))
+        options = FormatOptions(name, chosen, self.encoding, self.keep_broken)
+        if format_of(options).has_columns:
+            return options._replace(columns=[*dict.fromkeys(self.columns)], replace=self.replace)
+        return options
 
 
 @dataclass
@@ -55,6 +76,8 @@ class Summary:
     seconds: float = 0.0
     finished: int = 0  # files, with the skipped
     skipped: int = 0  # files that an earlier run finished
+    copied: Counter[str] = field(default_factory=Counter)  # files, by their extension
+    passed_over: int = 0  # fields that a column chose, but that hold no text
     errors: list[SampanError] = field(default_factory=list)  # one for each file that stopped
 
 
@@ -62,8 +85,12 @@ def run_job(
     job: Job, open_translator: Callable[[], AbstractContextManager[WindowTranslator]]
 ) -> Summary:
     """Run a job. What can fail without the model is tried first, as that may be slow to open."""
-    pairs = pair_files(job.inputs, job.output, job.report, job.into_folder)
-    _check(job, pairs)
+    pairs = pair_files(
+        job.inputs, job.output, job.report, job.into_folder, job.include, job.exclude
+    )
+    check_encoding(job.encoding)
+    readings = {pair: job.format_options(pair) for pair in pairs}
+    _check(job, readings)
     sizes = [input_size(pair.input) for pair in pairs]
     total = None if None in sizes else sum(filter(None, sizes))
     hidden = job.output is None and sys.stdout.isatty()
@@ -73,7 +100,7 @@ def run_job(
             check_report_path(job.report)  # only now does a new output folder exist
         with open_translator() as translator, closing(JobProgress(total, hidden)) as progress:
             started = monotonic()
-            _JobRun(job, translator, summary, progress).translate(pairs)
+            _JobRun(job, translator, summary, progress).translate(readings)
             summary.seconds = monotonic() - started
         # If every file stopped, an earlier report still describes the outputs that are there.
         if job.report and (summary.finished or not job.report.is_file()):
@@ -83,17 +110,29 @@ def run_job(
     return summary
 
 
-def _check(job: Job, pairs: Sequence[FilePair]) -> None:
-    check_encoding(job.encoding)
-    first = job.format_options(pairs[0])
-    if job.columns and not any(job.format_options(pair).columns for pair in pairs):
+def _check(job: Job, readings: Mapping[FilePair, FormatOptions]) -> None:
+    pair, first = next(iter(readings.items()))
+    if all(reading.format == COPIED for reading in readings.values()):
+        try:
+            InputFile(pair.input, job.format_options(pair._replace(was_found=False))).check()
+        except SampanError as error:
+            raise SampanError(f"There is nothing to translate. {error}") from None
+        raise SampanError("There is nothing to translate: every file would only be copied.")
+    if not pair.folder:
+        is_piped = not (pair.input and pair.is_resumable) or input_size(pair.input) is None
+        if is_piped and format_of(first).assemble:
+            raise SampanError(
+                f"{first.format.title()} cannot be piped. Give -i and -o a file each."
+            )
+        InputFile(pair.input, first).check()
+    if job.columns and not any(reading.columns for reading in readings.values()):
         with_columns = ", ".join(name for name, entry in FORMATS.items() if entry.has_columns)
         raise SampanError(
             f"--column is for {with_columns}, and {first.name} is read as {first.format}. "
             "Name its format with --format."
         )
-    if not pairs[0].folder:
-        InputFile(pairs[0].input, first).check()
+    if job.replace and not job.columns:
+        raise SampanError("--replace is for formats with columns. Name them with --column.")
 
 
 @dataclass
@@ -106,19 +145,21 @@ class _JobRun:
     progress: JobProgress
     outputs: dict[InputFile, Output] = field(default_factory=dict)  # read, and not yet written
 
-    def translate(self, pairs: Sequence[FilePair]) -> None:
+    def translate(self, readings: Mapping[FilePair, FormatOptions]) -> None:
         """Translate the files in order. An error stops only its file, unless it is a cluster's."""
+        if self.job.replace and self.translator.options.n_best:
+            raise SampanError("--replace leaves no place for candidates. Leave out --n-best.")
         if self.job.restart:  # all at once, so that this run too can be resumed
-            pairs = [pair for pair in pairs if self._restart(pair)]
+            readings = {pair: own for pair, own in readings.items() if self._restart(pair)}
         with (
-            closing(self._read(pairs)) as chunks,
+            closing(self._read(readings)) as chunks,
             closing(translate_chunks(self.translator, chunks)) as translated,
         ):
             try:
                 for file, own in groupby(translated, key=lambda done: done[0].file):
                     output = self.outputs.pop(file)
                     try:
-                        self._write(output, own)
+                        self._write(file, output, own)
                     except BaseException as error:
                         file.is_stopped = True
                         output.close(interrupted=not isinstance(error, SampanError))
@@ -134,14 +175,14 @@ class _JobRun:
             return False
         return True
 
-    def _read(self, pairs: Iterable[FilePair]) -> Generator[Chunk | None, None, None]:
+    def _read(
+        self, readings: Mapping[FilePair, FormatOptions]
+    ) -> Generator[Chunk | None, None, None]:
         """What is left to do of each file. An error travels in a chunk, to be met in its turn."""
         options = self.translator.options
         language = options.target or plain_code(self.translator.codec.target.code)
-        for pair in pairs:
-            reading = self.job.format_options(pair)._replace(
-                language=language, n_best=options.n_best
-            )
+        for pair, planned in readings.items():
+            reading = planned._replace(language=language, n_best=options.n_best)
             with closing(InputFile(pair.input, reading)) as file:
                 output = self.outputs[file] = open_output(pair, self.summary.report.listed)
                 try:
@@ -155,11 +196,11 @@ class _JobRun:
                 except (SampanError, OSError) as error:
                     yield Chunk(file, (), file.position, True, error)
 
-    def _write(self, output: Output, chunks: Iterable[TranslatedChunk]) -> None:
+    def _write(self, file: InputFile, output: Output, chunks: Iterable[TranslatedChunk]) -> None:
         report, done = self.summary.report, output.earlier_end
         if done.lines:
             report.extend(output.earlier_findings)
-            self.progress.advance(done.offset, 0, done.lines)
+            self.progress.advance(done.offset, 0, done.shown_lines)
         for chunk, translations in chunks:
             remaining = iter(translations)
             results = [(own, list(islice(remaining, len(own.texts)))) for own in chunk.records]
@@ -169,15 +210,19 @@ class _JobRun:
             output.write(chunk, data, [finding.flagged for finding in findings], copied)
             report.copied += copied
             report.add(findings, output.pair.name_in_folder)
-            offset = (chunk.file.size or 0) if chunk.is_last else chunk.end.offset
-            self.progress.advance(offset - done.offset, chunk.end.lines - done.lines)
+            offset = (file.size or 0) if chunk.is_last else chunk.end.offset
+            self.progress.advance(offset - done.offset, chunk.end.shown_lines - done.shown_lines)
             if chunk.error:
                 raise chunk.error
             done = chunk.end
             if chunk.is_last:
                 break  # asking for more would wait for the next file's window
         output.close()
-        self.summary.lines += done.lines
+        if file.path and file.options.format == COPIED:
+            self.summary.copied[content_suffix(file.path) or file.path.name] += 1
+            return
+        self.summary.lines += done.shown_lines
+        self.summary.passed_over += done.passed_over
         self.summary.finished += 1
         self.summary.skipped += output.is_skipped
 
@@ -192,7 +237,7 @@ class _JobRun:
 
 def _settings(translator: WindowTranslator, reading: FormatOptions) -> dict[str, Any]:
     """What may not change while an output is unfinished. Batches and threads may."""
-    options = translator.options
+    options, ending = translator.options, "" if reading.replace else f"_{reading.language}"
     return {
         "model": translator.manifest.origin.digest,
         "precision": translator.manifest.precision,
@@ -204,6 +249,7 @@ def _settings(translator: WindowTranslator, reading: FormatOptions) -> dict[str,
         "pruning (--no-prune)": options.prune and not options.n_best,
         "--raw setting": options.raw,
         "--ascii-punctuation setting": options.ascii_punctuation,
-        "format": reading.format,
-        "choice of columns": [f"{column}_{reading.language}" for column in reading.columns],
+        "format": "jsonl" if reading.format == "json" else reading.format,  # once the same
+        "--replace setting": reading.replace,
+        "choice of columns": [column + ending for column in reading.columns],
     }

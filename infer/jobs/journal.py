@@ -53,6 +53,7 @@ class Mark(msgspec.Struct, omit_defaults=True):
     findings: list[FlaggedText] = []
     finished: bool = False
     copied: int = 0  # texts that came out as they went in
+    assembled: str | None = None  # the hash of the output, if it was made from the partial file
 
 
 def encode(entry: JournalHead | Mark) -> bytes:

@@ -12,13 +12,19 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats import read_translations
+from sampan.infer.formats import COPIED, read_translations
 from sampan.infer.formats.compression import compressor
 from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.jobs import journal
 from sampan.infer.jobs.input import Chunk, InputFile, InputPosition
 from sampan.infer.jobs.journal import FlaggedText, JournalHead, Mark
-from sampan.infer.jobs.paths import JOURNAL_SUFFIX, STATE_FOLDER, FilePair, with_suffix
+from sampan.infer.jobs.paths import (
+    ASSEMBLED_SUFFIX,
+    JOURNAL_SUFFIX,
+    STATE_FOLDER,
+    FilePair,
+    with_suffix,
+)
 from sampan.infer.jobs.report import Report, find_again
 from sampan.infer.storage import (
     PRIVATE,
@@ -72,7 +78,8 @@ class Output:
         """Remove what is of no use once the whole job, with its report, has succeeded."""
 
     def _compress(self, chunk: Chunk, data: bytes) -> bytes:
-        if data or (chunk.is_last and not self._size):  # an empty archive still has a header
+        is_due = data or (chunk.is_last and not self._size)  # an empty archive still has a header
+        if is_due and not chunk.file.format.is_binary:
             data = compressor(self.pair.output)(data)
         self._size += len(data)
         return data
@@ -91,6 +98,7 @@ class ResumableOutput(Output):
         self._path, self._in_folder = pair.output, pair.folder is not None
         self._partial_path = pair.side_file(".partial")
         self._journal_path = self._partial_path.with_suffix(JOURNAL_SUFFIX)
+        self._assembled_path = self._partial_path.with_suffix(ASSEMBLED_SUFFIX)
         self._head = JournalHead()
         self._journal_size = 0  # up to the last mark that holds
 
@@ -120,8 +128,8 @@ class ResumableOutput(Output):
 
     def restart(self) -> None:
         """Discard the work of earlier runs, and allow the output as it is now to be replaced."""
-        self._partial_path.unlink(missing_ok=True)
-        self._journal_path.unlink(missing_ok=True)
+        for path in (self._assembled_path, self._partial_path, self._journal_path):
+            path.unlink(missing_ok=True)
         if self._in_folder and self._path.exists():
             self._head.replaces = self._output_hash()
             self._journal_path.parent.mkdir(parents=True, exist_ok=True)
@@ -147,7 +155,7 @@ class ResumableOutput(Output):
         if not (is_begun and last):
             self._start_anew(file, settings, was_finished, is_intact)
         elif is_same:
-            self.earlier_end, line = file.position, last.lines + 1
+            self.earlier_end, line = file.position, file.position.line_ends + 1
             log.info(f"Resuming {self._path} from line {line:,} of {file.options.name}.")
         else:
             raise SampanError(
@@ -155,6 +163,8 @@ class ResumableOutput(Output):
                 f"{last.lines:,} lines, which are already translated. Undo that, {self._way_on}"
             )
         if exists:
+            if is_begun and last and last.assembled and last.assembled == self._output_hash():
+                self._head.replaces = last.assembled  # a kill came just after it took its name
             self._require_replaceable(file)
             require_writable(self._path)
 
@@ -169,9 +179,11 @@ class ResumableOutput(Output):
             return
         position = chunk.end.lines, chunk.end.characters, self._head.hash(chunk.end.digest)
         mark = Mark(*position, len(data), zlib.crc32(data), list(flagged), chunk.is_last, copied)
+        if chunk.is_last and chunk.file.format.assemble:
+            mark.assembled = self._assemble(chunk.file)
         _append(self._journal, journal.encode(mark))
         if chunk.is_last:
-            self._finish(chunk.file)
+            self._finish(chunk.file, self._assembled_path if mark.assembled else self._partial_path)
 
     def close(self, interrupted: bool = False) -> None:
         """Close the files, and after an interruption say what is kept."""
@@ -204,9 +216,15 @@ class ResumableOutput(Output):
                 raise SampanError(f"Cannot update {self._journal_path}. Check its permissions.")
             self._head = head
             reads_input = (is_begun or file.can_reread) and not self._changed_setting(settings)
+            if is_assembled := bool(file.format.assemble and not is_begun):
+                start, own = entries.tell(), self._output_hash()
+                is_intact = any(mark.assembled == own for mark in journal.read_marks(entries))
+                entries.seek(start)
+                written.seek(0, os.SEEK_END)
             for mark in journal.read_marks(entries):
-                window = written.read(mark.size)
-                is_intact &= (len(window), zlib.crc32(window)) == (mark.size, mark.checksum)
+                if not is_assembled:
+                    window = written.read(mark.size)
+                    is_intact &= (len(window), zlib.crc32(window)) == (mark.size, mark.checksum)
                 if is_begun and not is_intact:
                     break
                 last, self._size, self._journal_size = mark, written.tell(), entries.tell()
@@ -254,15 +272,26 @@ class ResumableOutput(Output):
             entries.flush()
         return partial, entries
 
-    def _finish(self, file: InputFile) -> None:
+    def _assemble(self, file: InputFile) -> str:
+        """Make the output from the partial file, in one more side file, and return its hash."""
+        self._assembled_path.unlink(missing_ok=True)
+        with self._partial_path.open("rb") as written, _open_private(self._assembled_path) as whole:
+            file.assemble(written, whole)
+            _append(whole, b"")
+        return self._hash_of(self._assembled_path)
+
+    def _finish(self, file: InputFile, whole: Path) -> None:
         self._open_files.close()
         if self._path.exists():
             self._require_replaceable(file)  # again, as the run may have taken hours
-        inherit_permissions(self._partial_path, self._path)
+        inherit_permissions(whole, self._path)
+        if file.options.format == COPIED:  # a private file must stay so
+            set_mode(whole, PRIVATE | file.mode & (whole.stat().st_mode & 0o666 | 0o111))
         if self._in_folder:  # whoever may read both files may rerun the job
-            mode = self._partial_path.stat().st_mode & file.mode
+            mode = whole.stat().st_mode & file.mode
             set_mode(self._journal_path, PRIVATE | mode & 0o066)
-        self._partial_path.replace(self._path)
+        whole.replace(self._path)
+        self._partial_path.unlink(missing_ok=True)
 
     def _upgrade(self) -> None:
         """Rewrite a journal of format 1, which held the flagged texts and the input's path."""
@@ -283,7 +312,10 @@ class ResumableOutput(Output):
     def _output_hash(self) -> str:
         if not self._path.is_file():
             raise SampanError(f"Cannot replace {self._path}, which is not a file. Move it.")
-        with self._path.open("rb") as file:
+        return self._hash_of(self._path)
+
+    def _hash_of(self, path: Path) -> str:
+        with path.open("rb") as file:
             return self._head.hash(hashlib.file_digest(file, "sha256").hexdigest())
 
     def _require_replaceable(self, file: InputFile) -> None:
@@ -296,6 +328,8 @@ class ResumableOutput(Output):
 
     def _changed_setting(self, settings: dict[str, Any]) -> str | None:
         before = self._head.settings
+        if before.get("format") == COPIED:  # a copy is no work to lose
+            return None
         return next((key for key in before if settings.get(key, before[key]) != before[key]), None)
 
     def _require_same(self, settings: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from sampan.infer.bundle import Manifest
 from sampan.infer.errors import ClusterError, SampanError
-from sampan.infer.jobs.input import Chunk
+from sampan.infer.jobs.input import COPIED_SHARE, Chunk
 from sampan.infer.options import SettledOptions
 from sampan.infer.text.codec import Codec
 from sampan.infer.text.results import Translation
@@ -69,7 +69,8 @@ def _pack(chunks: Iterable[Chunk | None], batch_tokens: int) -> Iterator[list[Ch
     for chunk in chunks:
         is_alone = not (chunk and chunk.is_whole_file)
         if chunk and not is_alone:
-            shared.add(chunk, max(chunk.end.characters, chunk.end.lines * _LINE_WEIGHT))
+            size = chunk.end.characters // (1 if chunk.end.records else COPIED_SHARE)
+            shared.add(chunk, max(size, chunk.end.lines * _LINE_WEIGHT))
         if shared.is_full or (shared.items and is_alone):
             yield shared.items
             shared = Window(batch_tokens)

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 import stat
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +18,9 @@ log = logging.getLogger(__name__)
 
 STATE_FOLDER = ".sampan"
 JOURNAL_SUFFIX = ".sampan-journal"
+ASSEMBLED_SUFFIX = ".sampan-whole"
 
+_SIDE_SUFFIXES = (".partial", JOURNAL_SUFFIX, ASSEMBLED_SUFFIX, ".sampan-lock")
 _MOST_NAME_BYTES = 255
 
 
@@ -28,6 +31,7 @@ class FilePair(NamedTuple):
     output: Path | None  # None is standard output
     folder: Path | None = None  # the job's output folder, if it has one
     is_resumable: bool = True
+    was_found: bool = False  # in a folder, and not named by the user
 
     @property
     def name_in_folder(self) -> str | None:
@@ -53,13 +57,22 @@ def with_suffix(path: Path, suffix: str) -> Path:
 
 
 def pair_files(
-    inputs: Sequence[Path], output: Path | None, report: Path | None, into_folder: bool = False
+    inputs: Sequence[Path],
+    output: Path | None,
+    report: Path | None,
+    into_folder: bool = False,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
 ) -> list[FilePair]:
     """A job's files. Several inputs, a folder, or an output that is a folder make a folder job."""
     many = len(inputs) > 1 or any(path.is_dir() for path in inputs)
     only = next(iter(inputs), None)
+    if (include or exclude) and not any(path.is_dir() for path in inputs):
+        raise SampanError(
+            "--include and --exclude choose among a folder's files. Give -i a folder."
+        )
     if inputs and output and (many or into_folder or output.is_dir()):
-        pairs = list(_into_folder(inputs, output, report))
+        pairs = list(_into_folder(inputs, output, report, _chooser(include, exclude)))
     elif many:
         raise SampanError("Several files, or a folder, need a folder to go to: -o DIR.")
     elif into_folder:
@@ -73,20 +86,37 @@ def pair_files(
     return pairs
 
 
-def _into_folder(inputs: Sequence[Path], folder: Path, report: Path | None) -> Iterator[FilePair]:
+def _chooser(include: Sequence[str], exclude: Sequence[str]) -> Callable[[Path], bool]:
+    """A test of a path within a folder. The globs are read as the lines of a .gitignore are."""
+    from pathspec import GitIgnoreSpec
+
+    def spec(globs: Sequence[str]) -> GitIgnoreSpec:
+        return GitIgnoreSpec.from_lines(re.sub(r"^\./", "/", glob) for glob in globs)
+
+    try:
+        wanted, unwanted = spec(include), spec(exclude)
+    except ValueError as error:
+        raise SampanError(f"Cannot read a glob of --include or --exclude: {error}") from None
+    return lambda path: (not include or wanted.match_file(path)) and not unwanted.match_file(path)
+
+
+def _into_folder(
+    inputs: Sequence[Path], folder: Path, report: Path | None, is_chosen: Callable[[Path], bool]
+) -> Iterator[FilePair]:
     if folder.exists() and not folder.is_dir():
         raise SampanError(f"{folder} is a file. Several inputs need a folder: -o DIR.")
     ours = [os.path.realpath(path) for path in (folder, report) if path]
     for given in inputs:
         if os.path.realpath(given) == ours[0]:
             raise SampanError("The output is the input folder. Choose another path with -o.")
-        base, paths = given.parent, [given]
-        if given.is_dir():
-            base, paths = given, list(_files_under(given, ours))
-        if not paths:
-            raise SampanError(f"{given} holds no files to translate.")
-        for path in paths:
-            yield FilePair(path, folder.joinpath(*path.parts[len(base.parts) :]), folder)
+        if not given.is_dir():
+            yield FilePair(given, folder / given.name, folder)
+            continue
+        found = [path.relative_to(given) for path in _files_under(given, ours)]
+        if not (names := list(filter(is_chosen, found))):
+            globs = " that --include and --exclude let through" if found else " to translate"
+            raise SampanError(f"{given} holds no files{globs}.")
+        yield from (FilePair(given / name, folder / name, folder, was_found=True) for name in names)
 
 
 def _files_under(folder: Path, excluded: Sequence[str]) -> Iterator[Path]:
@@ -115,7 +145,7 @@ def _refuse_overlaps(pairs: Sequence[FilePair], report: Path | None) -> None:
     written = Counter(_identity(pair.output, 1, real_folder) for pair in pairs)
     for pair in pairs:
         own = _identity(pair.output, 1, real_folder)
-        suffixes = (".partial", JOURNAL_SUFFIX, ".sampan-lock") if pair.is_resumable else ()
+        suffixes = _SIDE_SUFFIXES if pair.is_resumable else ()
         beside = [_identity(pair.side_file(suffix), 1, real_folder) for suffix in suffixes]
         written.update(beside)
         if read & {own, *beside}:

@@ -106,7 +106,8 @@ class Report:
             path = (
                 record.paths[flagged.index] if record.paths and flagged.index is not None else None
             )
-            place = {"file": file, "line": flagged.line, "column": flagged.column, "path": path}
+            place = {"file": file, "line": flagged.line, "column": flagged.column}
+            place["path"] = None if path == flagged.column else path
             entry = {name: value for name, value in place.items() if value is not None}
             rest = {"translation": translation, "flags": flagged.flags, "reason": reason}
             self._lines().write(f"{to_json({**entry, 'source': source, **rest})}\n".encode())

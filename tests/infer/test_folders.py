@@ -240,10 +240,12 @@ FLAGGED = {
 }
 
 
-@pytest.mark.parametrize("options", [{}, {"n_best": 2}])
-def test_side_files_hold_no_text_or_path_and_yet_a_rerun_reports_the_same(folders, options):
+@pytest.mark.parametrize(("options", "replace"), [({}, False), ({}, True), ({"n_best": 2}, False)])
+def test_side_files_hold_no_text_or_path_and_yet_a_rerun_reports_the_same(
+    folders, options, replace
+):
     folders.write({name: FLAGGED[name] for name in FLAGGED if not options or name != "d.srt"})
-    settings = {"columns": ["t", "u"], "keep_broken": True, "options": options}
+    settings = {"columns": ["t", "u"], "keep_broken": True, "options": options, "replace": replace}
     first, listed = folders.run(**settings), folders.report.read_text()
     assert first.report.counts == {"number": 5 if options else 6, "broken": 3, "formula": 1}
 

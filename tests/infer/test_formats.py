@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from sampan.infer import SampanError, Translation
 from sampan.infer.formats import read_records, table
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
 from sampan.infer.formats.record import FormatOptions
+from tests.support.formats import hostile, rewritten
 from tests.support.stubs import run
 
 CUE = "1\n00:00:01,000 --> 00:00:02,000\n"
@@ -53,6 +55,17 @@ def test_tables_round_trip(rows, delimiter, quoting):
     written = unchanged(content.getvalue(), "csv", "b")
     found = list(csv.reader(io.StringIO(written, newline=""), delimiter=delimiter))
     assert found == [["a", "b", "b_de", "c"], *([a, b, b, c] for a, b, c in rows)]
+
+
+@given(st.lists(st.tuples(TEXT, TEXT)), st.sampled_from(",;"), st.sampled_from([0, 1]))
+def test_a_replaced_column_round_trips_and_keeps_its_place(rows, delimiter, quoting):
+    content = io.StringIO()
+    rows = [("a", "b"), *((f"a{a}", b) for a, b in rows)]
+    csv.writer(content, delimiter=delimiter, quoting=quoting).writerows(rows)
+    written = partial(rewritten, content.getvalue().encode(), "csv", columns=["a"], replace=True)
+    assert written().decode() == content.getvalue()
+    found = csv.reader(io.StringIO(written(hostile).decode(), newline=""), delimiter=delimiter)
+    assert list(found) == [["a", "b"], *([hostile(a), b] for a, b in rows[1:])]
 
 
 @given(st.lists(st.tuples(st.text(st.characters()), TEXT)))

@@ -1,0 +1,151 @@
+"""Columns in nested data: the texts that a dotted path, such as messages.*.content, leads to."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from sampan.infer.errors import SampanError
+from sampan.infer.formats.record import FormatOptions, matching, no_such_column
+
+MAX_DEPTH = 200
+
+_MOST_NAMES = 100
+_ABSENT = object()
+
+Steps = tuple[str | int, ...]  # keys and indices, from a record down to a value
+
+
+class MapKey(str):
+    """A key of a Parquet map. Like a list's index, it can gain no neighbour."""
+
+
+class Selection(NamedTuple):
+    """What the columns chose in one record."""
+
+    texts: dict[Steps, tuple[str, str]]  # each with its column first
+    seen: list[str]  # the columns that are shown to exist, with or without text
+    passed_over: int
+
+
+class Columns:
+    """A file's columns. It selects their texts, and knows which no record has had yet."""
+
+    def __init__(self, options: FormatOptions) -> None:
+        self._options = options
+        self._unseen = dict.fromkeys(options.columns or [""])
+        self._names: dict[str, None] = {}
+
+    def select(self, value: Any, line: int) -> Selection:
+        """The texts of a record, or in an output their translations. Too deep is RecursionError."""
+        options = self._options
+        texts: dict[Steps, tuple[str, str]] = {}
+        seen, passed_over = {}, set()
+        for column in options.columns:
+            for steps, found in self._follow(value, column, (), line):
+                if isinstance(found, str):
+                    texts.setdefault(steps, (column, found))
+                else:
+                    passed_over.add(steps)
+                if found is not _ABSENT and not isinstance(found, dict):  # else a step is missing
+                    seen[column] = self._unseen.pop(column, None)
+        if self._unseen and len(self._names) < _MOST_NAMES:
+            self._names |= dict.fromkeys(islice(_names(value), _MOST_NAMES))
+            if not options.columns:
+                self.require_all_seen()
+        if not options.replace:
+            texts = dict(self._beside(value, texts, line))
+        return Selection(texts, list(seen), len(passed_over))
+
+    def require_all_seen(self) -> None:
+        """Refuse a column that no record had."""
+        if self._unseen and self._names:
+            problem = no_such_column(next(iter(self._unseen)), list(self._names))
+            raise SampanError(f"{self._options.name} {problem}")
+
+    def _follow(
+        self, value: Any, path: str, steps: Steps, line: int
+    ) -> Iterator[tuple[Steps, Any]]:
+        """The values at the end of a path. A list there stands for its items."""
+        if len(steps) > MAX_DEPTH:
+            raise RecursionError
+        first, _, rest = path.partition(".")
+        onward: Iterable[tuple[str | int, Any]] = ()
+        if first == "**":
+            if rest or isinstance(value, str):
+                here = self._follow(value, rest, steps, line)
+                yield from (found for found in here if found[1] is not _ABSENT)
+            onward, rest = _items(value), path
+        elif isinstance(value, list) and not path:
+            onward = _items(value)
+        elif not path or (path == "*" and not steps and isinstance(value, str)):
+            yield steps, value
+        elif first == "*" and isinstance(value, dict | list):
+            onward = _items(value)
+        elif isinstance(value, list) and first.isdecimal() and int(first) < len(value):
+            onward = [(int(first), value[int(first)])]
+        elif isinstance(value, dict) and (keys := matching(path, value) or matching(first, value)):
+            if len(keys) > 1:
+                raise self._error(line, f"both '{keys[0]}' and '{keys[1]}' match '{path}'.")
+            if rest and matching(path, keys):  # the key itself holds dots
+                rest = ""
+            onward = [(keys[0], value[keys[0]])]
+        else:
+            yield (*steps, first), _ABSENT
+        for step, inner in onward:
+            yield from self._follow(inner, rest, (*steps, step), line)
+
+    def _beside(
+        self, value: Any, texts: dict[Steps, tuple[str, str]], line: int
+    ) -> Iterator[tuple[Steps, tuple[str, str]]]:
+        """The texts, whose new keys must be free; or in an output what those keys hold."""
+        options = self._options
+        for steps, (column, text) in texts.items():
+            if not (field := field_of(steps)):
+                raise self._error(line, "a string has no key for its translation. Add --replace.")
+            owner, new = _at(value, field[:-1]), options.new_keys(str(field[-1]))
+            if options.is_output:
+                if isinstance(found := _at(owner, (new[0], *steps[len(field) :])), str):
+                    yield steps, (column, found)
+            elif taken := owner.keys() & new:
+                raise self._error(line, f"it already has '{min(taken)}'. Rename or remove that.")
+            else:
+                yield steps, (column, text)
+
+    def _error(self, line: int, problem: str) -> SampanError:
+        return SampanError(f"{self._options.name}, line {line}: {problem}")
+
+
+def field_of(steps: Steps) -> Steps:
+    """The steps to the key that holds a text, directly or in a list. That key gains a neighbour."""
+    while steps and type(steps[-1]) is not str:
+        steps = steps[:-1]
+    return steps
+
+
+def dotted(steps: Steps) -> str:
+    """Steps as the report shows them."""
+    return ".".join(map(str, steps))
+
+
+def _at(value: Any, steps: Steps) -> Any:
+    try:
+        for step in steps:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def _items(value: Any) -> Iterable[tuple[str | int, Any]]:
+    if isinstance(value, dict):
+        return value.items()
+    return enumerate(value) if isinstance(value, list) else ()
+
+
+def _names(value: Any, steps: Steps = ()) -> Iterator[str]:
+    """The paths in a value, to list in a message."""
+    if not (value and isinstance(value, dict | list)) or len(steps) > 8:
+        yield dotted(steps) or "**"
+        return
+    for step, inner in value.items() if isinstance(value, dict) else [("*", value[0])]:
+        yield from _names(inner, (*steps, step))

@@ -1,0 +1,307 @@
+"""JSON Lines, arrays and documents. Translations are spliced in, so all else stays as written."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from io import BufferedIOBase, StringIO
+from itertools import chain, islice
+from typing import NamedTuple
+
+from sampan.infer.errors import SampanError
+from sampan.infer.formats.columns import MAX_DEPTH, Columns, Selection, Steps, dotted, field_of
+from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS, Lines
+from sampan.infer.formats.record import FormatOptions, Record, from_lines, scored, to_json
+from sampan.infer.text.results import Translation
+
+MAX_JSON_CHARACTERS = 100_000_000  # of a document, which is read whole
+
+_DECODER = json.JSONDecoder(parse_int=float)  # no value is rewritten, and int() has a size limit
+_BLANK = " \t\r\n"
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+_SPACE = re.compile(r"[ \t\r\n]*")
+_ITEM_END = re.compile(r"[ \t\r\n]*[,\]]")
+_NEXT = re.compile(rf"(?:\s*,)?(\s*)(?:({_STRING})\s*:\s*)?")  # an item's indentation, and its key
+_TOKEN = re.compile(rf'({_STRING})|".*|[][{{}},:]')
+_LINE = re.compile(r"\S.*")
+
+
+class _Span(NamedTuple):
+    """Where a value is written."""
+
+    start: int
+    end: int
+    indentation: str = ""  # the space before it, or before its key
+
+
+class _Field(NamedTuple):
+    """A value that is replaced, or that gains a neighbour, and the strings to translate in it."""
+
+    span: _Span
+    new_keys: Sequence[str]  # none if it is replaced
+    strings: list[tuple[Steps, _Span]]
+
+
+def read_jsonl(lines: Lines, options: FormatOptions) -> Iterator[Record]:
+    """A record for each line. A column that no line has is an error at the end."""
+    columns = Columns(options)
+    for line in lines:
+        if not line.raw.strip():
+            yield Record(line.number, line.raw)
+            continue
+        try:
+            selection = columns.select(_DECODER.decode(line.text), line.number)
+        except (ValueError, RecursionError) as error:
+            problem = f"not one JSON value on one line ({_cause(error)})."
+            if line.number == 1 and line.text.strip() in ("[", "{"):
+                problem += " If the whole file is one value, give --format json."
+            yield Record(line.number, line.raw, problem=problem)
+            continue
+        text = f"{line.text}{line.end}"
+        fields = _fields(text, _skip_space(text, 0), selection, options)
+        yield _record(line.number, line.raw, text, _Span(0, len(text)), fields, selection)
+    columns.require_all_seen()
+
+
+def read_json(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
+    """The records of an array, of a document, or of JSON Lines under the name of either."""
+    return from_lines(partial(_read_any, may_pause=not file.seekable()))(file, options)
+
+
+def _read_any(lines: Lines, options: FormatOptions, may_pause: bool) -> Iterator[Record]:
+    start, values = "", list[bool]()  # for each of the first lines, whether it is a whole value
+    is_waiting = False  # a program on a pipe may send a line, and wait for its answer
+    for piece in lines.pieces:
+        start += piece
+        values = _are_values(start[: start.rfind("\n") + 1]) if "\n" in piece else values
+        is_waiting = may_pause and start.startswith("{") and any(values[:1])
+        if is_waiting or len(values) == 3 or len(start) > 3 * MAX_RECORD_CHARACTERS:
+            break
+    else:
+        values = _are_values(start)
+    lines.pieces = chain([start], lines.pieces)
+    is_array = start.lstrip(_BLANK).startswith("[")
+    # Within one value, neither the first line nor two lines in a row are values by themselves.
+    is_lines = len(values) > 1 and (values[0] or (all(values[1:]) and not is_array))
+    if is_lines or is_waiting or not start.strip():
+        return read_jsonl(lines, options)
+    return (_read_array if is_array else _read_document)(lines, options)
+
+
+def _are_values(text: str) -> list[bool]:
+    def is_value(line: str) -> bool:
+        with suppress(ValueError, RecursionError):
+            _DECODER.decode(line)
+            return True
+        return False
+
+    return [is_value(line[0]) for line in islice(_LINE.finditer(text), 3)]
+
+
+def _read_array(lines: Lines, options: FormatOptions) -> Iterator[Record]:
+    """A record for each item, with the space before it and the comma or bracket after it."""
+    columns, text, line, index = Columns(options), next(lines.pieces), 1, 0
+    limit = MAX_JSON_CHARACTERS if options.is_output else MAX_RECORD_CHARACTERS
+    done, position = 0, text.index("[") + 1  # in `text`: the end of the last record, and the next
+    raw = ""
+    while not raw.endswith("]"):
+        start, problem = _skip_space(text, position), None
+        lines.number = line + text.count("\n", done, start)
+        if not index and text.startswith("]", start):
+            yield _copied(line, raw := text[: (done := start + 1)])
+            break
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+            if not (separator := _ITEM_END.match(text, end)):
+                raise json.JSONDecodeError("Expecting ',' or ']'", text, _skip_space(text, end))
+            position, selection = separator.end(), columns.select(value, lines.number)
+        except (ValueError, RecursionError) as error:
+            if len(text) - done <= limit and (piece := next(lines.pieces, None)) is not None:
+                text, position, done = text[done:] + piece, start - done, 0  # it may be incomplete
+                continue
+            problem = f"not valid JSON ({_locate(error, text, start, lines.number)})."
+            position = _end_of_broken(text, start)
+        if (position or len(text)) - done > limit:
+            problem = f"{problem[:-1]}, or is " if problem else ""
+            problem, position = f"{problem}over {limit:,} characters long.", 0
+        if not position:
+            raise lines.error(lines.number, f"item {index} is {problem}")
+        raw = text[done:position]
+        if problem := problem or lines.encoding_problem(raw):
+            yield _copied(lines.number, raw, f"item {index} is {problem}")
+        else:
+            fields = _fields(raw, start - done, selection, options)
+            yield _record(lines.number, raw, raw, _Span(0, len(raw)), fields, selection, (index,))
+        line, done, index = line + raw.count("\n"), position, index + 1
+    for piece in filter(None, chain([text[done:]], lines.pieces)):
+        if piece.strip(_BLANK):
+            raise lines.error(line, "the array ends here, but more follows. Is a ] too many?")
+        yield _copied(line, piece)
+    columns.require_all_seen()
+
+
+def _read_document(lines: Lines, options: FormatOptions) -> Iterator[Record]:
+    """A record for each field, with all that lies before it, so that a long one can be resumed."""
+    text, columns = _whole(lines, options), Columns(options)
+    try:
+        selection = columns.select(_DECODER.decode(text), 1)
+    except (ValueError, RecursionError) as error:
+        problem = f"not valid JSON ({_locate(error, text, 0, 1)})."
+        yield _copied(getattr(error, "lineno", 1), text, problem)
+        return
+    if invalid := lines.encoding_problem(text):
+        found = (n for n, own in enumerate(text.split("\n"), 1) if lines.encoding_problem(own))
+        yield _copied(next(found), text, invalid)
+        return
+    columns.require_all_seen()
+    yield _copied(1, "")._replace(columns=selection.seen)
+    done, line, only_texts = 0, 1, Selection(selection.texts, [], 0)
+    for field in _fields(text, _skip_space(text, 0), selection, options):
+        span, raw = _Span(done, field.span.end), text[done : field.span.end]
+        own_line = line + text.count("\n", done, field.span.start)
+        yield _record(own_line, raw, text, span, [field], only_texts)
+        done, line = span.end, line + raw.count("\n")
+    yield _copied(line, text[done:])._replace(passed_over=selection.passed_over)
+
+
+def _whole(lines: Lines, options: FormatOptions) -> str:
+    text = StringIO(newline="")
+    if options.is_output:
+        with suppress(SampanError):  # a partial archive may end torn
+            text.writelines(lines.pieces)
+        return _closed(text.getvalue())
+    for piece in lines.pieces:
+        text.write(piece)
+        if text.tell() > MAX_JSON_CHARACTERS:
+            raise SampanError(
+                f"{lines.name} has over {MAX_JSON_CHARACTERS:,} characters, the most for a JSON "
+                "document. An array of records, or JSON Lines, may have any size."
+            )
+    return text.getvalue()
+
+
+def _closed(text: str) -> str:
+    """An output that may be unfinished, cut after its last string value and closed there."""
+    closers, before, end, ending = "", "", 0, ""
+    for token in _TOKEN.finditer(text):
+        if token[0] in ("[", "{"):
+            closers = ("]" if token[0] == "[" else "}") + closers
+        elif token[0] in ("]", "}"):
+            closers = closers[1:]
+        elif token[1] and (before == ":" or closers.startswith("]")):
+            end, ending = token.end(), closers
+        before = token[0]
+    return text[:end] + ending
+
+
+def _end_of_broken(text: str, start: int) -> int:
+    """The end of an array's broken item, by its brackets alone; 0 if they do not tell."""
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        if not depth and token[0] in (",", "]"):
+            return token.end()
+        depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+    return 0
+
+
+def _fields(text: str, start: int, selection: Selection, options: FormatOptions) -> list[_Field]:
+    """The fields of the value at `start`, in the order in which they end."""
+    spans: dict[Steps, _Span] = {}
+    entered = {steps[:size] for steps in selection.texts for size in range(len(steps))}
+
+    def scan(steps: Steps, start: int, indentation: str) -> int:
+        if steps in entered and text[start] in "[{":  # a repeated key may hold anything
+            end, index = start + 1, 0
+            while (item := _NEXT.match(text, end)) and text[item.end()] not in "]}":
+                step = _DECODER.raw_decode(item[2])[0] if item[2] else index
+                end, index = scan((*steps, step), item.end(), item[1]), index + 1
+            end = _skip_space(text, end) + 1
+        else:
+            _, end = _DECODER.raw_decode(text, start)
+        spans[steps] = _Span(start, end, indentation)
+        return end
+
+    scan((), start, "")
+    fields: dict[Steps, _Field] = {}
+    for steps in sorted(selection.texts, key=spans.__getitem__):
+        own = steps if options.replace else field_of(steps)
+        if own not in fields:
+            new_keys = () if options.replace else options.new_keys(str(own[-1]))
+            fields[own] = _Field(spans[own], new_keys, [])
+        fields[own].strings.append((steps, spans[steps]))
+    return sorted(fields.values(), key=lambda field: field.span.end)
+
+
+def _record(
+    line: int,
+    raw: str,
+    text: str,
+    span: _Span,
+    fields: Sequence[_Field],
+    selection: Selection,
+    prefix: Steps = (),
+) -> Record:
+    """The record for a span of the text, which holds these fields."""
+    chosen = [steps for field in fields for steps, _ in field.strings]
+    texts = [selection.texts[steps][1] for steps in chosen]
+    columns = [selection.texts[steps][0] for steps in chosen] + selection.seen
+    paths = [dotted(prefix + steps) for steps in chosen]
+    render = partial(_splice, text, span, fields, texts)
+    return Record(line, raw, texts, render, columns, paths=paths, passed_over=selection.passed_over)
+
+
+def _copied(line: int, raw: str, problem: str | None = None) -> Record:
+    return Record(line, raw, (), lambda _: raw.encode(errors=KEEP_BYTES), problem=problem)
+
+
+def _splice(
+    text: str,
+    span: _Span,
+    fields: Sequence[_Field],
+    sources: Sequence[str],
+    translations: Sequence[Translation],
+) -> bytes:
+    remaining = zip(sources, translations, strict=True)
+    edits: list[tuple[_Span, str]] = []
+    for own, new_keys, strings in fields:
+        changed, candidates = [], []
+        for (_, place), (source, translation) in zip(strings, remaining, strict=False):
+            if translation.text != source:  # else it keeps its escapes
+                changed.append((place, to_json(translation.text)))
+            if translation.candidates:
+                candidates.append((place, to_json(scored(translation))))
+        if not new_keys:
+            edits += changed
+        space = own.indentation if "\n" in own.indentation else " "
+        for key, values in zip(new_keys, (changed, candidates), strict=False):
+            member = f",{space}{to_json(key)}: {_edited(text, own, values)}"
+            edits.append((_Span(own.end, own.end), member))
+    return _edited(text, span, edits).encode(errors=KEEP_BYTES)
+
+
+def _edited(text: str, span: _Span, edits: Sequence[tuple[_Span, str]]) -> str:
+    """A span of the text, with new text in the place of some spans in it."""
+    parts, done = list[str](), span.start
+    for place, new in edits:
+        parts += text[done : place.start], new
+        done = place.end
+    return "".join(parts) + text[done : span.end]
+
+
+def _skip_space(text: str, position: int) -> int:
+    match = _SPACE.match(text, position)
+    return match.end() if match else position
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "msg", f"nested over {MAX_DEPTH} deep").removesuffix(" at")
+
+
+def _locate(error: Exception, text: str, start: int, line: int) -> str:
+    """An error's cause and its place, given the line that `start` is on."""
+    if not isinstance(error, json.JSONDecodeError):
+        return _cause(error)
+    line += text.count("\n", start, error.pos)
+    shown = text[error.pos : error.pos + 20].partition("\n")[0].strip()
+    return f"{_cause(error)} on line {line}, at " + (f"'{shown}'" if shown else "its end")

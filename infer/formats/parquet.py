@@ -1,0 +1,290 @@
+"""Parquet, on pyarrow.
+
+A Parquet file ends in an index, and cannot be added to. So each row's translations are first
+written as a line of JSON, and `assemble` then merges those lines with the input's row groups.
+"""
+
+import hashlib
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from functools import partial
+from io import BufferedIOBase, BytesIO
+from itertools import chain, islice, pairwise
+from typing import Any, BinaryIO
+
+from sampan.infer.errors import SampanError, needs_extra
+from sampan.infer.formats.columns import Columns, MapKey, dotted
+from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
+from sampan.infer.formats.record import FormatOptions, Record, scored, to_json
+from sampan.infer.text.results import Translation
+
+with needs_extra("parquet", "Reading Parquet"):
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+_READ_ROWS = 1024
+_GROUP_ROWS, _GROUP_BYTES = 1 << 15, 1 << 26  # a larger row group is split, to keep memory flat
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType)
+_CANDIDATES = pa.list_(pa.struct([("text", pa.string()), ("score", pa.float64())]))
+
+_Route = tuple[str, ...]  # the names of the fields that lead to a column, through any lists
+
+
+class _AnyItems(list[Any]):
+    """A list that has its one item at every index."""
+
+    def __len__(self) -> int:
+        return sys.maxsize
+
+    def __getitem__(self, index: Any) -> Any:
+        return next(iter(self))
+
+
+def read_parquet(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
+    """A record for each row, with the row's number as its line."""
+    if options.is_output and file.read(4) != b"PAR1":
+        file.seek(0)
+        return _read_unassembled(file)
+    return _read_rows(file, options)
+
+
+def assemble(file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatOptions) -> None:
+    """Write the input's table again, with the translations in the lines that its records gave."""
+    table = _open(file, options)
+    merge = partial(_merge, routes=_routes(table.schema_arrow, options), options=options)
+    schema = merge(pa.RecordBatch.from_pylist([], table.schema_arrow), []).schema
+    with pq.ParquetWriter(output, schema, **_storage(table, schema)) as writer:
+        for batch in _batches(table, _GROUP_ROWS, None, options):
+            rows = [_nested(json.loads(line)) for line in islice(lines, len(batch))]
+            writer.write_batch(merge(batch, rows))
+
+
+def _read_rows(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
+    table, columns, number = _open(file, options), Columns(options), 0
+    routes = _routes(table.schema_arrow, options)
+    names = list(dict.fromkeys(route[0] for route in routes))
+    yield Record(1, "", (), lambda _: b"", options.columns)
+    for batch in _batches(table, _READ_ROWS, None if options.is_output else names, options):
+        for row in _values(batch.to_struct_array()):
+            texts, _, passed_over = columns.select(row, number := number + 1)
+            sources = [text for _, text in texts.values()]
+            raw = f"{sources!r}\n"
+            if number == table.metadata.num_rows:  # so that a change in any column is noticed
+                raw = _digest(file) + raw
+            if problem := _problem(sources):
+                yield Record(number, raw, (), partial(_render, []), problem=problem)
+                continue
+            own, paths = [column for column, _ in texts.values()], list(map(dotted, texts))
+            render = partial(_render, list(texts))
+            yield Record(number, raw, sources, render, own, paths=paths, passed_over=passed_over)
+
+
+def _read_unassembled(file: BufferedIOBase) -> Iterator[Record]:
+    yield Record(1, "")
+    for number, line in enumerate(file, 1):
+        try:
+            yield Record(number, "", [text for _, text, _ in json.loads(line)])
+        except ValueError:  # a partial file may end torn
+            return
+
+
+def _render(places: Sequence[Any], translations: Sequence[Translation]) -> bytes:
+    entries = zip(places, translations, strict=True)
+    return f"{to_json([(steps, own.text, scored(own)) for steps, own in entries])}\n".encode()
+
+
+def _problem(texts: Sequence[str]) -> str | None:
+    try:
+        (joined := "".join(texts)).encode()
+    except UnicodeEncodeError:
+        return "the row has text that is not valid UTF-8."
+    is_long = len(joined) > MAX_RECORD_CHARACTERS
+    return f"the row has over {MAX_RECORD_CHARACTERS:,} characters of text." if is_long else None
+
+
+def _digest(file: Any) -> str:
+    file.seek(0)
+    return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _reading(options: FormatOptions) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        cause = str(error).partition("\n")[0].rstrip(". ")
+        raise SampanError(
+            f"{options.name} cannot be read as Parquet ({cause}). If it is in an archive, unpack "
+            "it; else copy or download it again."
+        ) from error
+
+
+def _open(file: Any, options: FormatOptions) -> Any:
+    with _reading(options):
+        return pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+
+
+def _batches(table: Any, most_rows: int, names: Any, options: FormatOptions) -> Iterator[Any]:
+    """The rows of the named columns, in batches that stay within a row group."""
+    with _reading(options):
+        for index in range(table.num_row_groups):
+            group = table.metadata.row_group(index)
+            fitting = 1 + group.num_rows * _GROUP_BYTES // max(group.total_byte_size, 1)
+            yield from table.iter_batches(min(most_rows, fitting), [index], names, False)
+
+
+def _routes(schema: Any, options: FormatOptions) -> set[_Route]:
+    """The string columns that are chosen. The schema tells, so that all shards gain the same."""
+    # A map's example has each key that a path could name: one of its steps, or all that are left.
+    paths = [column.split(".") for column in options.columns]
+    keys = [*chain(*paths), *(".".join(path[i:]) for path in paths for i in range(len(path)))]
+
+    def example(kind: Any) -> Any:
+        if isinstance(kind, pa.StructType):
+            inner = {field.name: example(field.type) for field in kind}
+            return {name: value for name, value in inner.items() if value}
+        if isinstance(kind, pa.MapType):
+            return (item := example(kind.item_type)) and dict.fromkeys(map(MapKey, keys), item)
+        if isinstance(kind, _LISTS):
+            return (item := example(kind.value_type)) and _AnyItems([item])
+        return "text" if _is_string(kind) or kind == pa.null() else None
+
+    columns = Columns(options)
+    row = {name: {} for name in schema.names} | example(pa.struct(schema))
+    routes = {tuple(s for s in steps if type(s) is str) for steps in columns.select(row, 1).texts}
+    columns.require_all_seen()
+    return routes
+
+
+def _is_string(kind: Any) -> bool:
+    return (kind.value_type if isinstance(kind, pa.DictionaryType) else kind) in _STRINGS
+
+
+def _values(array: Any) -> list[Any]:
+    """An array as Python's lists, dicts and strings. Other values are None, and cost nothing."""
+    kind, values = array.type, list[Any]()
+    if _is_string(kind):
+        found = array.cast(pa.large_string()).view(pa.large_binary()).to_pylist()
+        return [None if own is None else own.decode(errors="surrogateescape") for own in found]
+    if isinstance(kind, pa.StructType):
+        fields = [_values(array.field(index)) for index in range(kind.num_fields)]
+        values = [dict(zip(kind.names, row, strict=True)) for row in zip(*fields, strict=True)]
+    elif isinstance(kind, pa.MapType):
+        entries = list(zip(_keys(array), _values(array.values.field(1)), strict=True))
+        values = [dict(entries[start:end]) for start, end in _bounds(array)]
+    elif isinstance(kind, _LISTS):
+        items = _values(array.values)
+        values = [items[start:end] for start, end in _bounds(array)]
+    else:
+        return [None] * len(array)
+    nulls = array.is_null().to_pylist()
+    return [None if is_null else own for own, is_null in zip(values, nulls, strict=True)]
+
+
+def _keys(array: Any) -> list[MapKey]:
+    return list(map(MapKey, array.values.field(0).to_pylist()))
+
+
+def _bounds(array: Any) -> Iterator[tuple[int, int]]:
+    """Where each list or map of an array starts and ends among `array.values`."""
+    if isinstance(array.type, pa.FixedSizeListType):
+        return pairwise((array.offset + i) * array.type.list_size for i in range(len(array) + 1))
+    return pairwise(array.offsets.to_pylist() if len(array) else [])
+
+
+def _nested(entries: Sequence[Any]) -> dict[Any, Any]:
+    """A row's translations and candidates, in dicts that nest as the row does."""
+    row: dict[Any, Any] = {}
+    for (*above, last), *translation in entries:
+        owner = row
+        for step in above:
+            owner = owner.setdefault(step, {})
+        owner[last] = translation
+    return row
+
+
+def _merge(batch: Any, rows: Sequence[Any], routes: set[_Route], options: FormatOptions) -> Any:
+    """The batch with its rows' translations. Arrays that hold none are shared, and not copied."""
+
+    def merged(array: Any, edits: Sequence[Any], route: _Route, candidates: bool = False) -> Any:
+        kind = array.type
+        if isinstance(kind, pa.StructType):
+            fields, children = zip(*struct_members(array, edits, route), strict=True)
+            return pa.StructArray.from_arrays(children, fields=fields, mask=array.is_null())
+        if isinstance(kind, _LISTS):
+            keys = _keys(array) if isinstance(kind, pa.MapType) else None
+            inner = [None] * len(array.values)
+            for edit, (start, end) in zip(edits, _bounds(array), strict=True):
+                for place in range(start, end) if edit else ():
+                    inner[place] = edit.get(keys[place] if keys else place - start)
+            items = array.values if keys is None else array.values.field(1)
+            return _with_items(array, merged(items, inner, route, candidates))
+        if candidates:
+            return pa.array([edit and edit[1] for edit in edits], _CANDIDATES)
+        if kind == pa.null():
+            return array
+        texts = pa.array([edit and edit[0] for edit in edits], pa.large_string())
+        texts = pc.coalesce(texts, array.cast(pa.large_string()))
+        return (texts.dictionary_encode() if pa.types.is_dictionary(kind) else texts).cast(kind)
+
+    def struct_members(array: Any, edits: Sequence[Any], above: _Route) -> Iterator[Any]:
+        for index, field in enumerate(array.type):
+            child, route = array.field(index), (*above, field.name)
+            if not any(own[: len(route)] == route for own in routes):
+                yield field, child
+                continue
+            inner = [edit.get(field.name) if edit else None for edit in edits]
+            if options.replace or route not in routes:
+                yield field.with_type((child := merged(child, inner, route)).type), child
+                continue
+            yield field, child
+            for candidates, name in enumerate(options.new_keys(field.name)):
+                new = merged(child, inner, route, bool(candidates))
+                yield pa.field(name, new.type), new
+
+    merged_batch = pa.RecordBatch.from_struct_array(merged(batch.to_struct_array(), rows, ()))
+    return merged_batch.replace_schema_metadata(batch.schema.metadata)
+
+
+def _with_items(array: Any, items: Any) -> Any:
+    """An array of lists or maps, with other items in the same places."""
+    kind = array.type
+    if isinstance(kind, pa.MapType):
+        fields = [kind.key_field, kind.item_field.with_type(items.type)]
+        items = pa.StructArray.from_arrays([array.values.field(0), items], fields=fields)
+        kind = pa.map_(*fields, kind.keys_sorted)
+    elif isinstance(kind, pa.LargeListType):
+        kind = pa.large_list(kind.value_field.with_type(items.type))
+    else:
+        kind = pa.list_(kind.value_field.with_type(items.type), getattr(kind, "list_size", -1))
+    own_buffers = array.buffers()[: kind.num_buffers]
+    return pa.Array.from_buffers(
+        kind, len(array), own_buffers, offset=array.offset, children=[items]
+    )
+
+
+def _storage(table: Any, schema: Any) -> dict[str, Any]:
+    """The writer's options that keep the input's compression, and Spark's old timestamps."""
+    if not table.num_row_groups:
+        return {}
+    group = table.metadata.row_group(0)
+    columns = [group.column(index) for index in range(group.num_columns)]
+    codecs = {
+        own.path_in_schema: own.compression.replace("UNCOMPRESSED", "NONE") for own in columns
+    }
+
+    def codec(path: str) -> str:
+        """A new column's path is closest to that of its source."""
+        return str(codecs.get(path) or codecs[get_close_matches(path, codecs, 1, 0)[0]])
+
+    pq.write_table(schema.empty_table(), empty := BytesIO())  # to learn the output's paths
+    paths = [column.path for column in pq.ParquetFile(empty).schema]
+    return {
+        "compression": {path: codec(path) for path in paths},
+        "use_deprecated_int96_timestamps": any(own.physical_type == "INT96" for own in columns),
+    }

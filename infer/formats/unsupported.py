@@ -1,0 +1,94 @@
+"""Files that are not plain text and have no format here: to be refused, or in a folder copied."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, partial
+from io import BufferedIOBase
+from pathlib import Path
+
+from sampan.infer.errors import SampanError
+from sampan.infer.formats.compression import content_suffix, decompressed
+from sampan.infer.formats.lines import BinaryError, Lines, open_input
+from sampan.infer.formats.record import FormatOptions, Record
+
+_BLOCK_BYTES = 1 << 16
+_BINARY = {
+    "an Office document": "doc docm docx odp ods odt pages ppt pptx rtf xls xlsb xlsm xlsx",
+    "an EPUB or other e-book": "azw3 djvu epub mobi",
+    "a PDF": "pdf",
+    "a picture": "avif bmp gif heic ico jpeg jpg png psd svgz tif tiff webp",
+    "a font": "eot otf ttc ttf woff woff2",
+    "a recording": "aac avi flac m4a mkv mov mp3 mp4 ogg opus wav webm",
+    "an archive": "7z jar rar tar tgz whl zip zst",
+    "binary data": "arrow avro bin db dll exe feather inv mo npy orc pickle pkl pyc sqlite wasm",
+}
+# Pygments knows hundreds more. Its shortest extensions are not used: corpora end in .nl or .1.
+_STRUCTURED = {
+    "source code": "astro c cc cs ex go h hs ipynb jl js kt m pl pm py r rb rs sh svelte tf ts vb",
+    "XML": "atom dita fb2 kml opf plist resx tbx tmx ttml xlf xliff",
+    "a markup language": "adoc asciidoc ejs eml erb j2 jinja mdx njk qmd rmd textile",
+    "a kind of catalogue": "arb ftl strings stringsdict xcstrings",
+    "a kind of subtitles": "lrc sbv smi sub",
+    "a settings file": "conf env jsonc key lock map pem webmanifest",
+}
+_SETTINGS = re.compile(r"(robots|requirements.*|CMakeLists)\.txt|CNAME|_headers|_redirects")
+_SCRIPT_STARTS = ("#!/", "<?xml", "<?php")
+
+
+def is_settings(path: Path) -> bool:
+    """Whether a file that looks like plain text is one that programs read, such as robots.txt."""
+    return bool(_SETTINGS.fullmatch(path.name))
+
+
+def unsupported_kind(path: Path) -> str | None:
+    """What a file is, in words, if its name shows that it is not plain text."""
+    if is_settings(path):
+        return "a settings file"
+    extension = content_suffix(path)[1:]
+    for kind, extensions in (_BINARY | _STRUCTURED).items():
+        if extension in extensions.split():
+            return kind
+    names = _language_names()
+    return names.get(path.name) or (names.get(f"*.{extension}") if len(extension) > 2 else None)
+
+
+def is_asset(path: Path, encoding: str, scripts_too: bool) -> bool:
+    """Whether a file is binary by its name or its first bytes, or else begins as a script does."""
+    if unsupported_kind(path) in _BINARY:
+        return True
+    with suppress(SampanError), open_input(path) as file:  # translating it will say what is wrong
+        try:
+            start = next(Lines(decompressed(file), path.name, encoding).pieces)
+        except BinaryError:
+            return True
+        return scripts_too and start.startswith(_SCRIPT_STARTS)
+    return False
+
+
+def refuse(_: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
+    """The reader of an unsupported kind, which only names it."""
+    kind = unsupported_kind(Path(options.name))
+    way_on = "Give --format text to translate each of its lines even so."
+    if kind in _BINARY:
+        way_on = "Save its text in a format that it reads, such as text or HTML."
+    raise SampanError(f"{options.name} is {kind}, which Sampan does not translate. {way_on}")
+
+
+def read_copy(file: BufferedIOBase, _: FormatOptions) -> Iterator[Record]:
+    """Records that hold no text, and write the file's bytes again."""
+    while block := file.read(_BLOCK_BYTES):
+        yield Record(1, raw := block.hex(), render=partial(_unhex, raw))
+
+
+def _unhex(raw: str, _: object) -> bytes:
+    return bytes.fromhex(raw)
+
+
+@cache
+def _language_names() -> dict[str, str]:
+    """The languages of Pygments, by their patterns for file names."""
+    from pygments.lexers import get_all_lexers
+
+    lexers = sorted(get_all_lexers(plugins=False), key=lambda lexer: -len(lexer[0]))
+    return {pattern: name for name, _, patterns, _ in lexers for pattern in patterns}

@@ -1,0 +1,135 @@
+"""Files that are refused by name, or in a folder copied; and choosing a folder's files."""
+
+import gzip
+
+import pytest
+
+from sampan.infer import SampanError
+from sampan.infer.jobs.job import Job, run_job
+from tests.support.command import succeeds
+from tests.support.stubs import run
+
+ASSETS = {
+    "conf.yml": b"title: a",
+    "css/site.CSS": b"a { color: red }\r\n",
+    "css/font.woff2": b"wOF2",
+    "css/empty.js": b"",
+    "big.png": bytes(range(256)) * 20_000,
+    "sitemap.xml.gz": gzip.compress(b"<a>b</a>"),
+    "robots.txt": b"User-agent: *",
+    "Makefile": b"all: a",
+    "run": b"#!/bin/sh\necho a",
+    "blob.xyz": bytes(range(256)),
+    "package.json": b'{"t": "a"}\n',
+    "table.csv": b"t\na\n",
+}
+
+
+@pytest.fixture
+def site(tmp_path):
+    for name, content in (ASSETS | {"a.txt": b"a", "deep/news.nl": b"b"}).items():
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / name).write_bytes(content)
+    return tmp_path / "in", tmp_path / "out"
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and ".sampan" not in path.parts)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("a.yaml", "YAML"),
+        ("a.XML.gz", "XML"),
+        ("a.py", "source code"),
+        ("a.swift", "Swift"),
+        ("a.css", "CSS"),
+        ("Dockerfile", "Docker"),
+        ("requirements.txt", "a settings file"),
+        ("a.docx", "an Office document"),
+        ("a.epub", "an EPUB"),
+        ("a.pdf", "a PDF"),
+    ],
+)
+def test_a_known_kind_is_refused_by_name_unless_it_is_called_text(tmp_path, name, kind):
+    (source := tmp_path / name).write_text("a: b")
+    with pytest.raises(SampanError, match=f"{name} is {kind}"):
+        run_job(Job(inputs=[source]), open_translator=None)
+    run(source, tmp_path / "out", format="text")
+    assert (tmp_path / "out").read_text() == "A: B\n"
+
+
+def test_a_folder_becomes_a_whole_site(site):
+    (site[0] / "conf.yml").chmod(0o600)
+    (site[0] / "run").chmod(0o700)
+    for _ in range(2):
+        summary = run(*site)
+        assert contents(site[1]) == ASSETS | {"a.txt": b"A\n", "deep/news.nl": b"B\n"}
+        assert (summary.lines, summary.copied.total(), summary.copied[".css"]) == (2, 12, 1)
+    assert [(site[1] / name).stat().st_mode & 0o777 for name in ("conf.yml", "run")] == [
+        0o600,
+        0o700,
+    ]
+
+
+def test_a_copy_follows_its_input_but_an_edit_is_spared(site):
+    run(*site)
+    (site[0] / "conf.yml").write_text("new")
+    run(*site, options={"beam_size": 1}, include=["*.yml", "deep/"], restart=True)
+    (site[0] / "conf.yml").write_text("newer")
+    run(*site, exclude=["deep"])
+    assert (site[1] / "conf.yml").read_text() == "newer"
+    for folder in site:
+        (folder / "conf.yml").write_text(folder.name)
+    with pytest.raises(SampanError, match="has been edited"):
+        run(*site, exclude=["deep"])
+
+
+def test_a_copied_table_is_translated_once_it_has_a_column_and_not_copied_over_again(site):
+    run(*site)
+    run(*site, columns=["t"])
+    with pytest.raises(SampanError, match="format has changed"):
+        run(*site)
+    assert (site[1] / "table.csv").read_text() == "t,t_de\na,A\n"
+
+
+def test_a_format_for_a_folder_applies_to_all_that_is_not_binary(site):
+    assert set(run(*site, format="text").copied) == {".png", ".woff2", ".xyz"}
+    assert (site[1] / "conf.yml").read_text() == "TITLE: A\n"
+
+
+@pytest.mark.parametrize(
+    ("include", "exclude", "names"),
+    [
+        (["*.nl"], [], {"deep/news.nl"}),
+        (["./a.txt", "css/*"], ["*.js", "**/font.*"], {"a.txt", "css/site.CSS"}),
+        ([], ["*.*", "Makefile", "!a.txt"], {"run", "a.txt"}),
+    ],
+)
+def test_globs_choose_a_folders_files(site, include, exclude, names):
+    run(*site, include=include, exclude=exclude)
+    assert contents(site[1]).keys() == names
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"include": ["*.csv"]}, "nothing to translate.*table.csv needs --column"),
+        ({"include": ["*.yml"]}, "nothing to translate.*conf.yml is YAML"),
+        ({"include": ["*.none"]}, "holds no files that --include"),
+        ({"replace": True}, "--replace is for formats with columns"),
+    ],
+)
+def test_a_job_that_would_do_nothing_is_refused(site, settings, message):
+    with pytest.raises(SampanError, match=message):
+        run(*site, **settings)
+    assert not site[1].exists()
+
+
+def test_the_summary_counts_the_copies(site, bundle):
+    arguments = "-i", site[0], "-o", site[1], "--exclude", "css", "--exclude", "*.png"
+    told = succeeds("translate", "-m", bundle, *arguments).stderr
+    assert "Copied 8 files unchanged: 1 Makefile, 1 .xyz, 1 .yml" in told
+    assert "To translate the .json and .csv files too, give --column." in told
