@@ -14,6 +14,7 @@ from sampan.cli.options import Encoding, Model, with_translator_options
 from sampan.cli.prompt import prompt
 from sampan.infer import Translator
 from sampan.infer.formats import FORMATS
+from sampan.infer.formats.record import Wrapped
 from sampan.infer.jobs.job import OFTEN_ASSETS, Job, Summary, run_job
 from sampan.infer.jobs.packing import WindowTranslator
 from sampan.infer.jobs.report import meaning
@@ -58,6 +59,9 @@ def translate(
         Option(metavar="GLOB", help="Leave out these of a folder's files; repeatable."),
     ] = None,
     encoding: Encoding = "utf-8",
+    wrapped: Annotated[
+        Wrapped, Option(help="Whether sentences run on from line to line, or from cue to cue.")
+    ] = "auto",
     on_error: Annotated[
         Literal["stop", "keep"], Option(help="keep copies a broken record through, and reports it.")
     ] = "stop",
@@ -112,6 +116,7 @@ def translate(
         exclude=exclude or [],
         encoding=encoding,
         keep_broken=on_error == "keep",
+        wrapped=wrapped,
         restart=restart,
         language_check=language_check,
     )

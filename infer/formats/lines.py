@@ -76,16 +76,34 @@ class Lines:
         self.name, self.encoding = name, encoding
         self.had_bom = False
         self.allow_cr_ends = False  # such a file is one line, and gets a warning
+        self.may_pause = False  # as a pipe may, whose writer waits for an answer
         self.pieces = self._decode(file)  # the text, for a format that reads it other than by line
         self.number = 1  # of the line that is being read
         self._unread: list[Line] = []
+        self._error: SampanError | None = None  # met in reading ahead, and raised in its turn
+        self._is_drained = False  # all that has come has been read
         self._lines = self._split(strict)
 
     def __iter__(self) -> "Lines":
         return self
 
     def __next__(self) -> Line:
+        if self._error and not self._unread:
+            raise self._error
         return self._unread.pop() if self._unread else next(self._lines)
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether the lines so far must be answered first: the next may fail, or never come."""
+        return not self._unread and bool(self._error or (self.may_pause and self._is_drained))
+
+    def ahead(self, wait: bool = False) -> Iterator[Line]:
+        """The next lines, up to an error and, unless it may `wait`, up to a pause."""
+        try:
+            while (wait or not self.is_paused) and (line := next(self, None)):
+                yield line
+        except SampanError as error:
+            self._error = error
 
     def unread(self, lines: Sequence[Line]) -> None:
         """Take lines back, so that they come next."""
@@ -144,7 +162,10 @@ class Lines:
             if len(whole[0] if whole else rest) > MAX_RECORD_CHARACTERS:
                 limit = f"more than {MAX_RECORD_CHARACTERS:,} characters"
                 raise self.error(self.number, f"{limit}. Break it into shorter lines.")
-            yield from (line(f"{raw}\n") for raw in whole)
+            is_cut = bool(rest) and len(text) > _CHUNK_BYTES // 16  # by a buffer, so more follows
+            for count, raw in enumerate(whole, 1):
+                self._is_drained = count == len(whole) and not is_cut
+                yield line(f"{raw}\n")
         if self.number == 1 and "\r" in rest.strip():
             problem = (
                 f"{self.name} has CR line ends, and so only one line. Save it with LF or CRLF."

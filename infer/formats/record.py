@@ -4,10 +4,13 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from io import BufferedIOBase
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sampan.infer.formats.lines import KEEP_BYTES, Lines
+from sampan.infer.text.languages import ANY
 from sampan.infer.text.results import Translation
+
+Wrapped = Literal["auto", "yes", "no"]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MOST_NAMES_SHOWN = 30
@@ -25,6 +28,10 @@ class FormatOptions(NamedTuple):
     language: str = ""  # the target's
     n_best: int | None = None
     is_output: bool = False  # the file is an earlier output, read for its translations
+    source_language: str = ANY
+    wrapped: Wrapped = "auto"  # whether a sentence may run on to the next line or cue
+    raw: bool = False  # no lines or cues are joined, not even those of a block of code
+    may_pause: bool = False  # the file is a pipe
 
     def new_column(self, column: str) -> str:
         """The name of the column that holds the translations of `column`."""
@@ -51,6 +58,7 @@ class Record(NamedTuple):
     paths: Sequence[str] = ()  # of the texts, where a line and a column do not place them
     passed_over: int = 0  # fields that a column chose, but that hold no text
     is_formula: Callable[[Translation], bool] | None = None  # whether its cell gains a '
+    parts: Sequence["Record"] = ()  # the lines or cues that it joins, which an output has apart
 
     def written(self, translations: Sequence[Translation]) -> bytes:
         """The record's part of the output, given a translation for each of its texts."""
@@ -65,6 +73,7 @@ def from_lines(read: Callable[[Lines, FormatOptions], Iterator[Record]]) -> Read
 
     def reader(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
         lines = Lines(file, options.name, options.encoding, strict=not options.keep_broken)
+        lines.may_pause = options.may_pause
         for record in read(lines, options):
             if options.keep_broken and (problem := lines.encoding_problem(record.raw)):
                 render = None if record.texts else record.render

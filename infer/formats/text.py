@@ -1,19 +1,152 @@
-"""Plain text: a line for a line."""
+"""Plain text: a line for a line. The lines of a wrapped sentence or of a block are one text."""
 
 import json
+import logging
+import re
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
-from sampan.infer.formats.lines import Lines
+from sampan.infer.errors import SampanError
+from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
+from sampan.infer.formats.paragraphs import Margin, is_wrapped, margin_of, paragraphs, prefix_of
 from sampan.infer.formats.record import FormatOptions, Record, encode_lines, scored, to_json
-from sampan.infer.text.results import Translation
+from sampan.infer.formats.wrapping import join_lines, width, wrap
+from sampan.infer.text.protected import open_block
+from sampan.infer.text.results import Candidate, Translation
+from sampan.infer.text.sentences import ends_sentence
+
+log = logging.getLogger(__name__)
+
+_SAMPLE_CHARACTERS = 1 << 13  # read ahead, and judged to be wrapped or not
+_LIKE_CODE = re.compile(r"^\s|[=(){}<>_\\]|;\s*$|^[$#/@-]|^[!-~]*$|^[!-~]+: \S+$")
+_MOST_LINES_OF_PROSE = 20  # in a block; more are taken to lie between stray fences
 
 
 def read_text(lines: Lines, options: FormatOptions) -> Iterator[Record]:
-    """A record for each line."""
+    """A record for each line, or for each run of lines that must be translated as one text."""
     lines.allow_cr_ends = True  # each sentence is still translated, and each CR kept
-    render = _candidates if options.n_best else _line
-    text_of = _best_candidate if options.n_best and options.is_output else str
-    return (Record(line.number, line.raw, [text_of(line.text)], render) for line in lines)
+    if options.wrapped == "yes" and (options.raw or options.n_best):
+        option = "--raw" if options.raw else "--n-best"
+        raise SampanError(f"{option} never joins lines. Leave it out, or --wrapped yes.")
+    if options.raw or options.is_output:
+        return (_line_record(line, options) for line in lines)
+    return _TextReader(lines, options).records()
+
+
+class _TextReader:
+    """Reads a sample of lines at a time, so memory is flat and a file may be wrapped in part."""
+
+    def __init__(self, lines: Lines, options: FormatOptions) -> None:
+        self._lines, self._options = lines, options
+        self._margin: Margin | None = None  # of the last sample, if that was wrapped
+        self._has_joined = False
+        self._unclosed: dict[object, int] = {}  # by closing: the line up to which none opens
+
+    def records(self) -> Iterator[Record]:
+        """The file's records."""
+        for first in self._lines:
+            sample, is_whole = self._sample(first)
+            texts = [own[0].text.rstrip() if len(own) == 1 else "" for own in sample]
+            units = iter(sample)
+            for count in self._runs(texts, is_judged=is_whole or first.number == 1):
+                run = [line for unit in islice(units, count) for line in unit]
+                if len(run) == 1:
+                    yield _line_record(run[0], self._options)
+                    continue
+                yield (_paragraph_record if count > 1 else _block_record)(run, self._options)
+                if count > 1 and not self._has_joined and self._options.wrapped == "auto":
+                    self._has_joined = True
+                    log.info(
+                        f"{self._options.name} is wrapped prose, so lines are joined into "
+                        f"sentences, first at line {run[0].number:,}. --wrapped no prevents that."
+                    )
+
+    def _sample(self, first: Line) -> tuple[list[list[Line]], bool]:
+        """The next lines and blocks, up to a sentence's end, and whether there are plenty."""
+        sample, size = [], 0
+        for line in chain([first], self._lines.ahead(wait=self._options.wrapped == "yes")):
+            sample.append(unit := self._with_block(line))
+            size += sum(len(own.raw) for own in unit)
+            if size > 4 * _SAMPLE_CHARACTERS or (
+                (size > _SAMPLE_CHARACTERS or self._lines.is_paused)
+                and (line.raw.isspace() or ends_sentence(line.text, self._options.source_language))
+            ):
+                break
+        return sample, size > _SAMPLE_CHARACTERS / 4
+
+    def _runs(self, texts: list[str], is_judged: bool) -> Iterator[int]:
+        """The lengths of the runs of lines. Too small a sample is taken to be like the last."""
+        wrapped, code = self._options.wrapped, self._options.source_language
+        if wrapped != "no" and not self._options.n_best and (is_judged or wrapped == "yes"):
+            is_prose = wrapped == "yes" or is_wrapped(texts, code)
+            self._margin = margin_of(texts) if is_prose else None
+        if not self._margin:
+            return iter([1] * len(texts))
+        return paragraphs(texts, self._margin, code, surely=wrapped == "yes")
+
+    def _with_block(self, first: Line) -> list[Line]:
+        """The line, with the rest of any block of code or maths that it opens."""
+        opened = closing = open_block(first.text)
+        if not closing or first.number <= self._unclosed.get(opened, 0):
+            return [first]
+        block, size = [first], 0
+        for line in self._lines.ahead():
+            block.append(line)
+            if found := closing.search(line.text):
+                closing = open_block(line.text[found.end() :])
+            elif line.text.startswith("```") and open_block(line.text) is closing:
+                self._lines.unread(block[1:])  # another fence opens, so the first was stray
+                return [first]
+            if not closing or (size := size + len(line.raw)) > MAX_RECORD_CHARACTERS:
+                break
+        if not closing and self._is_block(block):
+            return block
+        self._unclosed[opened] = block[-1].number
+        self._lines.unread(block[1:])
+        return [first]
+
+    def _is_block(self, block: Sequence[Line]) -> bool:
+        """Whether the lines are a block. If they read like prose, the user is told either way."""
+        inside = [line.text for line in block[1:-1] if line.text.strip()]
+        prose = sum(not _LIKE_CODE.search(text) for text in inside)
+        if prose <= 0.7 * len(inside):
+            return True
+        is_block = prose <= _MOST_LINES_OF_PROSE
+        log.warning(
+            f"{self._options.name}, lines {block[0].number:,} to {block[-1].number:,}: marked as "
+            f"code or maths, but like prose. They are {'copied' if is_block else 'translated'}."
+        )
+        return is_block
+
+
+def _line_record(line: Line, options: FormatOptions) -> Record:
+    text = _best_candidate(line.text) if options.n_best and options.is_output else line.text
+    return Record(line.number, line.raw, [text], _candidates if options.n_best else _line)
+
+
+def _joined_record(lines: Sequence[Line], text: str, options: FormatOptions) -> Record:
+    raw, parts = "".join(line.raw for line in lines), [_line_record(own, options) for own in lines]
+    return Record(lines[0].number, raw, [text], _line, parts=parts)
+
+
+def _block_record(lines: Sequence[Line], options: FormatOptions) -> Record:
+    """The pipeline protects the block, and translates any prose before or after it."""
+    record = _joined_record(lines, "\n".join(line.text for line in lines), options)
+    return record._replace(render=_block_candidates) if options.n_best else record
+
+
+def _paragraph_record(lines: Sequence[Line], options: FormatOptions) -> Record:
+    prefixes = [prefix_of(line.text, line is lines[0]) for line in lines]
+    texts = [line.text[len(prefix) :] for line, prefix in zip(lines, prefixes, strict=True)]
+    text = join_lines(texts)
+
+    def render(translations: Sequence[Translation]) -> bytes:
+        written = translations[0].text
+        wrapped = texts if written == text else wrap(written, [*map(width, texts)])
+        rows = [*map(str.__add__, prefixes, wrapped), *[""] * (len(lines) - len(wrapped))]
+        return encode_lines("\n".join(rows) + "\n")
+
+    return _joined_record(lines, text, options)._replace(render=render)
 
 
 def _line(translations: Sequence[Translation]) -> bytes:
@@ -22,6 +155,16 @@ def _line(translations: Sequence[Translation]) -> bytes:
 
 def _candidates(translations: Sequence[Translation]) -> bytes:
     return encode_lines(to_json({"candidates": scored(translations[0])}))
+
+
+def _block_candidates(translations: Sequence[Translation]) -> bytes:
+    """Each line of a block has the distinct forms that the block's candidates give it."""
+    texts, scores = zip(*translations[0].candidates, strict=True)
+    written = []
+    for forms in zip(*(text.split("\n") for text in texts), strict=True):
+        own = tuple(Candidate(form, scores[forms.index(form)]) for form in dict.fromkeys(forms))
+        written.append(_candidates([Translation(forms[0], candidates=own)]))
+    return b"".join(written)
 
 
 def _best_candidate(line: str) -> str:

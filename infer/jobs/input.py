@@ -62,8 +62,9 @@ class InputFile:
     """An input, and how far it has been read. It is opened only when a record is needed."""
 
     def __init__(self, path: Path | None, options: FormatOptions) -> None:
-        self.path, self.options, self.format = path, options, format_of(options)
         self.size = input_size(path)
+        self.path, self.options = path, options._replace(may_pause=self.size is None)
+        self.format = format_of(options)
         self.is_stopped = False  # by an error in translating or writing, so reading on is no use
         self.mode = 0  # its permissions, once it has been opened
         self._records = self._read()
@@ -80,6 +81,7 @@ class InputFile:
         self._records, self._hash, self._offset = self._read(), hashlib.sha256(), 0
         self.position = InputPosition()
         self._opened_as: object = None
+        self._parts: Sequence[Record] = ()  # to be read in place of the last record
 
     def check(self) -> None:
         """Read until each column has shown itself, so that a wrong one fails before the work."""
@@ -94,6 +96,9 @@ class InputFile:
         """The next records, until so many characters of the input have been read."""
         records, missing = [], characters - self.position.characters
         while missing > 0 and (record := next(self._records, None)):
+            if record.parts and len(record.raw) > missing:  # the earlier run did not join them
+                self._parts = record.parts
+                continue
             records.append(record)
             missing -= len(record.raw)
         self._count(records)
@@ -146,6 +151,8 @@ class InputFile:
                 if count % 16 == 0 and self.size:
                     self._offset = file.tell()
                 yield record
+                yield from self._parts
+                self._parts = ()
 
     def _count(self, records: Sequence[Record]) -> InputPosition:
         text = "".join(record.raw for record in records)

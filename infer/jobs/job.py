@@ -21,7 +21,7 @@ from sampan.infer.formats import (
 )
 from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.lines import check_encoding
-from sampan.infer.formats.record import FormatOptions
+from sampan.infer.formats.record import FormatOptions, Wrapped
 from sampan.infer.jobs.input import Chunk, InputFile, input_size
 from sampan.infer.jobs.language_check import in_source_language
 from sampan.infer.jobs.output import Output, open_output
@@ -49,6 +49,7 @@ class Job:
     replace: bool = False
     encoding: str = "utf-8"
     keep_broken: bool = False
+    wrapped: Wrapped = "auto"
     restart: bool = False
     language_check: bool = True
 
@@ -182,7 +183,13 @@ class _JobRun:
         options = self.translator.options
         language = options.target or plain_code(self.translator.codec.target.code)
         for pair, planned in readings.items():
-            reading = planned._replace(language=language, n_best=options.n_best)
+            reading = planned._replace(
+                language=language,
+                n_best=options.n_best,
+                source_language=self.translator.codec.source.code,
+                wrapped=self.job.wrapped,
+                raw=options.raw,
+            )
             with closing(InputFile(pair.input, reading)) as file:
                 output = self.outputs[file] = open_output(pair, self.summary.report.listed)
                 try:
@@ -248,6 +255,7 @@ def _settings(translator: WindowTranslator, reading: FormatOptions) -> dict[str,
         "--n-best setting": options.n_best,
         "pruning (--no-prune)": options.prune and not options.n_best,
         "--raw setting": options.raw,
+        "--wrapped setting": reading.wrapped,
         "--ascii-punctuation setting": options.ascii_punctuation,
         "format": "jsonl" if reading.format == "json" else reading.format,  # once the same
         "--replace setting": reading.replace,

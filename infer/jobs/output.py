@@ -7,7 +7,6 @@ import sys
 import zlib
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -230,8 +229,8 @@ class ResumableOutput(Output):
                 last, self._size, self._journal_size = mark, written.tell(), entries.tell()
                 records = file.read_up_to(mark.characters) if reads_input else []
                 # In an edited output, records may no longer line up with the input's.
-                count = len(records) if is_intact and self.earlier_findings.listed else 0
-                findings = find_again(mark.findings, records, list(islice(translated, count)))
+                lines_up = is_intact and self.earlier_findings.listed
+                findings = find_again(mark.findings, records, translated if lines_up else iter(()))
                 self.earlier_findings.add(findings, self.pair.name_in_folder)
                 self.earlier_findings.copied += mark.copied
             return last, is_intact and not written.read(1)

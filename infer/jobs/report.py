@@ -5,6 +5,7 @@ import shutil
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import compressor, decompressed
 from sampan.infer.formats.lines import open_input
 from sampan.infer.formats.record import Record, to_json
+from sampan.infer.formats.wrapping import join_lines
 from sampan.infer.jobs.journal import FlaggedText
 from sampan.infer.storage import is_direct, replacing, require_writable
 from sampan.infer.text.flags import Flag
@@ -64,13 +66,21 @@ def count_copied(texts: Sequence[str], translations: Sequence[Translation]) -> i
 
 
 def find_again(
-    flagged: Iterable[FlaggedText], records: Sequence[Record], translated: Sequence[Record]
+    flagged: Iterable[FlaggedText], records: Sequence[Record], output: Iterator[Record]
 ) -> Iterator[Finding]:
     """The findings of an earlier run's window, from the records of its input and of its output."""
+    translated = [list(islice(output, len(record.parts) or 1)) for record in records]
     for own in flagged if records else ():
         place = bisect(records, own.line, key=lambda record: record.line) - 1 - own.later
-        translation = _text_of(translated[place], own) if 0 <= place < len(translated) else None
-        yield Finding(own, records[place], translation)
+        record, written = records[place], translated[place]
+        if record.parts and own.index is None:  # from a journal of format 1, which joined nothing
+            part = bisect(record.parts, own.line, key=lambda record: record.line) - 1
+            record, written = record.parts[part], written[part : part + 1]
+        texts = [text for part in written for text in part.texts]
+        translation = None
+        if written:
+            translation = join_lines(texts) if record.parts else _text_of(written[0], own)
+        yield Finding(own, record, translation)
 
 
 def _text_of(record: Record, flagged: FlaggedText) -> str | None:

@@ -75,6 +75,7 @@ INVISIBLE = "\u00ad\u200b\u2060\ufeff"  # the soft hyphen, and spaces of no widt
 
 _FENCE_INDENT = r"(?<=^[ \t>]{0,40}(?:(?:[-*+]|\d{1,3}[.)])[ ]{1,4})?)"
 _FENCE_INFO = r"[ \t]*+(?:[\w+\#.{-][^`\n]{0,200}+)?\r?$"
+_FORMULA_GOES_ON = r"(?=[ \t]*+\r?$ | (?!.{0,500}?(?:\$\$|\\\])).{0,500}?[\\=^])"  # on a later line
 _ATTRIBUTES = r"""(?:\s(?:"[^"]*+"|'[^']*+'|[^<>"'])*+|/)?>"""
 _NAME = r"[A-Za-z][\w:.-]{0,60}+"
 _BLOCK_ELEMENTS = """(?i:br|hr|p|div|li|ul|ol|d[ldt]|t[dhr]|table|caption|h[1-6]|title|option|button
@@ -101,8 +102,8 @@ CODE_AND_MATHS = [
     Recogniser(Role.MARKUP, "<!--", closing="-->"),
     Recogniser(Role.WORD, r"(?<!`)(`{1,2})(?!`)", r"(?:(?!(?<!`)\1(?!`)).)++\1"),
     Recogniser(Role.WORD, r"(?<!`)(`{3,6})(?!`)", r"(?s:(?!(?<!`)\1(?!`)).)++\1"),
-    Recogniser(Role.BREAK, r"(?<=^[ \t]{0,40})\$\$", r"(?=[ \t]*+\r?$)", r"\$\$"),
-    Recogniser(Role.BREAK, r"(?<=^[ \t]{0,40})\\\[", r"(?=[ \t]*+\r?$)", r"\\\]"),
+    Recogniser(Role.BREAK, r"(?<=^[ \t]{0,40})\$\$", _FORMULA_GOES_ON, r"\$\$"),
+    Recogniser(Role.BREAK, r"(?<=^[ \t]{0,40})\\\[", _FORMULA_GOES_ON, r"\\\]"),
     Recogniser(Role.WORD, rf"\\begin\{{({_MATHS_ENVIRONMENTS})\}}", closing=r"\\end\{\1\}"),
     Recogniser(Role.WORD, r"\$\$", r"(?s:(?!\$\$).)++\$\$", accepts=_is_formula),
     Recogniser(Role.WORD, r"\\\[", r"(?s:\\[^][]|[^\\])++\\\]", accepts=_is_formula),
