@@ -145,7 +145,7 @@ def test_a_webvtt_cue_may_begin_with_a_line_of_one_space(job):
 
 @pytest.mark.parametrize(
     ("lines", "text"),
-    [("他说「好」\n「走吧」", "他说「好」「走吧」"), ("안녕\n친구", "안녕 친구"), ("a\nb", "a b")],
+    [("他说\n「走吧。」", "他说「走吧。」"), ("안녕\n친구", "안녕 친구"), ("a\nb", "a b")],
 )
 def test_a_cues_lines_are_joined_as_their_script_joins_words(lines, text):
     file = io.BufferedReader(io.BytesIO(f"{CUE}{lines}\n".encode()))
