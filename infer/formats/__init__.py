@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from sampan.infer.errors import SampanError
+from sampan.infer.formats.ass import read_ass
 from sampan.infer.formats.compression import content_suffix, decompressed
 from sampan.infer.formats.json import read_json, read_jsonl
 from sampan.infer.formats.record import FormatOptions, Reader, Record, from_lines
@@ -54,6 +55,7 @@ FORMATS = {
     "tsv": Format(from_lines(partial(read_table, delimiters="\t")), ["tab"], has_columns=True),
     "srt": Format(from_lines(partial(read_subtitles, web=False))),
     "vtt": Format(from_lines(partial(read_subtitles, web=True)), ["webvtt"]),
+    "ass": Format(from_lines(read_ass), ["ssa"]),
 }
 
 
