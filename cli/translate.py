@@ -14,6 +14,7 @@ from sampan.cli.options import Encoding, Model, with_translator_options
 from sampan.cli.prompt import prompt
 from sampan.infer import Translator
 from sampan.infer.formats import FORMATS
+from sampan.infer.formats.glossary import read_glossary
 from sampan.infer.formats.record import Wrapped
 from sampan.infer.jobs.job import OFTEN_ASSETS, Job, Summary, run_job
 from sampan.infer.jobs.packing import WindowTranslator
@@ -58,6 +59,9 @@ def translate(
         list[str] | None,
         Option(metavar="GLOB", help="Leave out these of a folder's files; repeatable."),
     ] = None,
+    glossary: Annotated[
+        Path | None, Option(help="A CSV or TSV file of terms and the translations they must get.")
+    ] = None,
     encoding: Encoding = "utf-8",
     wrapped: Annotated[
         Wrapped, Option(help="Whether sentences run on from line to line, or from cue to cue.")
@@ -85,6 +89,8 @@ def translate(
     After an interruption, the same command goes on where it stopped.
     """
     from sampan.models.loading import load, load_on_cluster
+
+    options["glossary"] = glossary and read_glossary(glossary)
 
     def open_translator() -> Translator:
         translator = load(model, **options)

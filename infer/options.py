@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -22,8 +23,11 @@ class SearchOptions:
     n_best: int | None = None
     prune: bool = True
     raw: bool = False
+    glossary: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
 
     def __post_init__(self) -> None:
+        if self.raw and self.glossary:
+            raise SampanError("--raw uses no glossary. Leave out one of them.")
         if not 1 <= self.beam_size <= MAX_BEAM_SIZE:
             raise SampanError(
                 f"The beam size must be from 1 (greedy) to {MAX_BEAM_SIZE}, not {self.beam_size}."

@@ -17,6 +17,7 @@ from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, SearchOptions, SettledOptions
 from sampan.infer.text.codec import Codec
+from sampan.infer.text.glossary import Glossary
 from sampan.infer.text.pipeline import Pipeline, Rounds
 from sampan.infer.text.results import Translation
 from sampan.infer.window import windows
@@ -29,7 +30,8 @@ class BaseTranslator:
     """A translator on any back end. It joins the text pipeline to the scheduler."""
 
     def __init__(self, scheduler: Scheduler, codec: Codec, options: SettledOptions) -> None:
-        self.scheduler, self.codec, self.options = scheduler, codec, options
+        self.scheduler, self.codec = scheduler, codec
+        self.options = replace(options, glossary=Glossary.of(options.glossary))  # indexed once
 
     @property
     def backend(self) -> Backend:

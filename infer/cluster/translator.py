@@ -4,7 +4,6 @@ import pickle
 import secrets
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,7 +33,7 @@ class ClusterTranslator:
         if sum((folder / name).stat().st_size for name in names) > _MOST_BUNDLE_BYTES:
             raise SampanError("A cluster takes a model of 4 GB at most. Use a smaller precision.")
         files = {name: (folder / name).read_bytes() for name in names}
-        settings = asdict(options)
+        settings = vars(options) | {"glossary": dict(options.glossary or {})}  # no class of ours
         del settings["threads"]  # each worker has as many as Dask gives it
         connection.install(remote.BundlePlugin(files, settings), self._plugin)
 

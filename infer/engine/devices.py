@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -72,7 +71,7 @@ def settle(options: Options, device: Device) -> SettledOptions:
         threads = max(options.threads or _WORKERS_PER_GPU * len(device.gpus), len(device.gpus))
         tokens = GPU_BATCH_TOKENS
     chosen: dict[str, Any] = {"threads": threads, "batch_tokens": options.batch_tokens or tokens}
-    return SettledOptions(**asdict(options) | chosen)
+    return SettledOptions(**vars(options) | chosen)
 
 
 def usable_cores() -> int:

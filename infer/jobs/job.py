@@ -29,6 +29,7 @@ from sampan.infer.jobs.packing import TranslatedChunk, WindowTranslator, transla
 from sampan.infer.jobs.paths import FilePair, pair_files
 from sampan.infer.jobs.report import Report, check_report_path, count_copied, find
 from sampan.infer.progress import JobProgress
+from sampan.infer.text.glossary import Glossary
 from sampan.infer.text.languages import plain_code
 
 OFTEN_ASSETS = ("json", "csv", "tsv")  # among documents, these are copied if no column is given
@@ -257,6 +258,7 @@ def _settings(translator: WindowTranslator, reading: FormatOptions) -> dict[str,
         "--raw setting": options.raw,
         "--wrapped setting": reading.wrapped,
         "--ascii-punctuation setting": options.ascii_punctuation,
+        "glossary": Glossary.of(options.glossary).digest if options.glossary else "none",
         "format": "jsonl" if reading.format == "json" else reading.format,  # once the same
         "--replace setting": reading.replace,
         "choice of columns": [column + ending for column in reading.columns],

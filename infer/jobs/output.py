@@ -325,8 +325,12 @@ class ResumableOutput(Output):
                 "been edited. Remove it, or replace every output with --restart."
             )
 
+    @property
+    def _earlier_settings(self) -> dict[str, Any]:
+        return {"glossary": "none"} | self._head.settings  # which older journals do not name
+
     def _changed_setting(self, settings: dict[str, Any]) -> str | None:
-        before = self._head.settings
+        before = self._earlier_settings
         if before.get("format") == COPIED:  # a copy is no work to lose
             return None
         return next((key for key in before if settings.get(key, before[key]) != before[key]), None)
@@ -335,7 +339,7 @@ class ResumableOutput(Output):
         if name := self._changed_setting(settings):
             raise SampanError(
                 f"The {name} has changed since {self._path} was begun: it was "
-                f"{self._head.settings[name]}, and is {settings[name]}. "
+                f"{self._earlier_settings[name]}, and is {settings[name]}. "
                 f"Go back to that, {self._way_on}"
             )
 

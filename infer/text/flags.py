@@ -29,6 +29,7 @@ class Flag(StrEnum):
     SCRIPT = "script"
     SHORT = "short"
     SPLIT = "split"
+    TAG = "tag"
     UNCHANGED = "unchanged"
     UNKNOWN = "unknown"
     UNTRANSLATED = "untranslated"
@@ -49,6 +50,7 @@ _MEANINGS = {
     Flag.SCRIPT: "Has a sentence in the script of neither language",
     Flag.SHORT: "Far shorter than the source",
     Flag.SPLIT: "Too long for the model, so translated in pieces",
+    Flag.TAG: "A pair of tags may be around the wrong words",
     Flag.UNCHANGED: "The model repeated the source",
     Flag.UNKNOWN: "Holds characters or words that the model does not know",
     Flag.UNTRANSLATED: "Left untranslated, as the model wrote nothing",

@@ -5,6 +5,7 @@ hypotheses, so the first, second and third attempts of a whole window are each b
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -14,18 +15,23 @@ from sampan.infer.options import SearchOptions
 from sampan.infer.text import punctuation
 from sampan.infer.text.codec import Codec, Segment
 from sampan.infer.text.flags import Flag, check
+from sampan.infer.text.glossary import Glossary, missing_terms
+from sampan.infer.text.icu import Messages
 from sampan.infer.text.languages import is_unspaced, plain_code
 from sampan.infer.text.loops import cut_loops
 from sampan.infer.text.placeholders import Phrases, Placeholders
-from sampan.infer.text.protected import merge
+from sampan.infer.text.projection import Projection, likeness, replace_terms
+from sampan.infer.text.protected import Marked, Span, mask, substitute
+from sampan.infer.text.recognisers import Role
 from sampan.infer.text.results import Candidate, Draft, Translation, combine
 from sampan.infer.text.scripts import has_third_script
-from sampan.infer.text.sentences import Sentence, SplitLine, split_line, whole_line
+from sampan.infer.text.sentences import Sentence, SplitLine, has_words, split_line, whole_line
 
 T = TypeVar("T")
 Rounds = Generator[list[Request], list[Hypothesis], T]  # of searches; there is at least one
 
 _MOST_PLACEHOLDERS = 8  # models lose one of more than these
+_MOST_TERMS = 50  # of a sentence, for the ways whose cost is quadratic in them
 _MOST_TASKS = 1 << 14  # at once: each holds kilobytes, and one line may have a great many
 
 
@@ -35,22 +41,40 @@ class Pipeline:
     def __init__(self, codec: Codec, options: SearchOptions) -> None:
         self._codec, self._raw, self._n_best = codec, options.raw, options.n_best
         self._source, self._target = codec.source.code, plain_code(codec.target.code)
+        self._glossary = Glossary.of(options.glossary)
         self._from_unspaced = is_unspaced(codec.source.code)
         self._joiner = "" if is_unspaced(codec.target.code) else " "
         self._adds_spaces = self._from_unspaced and bool(self._joiner)
 
     def translate(self, lines: Sequence[str]) -> Rounds[list[Translation]]:
         """Translate a window of lines. A sentence that is repeated is translated once."""
-        split = [
-            whole_line(line) if self._raw else split_line(line, self._source) for line in lines
-        ]
-        for place, line in enumerate(() if self._raw else lines):
-            if has_third_script(line, self._source, self._target):
-                split[place] = split[place]._replace(flags=(*split[place].flags, Flag.SCRIPT))
+        if self._raw:
+            split = list(map(whole_line, lines))
+        else:
+            texts = yield from self._translate_messages(lines)
+            split = list(map(self._split, texts))
         sentences = [sentence for line in split for sentence in line.sentences]
         task = self._translate_raw if self._raw else self._translate_sentence
         drafts = yield from self._map(task, sentences)
         return [self._join(line, list(islice(drafts, len(line.sentences)))) for line in split]
+
+    def _translate_messages(self, lines: Sequence[str]) -> Rounds[list[Translation]]:
+        """The lines with the branches of their ICU messages translated, which protects them."""
+        texts, found = list(map(Translation, lines)), dict(enumerate(map(Messages.find, lines)))
+        if branches := [text for own in found.values() if own for text in own.branches]:
+            translations = iter((yield from self.translate(branches)))
+            for place, own in found.items():
+                if own:
+                    written = list(islice(translations, len(own.branches)))
+                    flags = tuple(flag for branch in written for flag in branch.flags)
+                    texts[place] = Translation(own.join([one.text for one in written]), flags=flags)
+        return texts
+
+    def _split(self, line: Translation) -> SplitLine:
+        split = split_line(line.text, self._source, self._codec.target.code, self._glossary)
+        is_foreign = has_third_script(line.text, self._source, self._target)
+        flags = (*split.flags, *line.flags, *[Flag.SCRIPT] * is_foreign)
+        return split._replace(flags=flags) if flags else split
 
     def _map(self, task: Callable[[T], Rounds[Draft]], items: list[T]) -> Rounds[Iterator[Draft]]:
         """The task's result for each item."""
@@ -82,24 +106,80 @@ class Pipeline:
         return self._join_segments(sentence.text, [*map(self._decode, segments, found)])
 
     def _translate_sentence(self, sentence: Sentence) -> Rounds[Draft]:
-        """Whole, with placeholders for its protected text; failing that, phrase by phrase."""
-        text, spans = sentence
-        if not spans:
-            return (yield from self._translate_text(text))
-        merged = merge(text, spans)
-        if len(merged) <= _MOST_PLACEHOLDERS:
-            placeholders = Placeholders(text, merged)
-            candidates, flags = yield from self._translate_text(placeholders.text)
-            restored = [
-                Candidate(placeholders.restore(written) or "", score)
-                for written, score in candidates
+        """The translation with the glossary's terms, its marks and its source's spelling."""
+        text, spans = sentence.marked
+        terms = {
+            span: self._glossary.translation(span.of(text)) or ""
+            for span in spans
+            if span.role is Role.TERM
+        }
+        task = (
+            self._translate_with_terms(sentence.marked, terms)
+            if terms
+            else self._translate_marked(sentence.marked)
+        )
+        candidates, flags = yield from task
+        wanted = list(terms.values())
+        return Draft(
+            [Candidate(sentence.finish(text, wanted), score) for text, score in candidates], flags
+        )
+
+    def _translate_with_terms(self, sentence: Marked, terms: dict[Span, str]) -> Rounds[Draft]:
+        """With the least change that gives every term, since each change costs some fluency."""
+        wanted, text = list(terms.values()), sentence.text
+
+        def complete(written: str) -> str | None:
+            return None if missing_terms(written, wanted) else written
+
+        if len(terms) <= _MOST_TERMS and has_words(mask(*sentence), self._source):
+            plain = yield from self._translate_marked(sentence.without(terms))
+            if draft := plain.revised(complete):
+                return draft
+            lacking = missing_terms(plain.text, wanted)
+            missed = {span: term for span, term in terms.items() if term in lacking}
+            alone = yield from self._map(self._translate_text, [span.of(text) for span in missed])
+            forms = [
+                (term, [own.text, span.of(text), term])
+                for (span, term), own in zip(missed.items(), alone, strict=True)
             ]
-            if restored[0].text:
-                return Draft([candidate for candidate in restored if candidate.text], flags)
-        phrases = Phrases(text, merged, self._source, self._adds_spaces)
+            if draft := plain.revised(lambda written: complete(replace_terms(written, forms))):
+                return draft
+            held = substitute(*sentence.without(terms.keys() - missed.keys()), missed)
+            inserted = held.without({span for span in held.spans if span.role is Role.TERM})
+            drafts = yield from self._map(self._translate_marked, [held, inserted])
+            whole = (own.revised(complete) for own in drafts if Flag.PROTECTED not in own.flags)
+            if found := list(filter(None, whole)):
+                return max(found, key=lambda own: likeness(own.text, plain.text))
+        held = substitute(*sentence, terms)
+        draft = yield from self._translate_marked(held)
+        return draft.revised(complete) or (yield from self._translate_phrases(held))
+
+    def _translate_marked(self, sentence: Marked) -> Rounds[Draft]:
+        """Whole, without its tags or with placeholders; failing that, phrase by phrase."""
+        if not sentence.spans:
+            return (yield from self._translate_text(sentence.text))
+        projection, whole = Projection(sentence), None
+        if 0 < len(projection.pairs) <= _MOST_PLACEHOLDERS:
+            parts = [projection.sentence, *projection.phrases]
+            whole, *drafts = yield from self._map(self._translate_marked, parts)
+            phrases = [draft.text for draft in drafts]
+            tagged = whole.revised(partial(projection.restore, phrases=phrases))
+            if tagged and Flag.PROTECTED not in tagged.flags:
+                return tagged
+        placeholders = Placeholders(sentence)
+        if len(placeholders) <= _MOST_PLACEHOLDERS and has_words(mask(*sentence), self._source):
+            draft = yield from self._translate_text(placeholders.text)
+            if restored := draft.revised(placeholders.restore):
+                return restored
+        if whole and (tagged := whole.revised(partial(projection.guess, phrases=phrases))):
+            return Draft(tagged.candidates, tagged.flags | {Flag.TAG})
+        return (yield from self._translate_phrases(sentence))
+
+    def _translate_phrases(self, sentence: Marked) -> Rounds[Draft]:
+        phrases = Phrases(sentence, self._source, self._adds_spaces)
         drafts = yield from self._map(self._translate_text, phrases.texts)
         candidates, flags = combine(list(drafts), phrases.join)
-        return Draft(candidates, flags | {Flag.PROTECTED})
+        return Draft(candidates, flags | {Flag.PROTECTED} if phrases.texts else flags)
 
     def _translate_text(self, text: str) -> Rounds[Draft]:
         """Search, search again where the result loops, and check it."""
@@ -147,7 +227,7 @@ class Pipeline:
         return draft
 
     def _join(self, line: SplitLine, drafts: Sequence[Draft]) -> Translation:
-        first, *rest = line.translated_gaps(self._joiner, self._adds_spaces)
+        first, *rest = line.translated_gaps(self._joiner, self._from_unspaced)
         candidates, flags = combine(
             drafts, lambda texts: first + "".join(map(str.__add__, texts, rest))
         )

@@ -1,7 +1,8 @@
 """Protected text: the spans that must come out exactly once and unchanged."""
 
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -11,10 +12,11 @@ from sampan.infer.text.languages import UNSPACED_LETTERS
 from sampan.infer.text.recognisers import RECOGNISERS, SIGNS, Recogniser, Role
 
 BLANK = "\u2009"  # masks markup: a space, but not one that the writer typed
+TERM = "\ufdd0"  # masks a term; no text has this character
 
 _UNSPACED_LINK = re.compile(rf"(?i)(https?:|ftp:|www\.).*[{UNSPACED_LETTERS}]$")
-_LETTER = re.compile(r"[^\W\d_]")
-_FILLERS = {Role.WORD: "_", Role.TERM: "_", Role.TEXT: "_", Role.BREAK: "\t"}
+_POSITIONAL = re.compile(r"[<\x1b]|\{[}:%]|%(?![\d]+\$|[({])")
+_FILLERS = {Role.WORD: "_", Role.TERM: TERM, Role.TEXT: "_", Role.BREAK: "\t"}
 # On first use, since most jobs need few of them.
 _pattern = cache(partial(regex.compile, flags=regex.VERBOSE | regex.MULTILINE))
 
@@ -26,10 +28,42 @@ class Span(NamedTuple):
     end: int
     role: Role
 
+    def of(self, text: str) -> str:
+        """Its part of the text."""
+        return text[self.start : self.end]
+
+
+class Marked(NamedTuple):
+    """A text with its spans."""
+
+    text: str
+    spans: tuple[Span, ...] = ()
+
+    def part(self, start: int, end: int) -> "Marked":
+        """A slice, with the spans that begin in it."""
+        inside = within(self.spans, start, end) if self.spans else ()
+        moved = (Span(span.start - start, span.end - start, span.role) for span in inside)
+        return Marked(self.text[start:end], tuple(moved))
+
+    def without(self, spans: Container[Span]) -> "Marked":
+        """The same text, with some of its spans as plain words."""
+        return Marked(self.text, tuple(span for span in self.spans if span not in spans))
+
 
 def find_spans(text: str) -> list[Span]:
     """The protected spans of a text, in order."""
-    return [found for found in _scan(text) if isinstance(found, Span)]
+    spans = [found for found in _scan(text) if isinstance(found, Span)]
+    unclosed: dict[str, int] = {}
+    for index, span in enumerate(spans):
+        if span.role is Role.EMPHASIS:
+            spans[index] = span._replace(role=Role.MARKUP)
+            opening = unclosed.pop(span.of(text), None)
+            if opening is not None and not text[span.start - 1].isspace():
+                spans[opening] = spans[opening]._replace(role=Role.OPENING)
+                spans[index] = span._replace(role=Role.CLOSING)
+            elif text[span.end : span.end + 1].strip():
+                unclosed[span.of(text)] = index
+    return spans
 
 
 def open_block(text: str) -> regex.Pattern[str] | None:
@@ -38,6 +72,22 @@ def open_block(text: str) -> regex.Pattern[str] | None:
     Such lines must be translated as one text, in which the block is then protected.
     """
     return next((found for found in _scan(text) if not isinstance(found, Span)), None)
+
+
+def within(spans: Sequence[Span], start: int, end: int) -> Sequence[Span]:
+    """The spans that begin in a range."""
+    return spans[bisect_left(spans, (start,)) : bisect_left(spans, (end,))]
+
+
+def substitute(text: str, spans: Sequence[Span], texts: Mapping[Span, str]) -> Marked:
+    """The text with other texts for some of its spans, and where each span then is."""
+    first, *rest = around(text, spans)
+    parts, moved, start = [first], [], len(first)
+    for span, following in zip(spans, rest, strict=True):
+        parts += [written := texts.get(span, span.of(text)), following]
+        moved.append(Span(start, start + len(written), span.role))
+        start += len(written) + len(following)
+    return Marked("".join(parts), tuple(moved))
 
 
 def around(text: str, spans: Sequence[Span]) -> list[str]:
@@ -58,21 +108,15 @@ def mask(text: str, spans: Sequence[Span], filler: str = "") -> str:
     return "".join(parts)
 
 
+def ordered_spans(text: str, spans: Sequence[Span]) -> list[str]:
+    """The spans that have their meaning from their order, as tags and %s do."""
+    paired = (Role.OPENING, Role.CLOSING)
+    return [own.of(text) for own in spans if own.role in paired or _POSITIONAL.match(own.of(text))]
+
+
 def may_hold_prose(text: str) -> bool:
     """Whether a link ends in Chinese or Japanese, which may be the sentence going on."""
     return bool(_UNSPACED_LINK.match(text))
-
-
-def merge(sentence: str, spans: Sequence[Span]) -> list[Span]:
-    """Join spans that have no word between them: a model keeps one more surely than three."""
-    merged = [spans[0]]
-    for span in spans[1:]:
-        last = merged[-1]
-        if _LETTER.search(sentence, last.end, span.start):
-            merged.append(span)
-        else:
-            merged[-1] = Span(last.start, span.end, Role.WORD)
-    return merged
 
 
 def runs_on(original: str, following: str) -> bool:

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
-from sampan.infer.text import icu
 from sampan.infer.text.languages import HAN_OR_KANA, UNSPACED_LETTERS
 
 
@@ -23,6 +22,7 @@ class Role(Enum):
     MARKUP = auto()  # no part of its grammar, such as an emoji
     OPENING = auto()  # markup that goes before the words that it styles
     CLOSING = auto()
+    EMPHASIS = auto()  # opens and closes by turns, as ** does; `find_spans` says which
     BREAK = auto()  # markup that ends it, such as <li> or a block of code
     TEXT = auto()  # a way to write text, such as &apos;. The model reads that text instead
 
@@ -123,6 +123,12 @@ SPELLINGS = [
     Recogniser(Role.TEXT, r"<(r[tp])>", r"[^<>]{0,100}+(?:</\1>)?"),  # a reading
     Recogniser(Role.TEXT, r"&(?!amp;\#?\w{1,32};)", r"\#?\w{1,32}+;", accepts=_is_text),
     Recogniser(Role.TEXT, r"(?<=\w)\\'"),
+    Recogniser(  # a label's accelerator: "&Open", "E&xit" and "_Open", but not "R&D"
+        Role.TEXT,
+        r"[&_](?<=^[^&_\n]{0,60}.)",
+        r"""(?:(?<![\w)]&)(?<=&)(?=\p{L}) | (?<=\b\p{Lu}\p{Ll}*&)(?=\p{Ll})(?!(?<=\b.&).\b)
+            | (?<!\S_)(?=\p{Lu}\p{Ll})) (?!\w++[;=]) (?=[^&_\n]{1,60}$)""",
+    ),
 ]
 
 _TARGET = r"""(?:
@@ -143,7 +149,14 @@ MARKUP = [
     Recogniser(Role.MARKUP, "<!", "[^<>]++>"),
     Recogniser(Role.WORD, "&", r"(?:amp;)?(?:[A-Za-z]\w{1,31}+|\#[xX]?[0-9A-Fa-f]{1,7}+);"),
     Recogniser(Role.MARKUP, r"\{\\", r"[^{}]++\}"),  # the styles of subtitles
-    Recogniser(Role.MARKUP, r"\*{2,3} | ~~(?!~)(?<!~~~) | \[\^[\w-]{1,40}\]:?"),
+    Recogniser(Role.EMPHASIS, r"\*{2,3} | (?<!~)~~(?!~)"),
+    Recogniser(
+        Role.EMPHASIS,
+        r"([*_])",
+        r"""(?<![A-Za-z0-9*_].)(?=[^\s*_][^*_\n]{0,200}+(?<=\S)\1(?![A-Za-z0-9*_]))
+          | (?![A-Za-z0-9*_])(?<=(?<![A-Za-z0-9*_])\1(?=\S)[^*_\n]{1,201}(?<=\S).)""",
+    ),
+    Recogniser(Role.MARKUP, r"\[\^[\w-]{1,40}\]:?"),  # a footnote
     Recogniser(Role.OPENING, r"!?\[", rf"(?=(?:[^][\n]|\[[^][\n]*+\])*+\]{_TARGET})"),
     Recogniser(Role.CLOSING, r"\](?=[(\[])", _TARGET),
     Recogniser(Role.WORD, r"^[ ]{0,3}\[", r"[^][\n]++\]:[ ]*+[!-~]*?[/.\#][!-~]++(?=[ ]\"|\s*?$)"),
@@ -151,9 +164,19 @@ MARKUP = [
     Recogniser(Role.MARKUP, r"[(（][&_][A-Za-z0-9][)）]"),  # an accelerator
 ]
 
+
+def _balanced(depth: int) -> str:
+    """A pattern for text whose braces are paired to some depth, or quoted as ICU does it."""
+    inner = rf"|\{{{_balanced(depth - 1)}\}}" if depth else ""
+    return rf"(?:'[{{}}][^'\n]{{0,100}}+'|[^{{}}]{inner})*+"
+
+
+BALANCED = _balanced(11)  # six messages, one within another
+ICU_OPENING = r"\{\s{0,40}\w{1,100}\s{0,40},\s{0,40}(?:plural|selectordinal|select)\s{0,40},"
+
 TEMPLATES = [
-    Recogniser(Role.WORD, icu.OPENING, icu.REST),
-    Recogniser(Role.WORD, r"\{\{", r"(?s:(?!\{\{(?<!\{\{\{)|\}\}).)*+\}\}\}?"),
+    Recogniser(Role.WORD, ICU_OPENING, BALANCED + r"\}"),
+    Recogniser(Role.WORD, r"\{\{\{?+", r"(?s:(?!\{\{|\}\}).)*+\}\}\}?"),
     Recogniser(Role.MARKUP, r"\{([%\#])", r"(?s:(?!\{[%\#]|\1\}).)*+\1\}"),
     Recogniser(Role.WORD, r"<([%?])", r"(?s:(?!<[%?]|\1>).)*+\1>"),
     Recogniser(Role.WORD, r"[$%\#]?\{", r"(?:[^{}\n]|\{[^{}\n]*+\})*+\}", accepts=_is_variable),

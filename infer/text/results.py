@@ -28,6 +28,16 @@ class Draft(NamedTuple):
     candidates: list[Candidate]  # best first
     flags: set[Flag]
 
+    @property
+    def text(self) -> str:
+        """The text of the best candidate."""
+        return self.candidates[0].text
+
+    def revised(self, revise: Callable[[str], str | None]) -> "Draft | None":
+        """The draft with each text revised, or dropped for None. None if the best is dropped."""
+        revised = [Candidate(revise(text) or "", score) for text, score in self.candidates]
+        return Draft([one for one in revised if one.text], self.flags) if revised[0].text else None
+
 
 def combine(drafts: Sequence[Draft], join: Callable[[list[str]], str]) -> Draft:
     """The draft of a whole. Its k-th candidate joins the k-th of each part, or the part's last."""

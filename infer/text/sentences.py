@@ -2,17 +2,21 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import sentencex
 
+from sampan.infer.text import enclosures
+from sampan.infer.text.enclosures import InnerMark, Mark
 from sampan.infer.text.flags import Flag
+from sampan.infer.text.glossary import Glossary
 from sampan.infer.text.languages import ANY, HAN_OR_KANA, UNSPACED_LETTERS, is_unspaced, plain_code
-from sampan.infer.text.protected import Span, find_spans, mask, may_hold_prose
+from sampan.infer.text.protected import TERM, Marked, find_spans, mask, may_hold_prose
 from sampan.infer.text.recognisers import Role
+from sampan.infer.text.spellings import PlainText, Spelling
 
 # Tabs and the line breaks that do not end a line of a file stay between translations.
 _FIELD = re.compile(r"[^\t-\r\x1c-\x1e\x85\u2028\u2029]+")
@@ -22,23 +26,60 @@ _ENCLOSED = [
     re.compile(r"(?<=[(\[])[^()\[\]]*"),
 ]
 # These marks end a sentence whatever follows; sentencex goes on before a digit or "iPhone".
-_FULL_WIDTH_END = re.compile(r"[。！？]+[”’」』）》】)]*")
-# No sentence begins inside "O.K.", at a comma, or at the particle after a Japanese quotation.
+_FULL_WIDTH_END = re.compile(
+    rf"""[。！？]+[”’」』）》】)]*
+      | (?<=[{UNSPACED_LETTERS}])(?:…++|\.{{3,}}+)[”’」』]*+[ ]?
+        (?=[“「]?[{UNSPACED_LETTERS}])(?![等的之っとをがはの])""",
+    re.VERBOSE,
+)
+# As in "shirts.Only", but not in "java.util.List", "fmt.Println(" or "Amazon.Com".
+_MISSING_SPACE = re.compile(
+    rf"""(?<![^\s"“(])((?:[^\W\d_][a-zß-ÿ'’-]++|\d++%?|{TERM}++)[)"”]?[.!?]++)
+        (?!(?:Com|Net|Org)\b)
+        (?=([A-ZÀ-Þ][a-zß-ÿ'’]++|[AI](?=[ '’])|{TERM}++)(?:[\s,!?]|\.?$|\.\s))""",
+    re.VERBOSE,
+)
+_CLAUSE_SPACE = re.compile(
+    rf"(?<=[{UNSPACED_LETTERS}]{{2}})[ \u3000]+(?=[{UNSPACED_LETTERS}]{{2}})"
+)
+_FEWEST_IN_CLAUSE = 2.5  # characters on average; a word has under two
+_LONGEST_TITLE = 100
+_WITHIN_WORD = re.compile(r"(?<=\.)[A-Za-z0-9]")  # as in "O.K."
+# No sentence begins at a comma, at the particle after a Japanese quotation, or in lower case
+# after a citation.
 _CONTINUATION = re.compile(
-    r"(?<=\.)[A-Za-z0-9]|\s*[，、；,;。！？”’」』）》】)]|(?<=[」』）])(って|[とをがはのにでも])|(?<=》)"
+    r"\s*[，、；,;。！？”’」』）》】)]|(?<=[」』）])(って|[とをがはのにでも])|(?<=》)"
+    r"|((?<=[\])] )|(?<=[\])]) )[a-z]"
 )
 _LAST_MARK = re.compile(r"""([.!?…。！？؟।])[\s"'”’“»«」』）》】)\]]{0,8}\Z""")
 _LETTER = re.compile(r"[^\W\d_]")
 _SPACED_LETTER = re.compile(rf"[^\W\d_{UNSPACED_LETTERS}]")
-_BULLET = re.compile(r"\s*(?:(?:[-–—*+•·>]|#{1,6})\s+)*")
+_BULLET = re.compile(r"\s*(?:(?:[-–—*+•·>]|#{1,6}|\d{1,2}\))\s+)*(?:\[[ xX]\]\s+)?")
 _BLOCK = 2000  # sentencex takes quadratic time over Chinese
 
 
 class Sentence(NamedTuple):
     """A part of a line that is translated on its own."""
 
-    text: str
-    protected: tuple[Span, ...] = ()
+    marked: Marked  # what the model reads
+    opening: str = ""  # the marks that enclose it, as the target has them
+    closing: str = ""
+    inner_marks: tuple[InnerMark, ...] = ()
+    spelling: Spelling = Spelling()
+
+    @property
+    def text(self) -> str:
+        """The text that the model reads."""
+        return self.marked.text
+
+    def finish(self, translation: str, terms: Sequence[str]) -> str:
+        """Its translation with its marks, in its spelling. The glossary's `terms` stay whole."""
+        if self.inner_marks or enclosures.has_stray_quote(translation, self.text):
+            masked = mask(translation, find_spans(translation))
+            for term in terms:
+                masked = masked.replace(term, TERM * len(term))
+            translation = enclosures.pair_up(translation, masked, self.inner_marks)
+        return self.spelling.apply(self.opening + translation + self.closing)
 
 
 class SplitLine(NamedTuple):
@@ -48,30 +89,55 @@ class SplitLine(NamedTuple):
     gaps: list[str]
     flags: tuple[Flag, ...] = ()
 
-    def translated_gaps(self, joiner: str, add_spaces: bool) -> list[str]:
-        """The gaps as the target has them. `add_spaces` is for a source language that has none."""
+    def translated_gaps(self, joiner: str, from_unspaced: bool) -> list[str]:
+        """The gaps as the target has them."""
         if not self.sentences:
             return self.gaps
+        add_spaces = from_unspaced and bool(joiner)
         first, *inner, last = self.gaps
         return [
             first + " " * (add_spaces and first[-1:].isalnum()),
-            *(_inner_gap(gap, joiner, add_spaces) for gap in inner),
+            *(_inner_gap(gap, joiner, from_unspaced) for gap in inner),
             " " * (add_spaces and last[:1].isalnum()) + last,
         ]
 
 
-def split_line(line: str, language: str) -> SplitLine:
-    """Split a line into sentences, never inside protected text."""
-    spans = find_spans(line)
+def split_line(
+    line: str, source: str, target: str = ANY, glossary: Glossary | None = None
+) -> SplitLine:
+    """Split a line into sentences, never inside protected text or a term."""
+    plain = PlainText(line)
+    text, spans = plain.text, plain.spans
+    whole = Marked(text, tuple(glossary.with_terms(text, spans) if glossary else spans))
+    masked = mask(*whole) if whole.spans else text
+    marks = enclosures.find_marks(masked)
+
+    def in_target(start: int, end: int) -> str:
+        return "".join(
+            enclosures.in_target(text[at], marks[at].opens, source, target)
+            if at in marks
+            else text[at]
+            for at in range(start, end)
+        )
+
     sentences, gaps, position = [], [], 0
-    for start, end in sentence_bounds(mask(line, spans) if spans else line, language):
-        inside = spans[bisect_left(spans, (start,)) : bisect_left(spans, (end,))]
-        own = tuple(Span(span.start - start, span.end - start, span.role) for span in inside)
-        gaps.append(line[position:start])
-        sentences.append(Sentence(line[start:end], own))
-        position = end
-    doubtful = any(may_hold_prose(line[start:end]) for start, end, _ in spans)
-    return SplitLine(sentences, [*gaps, line[position:]], (Flag.LINK,) if doubtful else ())
+    for first, last in sentence_bounds(masked, source, marks):
+        start, end = enclosures.unenclosed(masked, marks, first, last) if marks else (first, last)
+        start, end = _with_partner_tags(whole, start, end) if spans else (start, end)
+        first, last = min(first, start), max(last, end)
+        sentence = Sentence(whole.part(start, end), spelling=plain.spelling(first, last))
+        if marks:
+            sentence = sentence._replace(
+                opening=in_target(first, start),
+                closing=in_target(end, last),
+                inner_marks=enclosures.inner_marks(masked, marks, start, end, source, target),
+            )
+        sentences.append(sentence)
+        gaps.append(plain.written(position, first))
+        position = last
+    gaps.append(plain.written(position, len(text)) if sentences else line)
+    doubtful = any(may_hold_prose(span.of(text)) for span in spans)
+    return SplitLine(sentences, gaps, (Flag.LINK,) if doubtful else ())
 
 
 def whole_line(line: str) -> SplitLine:
@@ -79,26 +145,31 @@ def whole_line(line: str) -> SplitLine:
     if not (text := line.strip()):
         return SplitLine([], [line])
     before, _, after = line.partition(text)
-    return SplitLine([Sentence(text)], [before, after])
+    return SplitLine([Sentence(Marked(text))], [before, after])
 
 
-def sentence_bounds(line: str, code: str) -> list[tuple[int, int]]:
-    """The parts to translate, without outer spaces. Each has a letter of the language."""
+def sentence_bounds(
+    line: str, code: str, marks: dict[int, Mark] | None = None
+) -> list[tuple[int, int]]:
+    """The parts to translate, without outer spaces. Each has a term or a letter of the language."""
     language, letter = _conventions(code)
-    spans = []
+    marks = enclosures.find_marks(line) if marks is None else marks
+    titles = _title_places(line, marks) if marks else ()
+    bounds = []
     for field in _FIELD.finditer(line):
-        text = field[0]
-        cuts = set(_cuts(text, language))
-        for pattern in _ENCLOSED:  # sentencex keeps a quotation or a parenthesis whole
-            for inner in pattern.finditer(text):
-                cuts.update(inner.start() + cut for cut in _cuts(inner[0], language))
-        cuts.update(mark.end() for mark in _FULL_WIDTH_END.finditer(text))
-        starts = sorted(cut for cut in cuts if not _CONTINUATION.match(text, cut))
-        for start, end in pairwise([0, *starts, len(text)]):
-            if letter.search(sentence := text[start:end]):
-                first = field.start() + start
-                spans.append((first + _text_start(sentence), first + len(sentence.rstrip())))
-    return spans
+        cuts = {_past_closers(field.start() + cut, marks) for cut in _starts(field[0], language)}
+        starts = sorted(
+            cut for cut in cuts if not (cut in titles or _CONTINUATION.match(line, cut))
+        )
+        starts = (
+            sorted({*starts, *_long_speeches(line, marks, [field.start(), *starts])})
+            if marks
+            else starts
+        )
+        for start, end in pairwise([field.start(), *starts, field.end()]):
+            if letter.search(sentence := line[start:end]) or TERM in sentence:
+                bounds.append((start + _text_start(sentence), start + len(sentence.rstrip())))
+    return bounds
 
 
 def ends_sentence(text: str, code: str) -> bool:
@@ -114,10 +185,74 @@ def has_words(text: str, code: str) -> bool:
     return bool(_conventions(code)[1].search(text))
 
 
-def _inner_gap(gap: str, joiner: str, add_spaces: bool) -> str:
-    if gap in ("", " "):
-        return joiner
-    if any(span.role is Role.BREAK for span in find_spans(gap)):
+def _starts(text: str, language: str) -> set[int]:
+    """Where a sentence may begin, after the first."""
+    cuts = set(_cuts(text, language))
+    for pattern in _ENCLOSED:  # sentencex keeps a quotation or a parenthesis whole
+        for inner in pattern.finditer(text):
+            cuts.update(inner.start() + cut for cut in _cuts(inner[0], language))
+    cuts = {cut for cut in cuts if not _WITHIN_WORD.match(text, cut)}
+    for found in _MISSING_SPACE.finditer(text):
+        if len(found[1]) + 1 in _cuts(f"{found[1]} {found[2]} left.", language):  # not after "Mr."
+            cuts.add(found.end(1))
+    cuts.update(mark.end() for mark in _FULL_WIDTH_END.finditer(text))
+    if language == "zh" and " " in text:
+        for start, end in list(pairwise([0, *sorted(cuts), len(text)])):
+            cuts.update(start + cut for cut in _spaced_clauses(text[start:end]))
+    return cuts
+
+
+def _spaced_clauses(sentence: str) -> list[int]:
+    """Where a Chinese clause begins after a space, unless commas part them or spaces part words."""
+    cuts = [space.end() for space in _CLAUSE_SPACE.finditer(sentence)]
+    words = sentence.split()
+    is_segmented = len(words) > 2 and len("".join(words)) < _FEWEST_IN_CLAUSE * len(words)
+    return [] if is_segmented or "，" in sentence else cuts
+
+
+def _past_closers(cut: int, marks: dict[int, Mark]) -> int:
+    while cut in marks and not marks[cut].opens:
+        cut += 1
+    return cut
+
+
+def _long_speeches(line: str, marks: dict[int, Mark], starts: Sequence[int]) -> Iterator[int]:
+    """Where a quotation of several sentences begins after a full-width colon."""
+    for start, end in pairwise(starts):
+        place = line.rfind("：", start, end) + 1
+        if place and place in marks and (marks[place].partner or 0) > end:
+            yield place
+
+
+def _title_places(line: str, marks: dict[int, Mark]) -> set[int]:
+    """The places inside 《》."""
+    return {
+        inside
+        for place, (opens, partner) in marks.items()
+        if opens and partner and line[place] in enclosures.TITLE
+        for inside in range(place + 1, min(partner, place + _LONGEST_TITLE) + 1)
+    }
+
+
+def _with_partner_tags(line: Marked, start: int, end: int) -> tuple[int, int]:
+    """A sentence's bounds with the tags that adjoin it, if their partners are within it."""
+    first, last = bisect_left(line.spans, (start,)), bisect_left(line.spans, (end,))
+    depth = lowest = 0
+    for span in line.spans[first:last]:
+        depth += (span.role is Role.OPENING) - (span.role is Role.CLOSING)
+        lowest = min(lowest, depth)
+    for span in reversed(line.spans[max(first + lowest, 0) : first]):
+        start = span.start if (span.end, span.role) == (start, Role.OPENING) else start
+    for span in line.spans[last : last + depth - lowest]:
+        end = span.end if (span.start, span.role) == (end, Role.CLOSING) else end
+    return start, end
+
+
+def _inner_gap(gap: str, joiner: str, from_unspaced: bool) -> str:
+    add_spaces = from_unspaced and bool(joiner)
+    if gap in ("", " ", "\u3000"):
+        return joiner or gap * from_unspaced  # there, a space is punctuation
+    if "\\" in gap or any(span.role is Role.BREAK for span in find_spans(gap)):
         return gap
     left = add_spaces and not gap[0].isspace()
     right = add_spaces and not gap[-1].isspace() and gap[-1] != ">"

@@ -40,6 +40,8 @@ def start_job(model, folder, *options):
     arguments = command("translate", "-m", model, "-i", "../in", "-o", "out", "--report", "report")
     arguments[3] = f"import sampan.infer.window as b; b.WINDOW_LINES = 16; {arguments[3]}"
     folder.mkdir(exist_ok=True)
+    (terms := folder.parent / "terms.csv").write_text("ferry,Fähre")
+    arguments += ["--glossary", str(terms)]
     environment = IMPATIENT | {"SAMPAN_CACHE": os.environ["SAMPAN_CACHE"]}
     return subprocess.Popen(
         [*arguments, *options], cwd=folder, stderr=subprocess.PIPE, text=True, env=environment
@@ -64,8 +66,9 @@ def windows_of(worker):
 @pytest.fixture(scope="module")
 def local(checkpoint, tmp_path_factory):
     folder = tmp_path_factory.mktemp("jobs")
-    (folder / "in").write_text("\n".join(random_lines(1200, 1, 30)))
+    (folder / "in").write_text("\n".join([*random_lines(1199, 1, 30), "ferry"]))
     assert ending(start_job(checkpoint, folder / "local", "--device", "cpu"))[0] == 0
+    assert (folder / "local/out").read_text().endswith("\nFähre\n")
     return folder / "local"
 
 

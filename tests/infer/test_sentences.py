@@ -1,8 +1,10 @@
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from sampan.infer.text.sentences import split_line
+from sampan.infer.text.punctuation import to_ascii
+from sampan.infer.text.sentences import ends_sentence, split_line
+from sampan.infer.text.spellings import PlainText
 from tests.support.stubs import translate
 
 
@@ -13,8 +15,8 @@ from tests.support.stubs import translate
         ("en", "cmn_Hans", "It is dark. Go home.", "[It is dark.][Go home.]"),
         ("en", "de", "Mr. Wu owes 2.50 on lot No. 9.", "[Mr. Wu owes 2.50 on lot No. 9.]"),
         ("zh", "en", "我说：“等等。”他停下了。", "[我说：“等等。”] [他停下了。]"),
-        ("zh", "en", "我说：“等等。别走。”", "[我说：“等等。] [别走。”]"),
-        ("en", "de", '"Why?" she asked. "Stay. Eat."', '["Why?" she asked.] ["Stay.] [Eat."]'),
+        ("zh", "en", "我说：“等等。别走。”", '[我说：] "[等等。] [别走。]"'),
+        ("en", "de", '"Why?" she asked. "Stay. Eat."', '["Why?" she asked.] "[Stay.] [Eat.]"'),
         ("ja", "zh", "「寒い。」と言った。雪だ。", "[「寒い。」と言った。][雪だ。]"),
         ("en", "de", "  Left\tright\u2028down\rup ", "  [Left]\t[right]\u2028[down]\r[up] "),
         ("en", "de", "2. Shut the lid.", "2. [Shut the lid.]"),
@@ -31,8 +33,39 @@ from tests.support.stubs import translate
         ("en", "de", "We won. 🏆 <i>Come over.</i>", "[We won.] 🏆 <i>[Come over.]</i>"),
         ("zh", "en", "<li>苹果</li><li>梨</li>", "<li>[苹果]</li><li>[梨]</li>"),
         ("en", "de", "The pump\0 runs.", "[The pump  runs.]"),
-        ("en", "de", "She said, ‘Don’t go. Sit down.’", "[She said, ‘Don’t go.] [Sit down.’]"),
-        ("en", "de", "(It rains. We stay.)", "[(It rains.] [We stay.)]"),
+        ("en", "de", "She said, ‘Don’t go. Sit down.’", "[She said, ‘Don’t go.] [Sit down.]’"),
+        ("en", "de", "(It rains. We stay.)", "([It rains.] [We stay.])"),
+        ("zh", "en", "算了……我们走吧。", "[算了……] [我们走吧。]"),
+        ("zh", "en", "有梨、桃……等水果。", "[有梨、桃……等水果。]"),
+        ("zh", "en", "外面下雨了 带上伞", "[外面下雨了] [带上伞]"),
+        ("zh", "ja", "外面下雨了 带上伞", "[外面下雨了] [带上伞]"),
+        ("zh", "en", "我们 明天 去 北京 开会", "[我们 明天 去 北京 开会]"),
+        ("zh", "en", "他读了《走吧。别回头！》两遍。", "[他读了《走吧。别回头！》两遍。]"),
+        ("zh", "en", '"走吧。"她说。', '"[走吧。]" [她说。]'),
+        ("zh", "en", "（别担心。）「好。」", '([别担心。]) "[好。]"'),
+        ("en", "ja", '"Wait." (Sit.)', "「[Wait.]」（[Sit.]）"),
+        ("en", "de", "Nice socks.Too small!I left.", "[Nice socks.] [Too small!] [I left.]"),
+        (
+            "en",
+            "de",
+            "Ask Dr.Wu about java.util.List now.",
+            "[Ask Dr.Wu about java.util.List now.]",
+        ),
+        ("en", "de", "Ito et al. [1998] found ice.", "[Ito et al. [1998] found ice.]"),
+        ("en", "de", "Well done :)", "[Well done :)]"),
+        ("en", "de", "- [x] Feed the cat", "- [x] [Feed the cat]"),
+        ("zh", "en", "| 名字 |年龄|", "| [名字] |[年龄]|"),
+        ("zh", "en", r"好。\n走吧。\t是", r"[好。]\n[走吧。]\t[是]"),
+        (
+            "en",
+            "de",
+            "Try:\n````\n```\nif a\n````\nDone.",
+            "[Try:]\n````\n```\nif a\n````\n[Done.]",
+        ),
+        ("en", "de", "Try:\n```sh\ncut short", "[Try:]\n```sh\ncut short"),
+        ("en", "de", "One\n\n~~~\n\nTwo\n\n~~~", "[One]\n\n~~~\n\n[Two]\n\n~~~"),
+        ("en", "de", "So<PRE>a b\nc</pre>Yes", "[So]<PRE>a b\nc</pre>[Yes]"),
+        ("en", "de", "So\n$$\nsum of all\n$$\nYes", "[So]\n$$\nsum of all\n$$\n[Yes]"),
         ("mul", "en", "Oui. Non.", "[Oui.] [Non.]"),
         ("zh", "en", "—— 12:30 ……", "—— 12:30 ……"),
     ],
@@ -49,12 +82,70 @@ def test_raw_keeps_the_line_whole():
 
 
 @given(
-    st.text() | st.text('aB好。.?! \t"“”「」と😀<>/{}%s@-\ud83d'),
+    st.text() | st.text('aB好。.?! \t"“”()（）《》：…「」と😀<>/{}%s@-*`$|[]\ud83d'),
     st.sampled_from(["zh", "en", "ja"]),
 )
 def test_sentences_and_gaps_add_up_to_the_line(line, language):
-    sentences, gaps, _ = split_line(line, language)
-    assert "".join(map(str.__add__, gaps, [*(s.text for s in sentences), ""])) == line
+    sentences, gaps, _ = split_line(line, language, "de")
+    assume(PlainText(line).text == line)
+    texts = [own.opening + own.text + own.closing for own in sentences]
+    assert to_ascii("".join(map(str.__add__, gaps, [*texts, ""]))) == to_ascii(line)
+
+
+@pytest.mark.parametrize(
+    ("line", "written", "expected"),
+    [
+        ('He said: "Go. Now."', ["Er sagte: „Geh.“", "Jetzt."], 'Er sagte: "Geh. Jetzt."'),
+        ('He said: "Go. Now."', ["Er sagte: „Geh.", "Jetzt."], 'Er sagte: "Geh. Jetzt."'),
+        ('"Go. Now," he said.', ["Geh.", "Jetzt, sagte er."], '"Geh. Jetzt," sagte er.'),
+        ('He said, "I am tired."', ["Er sagte, er sei müde."], 'Er sagte, "er sei müde."'),
+        ('"Why?" he said.', ["„Warum?“, sagte er."], "„Warum?“, sagte er."),
+        ('"Go."', ['"Geh.'], '"Geh."'),
+        ("He said, ‘Go. Now.’", ['Er sagte: "Geh.', "Jetzt."], "Er sagte: ‘Geh. Jetzt.’"),
+        ("He said: 'Go.", ['Er sagte: "Geh.'], 'Er sagte: "Geh.'),
+        ('The "best" one.', ["Das beste."], "Das beste."),
+    ],
+)
+def test_marks_that_enclose_a_sentence_come_back_paired(line, written, expected):
+    sources = [sentence.text for sentence in split_line(line, "en").sentences]
+    assert translate(line, dict(zip(sources, written, strict=True)).get).text == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "read", "written", "expected"),
+    [
+        ("A win\u00addow\u200b, a ca&shy;f&eacute;", "A window, a café", "Fenster", "Fenster"),
+        ("It isn&#39;t R&amp;D.", "It isn't R&D.", "C'est F&E.", "C&#39;est F&amp;E."),
+        ("&quot;Stop.&quot;", "Stop.", "Halt.", "&quot;Halt.&quot;"),
+        ("A &amp; B &lt; 3", "A & B X1 3", "A & B X1 3", "A &amp; B &lt; 3"),
+        (r"It isn\'t.", "It isn't.", "Ce n'est pas.", r"Ce n\'est pas."),
+        ("<ruby>Tokyo<rt>tk</rt></ruby>", "Tokyo", "Tokio", "Tokio"),
+        ("Save &As", "Save As", "Sichern als", "Sichern &als"),
+        ("E&xit", "Exit", "Ende", "&Ende"),
+        ("_Open...", "Open...", "打开...", "打开(_O)..."),
+    ],
+)
+def test_the_model_reads_plain_text(line, read, written, expected):
+    assert translate(line, {read: written}.get).text == expected
+
+
+def test_what_is_copied_keeps_its_spelling():
+    assert translate("caf&eacute; so\u00adup", source="zh").text == "caf&eacute; so\u00adup"
+    assert translate("caf&eacute;\t好", source="zh").text == "caf&eacute;\t好"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("<i>Go!</i>", True),
+        ('"We left."', True),
+        ("好。", True),
+        ("Ask Mr.", False),
+        ("and", False),
+    ],
+)
+def test_whether_a_text_ends_a_sentence(text, expected):
+    assert ends_sentence(text, "en") == expected
 
 
 def test_a_long_line_keeps_every_sentence_end():

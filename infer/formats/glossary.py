@@ -1,0 +1,111 @@
+"""A glossary's file: CSV or TSV, with a term and its translation in each row."""
+
+import csv
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from sampan.infer.errors import SampanError
+from sampan.infer.formats.lines import Lines, open_input
+from sampan.infer.text.glossary import Glossary, normalised
+
+log = logging.getLogger(__name__)
+
+MAX_LINES = 1_000_000
+
+_Row = tuple[int, list[str]]  # with the number of its first line
+
+_MOST_TITLE_LINES = 20
+_LANGUAGE = """(en|eng|zh|ja|ko|de|fr|es|pt|it|nl|pl|ro|ru|ar)([-_][a-z]{2,4})?|english|chinese
+    |japanese|korean|german|french|spanish|deutsch|englisch|français|[中英日][文语語]|日本語"""
+_HEADINGS = [
+    re.compile(rf"(?ix)\s*({names})([ _](term|text|language|lang))?s?\s*(\(.*\))?\s*")
+    for names in (
+        "term|source|src|original|word|phrase|begriff|terme|原文|术语|術語|用語|源语言",
+        "translation|target|tgt|translated|übersetzung|traduction|译文|譯文|翻译|翻譯|訳語|訳文|翻訳|目标语言",
+        _LANGUAGE,
+    )
+]
+
+
+def read_glossary(path: Path) -> Glossary:
+    """Read a glossary. A header is optional, but is needed above any further columns."""
+    texts = _read_lines(path)
+    delimiter = max("\t;,|", key=lambda delimiter: _count_pairs(texts, delimiter))
+    rows = [row for row in _rows(path, texts, delimiter) if "".join(row[1]).strip()]
+    columns, width = (0, 1), 2
+    for index, (number, cells) in enumerate(rows[:_MOST_TITLE_LINES]):
+        if found := _header_columns(path, cells):
+            log.info(f"{path}: line {number} is taken for a header.")
+            columns, width, rows = found, len(cells), rows[index + 1 :]
+        if sum(map(bool, cells)) > 1:
+            break
+
+    glossary = Glossary({})
+    for number, cells in rows:
+        if "".join(cells[width:]).strip():
+            raise SampanError(
+                f"{path}, line {number}: more than {width} cells. Put quotation marks around one "
+                f"that has a {delimiter!r}, or add a header such as term,translation,note."
+            )
+        term, translation = (_cell(cells, column) for column in columns)
+        if (term or translation) and (problem := glossary.add(term, translation)):
+            same = (n for n, own in rows if normalised(_cell(own, columns[0])) == normalised(term))
+            place = (
+                f"line {number}"
+                if (first := next(same)) == number
+                else f"lines {first} and {number}"
+            )
+            raise SampanError(f"{path}, {place}: {problem}")
+    if not glossary:
+        raise SampanError(f"{path} has no terms. Give a term and its translation on each line.")
+    return glossary
+
+
+def _read_lines(path: Path) -> list[str]:
+    with open_input(path) as file:
+        lines = Lines(file, str(path), strict=False)
+        texts = [line.raw for line in islice(lines, MAX_LINES + 1)]
+    if len(texts) > MAX_LINES:
+        raise SampanError(f"{path} has more than {MAX_LINES:,} lines, the most for a glossary.")
+    for number, text in enumerate(texts, 1):
+        if not text.isascii() and lines.encoding_problem(text):
+            raise lines.error(number, "not valid UTF-8. Save the glossary as UTF-8.")
+    if texts and re.fullmatch(r"sep=.\s*", texts[0]):  # for Excel
+        texts[0] = "\n"
+    return texts
+
+
+def _count_pairs(texts: Sequence[str], delimiter: str) -> int:
+    """How many of the first lines it splits."""
+    return sum(delimiter in re.sub('"[^"]*"', "", text) for text in texts[:1000])
+
+
+def _rows(path: Path, texts: Sequence[str], delimiter: str) -> Iterator[_Row]:
+    reader, number = csv.reader(texts, delimiter=delimiter, skipinitialspace=True, strict=True), 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise SampanError(
+            f"{path}, line {number}: cannot be read as CSV ({error}). Check its quotation marks."
+        ) from error
+
+
+def _header_columns(path: Path, cells: Sequence[str]) -> tuple[int, int] | None:
+    """The places of the term and of its translation, if the row is a header."""
+    terms, translations, languages = (
+        [place for place, cell in enumerate(cells) if heading.fullmatch(cell)]
+        for heading in _HEADINGS
+    )
+    places = [*terms[:1], *([] if terms and translations else languages), *translations[:1]]
+    if len(places) > 2 or len(translations) > 1:
+        raise SampanError(f"{path} has several languages. Keep two columns: term and translation.")
+    return (places[0], places[1]) if len(places) == 2 else None
+
+
+def _cell(cells: Sequence[str], place: int) -> str:
+    return cells[place] if place < len(cells) else ""

@@ -1,0 +1,122 @@
+"""The glossary: terms whose translation the user has fixed."""
+
+import hashlib
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import regex
+
+from sampan.infer.errors import SampanError
+from sampan.infer.text.languages import UNSPACED_LETTERS
+from sampan.infer.text.protected import Span, find_spans
+from sampan.infer.text.recognisers import Role
+
+MAX_TERM_CHARACTERS = 200
+_SHORTEST_STEM = 5  # letters: "Mexikos" has Mexiko, but "Haiti" has no Hai
+
+# A match begins and ends with one of these: a word, or a character that is not in one.
+_UNIT = regex.compile(rf"[^\W{UNSPACED_LETTERS}]+(?:['’]t\b)?|\S")
+_ALIKE = str.maketrans("’\u00a0\u202f\u3000", "'   ")
+
+
+class Glossary(Mapping[str, str]):
+    """Terms and their translations, indexed for search. An empty translation keeps the term."""
+
+    def __init__(self, entries: Mapping[str, str | None]) -> None:
+        self._entries: dict[str, str] = {}
+        self._longest: dict[str, int] = {}  # of the terms that begin with a word, in lower case
+        for given in entries.items():
+            if problem := self.add(*given):
+                raise SampanError(f"The glossary is faulty: {problem}")
+
+    @classmethod
+    def of(cls, entries: Mapping[str, str] | None) -> "Glossary":
+        """The glossary of a mapping. It is indexed only once."""
+        if not isinstance(entries, Mapping | None):
+            raise SampanError('A glossary is a mapping, such as {"invoice": "Rechnung"}.')
+        return entries if isinstance(entries, cls) else cls(entries or {})
+
+    def add(self, term: object, translation: object) -> str | None:
+        """Add an entry, or say what is wrong with it."""
+        if not (isinstance(term, str) and isinstance(translation, str | None)):
+            return f"{term!r} and its translation, {translation!r}, must be text."
+        term, translation = normalised(term), " ".join((translation or "").split())
+        if not (first := _UNIT.match(term)):
+            return f"the translation '{translation}' has no term."
+        if max(len(term), len(translation)) > MAX_TERM_CHARACTERS:
+            return f"'{term[:20]}…' or its translation is over {MAX_TERM_CHARACTERS} characters."
+        if ((known := self._entries.setdefault(term, translation)) or term) != (
+            translation or term
+        ):
+            return f"'{term}' is both '{known or term}' and '{translation or term}'. Keep one."
+        word = first[0].lower()
+        self._longest[word] = max(len(term), self._longest.get(word, 0))
+        return None
+
+    def __getitem__(self, term: str) -> str:
+        return self._entries[term]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @cached_property
+    def digest(self) -> str:
+        """What tells this glossary from another, without its terms."""
+        lines = sorted(map("\t".join, self._entries.items()))
+        return hashlib.sha256("\n".join(lines).encode(errors="surrogatepass")).hexdigest()[:16]
+
+    def translation(self, text: str) -> str | None:
+        """What to write for a text, if it is a term."""
+        term = text.translate(_ALIKE)
+        found = self._entries.get(term, self._entries.get(term.lower()))
+        return None if found is None else found or text
+
+    def with_terms(self, text: str, spans: Sequence[Span]) -> list[Span]:
+        """The text's spans, and one for each match. Of matches that overlap, the longest wins."""
+        inside, taken, terms = _inside(spans), bytearray(len(text)), []
+        for start, end in sorted(self._matches(text), key=lambda found: found[0] - found[1]):
+            if not (start in inside or end in inside or any(taken[start:end])):
+                taken[start:end] = b"\1" * (end - start)
+                terms.append(Span(start, end, Role.TERM))
+        return sorted([*terms, *(span for span in spans if not taken[span.start])])
+
+    def _matches(self, text: str) -> Iterator[tuple[int, int]]:
+        units = list(_UNIT.finditer(text.translate(_ALIKE)))
+        for index, first in enumerate(units):
+            if longest := self._longest.get(first[0].lower()):
+                for last in units[index : index + longest]:
+                    if last.end() - first.start() > longest:
+                        break
+                    if self.translation(text[first.start() : last.end()]):
+                        yield first.start(), last.end()
+
+
+def normalised(term: str) -> str:
+    """A term in the one form in which it is looked up."""
+    if not term.isascii():
+        term = unicodedata.normalize("NFC", term).translate(_ALIKE)
+    return " ".join(term.split())
+
+
+def missing_terms(translation: str, terms: Sequence[str]) -> Counter[str]:
+    """The terms that a translation lacks. A longer one may have an ending, or begin a compound."""
+    inside, missing = _inside(find_spans(translation)), Counter(terms)
+    units = [unit.span() for unit in _UNIT.finditer(translation)]
+    ends, longest_first, taken = {end for _, end in units}, sorted(missing, key=len)[::-1], 0
+    for start, _ in units:
+        for term in longest_first if start >= taken and start not in inside else ():
+            end = start + len(term)
+            is_whole = end not in inside and (end in ends or len(term) >= _SHORTEST_STEM)
+            if missing[term] and is_whole and translation.startswith(term, start):
+                missing[term], taken = missing[term] - 1, end
+                break
+    return +missing
+
+
+def _inside(spans: Sequence[Span]) -> set[int]:
+    return {place for span in spans for place in range(span.start + 1, span.end)}
