@@ -90,7 +90,7 @@ def inner_marks(
     for found in _MARK.finditer(text, start, end):
         place = found.start()
         opens, partner = marks.get(place, (False, None))
-        if partner is None:
+        if partner is None or found[0] not in QUOTES + SINGLE_QUOTES + ROUND:
             continue
         is_alone = not start <= partner < end
         is_speech = text[max(place, partner) - 1] in _STOPS
