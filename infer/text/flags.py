@@ -62,7 +62,7 @@ def check(source: str, translation: str, source_code: str, target_code: str) -> 
     flags = set()
     if numbers_differ(source, translation, source_code, target_code):
         flags.add(Flag.NUMBER)
-    if (names := _LATIN_WORD.findall(source)) and _is_unspaced(source_code):
+    if _is_unspaced(source_code) and (names := _LATIN_WORD.findall(source)):
         written = " ".join(_LATIN_WORD.findall(translation.replace(".", ""))).lower()
         if any(name.lower() not in written for name in set(names[:100])):
             flags.add(Flag.NAME)

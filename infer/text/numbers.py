@@ -35,6 +35,7 @@ def numbers_differ(source: str, translation: str, source_code: str, target_code:
         needed = [number for number in lost if _is_traceable(number, target_reader.language)]
     if needed:
         return True
+    # An added number counts if it stands in for a doubtful one, or is sure and not small.
     if not source_reader.reads_words:
         added = _not_spelt(added, source, source_reader.language) if lost else []
     return any(

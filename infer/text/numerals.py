@@ -16,7 +16,7 @@ from typing import NamedTuple
 from kanjize import kanji2number
 from text_to_num import alpha2digit
 
-from sampan.infer.text.languages import is_unspaced, plain_code
+from sampan.infer.text.languages import UNSPACED_LETTERS, is_unspaced, plain_code
 
 Value = Decimal | int | str  # a string is figures that match only their own copy
 
@@ -85,7 +85,8 @@ _IMPERIAL_UNIT = re.compile(
 )
 
 _MINUS = re.compile(
-    r"(?:(?<![A-Za-z\d])[-−][$€£¥]?|−|(?i:\bminus|\bминус) |(?:零下|[负負]|マイナス|氷点下|영하) ?"
+    rf"(?:(?<![^\W{UNSPACED_LETTERS}]|-)[-−][$€£¥]?|−"  # not the hyphen of COVID-19
+    r"|(?i:\bminus|\bминус) |(?:零下|[负負]|マイナス|氷点下|영하) ?"
     r"|(?P<doubtful>(?<!\w)–|\b(?:negative|moins|menos|meno|min) ))$"
 )
 _BELOW_ZERO = re.compile(r"\D{0,20}? (?:(below (?:zero|freezing)|unter [Nn]ull)|below\b|sous z)")
@@ -101,17 +102,23 @@ _IMPLIED = {
     r"both|couple|pair|twice|doubl|twin|beide|paar|doppel|zweimal|[俩倆双雙]": "2",
     r"tripl|thrice|trio|dreimal|dreifach": "3",
     r"decade|jahrzehnt|décennie|teen": "10",
-    r"dozen|dutzend|douzaine|noon|midnight|mittag|mitternacht|midi|minuit|正午|ダース|打": "12",
+    r"dozen|dutzend|douzaine|noon|midnight|mittag|mitternacht|midi|minuit|正午|ダース": "12",
     r"fortnight": "2 14",
     r"century|jahrhundert|siècle|世[纪紀]": "100",
 }
 _IMPLYING = re.compile("|".join(f"({words})" for words in _IMPLIED))
-_SPELT = re.compile(r"(half an? )?(\d+(?:[.,]\d+)?)(?:( and a half)(?: (10{3,})\b)?)?(\.? ?\w?)")
-_ALSO_WORDS = ("May", "March")
+_SPELT = re.compile(
+    r"(?=[h\d])(half an? )?(\d+(?:[.,]\d+)?)(?:( and a half)(?: (10{3,})\b)?)?(\.? ?\w?)"
+)
+_SUFFIX = re.compile(  # of a word that begins with a number, such as zehnjährig
+    r"(?:jähr|täg|wöch|monat|stünd|minüt|prozent|köpf|stöck|stell|teil|jar)ig|fach|mal\b|fold"
+)
+_BLOCK = re.compile(r"(?s).{1,2000}+\S{0,100}")  # text2num takes quadratic time
+_ALSO_WORDS = ("May", "March")  # months
 
 
 class NumberReader:
-    """The numbers of texts in one language."""
+    """A reader of the numbers in one language. It `reads_words` if it can parse them."""
 
     def __init__(self, code: str) -> None:
         self.language, self._han = plain_code(code), is_unspaced(code)
@@ -137,6 +144,7 @@ class NumberReader:
         return numbers
 
     def _numerals(self, text: str, matches: list[re.Match[str]]) -> Iterator[Number]:
+        """The numbers in figures or Chinese numerals. One may take its scale from the next."""
         carried: Decimal | int = 0
         for match, following in zip(matches, [*matches[1:], None], strict=True):
             before, after = _context(text, *match.span())
@@ -155,6 +163,7 @@ class NumberReader:
     def _readings(
         self, match: re.Match[str], before: str, after: str
     ) -> Iterator[tuple[set[Value], Certainty]]:
+        """The values and the certainty of each number that a numeral holds."""
         if len(match["han"] or match["figures"]) > _LONGEST:
             yield {match[0]}, Certainty.FIGURES if match[0][0].isdecimal() else Certainty.IMPLIED
         elif match["han"]:
@@ -171,6 +180,7 @@ class NumberReader:
             yield from self._plain_figures(match[0], after)
 
     def _plain_figures(self, figures: str, after: str) -> Iterator[tuple[set[Value], Certainty]]:
+        """Figures that may be a list, as a date or a time is, give a number for each part."""
         whole = self._figure_values(figures)
         if not self.reads_words:  # a scale may be in words that we do not know
             whole |= {big for power in range(3, 13) for big in _times(whole, power)}
@@ -196,6 +206,7 @@ class NumberReader:
         return values
 
     def _exponent(self, match: re.Match[str]) -> int:
+        """The power of ten that a numeral's scale word stands for."""
         if match["han"]:
             return sum({"万": 4, "萬": 4, "亿": 8, "億": 8}.get(unit, 0) for unit in match[0][-2:])
         return self._scales.get((match["scale"] or "").lower(), 0)
@@ -210,9 +221,9 @@ class NumberReader:
 
     def _spelt(self, text: str) -> Iterator[Number]:
         """The numbers of a text that has no figures."""
+        text = _SUFFIX.sub(r" \g<0>", text)
         text = text.encode(errors="replace").decode()  # Rust takes no lone surrogate
-        if (text := alpha2digit(original := text, self.language, 0)) == original:
-            return
+        text = "".join(alpha2digit(block, self.language, 0) for block in _BLOCK.findall(text))
         for match in _SPELT.finditer(text):
             half_of, figures, and_half, scale, suffix = match.groups()
             value = Decimal(figures.replace(",", "."))

@@ -19,7 +19,7 @@ _PARTS = {  # ISO 15924 codes that are not scripts of Unicode
     "Kore": ("Hani", "Hang"),
 }
 _SENTENCE_END = re.compile(r"[.!?]\s|[。！？…\t\r\n]")
-_LATIN_PHRASE = re.compile(r"[a-z]+,? [a-z]+,? [A-Za-z]")
+_LATIN_PHRASE = re.compile(r"[a-z],? [a-z]++,? [A-Za-z]")
 
 
 @cache
