@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sampan.infer.engine.backend import Backend, Floats, Ints, Rows
+from sampan.infer.engine.backend import Backend, Bools, Floats, Ints, Rows
 from sampan.infer.engine.pruning import Pruner
 from sampan.infer.errors import SampanError
 from sampan.infer.options import SearchOptions
@@ -16,6 +16,7 @@ BANNED = -30000.0
 # When a loop is retried, a token loses this for each time that it already followed the last one.
 _REPEAT_PENALTY = 2.0
 MOST_SPARE_CANDIDATES = 8  # of a row, beyond the beam, for that retry
+_EMPTY_KEY = 0x7F800000 << 32  # the bits of an infinite cost, and the first candidate
 
 
 class Framing(NamedTuple):
@@ -28,6 +29,8 @@ class Framing(NamedTuple):
 
 
 class Hypothesis(NamedTuple):
+    """A finished translation, as token ids."""
+
     tokens: list[int]  # without the framing
     score: float  # log-probability / length ** length_penalty
     capped: bool  # stopped by its cap, not by the end token
@@ -63,29 +66,35 @@ def beam_search(
     return beams.best()
 
 
+class _Finished(NamedTuple):
+    """The hypotheses that finished at one step, ordered by sentence and then best first."""
+
+    sentences: Ints
+    parents: Ints  # their rows in that step
+    tokens: Ints  # their last
+    scores: Floats
+    lengths: Ints  # in free tokens, with the last
+
+
 class _Beams:
-    """The live hypotheses of a batch, and the best finished one of each sentence."""
+    """The live hypotheses of a batch, and those that have finished."""
 
     def __init__(self, caps: Ints, framing: Framing, options: SearchOptions) -> None:
         count = len(caps)
-        self._caps = caps
-        self._end = framing.end
-        self._options = options
+        self._caps, self._end, self._options = caps, framing.end, options
         prunes = options.prune and not options.n_best and options.beam_size > 1
         self._pruner = Pruner(count, options.beam_size) if prunes else None
 
         self._active = everyone = np.arange(count)  # the sentences that still have rows
-        self._row_counts = np.ones(count, np.int64)  # [active]
+        self._places = everyone  # [rows] the index of each one's sentence in `_active`
         self.rows = Rows(np.full(count, framing.start), everyone, everyone, 0 * everyone, 0)
         self._sums = np.zeros(count, np.float32)  # [rows]
-        self._history = np.empty((count, 0), np.int64)  # [rows, free tokens so far]
+        self._past: list[Rows] = []  # after each free token; their parents spell out a hypothesis
 
-        self._finished = np.zeros(count, np.int64)
-        self._best_sums = np.full(count, -np.inf, np.float32)
+        self._finished: list[_Finished] = []
+        self._finished_counts = np.zeros(count, np.int64)  # [sentences]
+        self._best_sums = np.full(count, -np.inf, np.float32)  # of the best that has finished
         self._best_scores = np.full(count, -np.inf)
-        self._best_lengths = np.zeros(count, np.int64)
-        self._best_tokens = np.zeros((count, caps.max()), np.int64)
-        self._all_finished: list[list[Hypothesis]] = [[] for _ in caps] if options.n_best else []
 
     def force(self, token: int | Ints) -> None:
         tokens = np.full_like(self.rows.tokens, token)
@@ -93,7 +102,7 @@ class _Beams:
 
     def repeats(self, ids: Ints) -> Floats:
         """How often each candidate has followed its row's last token before: [rows, k]."""
-        history = self._history
+        history = self._histories(np.arange(len(ids)), np.full(len(ids), len(self._past)))
         after_last = (history[:, :-1] == history[:, -1:])[:, :, None]
         counts: Floats = (after_last & (history[:, 1:, None] == ids[:, None])).sum(1, np.float32)
         return counts
@@ -106,36 +115,55 @@ class _Beams:
         viable = sums > BANNED / 2
         if self._pruner:
             viable &= self._pruner.is_close(sums, self._best_sums[active])
-        at_cap = self._caps[active] <= self._history.shape[1] + 1
-        ends = (tokens == self._end) | at_cap[:, None]
-        self._finish((viable & ends)[:, :beam_size], sums, parents, tokens)
+        ends = tokens == self._end
+        ends[self._caps[active] <= len(self._past) + 1] = True
+        self._finish(viable & ends, sums, parents, tokens)
 
-        goes_on = viable & ~ends & (self._finished[active] < beam_size)[:, None]
-        goes_on &= goes_on.cumsum(axis=1) <= beam_size
+        goes_on = viable & ~ends
+        goes_on[self._finished_counts[active] >= beam_size] = False
+        chosen = goes_on.ravel().nonzero()[0]
+        places = chosen // goes_on.shape[1]
+        in_beam = np.ones(len(chosen), bool)
+        in_beam[beam_size:] = places[beam_size:] != places[:-beam_size]
+        chosen, places = chosen[in_beam], places[in_beam]
         if self._pruner:
-            goes_on = self._pruner.merge(goes_on, parents, tokens)
-        row_counts = goes_on.sum(axis=1)
-        self.rows = Rows(
-            tokens[goes_on],
-            parents[goes_on],
-            active.repeat(row_counts),
-            goes_on.cumsum(axis=1)[goes_on] - 1,
-            self.rows.position + 1,
-        )
-        self._sums = sums[goes_on]
-        self._history = np.column_stack((self._history[self.rows.parents], self.rows.tokens))
-        self._active, self._row_counts = active[row_counts > 0], row_counts[row_counts > 0]
+            is_new = self._pruner.merge(places, parents.take(chosen), tokens.take(chosen))
+            chosen, places = chosen[is_new], places[is_new]
+
+        counts = np.bincount(places)
+        ranks = np.arange(len(places)) - (counts.cumsum() - counts)[places]
+        position = self.rows.position + 1
+        self.rows = Rows(tokens.take(chosen), parents.take(chosen), active[places], ranks, position)
+        self._past.append(self.rows)
+        self._sums = sums.take(chosen)
+        self._active, self._places = active[counts.nonzero()], (counts > 0).cumsum()[places] - 1
 
     def best(self) -> list[Hypothesis]:
-        if count := self._options.n_best:
-            ranked = [sorted(own, key=lambda found: -found.score) for own in self._all_finished]
-            return [own[0]._replace(runners_up=tuple(own[1:count])) for own in ranked]
-        kept = zip(self._best_tokens, self._best_lengths, self._best_scores.tolist(), strict=True)
-        return [self._hypothesis(row[:length].tolist(), score) for row, length, score in kept]
+        """Each sentence's best finished hypothesis, with any runners-up."""
+        found = _Finished(*map(np.concatenate, zip(*self._finished, strict=True)))
+        order = np.lexsort((-found.scores, found.sentences))  # of equals, the earlier
+        sentences = found.sentences[order]
+        ranks = np.arange(len(order)) - sentences.searchsorted(sentences)
+        chosen = order[ranks < (self._options.n_best or 1)]
+        kept = _Finished._make(part[chosen] for part in found)
 
-    def _hypothesis(self, tokens: list[int], score: float) -> Hypothesis:
-        capped = tokens[-1] != self._end
-        return Hypothesis(tokens if capped else tokens[:-1], score, capped)
+        ranked: list[list[Hypothesis]] = [[] for _ in self._caps]
+        histories = self._histories(kept.parents, kept.lengths - 1).tolist()
+        parts = (part.tolist() for part in (kept.sentences, kept.tokens, kept.scores, kept.lengths))
+        for history, sentence, last, score, length in zip(histories, *parts, strict=True):
+            capped = last != self._end
+            history[length - 1 :] = [last] if capped else []
+            ranked[sentence].append(Hypothesis(history, score, capped))
+        return [own[0]._replace(runners_up=tuple(own[1:])) if own[1:] else own[0] for own in ranked]
+
+    def _histories(self, rows: Ints, lengths: Ints) -> Ints:
+        """The free tokens of rows that have these lengths, padded: [rows, longest]."""
+        rows, tokens = rows.copy(), np.zeros((lengths.max(), len(rows)), np.int64)
+        for index in reversed(range(len(tokens))):
+            past, begun = self._past[index], lengths > index
+            tokens[index] = past.tokens.take(rows, mode="clip")
+            np.copyto(rows, past.parents.take(rows, mode="clip"), where=begun)
+        return tokens.T
 
     def _best_candidates(self, log_probs: Floats, ids: Ints) -> tuple[Floats, Ints, Ints]:
         """Merge each sentence's rows: the sums, parents and tokens of its best 2 x beam."""
@@ -144,43 +172,39 @@ class _Beams:
                 "The model's scores are not finite. In fp16 that is an overflow: use "
                 "--precision fp32. In other precisions, its weights are damaged."
             )
-        if self._history.shape[1] == 0:  # text never translates to nothing
+        if not self._past:  # text never translates to nothing
             log_probs = np.where(ids == self._end, np.float32(-np.inf), log_probs)
-        count, k = len(self._active), ids.shape[1]
-        grid = np.full((count, self._row_counts.max(), k), -np.inf, np.float32)
-        places = np.arange(count)
-        grid[places.repeat(self._row_counts), self.rows.ranks] = self._sums[:, None] + log_probs
-        grid = grid.reshape(count, -1)
+        (rows, k), count, width = ids.shape, len(self._active), self.rows.ranks.max() + 1
+        # Sorting integers is several times as fast as a stable argsort. Floats of one sign order
+        # as their bits do, so a key is the bits of -sum, and then the candidate's index.
+        costs = np.float32(0) - (self._sums.repeat(k) + log_probs.ravel())
+        keys = costs.view(np.int32).astype(np.int64) << 32 | np.arange(rows * k)
+        if rows < count * width:
+            grid = np.full((count * width, k), _EMPTY_KEY)
+            grid[self._places * width + self.rows.ranks] = keys.reshape(rows, k)
+            keys = grid
+        keys = keys.reshape(count, -1)
+        keys.sort()
+        best = keys[:, : 2 * self._options.beam_size].copy()
+        indices, costs = best & 0xFFFFFFFF, (best >> 32).astype(np.int32).view(np.float32)
+        return np.float32(0) - costs, indices // k, ids.take(indices)
 
-        order = np.argsort(-grid, axis=1, kind="stable")[:, : 2 * self._options.beam_size]
-        first_rows = self._row_counts.cumsum() - self._row_counts
-        # An empty cell is never viable, so any row will do for its parent.
-        parents = np.minimum(first_rows[:, None] + order // k, len(ids) - 1)
-        return grid[places[:, None], order], parents, ids[parents, order % k]
-
-    def _finish(
-        self, finishing: np.typing.NDArray[np.bool_], sums: Floats, parents: Ints, tokens: Ints
-    ) -> None:
-        """Count the candidates that end here, and keep any that beats its sentence's best."""
-        places = np.flatnonzero(finishing.any(axis=1))
-        if not len(places):
+    def _finish(self, ending: Bools, sums: Floats, parents: Ints, tokens: Ints) -> None:
+        """Record the candidates that end here, if they are among their sentence's first beam."""
+        if not ending.any():
             return
-        sentences = self._active[places]
-        self._finished[sentences] += finishing[places].sum(axis=1)
+        chosen = places, _ = ending[:, : self._options.beam_size].nonzero()
+        sentences, own = self._active[places], sums[chosen]
+        scores = own / (self.rows.position + 1) ** self._options.length_penalty
+        lengths = np.full(len(places), len(self._past) + 1)
+        self._finished.append(
+            _Finished(sentences, parents[chosen], tokens[chosen], scores, lengths)
+        )
+        np.add.at(self._finished_counts, sentences, 1)
 
-        divisor = (self.rows.position + 1) ** self._options.length_penalty
-        for place, column in np.argwhere(finishing) if self._options.n_best else ():
-            written = [*self._history[parents[place, column]].tolist(), int(tokens[place, column])]
-            found = self._hypothesis(written, float(sums[place, column] / divisor))
-            self._all_finished[self._active[place]].append(found)
-
-        columns = finishing[places].argmax(axis=1)  # all have one length, so the first is best
-        scores = sums[places, columns] / divisor
         better = scores > self._best_scores[sentences]
-        sentences, chosen = sentences[better], (places[better], columns[better])
-        length = self._history.shape[1]
-        self._best_scores[sentences] = scores[better]
-        self._best_sums[sentences] = sums[chosen]
-        self._best_lengths[sentences] = length + 1
-        self._best_tokens[sentences, :length] = self._history[parents[chosen]]
-        self._best_tokens[sentences, length] = tokens[chosen]
+        better[1:] &= (
+            places[1:] != places[:-1]
+        )  # all have one length, so a sentence's first is best
+        self._best_scores[sentences[better]] = scores[better]
+        self._best_sums[sentences[better]] = own[better]
