@@ -53,6 +53,9 @@ def _write(folder: Path, lines: int, sizes: dict[str, int]) -> list[str]:
     }
     torch.manual_seed(0)
     model = transformers.MarianMTModel(transformers.MarianConfig(**settings))
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):  # they start at 0, and an export would leave some out
+            torch.nn.init.normal_(parameter, std=0.02)
     model.get_buffer("final_logits_bias")[0, :2] = -1000  # the end and the unknown token
     model.save_pretrained(folder)
 

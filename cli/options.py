@@ -55,6 +55,9 @@ _TRANSLATOR_OPTIONS = {
         int | None,
         Option(help="Source tokens in a batch, with padding. Default: 1024, and more on a GPU."),
     ],
+    "self_check": Annotated[
+        bool, Option(help="On a GPU, first check that it gives the scores that the CPU gave.")
+    ],
 }
 
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sampan.infer.engine.graphs import GraphSpec, StateKind
+from sampan.infer.engine.graphs import GraphSpec, StateKind, Widths
 from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.options import Precision
 from sampan.infer.storage import read_stored
 from sampan.infer.text.spec import TextSpec
 from sampan.infer.text.tokenizers import FileName
 
-FORMAT = 1
-MANIFEST = "manifest.json"
+FORMAT = 2
+MANIFEST, PROBE = "manifest.json", "probe.json"
 
 _REPAIR = "Copy the bundle again, or make a new one with sampan export."
 
@@ -38,14 +38,24 @@ class Manifest(Struct, frozen=True, kw_only=True):
     source_vocabulary_size: int
     vocabulary_size: int
     states: dict[str, StateKind]
+    # Format 1 has neither. These widths are at least those of any model that Sampan knows.
+    alignment: int = 1
+    widths: Widths = Widths(hidden=16384, heads=32, scorer=1024)
     text: TextSpec
     checksums: dict[FileName, int]  # the CRC-32 of every other file
 
     @property
     def graphs(self) -> GraphSpec:
         """What the engine needs of the manifest."""
-        vocabularies = self.source_vocabulary_size, self.vocabulary_size
-        return GraphSpec(self.precision, *vocabularies, self.text.max_positions, self.states)
+        return GraphSpec(
+            self.precision,
+            self.source_vocabulary_size,
+            self.vocabulary_size,
+            self.text.max_positions,
+            self.states,
+            self.alignment,
+            self.widths,
+        )
 
 
 def read_manifest(folder: Path) -> Manifest:

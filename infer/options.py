@@ -55,6 +55,7 @@ class Options(SearchOptions):
     threads: int | None = None
     latency: bool = False
     batch_tokens: int | None = None
+    self_check: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

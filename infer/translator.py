@@ -12,6 +12,8 @@ from typing import Any, Self
 from sampan.infer import bundle
 from sampan.infer.engine.backend import Backend
 from sampan.infer.engine.devices import CPU, choose_device, settle
+from sampan.infer.engine.memory import MemoryBudget, gpu_share
+from sampan.infer.engine.probe import self_check
 from sampan.infer.engine.scheduler import CLOSED, Scheduler
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
@@ -109,6 +111,7 @@ class Translator(BaseTranslator):
     def __init__(self, folder: str | PathLike[str], **options: Any) -> None:
         # Here, so that training need not load onnxruntime.
         from sampan.infer.engine.runtime import OnnxBackend
+        from sampan.infer.engine.session import SessionSettings
 
         asked, folder = Options(**options), Path(folder)
         self.manifest = manifest = bundle.verify(folder, asked.precision)
@@ -118,8 +121,15 @@ class Translator(BaseTranslator):
         workers, threads_each = settled.threads, 1
         if settled.latency and device == CPU:
             workers, threads_each = 1, settled.threads
-        backends = [
-            OnnxBackend(folder, manifest.graphs, gpu, threads_each) for gpu in device.gpus or [None]
-        ]
+        backends = []
+        for gpu in device.gpus or [None]:
+            backends.append(
+                OnnxBackend(folder, manifest.graphs, SessionSettings(gpu, threads_each))
+            )
+            if gpu is not None and settled.self_check and bundle.PROBE in manifest.checksums:
+                self_check(backends[-1], folder / bundle.PROBE, manifest.precision, gpu)
         self.provider = backends[0].decoder.provider
-        super().__init__(Scheduler(backends, workers, settled.batch_tokens), codec, settled)
+
+        states = list(backends[0].encoder.outputs.values())
+        memory = MemoryBudget(manifest.graphs, states, gpu_share(device.gpus, workers))
+        super().__init__(Scheduler(backends, workers, settled.batch_tokens, memory), codec, settled)

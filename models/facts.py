@@ -15,6 +15,7 @@ from sampan.models.names import find
 
 
 def installation_facts() -> dict[str, str]:
+    """What `sampan info` shows of this installation, by label."""
     driver, problem = cuda.driver(), cuda.obstacle()
     if not cuda.has_gpu():
         choice = "cpu, in int8"

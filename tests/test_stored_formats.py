@@ -10,7 +10,9 @@ from sampan.models import load
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
 
-@pytest.mark.parametrize(("name", "precision"), [("checkpoint", "fp32"), ("bundle", "int8")])
+@pytest.mark.parametrize(
+    ("name", "precision"), [("checkpoint", "fp32"), ("bundle", "int8"), ("bundle-fp16", "fp16")]
+)
 def test_format_1(name, precision):
     expected = json.loads((FORMAT_1 / "translations.json").read_text())
     with load(FORMAT_1 / name, device="cpu", precision=precision, raw=True, prune=False) as model:

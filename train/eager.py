@@ -32,6 +32,9 @@ class EagerBackend:
         ids, mask = pad([list(source) for source in sources], self.device)
         return EagerDecoder(self, self.network.encode(ids, mask))
 
+    def release_memory(self) -> None:
+        torch.cuda.empty_cache()
+
 
 class EagerDecoder:
     """The state of one batch in PyTorch."""

@@ -2,7 +2,7 @@
 
     python -m sampan.bench.gpu_check DEVICE REPORT
 
-With cpu as the device, the same steps run on fewer lines.
+With cpu as the device, it leaves out the comparisons with the CPU, and uses fewer lines.
 """
 
 import logging
@@ -14,13 +14,8 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
-from sampan.bench.gpu_check.steps import (
-    Outcome,
-    check_fp16,
-    check_parity,
-    check_placement,
-    check_speed,
-)
+from sampan.bench.gpu_check import checks
+from sampan.bench.gpu_check.checks import Outcome
 from sampan.bench.random_model import write_random_model
 from sampan.bench.samples import zh_en_sample
 from sampan.bench.speed.benchmark import machine_facts
@@ -31,10 +26,12 @@ from sampan.infer.storage import require_writable
 
 log = logging.getLogger(__name__)
 
-TINY = "zh-en-tiny"
+TINY, LARGE = "zh-en-tiny", "OPUS-MT's size"
 
 _LEAST_SPEED_UP = 5.0  # over transformers, on a GPU
 _PARITY_LINES = 16  # of the large network, which the CPU must translate too
+_PROFILED_LINES = 512
+_VERDICTS = {True: ": passed", False: ": FAILED", None: ""}
 
 
 def _steps(device: str, scratch: Path) -> Iterator[tuple[str, partial[Outcome]]]:
@@ -42,21 +39,23 @@ def _steps(device: str, scratch: Path) -> Iterator[tuple[str, partial[Outcome]]]
     large = str(scratch / "random-opus-mt")
     lines = write_random_model(Path(large), 4096 if on_gpu else 4)
     bulk = list(islice(cycle(sources), 40_000 if on_gpu else 200))
-    for name, model, sample in (
-        (TINY, TINY, sources),
-        ("OPUS-MT's size", large, lines[:_PARITY_LINES]),
+    for name, model, sample in ((TINY, TINY, sources), (LARGE, large, lines[:_PARITY_LINES])):
+        if on_gpu:  # these compare a device with the CPU
+            yield f"{name}: self-check", partial(checks.check_probe, model, device)
+            yield f"{name}: placement", partial(checks.check_placement, model, device, sample[:4])
+            yield f"{name}: parity", partial(checks.check_parity, model, device, sample)
+    yield f"{TINY}: fp16", partial(checks.check_fp16, TINY, device, sources, references)
+    for name, model, text, least in (
+        (TINY, TINY, bulk, None),
+        (LARGE, large, lines, _LEAST_SPEED_UP if on_gpu else None),
     ):
-        yield f"{name}: placement", partial(check_placement, model, device)
-        yield f"{name}: parity", partial(check_parity, model, device, sample)
-    yield f"{TINY}: fp16", partial(check_fp16, TINY, device, sources, references)
-    yield f"{TINY}: speed", partial(check_speed, TINY, device, bulk, 0.0)
-    yield (
-        "OPUS-MT's size: speed",
-        partial(check_speed, large, device, lines, _LEAST_SPEED_UP * on_gpu),
-    )
+        batch = text[:_PROFILED_LINES]
+        yield f"{name}: time by operator", partial(checks.time_operators, model, device, batch)
+        yield f"{name}: speed", partial(checks.check_speed, model, device, text, least)
 
 
 def main(request: str, path: Path) -> bool:
+    """Run every step, writing the report as it goes, and say whether all passed."""
     if "," in request:
         raise SampanError("The checks run on one device. Give one, as in cuda:0.")
     device = str(choose_device(Options(device=request).device, "fp32"))
@@ -70,9 +69,9 @@ def main(request: str, path: Path) -> bool:
                 outcome = in_own_process(step)  # which gives the GPU's memory back
             except SampanError as error:
                 outcome = Outcome(False, str(error))
-            log.info(heading := f"{title}: {'passed' if outcome.passed else 'FAILED'}")
+            log.info(heading := title + _VERDICTS[outcome.passed])
             parts += [f"## {heading}", outcome.text]
-            passed &= outcome.passed
+            passed &= outcome.passed is not False
             path.write_text("\n\n".join(parts) + "\n", "utf-8")
     return passed
 

@@ -1,15 +1,16 @@
-"""Attention's two products, in floats or on u8 keys and values."""
+"""Attention in three forms: plain floats, u8 keys and values, and one fused operator."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sampan.export.graphs.arithmetic import Affine, Float32, Pending
-from sampan.export.graphs.builder import Shape, Value
+from sampan.export.graphs.arithmetic import Affine, Float32, LinearInput
+from sampan.export.graphs.builder import CONTRIB, Shape, Value
 from sampan.export.graphs.grid import Grid
 from sampan.export.graphs.int8 import MIDDLE, Int8
 from sampan.export.graphs.state import State, pool
 
+_PARTS = ("keys", "values")
 _WHOLE_ROW = 1 << 20  # a block of QuantizeLinear that is longer than any row
 
 
@@ -21,45 +22,107 @@ class Heads(NamedTuple):
 
 
 class Attention:
-    """Keys and values travel as a list of tensors, which `pools` and `memory` describe."""
+    """Attention as two products and a softmax. Hidden states are packed rows.
 
-    def __init__(self, arithmetic: Float32, heads: int, width: int) -> None:
-        self.arithmetic, self.graph = arithmetic, arithmetic.graph
-        self.heads, self.width = heads, width
+    Keys and values travel as a list of tensors, which `pools` and `memory` describe.
+    """
+
+    def __init__(self, arithmetic: Float32, grid: Grid) -> None:
+        self.arithmetic, self.graph, self.grid = arithmetic, arithmetic.graph, grid
+        self.heads, self.width, self.dtype = grid.heads, grid.head_width, arithmetic.activation_type
 
     def pools(self, layer: int) -> list[State]:
         """What self-attention keeps of earlier steps."""
-        dtype = self.arithmetic.product_type
-        return [pool(f"{p}_{layer}", self.heads, self.width, dtype) for p in ("keys", "values")]
+        return [pool(f"{part}_{layer}", self.heads, self.width, self.dtype) for part in _PARTS]
 
     def memory(self, layer: int) -> list[State]:
         """What cross-attention keeps of the source."""
         shape: Shape = ["sentences", self.heads, "source", self.width]
-        dtype = self.arithmetic.product_type
-        return [State(f"memory_{p}_{layer}", "sentence", shape, dtype) for p in ("keys", "values")]
+        return [State(f"memory_{part}_{layer}", "sentence", shape, self.dtype) for part in _PARTS]
 
-    def project(self, x: Pending, layer: Affine, grid: Grid, parts: int) -> list[Heads]:
-        packed = self.arithmetic.operand(self.arithmetic.linear(x, layer))
-        return [Heads(cells) for cells in grid.spread(packed, parts)]
+    def from_rows(self, packed: Value) -> Value:
+        """[rows, width] in the layout of hidden states."""
+        return packed
 
-    def kept(self, keys: Heads, values: Heads) -> list[Value]:
+    def to_rows(self, hidden: Value) -> Value:
+        """Hidden states as [rows, width]."""
+        return hidden
+
+    def source_mask(self, mask: Value) -> Value:
+        """A mask of [sentences, 1, 1, source], as `attend` takes it."""
+        return mask
+
+    def project(self, x: LinearInput, layer: Affine, grid: Grid, parts: int) -> list[Heads]:
+        """Queries, keys or values, from a layer that stacks this many of them."""
+        return [Heads(cells) for cells in grid.spread(self.arithmetic.linear(x, layer), parts)]
+
+    def to_pools(self, keys: Heads, values: Heads) -> list[Value]:
         """The tensors to append to the pools."""
         return [keys.cells, values.cells]
 
-    def readable(self, kept: list[Value]) -> list[Value]:
-        """Turn the pools' layout into the memory's, which `attend` reads."""
-        return kept
+    def from_pools(self, pools: list[Value]) -> list[Value]:
+        """The pools in the layout of the memory, which `attend` reads."""
+        return pools
+
+    def to_memory(self, keys: Heads, values: Heads) -> list[Value]:
+        """The tensors of the memory."""
+        return self.from_pools(self.to_pools(keys, values))
 
     def attend(self, queries: Heads, seen: list[Value], mask: Value, grid: Grid) -> Value:
-        """Return [rows, heads x head width]."""
-        g, arithmetic, (keys, values) = self.graph, self.arithmetic, seen
+        """softmax(Q K' + mask) V, as hidden states."""
+        g, (keys, values) = self.graph, seen
         scores = g("MatMul", queries.cells, g("Transpose", keys, perm=[0, 1, 3, 2]))
-        weights = g("Softmax", g("Add", scores, arithmetic.operand(mask)))
-        return arithmetic.result(grid.pack(g("MatMul", weights, values)))
+        return grid.pack(g("MatMul", g("Softmax", g("Add", scores, mask)), values))
+
+
+class FusedAttention(Attention):
+    """ONNX's `Attention` operator, which is one pass on a GPU and slow on the CPU.
+
+    It reads [sentences, length, heads x head width]. Hidden states stay in that layout, empty
+    cells and all, which saves four of a layer's six gathers.
+    """
+
+    def pools(self, layer: int) -> list[State]:
+        return [pool(f"{part}_{layer}", 1, self.heads * self.width, self.dtype) for part in _PARTS]
+
+    def memory(self, layer: int) -> list[State]:
+        shape: Shape = ["sentences", "source", self.heads * self.width]
+        return [state._replace(shape=shape) for state in super().memory(layer)]
+
+    def from_rows(self, packed: Value) -> Value:
+        return self.graph("Gather", packed, self.grid.rows)
+
+    def to_rows(self, hidden: Value) -> Value:
+        g = self.graph
+        return g("Gather", g("Flatten", hidden, axis=2), g.input("cells", ["rows"]))
+
+    def source_mask(self, mask: Value) -> Value:
+        # The operator does not broadcast a mask over queries.
+        return self.graph("Expand", mask, self.graph.input("query_shape", [4]))
+
+    def project(self, x: LinearInput, layer: Affine, grid: Grid, parts: int) -> list[Heads]:
+        biases = [None] * parts if layer.bias is None else np.split(layer.bias, parts)
+        return [
+            Heads(self.arithmetic.linear(x, Affine(weight, bias if np.any(bias) else None)))
+            for weight, bias in zip(np.split(layer.weight, parts), biases, strict=True)
+        ]
+
+    def to_pools(self, keys: Heads, values: Heads) -> list[Value]:
+        return [self.graph("Unsqueeze", part.cells, [1]) for part in (keys, values)]
+
+    def from_pools(self, pools: list[Value]) -> list[Value]:
+        return [self.graph("Squeeze", part, [1]) for part in pools]
+
+    def to_memory(self, keys: Heads, values: Heads) -> list[Value]:
+        return [keys.cells, values.cells]
+
+    def attend(self, queries: Heads, seen: list[Value], mask: Value, grid: Grid) -> Value:
+        heads = {"q_num_heads": self.heads, "kv_num_heads": self.heads}
+        return self.graph("Attention", queries.cells, *seen, mask, scale=1.0, **heads)
 
 
 class Int8Attention(Attention):
-    """A step's attention waits on memory, so a quarter of the bytes is three times as fast.
+    """Attention on u8 keys and values. A step's waits on memory, so this is three times as fast.
 
     A token's heads share one scale. Both sides of a product are u8, which no CPU saturates.
     """
@@ -76,21 +139,21 @@ class Int8Attention(Attention):
             State(f"memory_{part}_scales_{layer}", "sentence", ["sentences", 1, 1, "source"])
             for part in ("key", "value")
         )
-        turned: Shape = ["sentences", self.heads, self.width, "source"]
-        return [keys._replace(shape=turned), values, *scales]
+        transposed: Shape = ["sentences", self.heads, self.width, "source"]
+        return [keys._replace(shape=transposed), values, *scales]
 
-    def project(self, x: Pending, layer: Affine, grid: Grid, parts: int) -> list[Heads]:
+    def project(self, x: LinearInput, layer: Affine, grid: Grid, parts: int) -> list[Heads]:
         integers, scales = self.arithmetic.linear_in_integers(x, layer, parts)
         return list(map(Heads, grid.spread(integers, parts), grid.spread_scalars(scales, parts)))
 
-    def kept(self, keys: Heads, values: Heads) -> list[Value]:
+    def to_pools(self, keys: Heads, values: Heads) -> list[Value]:
         assert keys.scales
         assert values.scales
         return [keys.cells, values.cells, keys.scales, values.scales]
 
-    def readable(self, kept: list[Value]) -> list[Value]:
-        # Turning a pool at each step costs no more than appending to one that is stored turned.
-        g, (keys, values, *scales) = self.graph, kept
+    def from_pools(self, pools: list[Value]) -> list[Value]:
+        # Transposing a pool at each step costs no more than appending to a transposed one.
+        g, (keys, values, *scales) = self.graph, pools
         rows = [g("Reshape", column, [0, 1, 1, -1]) for column in scales]
         return [g("Transpose", keys, perm=[0, 1, 3, 2]), values, *rows]
 
@@ -106,5 +169,5 @@ class Int8Attention(Attention):
 
     def _product(self, left: Value, right: Value, scales: Value | float, zero: np.uint8) -> Value:
         return self.graph(
-            "MatMulIntegerToFloat", left, right, scales, 1.0, zero, MIDDLE, domain="com.microsoft"
+            "MatMulIntegerToFloat", left, right, scales, 1.0, zero, MIDDLE, domain=CONTRIB
         )

@@ -1,6 +1,6 @@
 """A small way to write ONNX graphs whose weights go straight to one shared file."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,6 +13,7 @@ from sampan.export.tensors import Array
 from sampan.infer.engine.graphs import WEIGHTS
 
 OPSET = 24
+CONTRIB = "com.microsoft"  # the domain of onnxruntime's own operators
 IR_VERSION = 12  # onnx's default is newer than onnxruntime 1.30 accepts
 
 Value = str  # the name of a tensor in a graph
@@ -47,13 +48,16 @@ class WeightFile:
             tensor.external_data.add(key=key, value=str(value))
         return tensor
 
-    def write_once(self, key: str, parts: Callable[[], Iterable[Array]]) -> TensorProto:
+    def write_once(self, key: str, parts: Iterable[Array]) -> TensorProto:
+        """Like `write`, unless a tensor with this key is there already."""
         if key not in self._shared:
-            self._shared[key] = self.write(parts())
+            self._shared[key] = self.write(parts)
         return self._shared[key]
 
 
 class Graph:
+    """An ONNX graph under construction. Calling it adds a node, and returns its output."""
+
     def __init__(self, outer: "Graph | None" = None) -> None:
         """A loop's body has an outer graph, whose values it may read and which holds constants."""
         self._prefix = "body_" if outer else ""
@@ -64,21 +68,25 @@ class Graph:
         self._output_names: dict[Value, str] = {}
 
     def input(self, name: str, shape: Shape | None, dtype: DTypeLike = np.int64) -> Value:
-        self._inputs.append(_declare(name, shape, dtype))
+        """Declare an input. One that no node reads is left out of the saved graph."""
+        if name not in {declared.name for declared in self._inputs}:
+            self._inputs.append(_declare(name, shape, dtype))
         return name
 
     def optional_input(self, name: str, default: np.generic) -> Value:
+        """Declare a scalar input with a default."""
         self._initializers[name] = numpy_helper.from_array(np.asarray(default), name)
         return self.input(name, [], default.dtype)
 
     def output(
         self, name: str, value: Value, shape: Shape | None, dtype: DTypeLike = np.float32
     ) -> None:
-        # Renamed, since an Identity node would copy it.
+        """Declare an output. The value is renamed, since an Identity node would copy it."""
         self._output_names[value] = name
         self._outputs.append(_declare(name, shape, dtype))
 
     def weight(self, tensor: TensorProto) -> Value:
+        """Use a tensor of the weight file."""
         self._initializers[tensor.name] = tensor
         return tensor.name
 
@@ -88,21 +96,29 @@ class Graph:
     def node(
         self, operator: str, inputs: Sequence[Operand], outputs: int, **attributes: Any
     ) -> list[Value]:
+        """Add a node with several outputs."""
         name = f"{self._prefix}{operator}_{len(self._nodes)}"
         values = [f"{name}:{index}" for index in range(outputs)]
         operands = [self._value(operand) for operand in inputs]
         self._nodes.append(helper.make_node(operator, operands, values, name, **attributes))
         return values
 
+    def cast(self, x: Value, source: DTypeLike, target: DTypeLike) -> Value:
+        """`x` in another type, with no node if the two are the same."""
+        to = helper.np_dtype_to_tensor_dtype(np.dtype(target))
+        return x if source == target else self("Cast", x, to=to)
+
     def as_body(self) -> onnx.GraphProto:
+        """The graph as the body of a `Loop`."""
         return helper.make_graph(self._live_nodes()[0], "body", self._inputs, self._outputs)
 
     def save(self, path: Path) -> None:
+        """Write the graph, without the nodes that no output depends on."""
         nodes, used = self._live_nodes()
         inputs = [declared for declared in self._inputs if declared.name in used]
         initializers = [tensor for tensor in self._initializers.values() if tensor.name in used]
         graph = helper.make_graph(nodes, path.stem, inputs, self._outputs, initializers)
-        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)]
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(CONTRIB, 1)]
         model = helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="sampan"
         )

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 from onnx import TensorProto
 
 from sampan.export.graphs.builder import Graph, Value
-from sampan.export.graphs.grid import MASKED, Grid, empty_cells
+from sampan.export.graphs.grid import MASKED, Grid
 from sampan.export.graphs.state import State
 
-ANCESTORS = State("ancestors", "hypothesis", ["hypotheses", "slots"])
+_ANCESTORS = "ancestors"
 
 
 class Cache(Protocol):
@@ -19,10 +20,10 @@ class Cache(Protocol):
     grid: Grid  # of self-attention
     mask: Value  # adds to [sentences, heads, columns, slots]
 
-    def __init__(self, grid: Grid) -> None: ...
+    def __init__(self, grid: Grid, dtype: type[np.floating]) -> None: ...
 
     @staticmethod
-    def start(graph: Graph, pool_shape: Value) -> list[State]:
+    def start(graph: Graph, pool_shape: Value, dtype: type[np.floating]) -> list[State]:
         """Add the cache's own states to the encoder's outputs."""
 
     def append(self, state: State, cells: Value) -> Value:
@@ -30,7 +31,7 @@ class Cache(Protocol):
 
 
 def start_pools(graph: Graph, pools: Sequence[State], pool_shape: Value) -> None:
-    """They are zeroed: a masked NaN still spreads."""
+    """Add the empty pools to the encoder's outputs. They are zeroed: a masked NaN still spreads."""
     for state in pools:
         _, heads, _, width = state.shape
         zeros = np.zeros((1, int(heads), 1, int(width)), state.dtype)
@@ -38,18 +39,18 @@ def start_pools(graph: Graph, pools: Sequence[State], pool_shape: Value) -> None
 
 
 class PlainCache:
-    """Each hypothesis has a pool of its own, which a step copies. A `Loop` can't write in place."""
+    """A pool for each hypothesis, which a step copies, since a `Loop` cannot write in place."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, dtype: type[np.floating]) -> None:
         self.graph = g = grid.graph
         self._parents = g.input("parents", ["rows"])
         rows = g("Reshape", grid.rows, [-1])  # the grid has no empty cell
         alone = g("Unsqueeze", rows, [1]), rows, g("Mul", rows, 0), g("Identity", 1)
         self.grid = Grid(g, grid.heads, grid.head_width, *alone)
-        self.mask = g("Identity", 0.0)
+        self.mask = g("Identity", dtype(0))
 
     @staticmethod
-    def start(graph: Graph, pool_shape: Value) -> list[State]:
+    def start(graph: Graph, pool_shape: Value, dtype: type[np.floating]) -> list[State]:
         return []
 
     def append(self, state: State, cells: Value) -> Value:
@@ -60,34 +61,33 @@ class PlainCache:
 
 
 class AppendOnlyCache:
-    """Each sentence has one pool of slots. A step writes into the next free ones, in place.
+    """A pool of slots for each sentence. A step writes into the next free ones, in place.
 
     `ancestors` masks the slots that are not a hypothesis's own past, so reordering the beam moves
     only that mask.
     """
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, dtype: type[np.floating]) -> None:
         self.graph = g = grid.graph
         self.grid = grid
         self._fill = g.input("fill", ["sentences"])
-        inherited = g("Gather", ANCESTORS.read(g), g.input("parents", ["rows"]))
-        own_slots = g(
-            "Unsqueeze", g("Add", g("Gather", self._fill, grid.places), grid.columns), [1]
-        )
-        zeros = g("Cast", g("Mul", own_slots, 0), to=TensorProto.FLOAT)
-        ancestors = g("ScatterElements", inherited, own_slots, zeros, axis=1)
-        ANCESTORS.update(g, ancestors)
+        state, hidden_or_seen = _ancestors(dtype), np.array([MASKED, 0], dtype)
+        inherited = g("Gather", state.read(g), g.input("parents", ["rows"]))
+        own = g("OneHot", g.input("own_slots", ["rows"]), g.input("slots", []), hidden_or_seen)
+        ancestors = g("Max", inherited, own)
+        state.update(g, ancestors)
 
-        cells = _cell_masks(g, ancestors, grid.rows)
+        cells = g("Gather", ancestors, grid.rows)
         self.mask = g("Unsqueeze", cells, [1])  # [sentences, 1, columns, slots]
-        # Tells the host how large the pools must stay, at one integer a sentence.
-        counts = g("ReduceSum", _slots_in_use(g, cells), [1], keepdims=0)
-        g.output("slots_in_use", g("Cast", counts, to=TensorProto.INT64), ["sentences"], np.int64)
+        # Tells the host how large the pools must stay, at one number a sentence.
+        counts = g("ReduceSum", _slots_in_use(g, cells, dtype), [1], keepdims=0)
+        g.output("slots_in_use", counts, ["sentences"])
 
     @staticmethod
-    def start(graph: Graph, pool_shape: Value) -> list[State]:
-        ANCESTORS.start(graph, graph("Flatten", graph("Expand", MASKED, pool_shape)))
-        return [ANCESTORS]
+    def start(graph: Graph, pool_shape: Value, dtype: type[np.floating]) -> list[State]:
+        state = _ancestors(dtype)
+        state.start(graph, graph("Flatten", graph("Expand", dtype(MASKED), pool_shape)))
+        return [state]
 
     def append(self, state: State, cells: Value) -> Value:
         updated = self.graph("TensorScatter", state.read(self.graph), cells, self._fill, axis=2)
@@ -96,29 +96,30 @@ class AppendOnlyCache:
 
 
 def build_state_graph(states: Sequence[State]) -> Graph:
-    """Keep the given sentences. Recurrent state needs no care: each step gathers its parents'."""
+    """`state.onnx`. It leaves recurrent state alone, since each step gathers its parents'."""
     g = Graph()
     kept = g.input("kept", ["kept"])
     for state in states:
         if state.kind == "sentence":
             state.update(g, g("Gather", state.read(g), kept))
     if pools := [state for state in states if state.kind == "append_only"]:
-        _compact_pools(g, pools, kept)
+        ancestors = next(state for state in states if state.name == _ANCESTORS)
+        _compact_pools(g, ancestors, pools, kept)
     return g
 
 
-def _compact_pools(g: Graph, pools: Sequence[State], kept: Value) -> None:
+def _compact_pools(g: Graph, ancestors: State, pools: Sequence[State], kept: Value) -> None:
     """Keep the slots in use, in order, and add free ones."""
     grid = g.input("grid", ["kept", "columns"])  # of the last step
     places = g.input("places", ["hypotheses"])  # of the last step's rows, among the kept
     old_slots = g.input("old_slots", [])
     pads = g.input("pads", [4])  # 0, 0, 0, free slots
 
-    ancestors = ANCESTORS.read(g)
-    in_use = _slots_in_use(g, _cell_masks(g, ancestors, grid))
+    masks = ancestors.read(g)
+    in_use = _slots_in_use(g, g("Gather", masks, grid), ancestors.dtype)
     _, order = g.node("TopK", [in_use, g.input("kept_slots", [1])], 2)  # [kept, kept slots]
-    moved = g("GatherElements", ancestors, g("Gather", order, places), axis=1)
-    ANCESTORS.update(g, g("Pad", moved, pads, MASKED))
+    moved = g("GatherElements", masks, g("Gather", order, places), axis=1)
+    ancestors.update(g, g("Pad", moved, pads, np.array(MASKED, ancestors.dtype)))
 
     # A free slot may hold anything finite, so it copies slot 0. CUDA pads only floats.
     padded = g("Pad", g("Cast", order, to=TensorProto.FLOAT), pads)
@@ -133,12 +134,11 @@ def _compact_pools(g: Graph, pools: Sequence[State], kept: Value) -> None:
         state.update(g, g("Gather", g("Reshape", state.read(g), [-1, width]), indices[heads]))
 
 
-def _cell_masks(g: Graph, ancestors: Value, grid: Value) -> Value:
-    """[sentences, columns, slots], with everything hidden from an empty cell."""
-    return g("Add", g("Gather", ancestors, grid), g("Unsqueeze", empty_cells(g, grid), [2]))
+def _ancestors(dtype: DTypeLike) -> State:
+    return State(_ANCESTORS, "hypothesis", ["hypotheses", "slots"], dtype)
 
 
-def _slots_in_use(g: Graph, cell_masks: Value) -> Value:
+def _slots_in_use(g: Graph, cell_masks: Value, dtype: DTypeLike) -> Value:
     """1.0 where a slot has a descendant, else 0.0: [sentences, slots]."""
-    visible = g("Greater", g("ReduceMax", cell_masks, [1], keepdims=0), MASKED / 2)
+    visible = g("Greater", g("ReduceMax", cell_masks, [1], keepdims=0), np.array(MASKED / 2, dtype))
     return g("Cast", visible, to=TensorProto.FLOAT)

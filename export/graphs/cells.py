@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sampan.export.description import Cell, Recurrent
-from sampan.export.graphs.arithmetic import Affine, Float32, Pending
+from sampan.export.graphs.arithmetic import Affine, Float32, LinearInput
 from sampan.export.graphs.builder import Value
 from sampan.export.model import Weights
 from sampan.export.tensors import checked
@@ -17,7 +17,7 @@ _GATE_ORDER: dict[Cell, list[int]] = {"rnn": [0], "gru": [1, 0, 2], "lstm": [0, 
 def encoder_layer(
     arithmetic: Float32, network: Recurrent, weights: Weights, layer: int, x: Value, lengths: Value
 ) -> tuple[Value, list[Value]]:
-    """Take [source, sentences, inputs]. Return the like, and last states [sentences, memory width].
+    """One layer over [source, sentences, inputs]: its outputs, and its last states.
 
     With `lengths` the operator skips padding in both directions. It stays in floats: the
     quantised LSTM has one scale for a batch, and there is no quantised GRU.
@@ -56,7 +56,7 @@ def decoder_step(
     )
 
     def product(value: Value, layer: Affine) -> Value:
-        return arithmetic.linear(Pending(value), layer)
+        return arithmetic.linear(LinearInput(value), layer)
 
     def split(value: Value, parts: int) -> list[Value]:
         return g.node("Split", [value], parts, axis=1, num_outputs=parts)

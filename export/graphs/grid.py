@@ -13,12 +13,12 @@ MASKED = -30000.0  # added to a hidden key's score; twice this still fits fp16
 
 @dataclass
 class Grid:
-    """Each row has a cell in [sentences, columns]: a token's position, or a hypothesis's rank."""
+    """The cell of each row in [sentences, columns]: a token's position, or a hypothesis's rank."""
 
     graph: Graph
     heads: int
     head_width: int
-    rows: Value  # [sentences, columns]; -1 in an empty cell
+    rows: Value  # [sentences, columns]; an empty cell has -1, or in a step another row
     places: Value  # [rows]
     columns: Value  # [rows]
     width: Value  # the number of columns
@@ -26,6 +26,7 @@ class Grid:
 
     @classmethod
     def from_inputs(cls, graph: Graph, heads: int, head_width: int) -> Self:
+        """The grid that the runtime feeds."""
         rows = graph.input("grid", ["sentences", "columns"])
         places, columns = graph.input("places", ["rows"]), graph.input("columns", ["rows"])
         return cls(graph, heads, head_width, rows, places, columns, graph.input("width", []))
@@ -67,6 +68,6 @@ class Grid:
         return g("Add", lines, g("Unsqueeze", self.columns, [1]))
 
 
-def empty_cells(graph: Graph, grid: Value) -> Value:
-    """A mask that hides the empty cells: [sentences, columns]."""
-    return graph("Where", graph("Less", grid, 0), MASKED, 0.0)
+def padding_mask(graph: Graph, grid: Value, dtype: type[np.floating]) -> Value:
+    """A mask that hides the empty cells of the encoder's grid: [sentences, columns]."""
+    return graph("Where", graph("Less", grid, 0), dtype(MASKED), dtype(0))

@@ -1,6 +1,15 @@
-"""int8: products of u8 activations and s8 weights, with a scale for each row and each output.
+"""int8 arithmetic: products of u8 activations and s8 weights, with scales for rows and outputs.
 
 One activation scale for the whole batch would make a line depend on its neighbours.
+
+Work is folded into the weights where that saves a pass. For a norm with gain g and shift h, whose
+normalised row is n, and a layer W x + b after it, with r = sqrt(|g|):
+
+    gain     W (g n) = (W g / r) (r n), so activations and weights share the gain's outliers
+    bias     A layer norm has mean(n) = 0. It is made to give v = r (n + c) for a constant c, and
+             then u . v = 1 for u = 1 / (r c width). So W (g n + h) + b = W' v, where
+             W' = W g / r + (W (h - g c) + b) u'
+    ReLU     relu(s y) = s relu(y) for s > 0, so a row's scale s can wait for the next layer
 """
 
 from collections.abc import Iterable, Iterator
@@ -8,18 +17,21 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from onnx import TensorProto
 
-from sampan.export.graphs.arithmetic import Affine, Float32, Norm, Pending
-from sampan.export.graphs.builder import Graph, Operand, Value, WeightFile
+from sampan.export.description import Activation
+from sampan.export.graphs.arithmetic import Affine, Float32, LinearInput, Norm, Residual
+from sampan.export.graphs.builder import CONTRIB, Graph, Operand, Value, WeightFile
 from sampan.export.tensors import Array, checked, chunks
 from sampan.infer.engine.backend import Floats
 
 MIDDLE = np.uint8(128)  # the zero point of signed values
 
-_OFFSET = 0.25  # small beside a normed row's peak, and large beside its rounding errors
+_OFFSET = 0.25  # c: small beside a normed row's peak, and large beside its rounding errors
 _UNSCALED_BAN = -1e12  # stays far below `BANNED` after any real row's scale
 
 
 class Int8(Float32):
+    """int8 linear layers. Everything between them is fp32, and embeddings are stored in fp16."""
+
     table_type = np.float16
 
     def __init__(self, graph: Graph, file: WeightFile, rows: Value) -> None:
@@ -28,36 +40,38 @@ class Int8(Float32):
         self._zeros = graph("Unsqueeze", graph("Mul", rows, 0), [1])
         self._middles: dict[int, Value] = {}
 
-    def norm_for_linear(self, x: Value, norm: Norm) -> Pending:
+    def norm_for_linear(self, residual: Residual, norm: Norm) -> tuple[Value, LinearInput]:
         gain, shift, epsilon = norm
-        # Activations and weights each take the root of the gain, which spreads its outliers.
         root = np.sqrt(np.maximum(np.abs(gain), np.abs(gain).mean() / 100 + 1e-20))
+        x, value = self.norm(
+            residual, Norm(root, None if shift is None else root * _OFFSET, epsilon)
+        )
         if shift is None:
-            return Pending(self.norm(x, Norm(root, None, epsilon)), gain=gain / root)
-        # A layer norm's row has mean 0. Offset, it has a known mean, which the next weights can
-        # turn into any bias. That saves a pass over their output.
-        value, rest = self.norm(x, Norm(root, root * _OFFSET, epsilon)), gain / root
+            return x, LinearInput(value, gain=gain / root)
         unit = 1 / (root * _OFFSET * len(root))
-        return Pending(value, gain=rest, shift=shift - gain * _OFFSET, unit=unit)
+        return x, LinearInput(value, gain=gain / root, shift=shift - gain * _OFFSET, unit=unit)
 
-    def linear(self, x: Pending, layer: Affine) -> Value:
+    def linear(self, x: LinearInput, layer: Affine) -> Value:
         y = self._product(x, layer, self._row_scales(x, layer))
         return y if _carries_bias(x, layer) else self.graph("Add", y, np.asarray(layer.bias))
 
-    def linear_relu(self, x: Pending, layer: Affine) -> Pending:
+    def activated(self, x: LinearInput, layer: Affine, activation: Activation) -> LinearInput:
+        if activation != "relu":
+            return super().activated(x, layer, activation)
         if not _carries_bias(x, layer):
-            return Pending(self.linear(x, layer), relu=True)
-        # A ReLU lets the scale wait.
-        return Pending(self._product(x, layer), relu=True, row_scales=self._row_scales(x, layer))
+            return LinearInput(self.linear(x, layer), relu=True)
+        return LinearInput(
+            self._product(x, layer), relu=True, row_scales=self._row_scales(x, layer)
+        )
 
-    def linear_in_integers(self, x: Pending, layer: Affine, parts: int) -> tuple[Value, Value]:
-        """Return u8 [rows, outputs], and a scale for each equal part of a row: [rows, parts]."""
+    def linear_in_integers(self, x: LinearInput, layer: Affine, parts: int) -> tuple[Value, Value]:
+        """A linear layer as u8 [rows, outputs], and a scale for each equal part: [rows, parts]."""
         if not _carries_bias(x, layer):
             return self._signed(self.linear(x, layer), len(layer.weight), parts)
         integers, scales = self._signed(self._product(x, layer), len(layer.weight), parts)
         return integers, self.graph("Mul", scales, self._row_scales(x, layer))
 
-    def _product(self, x: Pending, layer: Affine, row_scales: Value | float = 1.0) -> Value:
+    def _product(self, x: LinearInput, layer: Affine, row_scales: Value | float = 1.0) -> Value:
         g, (integers, _) = self.graph, self._quantised(x, layer)
         weights, scales = quantise_weights(_folded(x, layer), layer.weight.shape)
         stored = g.weight(self.file.write(chunks(weights)))
@@ -65,17 +79,17 @@ class Int8(Float32):
         # The operator's own bias comes before a row's scale, so it is good only for bans.
         bans: list[Operand] = ["", layer.bans(_UNSCALED_BAN)] if layer.banned else []
         operands: list[Operand] = [integers, stored, row_scales, scales, zero_point, *bans]
-        return g("MatMulIntegerToFloat", *operands, domain="com.microsoft")
+        return g("MatMulIntegerToFloat", *operands, domain=CONTRIB)
 
-    def _row_scales(self, x: Pending, layer: Affine) -> Value:
+    def _row_scales(self, x: LinearInput, layer: Affine) -> Value:
         return self._quantised(x, layer)[1]
 
-    def _quantised(self, x: Pending, layer: Affine) -> tuple[Value, Value]:
+    def _quantised(self, x: LinearInput, layer: Affine) -> tuple[Value, Value]:
         if x.value not in self._inputs:
             self._inputs[x.value] = self._quantise(x, layer.weight.shape[1])
         return self._inputs[x.value]
 
-    def _quantise(self, x: Pending, width: int) -> tuple[Value, Value]:
+    def _quantise(self, x: LinearInput, width: int) -> tuple[Value, Value]:
         """Return u8 [rows, width] and scales [rows, 1]."""
         g = self.graph
         if x.relu:  # with zero point 0, saturation is the ReLU
@@ -119,12 +133,12 @@ def quantise_weights(parts: Iterable[Array], shape: tuple[int, ...]) -> tuple[Ar
     return integers.T, np.concatenate(scales)
 
 
-def _carries_bias(x: Pending, layer: Affine) -> bool:
+def _carries_bias(x: LinearInput, layer: Affine) -> bool:
     """Whether the product is whole without an Add."""
     return layer.bias is None or x.unit is not None
 
 
-def _folded(x: Pending, layer: Affine) -> Iterator[Array]:
+def _folded(x: LinearInput, layer: Affine) -> Iterator[Array]:
     """The weight in runs of rows, with the input's gain and shift, and the bias, worked in."""
     start = 0
     for part in chunks(layer.weight):

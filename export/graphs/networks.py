@@ -12,7 +12,7 @@ from sampan.infer.options import Precision
 def add_encoder(
     graph: Graph, model: Model, file: WeightFile, precision: Precision, cache: type[Cache]
 ) -> list[State]:
-    """Return the states that it starts."""
+    """Add the encoder, and return the states that it starts."""
     if isinstance(model.network, Recurrent):
         return recurrent.add_encoder(graph, model, file, precision)
     return transformer.add_encoder(graph, model, file, precision, cache)
@@ -21,6 +21,7 @@ def add_encoder(
 def add_step(
     graph: Graph, model: Model, file: WeightFile, precision: Precision, cache: type[Cache]
 ) -> None:
+    """Add one step of the decoder."""
     if isinstance(model.network, Recurrent):
         recurrent.add_step(graph, model, file, precision)
     else:

@@ -36,15 +36,17 @@ class BundlePlugin(WorkerPlugin):
     def translate(self, lines: Sequence[str]) -> Any:
         """Translate a window. The first one opens the bundle."""
         from sampan.infer import Translator
+        from sampan.infer.engine.devices import choose_device
 
         with self._lock:
             if self._translator is None:
                 for name in list(self.files):
                     Path(self._folder.name, name).write_bytes(self.files[name])
                     del self.files[name]
-                self._translator = Translator(
-                    self._folder.name, **self.options, threads=self._threads
-                )
+                # A GPU takes the batches that suit it, however many threads feed it.
+                on_gpu = choose_device(self.options["device"], self.options["precision"]).gpus
+                threads = None if on_gpu else self._threads
+                self._translator = Translator(self._folder.name, **self.options, threads=threads)
         (results,) = self._translator.by_window([lines])
         return results
 

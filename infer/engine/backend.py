@@ -37,3 +37,6 @@ class Backend(Protocol):
 
     def encode(self, sources: Sequence[Sequence[int]], beam_size: int) -> Decoder:
         """Run the encoder. No sentence will have more than `beam_size` rows in a step."""
+
+    def release_memory(self) -> None:
+        """Give back the memory that earlier batches left unused."""

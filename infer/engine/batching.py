@@ -14,14 +14,13 @@ def batches(
 ) -> Iterator[list[int]]:
     """Group indices, longest first, within `max_tokens` of padded size where one fits at all.
 
-    `max_sentences` gives a further bound, from a batch's longest length.
+    `max_sentences` gives a further bound, from the index of a batch's longest.
     """
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
     start = 0
     while start < len(order):
-        longest = lengths[order[start]]
-        size = max_tokens // longest
-        size = max(1, min(size, max_sentences(longest)) if max_sentences else size)
+        size = max_tokens // lengths[order[start]]
+        size = max(1, min(size, max_sentences(order[start])) if max_sentences else size)
         yield order[start : start + size]
         start += size
 

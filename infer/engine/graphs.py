@@ -1,6 +1,10 @@
 """The three graphs of an exported network, and what the engine must know to run them."""
 
-from typing import Literal, NamedTuple
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from sampan.infer.options import Precision
 
@@ -11,6 +15,25 @@ NEXT = "next_"  # before a state's name, the output that replaces it
 StateKind = Literal["sentence", "hypothesis", "append_only"]
 
 
+class Widths(NamedTuple):
+    """The sizes of a network's largest activations."""
+
+    hidden: int  # of the widest layer, for each token
+    heads: int  # scores for each pair of tokens in self-attention
+    scorer: int  # activations for each pair of a hypothesis and a source token
+
+
+class TensorType(NamedTuple):
+    """The shape and type of a graph's input or output. A size that varies has a name."""
+
+    shape: Sequence[int | str]
+    dtype: np.dtype[Any]
+
+    def elements(self, sizes: Mapping[str, int]) -> int:
+        """The number of elements, given the named sizes."""
+        return math.prod(sizes[size] if isinstance(size, str) else size for size in self.shape)
+
+
 class GraphSpec(NamedTuple):
     """The part of a bundle's manifest that describes its graphs."""
 
@@ -19,3 +42,18 @@ class GraphSpec(NamedTuple):
     vocabulary_size: int
     max_positions: int
     states: dict[str, StateKind]
+    alignment: int  # over 1 in graphs that are shaped for a GPU
+    widths: Widths
+
+    def aligned(self, size: int) -> int:
+        """A number of slots or source columns, rounded up to suit the graphs."""
+        return -(-size // self.alignment) * self.alignment
+
+    def compaction_gap(self, position: int, beam_size: int) -> int:
+        """The steps from a compaction to the next.
+
+        Attention pays for free slots and a compaction for full ones, so the gap grows with these.
+        It ignores the batch, so that a sentence's slots do not depend on its neighbours.
+        """
+        gap = max(2, math.isqrt(max(position, 4) * 4 // beam_size))
+        return gap if self.alignment == 1 else 2 * gap  # a GPU attends in blocks of 64 slots

@@ -1,112 +1,133 @@
 """A bundle's graphs as a back end of the search. State stays on the device throughout."""
 
-import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from threading import Event
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sampan.infer.engine import graphs
 from sampan.infer.engine.backend import Floats, Ints, Rows
-from sampan.infer.engine.session import Binding, OnDevice, Session
+from sampan.infer.engine.session import CUDA, Binding, OnDevice, Session, SessionSettings
 from sampan.infer.errors import SampanError
 
 
 class OnnxBackend:
-    def __init__(
-        self, folder: Path, spec: graphs.GraphSpec, gpu: int | None = None, threads: int = 1
-    ) -> None:
+    """The three graphs of a bundle, loaded on one device."""
+
+    def __init__(self, folder: Path, spec: graphs.GraphSpec, settings: SessionSettings) -> None:
         self.spec, self.vocabulary_size = spec, spec.vocabulary_size
-        self.max_positions = spec.max_positions
-        tf32 = spec.precision == "fp16"  # for the few products that fp16 would overflow
-        short_of_memory = Event()  # each session has an arena, which keeps its peak
-        self.encoder = Session(folder / graphs.ENCODER, gpu, threads, tf32, short_of_memory)
-        self.decoder = Session(folder / graphs.DECODER, gpu, threads, tf32, short_of_memory)
-        self.compactor = Session(folder / graphs.STATE, gpu, 1, tf32, short_of_memory)
+        # TF32 is for the few products of an fp16 network that are in fp32.
+        settings = settings._replace(tf32=spec.precision == "fp16")
+        self.encoder = Session(folder / graphs.ENCODER, settings)
+        self.decoder = Session(folder / graphs.DECODER, settings)
+        self.compactor = Session(folder / graphs.STATE, settings._replace(threads=1))
         pools = (name for name, kind in spec.states.items() if kind == "append_only")
         self.in_place = {name: graphs.NEXT + name for name in pools}
 
     def encode(self, sources: Sequence[Sequence[int]], beam_size: int) -> "OnnxDecoder":
         lengths = np.array([len(source) for source in sources])
         tokens = np.fromiter(chain.from_iterable(sources), np.int64)
-        positions = np.arange(lengths.max())
         _require_below("source token", tokens, self.spec.source_vocabulary_size)
-        _require_below("position", positions, self.max_positions)
+        _require_below("position", lengths - 1, self.spec.max_positions)
+        positions = np.arange(self.spec.aligned(lengths.max()))
         places, columns = np.nonzero(positions < lengths[:, None])
+        grid = np.full((len(sources), len(positions)), -1)
+        grid[places, columns] = np.arange(len(tokens))
+        slots = self.spec.aligned(self.spec.compaction_gap(0, beam_size) * beam_size)
         inputs: dict[str, ArrayLike] = {
-            **_layout(places, columns, len(sources)),
+            **_layout(grid, places, columns),
             "tokens": tokens,
             "lengths": lengths,
             "positions": positions,
-            "pool_shape": [len(sources), 1, _steps_until_compaction(0, beam_size) * beam_size, 1],
+            "pool_shape": [len(sources), 1, slots, 1],
         }
         state, _ = Binding(self.encoder).run(inputs, {})
-        return OnnxDecoder(self, state, len(sources), beam_size)
+        return OnnxDecoder(self, state, len(sources), beam_size, slots)
+
+    def release_memory(self) -> None:
+        """Have each arena give back what it does not use. onnxruntime does so only after a run."""
+        self.encoder.should_shrink = True
+        if self.encoder.provider != CUDA:  # where they share one
+            self.decoder.should_shrink = self.compactor.should_shrink = True
+        self.encode([[0]], 1)
 
 
 class OnnxDecoder:
+    """The state of one batch, on the device."""
+
     def __init__(
-        self, backend: OnnxBackend, state: dict[str, OnDevice], sentences: int, beam_size: int
+        self,
+        backend: OnnxBackend,
+        state: dict[str, OnDevice],
+        sentences: int,
+        beam_size: int,
+        slots: int,
     ) -> None:
-        self._backend, self._state = backend, state
+        self._backend, self._spec, self._state = backend, backend.spec, state
         self._binding = Binding(
             backend.decoder, backend.in_place, to_host=("log_probs", "ids", "slots_in_use")
         )
         self._beam_size, self._parent_count = beam_size, sentences
-        self._next_compaction = _steps_until_compaction(0, beam_size)
-        self._slots = self._next_compaction * beam_size  # the capacity of each sentence's pool
+        self._next_compaction = self._spec.compaction_gap(0, beam_size)
+        self._slots = slots  # the capacity of each sentence's pool
         # A finished sentence keeps its place in the grid until the next compaction.
         self._sentences = np.arange(sentences)  # [places]
+        self._places = np.arange(sentences)  # [sentences]; that of a dropped one is never read
         self._fill = np.zeros(sentences, np.int64)  # [places] the first free slot
         self._slots_in_use = self._fill
-        self._last_layout: dict[str, Ints] = {}
+        self._last_grid = self._last_places = self._fill
 
     def step(self, rows: Rows, k: int) -> tuple[Floats, Ints]:
-        _require_below("target token", rows.tokens, self._backend.vocabulary_size)
-        _require_below("position", np.asarray(rows.position), self._backend.max_positions)
+        _require_below("target token", rows.tokens, self._spec.vocabulary_size)
+        _require_below("position", np.asarray(rows.position), self._spec.max_positions)
         _require_below("parent", rows.parents, self._parent_count)
         _require_below("rank", rows.ranks, self._beam_size)
         self._parent_count = len(rows.tokens)
         if rows.position == self._next_compaction:
-            steps = _steps_until_compaction(rows.position, self._beam_size)
+            steps = self._spec.compaction_gap(rows.position, self._beam_size)
             self._compact(rows.sentences[rows.ranks == 0], steps * self._beam_size)
             self._next_compaction += steps
-        places = self._sentences.searchsorted(rows.sentences)
-        self._last_layout = _layout(places, rows.ranks, len(self._sentences))
+        places = self._places[rows.sentences]
+        counts = np.bincount(places, minlength=len(self._fill))
+        ends = counts.cumsum()[:, None]
+        # An empty cell repeats the row before it, so the graphs need not mask it.
+        grid = np.minimum(ends - counts[:, None] + np.arange(counts.max()), ends - 1)
         inputs: dict[str, ArrayLike] = {
-            **self._last_layout,
+            **_layout(grid, places, rows.ranks),
             "tokens": rows.tokens,
             "parents": rows.parents,
             "position": rows.position,
             "fill": self._fill,
+            "own_slots": self._fill[places] + rows.ranks,
+            "slots": self._slots,
             "k": [k],
         }
         updates, results = self._binding.run(inputs, self._state)
         self._update(updates)
-        self._fill = self._fill + np.bincount(places, minlength=len(self._fill))
+        self._fill, self._last_grid, self._last_places = self._fill + counts, grid, places
         self._slots_in_use = results.get("slots_in_use", self._slots_in_use)  # if it has pools
         return results["log_probs"], results["ids"]
 
     def _compact(self, live_sentences: Ints, free_slots: int) -> None:
         """Drop finished sentences and slots without a descendant, and make room to go on."""
-        kept = self._sentences.searchsorted(live_sentences)
-        new_places = np.zeros_like(self._sentences)  # a dropped sentence's rows are never read
-        new_places[kept] = np.arange(len(kept))
-        self._sentences, self._fill = live_sentences, self._slots_in_use[kept]
+        kept = self._places[live_sentences]
+        self._places[:] = 0
+        self._places[live_sentences] = np.arange(len(kept))
+        self._fill = self._slots_in_use[kept].astype(np.int64)
         kept_slots = int(self._fill.max())
+        slots = self._spec.aligned(kept_slots + free_slots)
         inputs: dict[str, ArrayLike] = {
             "kept": kept,
-            "grid": self._last_layout["grid"][kept],
-            "places": new_places[self._last_layout["places"]],
+            "grid": self._last_grid[kept],
+            "places": self._places[self._sentences[self._last_places]],
             "old_slots": self._slots,
             "kept_slots": [kept_slots],
-            "pads": [0, 0, 0, free_slots],
+            "pads": [0, 0, 0, slots - kept_slots],
         }
         self._update(Binding(self._backend.compactor).run(inputs, self._state)[0])
-        self._slots = kept_slots + free_slots
+        self._sentences, self._slots = live_sentences, slots
 
     def _update(self, updates: Mapping[str, OnDevice]) -> None:
         self._state |= {name.removeprefix(graphs.NEXT): value for name, value in updates.items()}
@@ -121,17 +142,14 @@ def _require_below(what: str, indices: Ints, limit: int) -> None:
         )
 
 
-def _steps_until_compaction(position: int, beam_size: int) -> int:
-    """Attention pays for free slots and a compaction for full ones, so the gap grows with these.
-
-    It ignores the batch, so that a sentence's slots do not depend on its neighbours.
-    """
-    return max(2, math.isqrt(max(position, 4) * 4 // beam_size))
-
-
-def _layout(places: Ints, columns: Ints, sentences: int) -> dict[str, Ints]:
-    """Tell a graph the cell of each packed row, and the row of each cell."""
-    width = columns.max() + 1
-    grid = np.full((sentences, width), -1)
-    grid[places, columns] = np.arange(len(places))
-    return {"grid": grid, "places": places, "columns": columns, "width": np.asarray(width)}
+def _layout(grid: Ints, places: Ints, columns: Ints) -> dict[str, ArrayLike]:
+    """The inputs that tell a graph the row of each cell, and the cell of each row."""
+    width = grid.shape[1]
+    return {
+        "grid": grid,
+        "places": places,
+        "columns": columns,
+        "cells": places * width + columns,
+        "width": width,
+        "query_shape": [1, 1, width, 1],
+    }

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import cycle, islice
 from queue import SimpleQueue
 from threading import Lock
@@ -16,6 +17,7 @@ import numpy as np
 
 from sampan.infer.engine.backend import Backend
 from sampan.infer.engine.batching import batches, sentence_limit, tokens_per_batch
+from sampan.infer.engine.memory import MemoryBudget
 from sampan.infer.engine.search import Framing, Hypothesis, beam_search
 from sampan.infer.errors import SampanError
 from sampan.infer.options import SearchOptions
@@ -51,14 +53,38 @@ class _Submission:
                 self.future.set_result([self.found[index] for index in range(len(self.found))])
 
 
+@dataclass
+class _Backoff:
+    """A bound on batches, which falls when memory runs out and rises while it does not."""
+
+    most_tokens: float = math.inf
+    patience: int = 4  # successes before the bound doubles; each failure doubles this
+    successes: int = 0
+
+    def fail(self, tokens: int) -> None:
+        self.most_tokens = min(self.most_tokens, tokens * 3 // 4)
+        self.patience, self.successes = 2 * self.patience, 0
+
+    def succeed(self) -> None:
+        self.successes += 1
+        if self.successes % self.patience == 0:
+            self.most_tokens *= 2.0
+
+
 class Scheduler:
     """Sorts requests into batches, and searches them on worker threads.
 
     The workers are dealt among the back ends, one for each device, and each takes whole batches.
     """
 
-    def __init__(self, backends: Sequence[Backend], workers: int, batch_tokens: int) -> None:
-        self.backends, self._batch_tokens = list(backends), batch_tokens
+    def __init__(
+        self,
+        backends: Sequence[Backend],
+        workers: int,
+        batch_tokens: int,
+        memory: MemoryBudget | None = None,
+    ) -> None:
+        self.backends, self._batch_tokens, self._memory = list(backends), batch_tokens, memory
         self._vocabulary_size = backends[0].vocabulary_size
         self._idle: SimpleQueue[int] = SimpleQueue()  # for each idle worker, its back end's index
         for index in islice(cycle(range(len(backends))), workers):
@@ -66,7 +92,7 @@ class Scheduler:
         self._pool = ThreadPoolExecutor(workers, thread_name_prefix="sampan")
         self._queue: deque[tuple[_Submission, list[int]]] = deque()
         self._lock, self._closed = Lock(), False
-        self._most_tokens = math.inf
+        self._backoff = _Backoff()
 
     def submit(
         self, requests: Sequence[Request], options: SearchOptions, urgent: bool = False
@@ -92,18 +118,29 @@ class Scheduler:
         with self._lock:
             while self._queue:
                 self._queue.pop()[0].end(SampanError(CLOSED))
-            self.backends.clear()
+            while self.backends:
+                self.backends.pop().release_memory()
 
     def _batches(self, requests: Sequence[Request], beam_size: int) -> Iterator[list[int]]:
         alike = defaultdict(list)  # the rows of a batch are forced, or not, at the same steps
         for index, (_, _, (start, end, forced), avoid_repeats) in enumerate(requests):
             alike[start, end, len(forced), avoid_repeats].append(index)
-        limit = sentence_limit(self._vocabulary_size, beam_size, self._batch_tokens)
         for indices in alike.values():
             lengths = [len(requests[index].source) for index in indices]
             tokens = tokens_per_batch(self._batch_tokens, lengths)
-            for batch in batches(lengths, tokens, lambda _: limit):
+            limit = partial(self._max_sentences, [requests[index] for index in indices], beam_size)
+            for batch in batches(lengths, tokens, limit):
                 yield [indices[place] for place in batch]
+
+    def _max_sentences(self, requests: Sequence[Request], beam_size: int, longest: int) -> int:
+        """The most sentences in a batch whose longest is the request at this index."""
+        (source, cap, framing, _), memory = requests[longest], self._memory
+        limits = []
+        if memory:
+            limits.append(memory.max_sentences(len(source), len(framing.forced) + cap, beam_size))
+        if not (memory and memory.share):
+            limits.append(sentence_limit(self._vocabulary_size, beam_size, self._batch_tokens))
+        return min(limits)
 
     def _run_next(self) -> None:
         submission, batch = self._queue.popleft()
@@ -127,11 +164,13 @@ class Scheduler:
         """Search one batch, in halves if it does not fit in memory."""
         sources, caps, framings, avoid_repeats = zip(*requests, strict=True)
         tokens, half = len(sources) * len(sources[0]), len(sources) // 2
-        if tokens <= self._most_tokens or not half:
+        if tokens <= self._backoff.most_tokens or not half:
             framing = framings[0]._replace(forced=np.array([own.forced for own in framings]).T)
             settings = submission.options, submission.future.done, avoid_repeats[0]
             try:
-                return beam_search(backend, sources, caps, framing, *settings)
+                found = beam_search(backend, sources, caps, framing, *settings)
+                self._backoff.succeed()
+                return found
             except MemoryError as error:
                 if not half:
                     raise SampanError(
@@ -139,7 +178,8 @@ class Scheduler:
                         "or use a smaller model."
                     ) from error
             # Outside the handler, whose traceback holds the failed batch's state.
-            self._most_tokens = min(self._most_tokens, tokens * 3 // 4)
+            self._backoff.fail(tokens)
+            backend.release_memory()
             log.warning(f"Memory ran out on a batch of {tokens:,} tokens. Going on with halves.")
         halves = requests[:half], requests[half:]
         return [best for part in halves for best in self._search(backend, part, submission)]

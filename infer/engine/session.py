@@ -3,16 +3,18 @@
 import io
 import os
 import re
+import sys
 from collections.abc import Collection, Mapping
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
-from threading import Event
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sampan.infer.engine.graphs import TensorType
+from sampan.infer.engine.memory import arena_region_bytes
 from sampan.infer.errors import SampanError
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read at import
@@ -21,71 +23,73 @@ import onnxruntime as ort
 OnDevice: TypeAlias = ort.OrtValue
 
 CUDA = "CUDAExecutionProvider"
+VERSION: str = ort.__version__
+
 # On the CPU this fusion runs several times slower than the Add and the norm it replaces.
 _SLOW_FUSIONS = ["SkipLayerNormFusion"]
 _NO_MEMORY = re.compile(
     "Failed to allocate|bad.alloc|out of memory|ALLOC.*FAILED|Available memory of", re.IGNORECASE
 )
 _FATAL_ONLY = 4  # any lesser failure comes as an exception too
+_TYPES = {"tensor(float)": "float32"}  # the others have NumPy's names
+
+
+class SessionSettings(NamedTuple):
+    """Where and how a graph runs."""
+
+    gpu: int | None = None
+    threads: int = 1
+    tf32: bool = False
+    brief: bool = False  # for a few runs: no optimising, which would copy the weights
+    profile: Path | None = None  # a folder, which gets each node's provider and times as JSON
 
 
 class Session:
-    """Several threads may run it at once, over one copy of the weights."""
+    """A loaded graph. Several threads may run it at once, over one copy of the weights."""
 
-    def __init__(
-        self,
-        path: Path,
-        gpu: int | None = None,
-        threads: int = 1,
-        tf32: bool = False,
-        short_of_memory: Event | None = None,
-        optimised_copy: Path | None = None,
-    ) -> None:
-        """Sessions that share `short_of_memory` give spare memory back once any has run out.
-
-        `optimised_copy` gets the graph as it will run, and lets `placement` be asked.
-        """
-        self.short_of_memory = short_of_memory or Event()
-        self.shrinking = ort.RunOptions()
-        arena = "cpu:0" if gpu is None else f"gpu:{gpu}"
-        self.shrinking.add_run_config_entry("memory.enable_memory_arena_shrinkage", arena)
-        self.device = ("cpu", 0) if gpu is None else ("cuda", gpu)
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.enable_mem_pattern = False  # shapes never repeat
-        options.log_severity_level = _FATAL_ONLY
-        if optimised_copy:
-            options.optimized_model_filepath = str(optimised_copy)
-            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    def __init__(self, path: Path, settings: SessionSettings | None = None) -> None:
+        settings = settings or SessionSettings()
+        self.device = ("cpu", 0) if settings.gpu is None else ("cuda", settings.gpu)
+        self.should_shrink = False  # its arena, after the next run
         providers: list[Any] = ["CPUExecutionProvider"]
-        if gpu is not None:
-            preload_cuda_libraries()
-            providers.insert(0, (CUDA, {"device_id": gpu, "use_tf32": int(tf32)}))
         try:
+            if settings.gpu is not None:
+                _start_cuda(settings.gpu)
+                cuda = {"device_id": settings.gpu, "use_tf32": int(settings.tf32)}
+                providers.insert(0, (CUDA, cuda))
             self.inner = ort.InferenceSession(
-                path, options, providers, enable_fallback=0, disabled_optimizers=_SLOW_FUSIONS
+                path,
+                _session_options(settings, path.stem),
+                providers,
+                enable_fallback=0,
+                disabled_optimizers=_SLOW_FUSIONS,
             )
         except Exception as error:  # onnxruntime's exceptions share no other base
+            if _NO_MEMORY.search(str(error)):
+                raise SampanError(
+                    f"The model does not fit in the free memory of {self.device[0]}. "
+                    "Free some, or use a smaller model or another --device."
+                ) from error
             raise SampanError(
-                f"onnxruntime {ort.__version__} cannot load {path} on {self.device[0]}: {error}"
+                f"onnxruntime {VERSION} cannot load {path} on {self.device[0]}: {error}"
             ) from error
         self.provider: str = self.inner.get_providers()[0]
-        if gpu is not None and self.provider != CUDA:
+        if settings.gpu is not None and self.provider != CUDA:
             raise SampanError(
                 "onnxruntime cannot start CUDA. In Sampan's source folder, run "
                 "pip install '.[cuda]', or use --device cpu."
             )
-        self.inputs = {
-            value.name: np.int32 if value.type == "tensor(int32)" else np.int64
-            for value in self.inner.get_inputs()
-        }
-        self.outputs = [value.name for value in self.inner.get_outputs()]
+        self.inputs = {value.name: _tensor_type(value) for value in self.inner.get_inputs()}
+        self.outputs = {value.name: _tensor_type(value) for value in self.inner.get_outputs()}
 
-    def placement(self) -> list[tuple[str, str]]:
-        """The provider and the operator of each node."""
-        parts = self.inner.get_provider_graph_assignment_info()
-        return [(part.ep_name, node.op_type) for part in parts for node in part.get_nodes()]
+    def run_options(self) -> Any:
+        """The options of the next run. Shrinking waits for the device, so it is done only once."""
+        if not self.should_shrink:
+            return None
+        self.should_shrink, options, (kind, number) = False, ort.RunOptions(), self.device
+        arena = "cpu:0" if kind == "cpu" else f"gpu:{number}"
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", arena)
+        return options
 
 
 class Binding:
@@ -108,13 +112,11 @@ class Binding:
     ) -> tuple[dict[str, OnDevice], dict[str, NDArray[Any]]]:
         """Feed the inputs that the graph has. Return new outputs on the device and the host."""
         session = self._session
-        options = session.shrinking if session.short_of_memory.is_set() else None
         try:
             self._bind(integers, state)
-            session.inner.run_with_iobinding(self._io, options)
+            session.inner.run_with_iobinding(self._io, session.run_options())
         except RuntimeError as error:
             if _NO_MEMORY.search(str(error)):
-                session.short_of_memory.set()
                 raise MemoryError(error) from None
             raise SampanError(f"onnxruntime failed on {session.device[0]}: {error}") from error
 
@@ -127,10 +129,10 @@ class Binding:
         session = self._session
         for name in self._fresh:  # again each time, or a run would overwrite the last one's
             self._io.bind_output(name, *(("cpu", 0) if name in self._to_host else session.device))
-        for name, integer_type in session.inputs.items():
+        for name, (_, dtype) in session.inputs.items():
             if name not in state:
                 # CUDA copies an array as it is bound, so the CPU must not see later changes either.
-                self._io.bind_cpu_input(name, np.array(integers[name], integer_type, order="C"))
+                self._io.bind_cpu_input(name, np.array(integers[name], dtype, order="C"))
             elif self._bound.get(name) is not (value := state[name]):
                 self._bound[name] = value
                 self._io.bind_ortvalue_input(name, value)
@@ -140,7 +142,56 @@ class Binding:
 
 @cache
 def preload_cuda_libraries() -> int:
-    """Return the major version of CUDA that onnxruntime was built for."""
+    """Load NVIDIA's libraries, and return the major version of CUDA that onnxruntime needs."""
     with redirect_stdout(io.StringIO()):  # it prints its failures, which would join the translation
         ort.preload_dlls()
     return int((ort.cuda_version or "0").partition(".")[0])
+
+
+def cuda_provider_file() -> Path | None:
+    """The library that holds the CUDA provider's kernels."""
+    return next(Path(ort.__file__).parent.glob("capi/*onnxruntime_providers_cuda.*"), None)
+
+
+@cache
+def _start_cuda(gpu: int) -> None:
+    """Give a GPU one arena for all sessions. With one each, each would keep its own peak."""
+    preload_cuda_libraries()
+    ort.set_default_logger_severity(_FATAL_ONLY)  # the provider logs there, not to its session
+    kind = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = ort.OrtMemoryInfo("Cuda", kind, gpu, ort.OrtMemType.DEFAULT)
+    arena = ort.OrtArenaCfg(
+        {
+            "max_mem": sys.maxsize,
+            "arena_extend_strategy": 0,  # by doubling
+            "max_power_of_two_extend_bytes": arena_region_bytes(gpu),
+            "max_dead_bytes_per_chunk": 1 << 20,  # or a tensor may hold up to twice its size
+        }
+    )
+    with suppress(RuntimeError):  # the host program has one already, or the session will say why
+        ort.create_and_register_allocator_v2(CUDA, memory, {}, arena)
+
+
+def _session_options(settings: SessionSettings, name: str) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = settings.threads
+    options.enable_mem_pattern = False  # shapes never repeat
+    options.log_severity_level = _FATAL_ONLY
+    entries = ["force_spinning_stop"]
+    if settings.gpu is not None:  # weights stay out of the arena, which would round them up
+        entries += ["use_env_allocators", "use_device_allocator_for_initializers"]
+    if settings.brief:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_cpu_mem_arena = False
+        entries.append("disable_prepacking")
+    if settings.profile:
+        options.enable_profiling, options.profile_file_prefix = True, str(settings.profile / name)
+    for entry in entries:
+        options.add_session_config_entry(f"session.{entry}", "1")
+    return options
+
+
+def _tensor_type(value: Any) -> TensorType:
+    return TensorType(
+        value.shape, np.dtype(_TYPES.get(value.type, value.type[len("tensor(") : -1]))
+    )

@@ -1,17 +1,21 @@
+from collections import Counter
+
 import onnx
 import pytest
 import torch
 
-from sampan.bench.gpu_check.steps import check_fp16
+from sampan.bench.gpu_check.checks import check_fp16
 from sampan.bench.samples import zh_en_sample
-from sampan.export.graphs.layers import Layers
+from sampan.export.graphs import precisions
 from sampan.infer import Options, SampanError, SearchOptions
+from sampan.infer.engine import probe
 from sampan.infer.engine.search import beam_search
 from sampan.models import load
 from sampan.models.loading import bundle_for
 from tests.support import hub_models
 from tests.support.architectures import ARCHITECTURES
 from tests.support.backends import SideBySide
+from tests.support.checkpoints import random_variant
 from tests.support.rounding import really_round
 
 LINES = ["abc def", "The lamp is on, isn't it?", "k"]
@@ -25,6 +29,7 @@ def rounding_errors(folder, monkeypatch, **languages):
     both, sources = SideBySide(full.backend, half.backend), [full.codec.encode(s)[0] for s in LINES]
     if "lengths" in full.backend.encoder.inputs:  # the evaluator's cells do not skip padding
         sources = [source[:2] for source in sources]
+        half.backend.spec = half.backend.spec._replace(alignment=1)
     beam_search(both, sources, [3, 7, 5], full.codec.framing._replace(end=-1), SearchOptions())
     return both.errors
 
@@ -37,15 +42,34 @@ def test_fp16_follows_fp32_when_it_really_rounds(architecture, monkeypatch):
     assert 0 < max(errors) < 0.1
 
 
-def test_norms_and_log_softmax_stay_in_fp32_and_products_do_not(checkpoint):
-    folder = bundle_for(checkpoint, Options(device="cpu", precision="fp16"))
-    graph = onnx.shape_inference.infer_shapes(onnx.load(folder / "decoder.onnx")).graph
-    types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
-    for operators, expected in [
-        (("LayerNormalization", "LogSoftmax"), onnx.TensorProto.FLOAT),
-        (("Gemm", "MatMul"), onnx.TensorProto.FLOAT16),
-    ]:
-        assert {types[n.output[0]] for n in graph.node if n.op_type in operators} == {expected}
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"activation": "gelu_tanh"},
+        {"gated": True},
+        {"norm_kind": "rms"},
+        {"norm_kind": "rms", "norm_place": "post"},
+        {"final_norm": False, "output_scale": 0.5},
+        {"width": 20, "head_width": 5, "tied_output": True},
+    ],
+    ids=str,
+)
+def test_so_does_a_shape_that_no_family_has(checkpoint, tmp_path, monkeypatch, changes):
+    assert (
+        0 < max(rounding_errors(random_variant(checkpoint, tmp_path, changes), monkeypatch)) < 0.1
+    )
+
+
+def operators(folder, **languages):
+    folder = bundle_for(folder, Options(device="cpu", precision="fp16", **languages))
+    return Counter(node.op_type for node in onnx.load(folder / "decoder.onnx").graph.node)
+
+
+def test_a_step_is_fused_and_ranks_its_logits_in_one_pass(checkpoint):
+    found = operators(checkpoint)
+    assert (found["Attention"], found["SkipLayerNormalization"]) == (4, 6)
+    assert (found["LogSoftmax"], found["TopK"]) == (1, 1)
+    assert found["Cast"] == 2  # of the k best scores, and of the count of slots
 
 
 @pytest.fixture(params=["relu", "gated-gelu"])
@@ -69,9 +93,13 @@ def test_a_t5_that_passes_the_range_of_fp16_still_matches(loud_t5, monkeypatch):
 
 
 def test_an_overflow_is_an_error_that_names_fp32(loud_t5, monkeypatch, cache):
-    monkeypatch.setattr(Layers, "_branch_end", Layers._affine)  # all in fp16
+    monkeypatch.setattr(precisions, "MixedFloat16", precisions.Float16)  # all in fp16
+    options = {"device": "cpu", "precision": "fp16", "source": "en", "target": "de"}
+    with pytest.raises(SampanError, match="--precision fp32"):
+        load(loud_t5, **options)  # the export's probe meets it first
+    monkeypatch.setattr(probe, "TOLERANCE", {})  # no probe
     really_round(monkeypatch)
-    translator = load(loud_t5, device="cpu", precision="fp16", source="en", target="de")
+    translator = load(loud_t5, **options)
     with pytest.raises(SampanError, match="--precision fp32"):
         translator.translate(LINES)
 

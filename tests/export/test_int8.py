@@ -1,8 +1,12 @@
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
-from sampan.export.graphs.arithmetic import Affine, Pending
+from sampan.export.graphs import int8
+from sampan.export.graphs.arithmetic import Affine, LinearInput
 from sampan.export.graphs.attention import Heads, Int8Attention
 from sampan.export.graphs.builder import Graph, WeightFile
 from sampan.export.graphs.grid import Grid
@@ -12,19 +16,37 @@ from sampan.infer import SampanError
 CHANCE = np.random.default_rng(0)
 
 
-def int8_linear(folder, x, layer, relu=False):
+class MatMulIntegerToFloat(OpRun):
+    """As on an x86 CPU without VNNI, where two neighbouring u8 x s8 products meet in 16 bits."""
+
+    op_domain = "com.microsoft"
+
+    def _run(self, a, b, a_scale, b_scale, a_zero, b_zero=0):
+        products = a[..., None].astype(int) * b[..., None, :, :]
+        pairs = products[..., ::2, :] + products[..., 1::2, :]
+        sums = (pairs.clip(-(2**15), 2**15 - 1) if b.dtype == np.int8 else pairs).sum(-2)
+        exact = (a.astype(int) - a_zero) @ (b.astype(int) - b_zero)
+        return (np.float32((exact + sums - products.sum(-2)) * a_scale * b_scale),)
+
+
+def on_onnxruntime(path, feeds):
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return session.run(None, {value.name: feeds[value.name] for value in session.get_inputs()})[0]
+
+
+def without_vnni(path, feeds):
+    return ReferenceEvaluator(onnx.load(path), new_ops=[MatMulIntegerToFloat]).run(None, feeds)[0]
+
+
+def int8_linear(folder, x, layer, relu=False, run=on_onnxruntime):
     g = Graph()
     with (folder / "weights.bin").open("wb") as file:
         arithmetic = Int8(g, WeightFile(file), g.input("rows", ["rows"]))
         value = g.input("x", ["rows", x.shape[1]], np.float32)
-        g.output("y", arithmetic.linear(Pending(value, relu), layer), ["rows", len(layer.weight)])
-    return run(g, folder, x=x.astype(np.float32), rows=np.arange(len(x)))
-
-
-def run(g, folder, **feeds):
+        y = arithmetic.linear(LinearInput(value, relu), layer)
+        g.output("y", y, ["rows", len(layer.weight)])
     g.save(folder / "g.onnx")
-    session = onnxruntime.InferenceSession(folder / "g.onnx", providers=["CPUExecutionProvider"])
-    return session.run(None, {value.name: feeds[value.name] for value in session.get_inputs()})[0]
+    return run(folder / "g.onnx", {"x": x.astype(np.float32), "rows": np.arange(len(x))})
 
 
 @pytest.mark.parametrize("width", [64, 65])
@@ -36,23 +58,33 @@ def test_no_pair_of_products_can_pass_16_bits(width):
     assert (np.abs(integers * scales - weight.T) <= scales * 0.501).all()
 
 
+@pytest.mark.parametrize("run", [on_onnxruntime, without_vnni])
 @pytest.mark.parametrize("rows", [1, 7])
 @pytest.mark.parametrize("relu", [False, True])
-def test_the_worst_case_for_saturation_is_right_under_default_options(tmp_path, rows, relu):
-    found = int8_linear(tmp_path, np.ones((rows, 512)), Affine(np.ones((32, 512))), relu)
+def test_the_worst_case_for_saturation_is_right(tmp_path, rows, relu, run):
+    found = int8_linear(tmp_path, np.ones((rows, 512)), Affine(np.ones((32, 512))), relu, run)
     assert found == pytest.approx(512, rel=0.01)
 
 
-def test_attention_on_the_largest_integers_does_not_saturate(tmp_path):
+def test_weights_that_fill_all_eight_bits_would_saturate(tmp_path, monkeypatch):
+    full = np.full((512, 32), 127, np.int8), np.full(32, 1 / 127, np.float32)
+    monkeypatch.setattr(int8, "quantise_weights", lambda *_: full)
+    found = int8_linear(tmp_path, np.ones((1, 512)), Affine(np.ones((32, 512))), True, without_vnni)
+    assert (found < 300).all()
+
+
+@pytest.mark.parametrize("run", [on_onnxruntime, without_vnni])
+def test_attention_on_the_largest_integers_does_not_saturate(tmp_path, run):
     g, slots = Graph(), 64
     grid = Grid(g, 1, 64, *(g("Identity", np.array(v)) for v in ([[0]], [0], [0], 1)))
-    attention = Int8Attention(Int8(g, None, grid.places), 1, 64)
+    attention = Int8Attention(Int8(g, None, grid.places), grid)
     cells = np.full((1, 1, slots, 64), 255, np.uint8)
     keys, values, scales = cells.copy(), cells.copy(), np.ones((1, 1, 1, slots), np.float32)
     keys[..., 32:], values[:, :, 32:] = 224, 128  # saturated, all keys would score alike
     queries = Heads(g("Identity", cells[:, :, :1]), g("Identity", 1.0))
     g.output("y", attention.attend(queries, [keys, values, scales, scales], 0.0, grid), [1, 64])
-    assert run(g, tmp_path) == pytest.approx(127)
+    g.save(tmp_path / "g.onnx")
+    assert run(tmp_path / "g.onnx", {}) == pytest.approx(127)
 
 
 @pytest.mark.parametrize("relu", [False, True])

@@ -1,9 +1,13 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from sampan.models import export
+from sampan.infer.engine import memory
+from sampan.infer.engine.graphs import TensorType, Widths
+from sampan.infer.engine.memory import MemoryBudget
+from sampan.models import export, load
 from tests.support.checkpoints import random_checkpoint
 
 UNDER_A_LIMIT = """
@@ -25,3 +29,27 @@ def test_onnxruntime_running_out_of_memory_loses_no_line(tmp_path):
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "Going on with halves" in result.stderr
+
+
+@pytest.mark.parametrize(("length", "beam_size"), [(1, 1), (3, 64), (24, 4), (1000, 8)])
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_no_batch_has_a_tensor_past_32_bits(checkpoint, precision, length, beam_size):
+    """For the shapes of NLLB 1.3B, whatever the batch in tokens."""
+    small = load(checkpoint, device="cpu", precision=precision).backend.spec
+    spec = small._replace(vocabulary_size=256_206, widths=Widths(8192, 16, 16))
+    pool = TensorType(["sentences", 16, "slots", 64], np.dtype(np.float16))
+    steps = 3 * length + 10
+    sentences = MemoryBudget(spec, [pool], None).max_sentences(length, steps, beam_size)
+    each = max(beam_size * 256_206, beam_size * steps * 1024, length * 8192, 16 * length**2)
+    assert 2**30 < sentences * each < 2**31
+
+
+def test_the_scheduler_keeps_to_that_bound(checkpoint, monkeypatch):
+    monkeypatch.setattr(memory, "MAX_ELEMENTS", 20_000)
+    translator, sizes = load(checkpoint, device="cpu", batch_tokens=1 << 40, raw=True), []
+    encode = translator.backend.encode
+    translator.backend.encode = lambda sources, beam: (
+        sizes.append(len(sources)) or encode(sources, beam)
+    )
+    assert len(translator.translate(["abcdefgh"] * 40)) == sum(sizes) == 40
+    assert 1 < max(sizes) <= 20_000 // (4 * 28 * 8)  # rows x steps x head width

@@ -17,9 +17,12 @@ class Echo:
     vocabulary_size = 1000
 
     def __init__(self, fits=1000):
-        self.fits, self.batches = fits, []
+        self.fits, self.batches, self.releases = fits, [], 0
         self.started, self.may_run = Event(), Event()
         self.may_run.set()
+
+    def release_memory(self):
+        self.releases += 1
 
     def encode(self, sources, beam_size):
         self.batches.append([source[0] for source in sources])
@@ -92,12 +95,31 @@ def test_each_device_takes_whole_batches():
     assert {len(batch) for backend in backends for batch in backend.batches} == {8}
 
 
-def test_a_failed_batch_is_halved_and_later_ones_start_smaller():
-    backend = Echo(fits=2)
+def batch_sizes(scheduler, backend):
+    backend.batches.clear()
+    assert written(scheduler.submit(requests(range(2, 10)), GREEDY)) == [[t] for t in range(2, 10)]
+    return list(map(len, backend.batches))
+
+
+def test_a_failed_batch_is_halved_and_batches_grow_back_when_they_succeed():
+    backend = Echo(fits=4)
     scheduler = Scheduler([backend], 1, 1024)
-    for _ in range(2):
-        assert written(scheduler.submit(requests(range(2, 10)), GREEDY))[-1] == [9]
-    assert list(map(len, backend.batches)) == [8, 4] + [2] * 8
+    assert batch_sizes(scheduler, backend) == [8, 4, 4]
+    backend.fits = 8
+    assert [batch_sizes(scheduler, backend) for _ in range(5)] == [[4, 4]] * 3 + [[8]] * 2
+    assert backend.releases == 1
+
+
+def test_memory_that_stays_short_is_tried_ever_more_rarely():
+    backend = Echo(fits=4)
+    scheduler = Scheduler([backend], 1, 1024)
+    assert [turn for turn in range(64) if 8 in batch_sizes(scheduler, backend)] == [
+        0,
+        4,
+        12,
+        28,
+        60,
+    ]
 
 
 def test_one_sentence_that_does_not_fit_fails_only_its_own_future():

@@ -1,12 +1,15 @@
 """Small models with random weights."""
 
 import random
+import shutil
 from functools import cache
 
+import numpy as np
 import torch
+from msgspec import structs
 
 from sampan.export import description
-from sampan.export.checkpoint import Config, write_checkpoint
+from sampan.export.checkpoint import Config, read_config, write_checkpoint
 from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
 from sampan.infer.text.tokenizers import SentencePieceSpec, SentencePieceTokenizer
@@ -49,6 +52,19 @@ def random_checkpoint(folder, seed=0, width=32, norm="pre", tied=False, vocabula
         embedding_scale=1.5,
     )
     return _write(folder, shape, seed)
+
+
+def random_variant(checkpoint, folder, changes):
+    """A checkpoint whose description is another's with some changes. PyTorch need not run it."""
+    shutil.copy(checkpoint / "letters.spm", folder)
+    config, chance = read_config(checkpoint), np.random.default_rng(0)
+    network = structs.replace(config.network, **changes)
+    weights = {
+        name: chance.normal(name.endswith("norm.weight"), 0.2, shape)
+        for name, shape in network.weight_shapes().items()
+    }
+    write_checkpoint(folder, structs.replace(config, network=network), weights)
+    return folder
 
 
 def _write(folder, shape, seed):

@@ -38,6 +38,9 @@ class Scripted:
     def __init__(self, model):
         self.model = model
 
+    def release_memory(self):
+        pass
+
     def encode(self, sources, beam_size):
         texts = (self.model("".join(map(chr, source[:-1]))) or " " for source in sources)
         scripts = [[*map(ord, text), END] for text in texts]

@@ -1,0 +1,80 @@
+"""What a batch needs of memory, and so how many sentences it may have."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sampan.infer.engine import cuda
+from sampan.infer.engine.graphs import GraphSpec, TensorType
+
+MAX_ELEMENTS = 2**31 - 1  # of a tensor: CUDA's kernels index with 32 bits
+_MAX_SENTENCES = 65535  # attention launches a block for each, along an axis of this length
+_RESERVED_BYTES = 512 << 20  # of a GPU, for cuBLAS, cuDNN and kernels that load late
+_USABLE_SHARE = 0.6  # the arena loses the rest between its blocks, as caches grow
+_REGIONS = 12  # of a full arena
+_LINEAGES = 2  # of a beam's hypotheses, how many stay apart; the others soon share their past
+
+
+class _Tensor(NamedTuple):
+    """One sentence's part of a large tensor."""
+
+    elements: int
+    itemsize: int
+    copies: int  # that are held at once
+
+
+class GpuShare(NamedTuple):
+    """What one worker may take of a GPU's memory."""
+
+    total_bytes: int
+    tensor_bytes: int  # of any one tensor
+
+
+class MemoryBudget(NamedTuple):
+    """The bounds on one worker's batch, for one network."""
+
+    spec: GraphSpec
+    states: Sequence[TensorType]
+    share: GpuShare | None  # None on the CPU
+
+    def max_sentences(self, length: int, steps: int, beam_size: int) -> int:
+        """The most sentences of this length that fit, if each is searched for so many steps."""
+        worst = self._tensors(length, steps, beam_size, beam_size)
+        limits = [MAX_ELEMENTS // max(tensor.elements for tensor in worst), _MAX_SENTENCES]
+        if self.share:
+            likely = self._tensors(length, steps, beam_size, min(beam_size, _LINEAGES))
+            largest = max(tensor.elements * tensor.itemsize for tensor in likely)
+            total = sum(map(math.prod, likely))
+            limits += [self.share.tensor_bytes // largest, self.share.total_bytes // total]
+        return min(limits)
+
+    def _tensors(self, length: int, steps: int, rows: int, lineages: int) -> list[_Tensor]:
+        spec, (hidden, heads, scorer) = self.spec, self.spec.widths
+        source = spec.aligned(length)
+        slots = spec.aligned(lineages * steps + rows * spec.compaction_gap(steps, rows))
+        sizes = {"sentences": 1, "hypotheses": rows, "source": source, "slots": slots}
+        itemsize = 2 if spec.alignment > 1 else 4
+        scores = max(heads * source * source, heads * rows * slots, scorer * rows * source)
+        return [
+            # A compaction holds each state twice.
+            *(_Tensor(state.elements(sizes), state.dtype.itemsize, 2) for state in self.states),
+            # The logits and their log-softmax. Unaligned graphs may have a third.
+            _Tensor(rows * spec.aligned(spec.vocabulary_size), itemsize, 2 + (itemsize == 4)),
+            _Tensor(max(source, rows) * hidden, 4, 3),
+            _Tensor(scores, 4, 3),
+        ]
+
+
+def gpu_share(gpus: Sequence[int], workers: int) -> GpuShare | None:
+    """A worker's share of the fullest of these GPUs."""
+    if not gpus:
+        return None
+    usable = (min(map(cuda.free_memory, gpus)) - _RESERVED_BYTES) * _USABLE_SHARE
+    # A larger tensor would find no room among the regions that earlier batches left.
+    tensor_bytes = min(map(arena_region_bytes, gpus)) // 2
+    return GpuShare(int(usable) // math.ceil(workers / len(gpus)), tensor_bytes)
+
+
+def arena_region_bytes(gpu: int) -> int:
+    """The most that a GPU's arena grows by at once. No tensor can lie in two regions."""
+    return min(cuda.driver().gpus[gpu].memory // _REGIONS, 2047 << 20)  # onnxruntime takes an int32

@@ -1,0 +1,61 @@
+"""The probe passes where the arithmetic is right, and fails on each thing that it covers."""
+
+import numpy as np
+import pytest
+
+from sampan.infer import Options
+from sampan.infer.bundle import PROBE
+from sampan.infer.engine import runtime
+from sampan.infer.engine.probe import TOLERANCE, probe_error, read_probe
+from sampan.models import load
+from sampan.models.loading import bundle_for
+from tests.support.rounding import really_round
+
+# Each spoils an input, as a kernel that misread it would.
+FAULTS = {
+    "padding": ("grid", lambda grid: np.maximum(grid, 0)),
+    "reordering": ("parents", np.sort),
+    "appending": ("fill", lambda fill: fill + 1),
+    "compacting slots": ("old_slots", lambda slots: slots - 1),
+    "dropping a sentence": ("kept", lambda kept: np.arange(len(kept))),
+}
+
+
+def error(model, precision, **languages):
+    options = {"device": "cpu", "precision": precision, **languages}
+    folder = bundle_for(model, Options(**options))
+    return lambda: probe_error(load(folder, **options).backend, read_probe(folder / PROBE))
+
+
+@pytest.mark.parametrize("precision", TOLERANCE)
+def test_the_cpu_repeats_the_probe_of_every_architecture(architecture, precision):
+    assert (
+        error(architecture.folder, precision, **architecture.languages)()
+        < TOLERANCE[precision] / 10
+    )
+
+
+def test_real_rounding_stays_well_within_the_tolerance(monkeypatch):
+    measure = error("zh-en-tiny", "fp16")
+    really_round(monkeypatch)
+    assert 0 < measure() < TOLERANCE["fp16"] / 10
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_fault_fails_it(monkeypatch, fault):
+    (name, spoil), run, measure = FAULTS[fault], runtime.Binding.run, error("zh-en-tiny", "fp16")
+
+    def faulty(self, integers, state):
+        return run(
+            self, integers | {key: spoil(integers[key]) for key in integers.keys() & {name}}, state
+        )
+
+    monkeypatch.setattr(runtime.Binding, "run", faulty)
+    assert measure() > TOLERANCE["fp16"]
+
+
+@pytest.mark.parametrize("spoil", [lambda p, ids: (p * np.nan, ids), lambda p, ids: (p, ids + 1)])
+def test_so_do_scores_that_are_not_numbers_and_right_scores_of_wrong_tokens(monkeypatch, spoil):
+    step, measure = runtime.OnnxDecoder.step, error("zh-en-tiny", "fp16")
+    monkeypatch.setattr(runtime.OnnxDecoder, "step", lambda *arguments: spoil(*step(*arguments)))
+    assert measure() > TOLERANCE["fp16"]
