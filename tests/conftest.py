@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from sampan.infer.engine import cuda
 from sampan.models import export
+from tests.support import null_gpu as null_gpu_module
 from tests.support.architectures import ARCHITECTURES
 from tests.support.checkpoints import random_checkpoint
 
@@ -67,6 +68,13 @@ def bundle(checkpoint, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
     export(checkpoint, folder, precision="fp32")
     return folder
+
+
+@pytest.fixture(scope="session")
+def null_gpu(tmp_path_factory):
+    if reason := null_gpu_module.obstacle():
+        pytest.skip(f"the null GPU {reason}")
+    return null_gpu_module.NullGpu(tmp_path_factory.mktemp("null-gpu"))
 
 
 @pytest.fixture(scope="session")

@@ -1,18 +1,13 @@
 import os
 import sys
-import threading
-from types import SimpleNamespace
 
 import pytest
 
-from sampan.infer import Options, SampanError, Translator
-from sampan.infer.engine import cuda, devices, runtime, session
-from sampan.models import export, load
-from sampan.models.facts import installation_facts
-from tests.support.checkpoints import random_lines
+from sampan.infer import Options, SampanError
+from sampan.infer.engine import cuda, devices, session
+from sampan.models import load
 from tests.support.command import refusal, succeeds
 
-CARD = cuda.Gpu("A card", 24 << 30, (8, 6))
 without_gpu = pytest.mark.skipif(cuda.has_gpu(), reason="needs a machine without a GPU")
 
 
@@ -40,109 +35,48 @@ def test_threads_follow_the_affinity_mask_and_the_quota(
     assert devices.usable_cores() == expected
 
 
-@pytest.fixture
-def machine(monkeypatch, tmp_path):
-    """A machine with two usable GPUs, until a test breaks something."""
-    parts = SimpleNamespace(
-        driver=cuda.Driver((CARD, CARD._replace(memory=9 << 30)), 13),
-        wheels={"onnxruntime-gpu": "1"},
-        missing="none",
+def test_a_gpu_has_two_workers_and_a_larger_batch_unless_told_otherwise():
+    two = devices.Device((0, 1))
+    settled = (
+        devices.settle(Options(), two),
+        devices.settle(Options(batch_tokens=50, threads=1), two),
     )
+    assert [(own.threads, own.batch_tokens) for own in settled] == [(4, 32768), (2, 50)]
+
+
+@pytest.fixture
+def driverless_gpu(monkeypatch, tmp_path):
+    (tmp_path / "pci" / "slot").mkdir(parents=True)
     for name, text in {"vendor": "0x10de\n", "class": "0x030200\n"}.items():
-        (tmp_path / "pci" / "slot").mkdir(parents=True, exist_ok=True)
         (tmp_path / "pci" / "slot" / name).write_text(text)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(cuda, "PCI_DEVICES", tmp_path / "pci")
-    monkeypatch.setattr(cuda, "driver", lambda: parts.driver)
-    monkeypatch.setattr(cuda, "wheels", lambda: parts.wheels)
-    monkeypatch.setattr(cuda, "_loads", lambda file: parts.missing not in file)
-    monkeypatch.setattr(session, "preload_cuda_libraries", lambda: 13)
-    return parts
 
 
-def test_auto_settles_the_device_then_the_precision_and_the_batch(machine):
-    device = devices.choose_device("auto", "auto")
-    assert (str(device), devices.choose_precision(Options())) == ("cuda:0", "fp16")
-    assert devices.choose_device("auto", "int8") == devices.CPU
-    assert devices.settle(Options(), device).batch_tokens == 32768
-    assert devices.settle(Options(batch_tokens=50), device).batch_tokens == 50
-    assert installation_facts()["cuda:1"] == "A card, 9 GiB"
-
-
-@pytest.mark.parametrize("request_", ["auto", "cuda"])
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [
-        ({"driver": cuda.Driver()}, "no NVIDIA driver. Install"),
-        ({"driver": cuda.Driver((), 13, 803)}, "error 803. Reboot"),
-        ({"driver": cuda.Driver((), 13, 100)}, "sees no GPU"),
-        ({"driver": cuda.Driver((CARD,), 12)}, "runs CUDA 12, and onnxruntime needs 13"),
-        ({"driver": cuda.Driver((CARD._replace(capability=(7, 0)),), 13)}, "capability 7.0"),
-        ({"wheels": {"onnxruntime": "1"}}, "CPU wheel is installed. Run: pip uninstall"),
-        ({"wheels": {"onnxruntime": "1", "onnxruntime-gpu": "1"}}, "both onnxruntime wheels"),
-        ({"missing": "cublas"}, "cublas"),
-        ({"missing": "cudnn"}, "pip install '.[cuda]'"),
-    ],
-)
-def test_an_unusable_gpu_stops_the_job_before_any_export(machine, cache, request_, fault, message):
-    vars(machine).update(fault)
-    with pytest.raises(SampanError, match="--device cpu") as caught:
-        load("zh-en-tiny", device=request_)
-    assert message in str(caught.value)
-    assert message in installation_facts()["CUDA"]
+@without_gpu
+def test_a_gpu_without_a_driver_stops_the_job_before_any_export(driverless_gpu, cache):
+    with pytest.raises(SampanError, match=r"no NVIDIA driver\. Install.*--device cpu"):
+        load("zh-en-tiny")
     assert not cache.exists()
 
 
-def test_an_int8_bundle_never_asks_for_the_gpu(machine, checkpoint, tmp_path):
-    machine.driver = cuda.Driver()
-    export(checkpoint, tmp_path / "int8")
-    assert load(tmp_path / "int8").device == devices.CPU
-
-
-def test_a_gpu_that_the_user_hid_is_not_missed(machine, monkeypatch):
-    machine.driver = cuda.Driver((), 13, 100)
+def test_an_int8_model_or_a_hidden_gpu_means_the_cpu(driverless_gpu, monkeypatch):
+    assert devices.choose_device("auto", "int8") == devices.CPU
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert devices.choose_device("auto", "auto") == devices.CPU
 
 
-@pytest.mark.parametrize(
-    ("device", "precision", "message"),
-    [("cuda:0,2", "auto", "cuda:2: the driver sees 2 GPUs"), ("cuda", "int8", "--precision fp16")],
-)
-def test_what_cuda_cannot_do_is_refused(machine, device, precision, message):
-    with pytest.raises(SampanError, match=message):
-        devices.choose_device(device, precision)
+def test_int8_is_refused_on_cuda():
+    with pytest.raises(SampanError, match="--precision fp16"):
+        devices.choose_device("cuda", "int8")
 
 
 @without_gpu
-def test_a_session_that_falls_back_to_the_cpu_is_an_error(machine, bundle, capfd):
+def test_a_session_that_falls_back_to_the_cpu_is_an_error(bundle, capfd, monkeypatch):
+    monkeypatch.setattr(session, "arena_region_bytes", lambda gpu: 1 << 30)
     with pytest.raises(SampanError, match="--device cpu"):
-        Translator(bundle)
+        session.Session(bundle / "state.onnx", session.SessionSettings(gpu=0))
     assert capfd.readouterr().out == ""
-
-
-@pytest.mark.parametrize(("precision", "tf32"), [("fp32", False), ("fp16", True)])
-def test_several_gpus_each_take_whole_batches(machine, checkpoint, monkeypatch, precision, tf32):
-    opened, used, both_busy = set(), set(), threading.Barrier(2)
-
-    class OnTheCpu(session.Session):
-        def __init__(self, path, gpu, threads, tf32, short_of_memory):
-            super().__init__(path)
-            self.gpu = gpu
-            opened.add((gpu, tf32))
-
-    def encode(self, *arguments, original=runtime.OnnxBackend.encode):
-        if self.encoder.gpu not in used:
-            used.add(self.encoder.gpu)
-            both_busy.wait(30)
-        return original(self, *arguments)
-
-    lines, options = random_lines(40), {"precision": precision, "batch_tokens": 40}
-    expected = load(checkpoint, device="cpu", **options).translate(lines)
-    monkeypatch.setattr(runtime, "Session", OnTheCpu)
-    monkeypatch.setattr(runtime.OnnxBackend, "encode", encode)
-    assert load(checkpoint, device="cuda:0,1", **options).translate(lines) == expected
-    assert opened == {(0, tf32), (1, tf32)}
 
 
 @without_gpu

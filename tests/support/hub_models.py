@@ -151,7 +151,7 @@ def t5(folder, kind="relu", tied=True):
     config = transformers.T5Config(
         vocab_size=len(tokenizer) + 3,
         d_model=32,
-        d_kv=6,  # not d_model / num_heads
+        d_kv=8,  # not d_model / num_heads
         d_ff=48,
         num_heads=3,
         num_layers=3,
