@@ -35,9 +35,9 @@ class Format(NamedTuple):
     assemble: Callable[[BinaryIO, BinaryIO, BinaryIO, FormatOptions], None] | None = None
 
 
-def _parquet(name: str) -> Callable[..., Any]:
-    """A function of that module, which is imported late: pyarrow is optional, and slow to load."""
-    return lambda *given: getattr(import_module(f"{__name__}.parquet"), name)(*given)
+def _late(module: str, name: str) -> Callable[..., Any]:
+    """A function of a format that is imported late, as its parser is optional or slow to load."""
+    return lambda *given: getattr(import_module(f"{__name__}.{module}"), name)(*given)
 
 
 FORMATS = {
@@ -45,17 +45,20 @@ FORMATS = {
     "jsonl": Format(from_lines(read_jsonl), ["ndjson"], has_columns=True),
     "json": Format(read_json, has_columns=True),
     "parquet": Format(
-        _parquet("read_parquet"),
+        _late("parquet", "read_parquet"),
         ["parq", "pq"],
         has_columns=True,
         is_binary=True,
-        assemble=_parquet("assemble"),
+        assemble=_late("parquet", "assemble"),
     ),
     "csv": Format(from_lines(partial(read_table, delimiters=",;\t|")), has_columns=True),
     "tsv": Format(from_lines(partial(read_table, delimiters="\t")), ["tab"], has_columns=True),
     "srt": Format(from_lines(partial(read_subtitles, web=False))),
     "vtt": Format(from_lines(partial(read_subtitles, web=True)), ["webvtt"]),
     "ass": Format(from_lines(read_ass), ["ssa"]),
+    "markdown": Format(_late("markdown", "read_markdown"), ["md", "mdown", "mkd"]),
+    "html": Format(_late("html", "read_html"), ["htm", "xhtml"]),
+    "po": Format(_late("po", "read_po"), ["pot"]),
 }
 
 

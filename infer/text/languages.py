@@ -53,6 +53,14 @@ def plain_code(code: str) -> str:
     return _meaning(code).language or ANY
 
 
+def language_tag(code: str) -> str:
+    """The language's tag as documents declare it, such as de for deu_Latn, or zh-Hant."""
+    meaning, parts = _meaning(code), re.split("[-_]", code)
+    is_usual = meaning.script == _meaning(plain_code(code)).script and meaning.language != "zh"
+    script = meaning.script if meaning.script in parts and not is_usual else None
+    return "-".join(filter(None, [meaning.language or code, script, meaning.territory]))
+
+
 def is_unspaced(code: str) -> bool:
     """Whether the language puts no spaces between words or sentences."""
     return _meaning(code).script in _UNSPACED_SCRIPTS
