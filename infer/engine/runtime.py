@@ -1,6 +1,7 @@
 """A bundle's graphs as a back end of the search. State stays on the device throughout."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -51,7 +52,8 @@ class OnnxBackend:
         self.encoder.should_shrink = True
         if self.encoder.provider != CUDA:  # where they share one
             self.decoder.should_shrink = self.compactor.should_shrink = True
-        self.encode([[0]], 1)
+        with suppress(MemoryError, SampanError):  # a device that has failed must still close
+            self.encode([[0]], 1)
 
 
 class OnnxDecoder:

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 CLOSED = "This translator is closed. Open a new one."
 
+_MOST_PATIENCE = 256
+
 
 class Request(NamedTuple):
     """One sentence to search. Requests of different directions may share a batch."""
@@ -63,7 +65,7 @@ class _Backoff:
 
     def fail(self, tokens: int) -> None:
         self.most_tokens = min(self.most_tokens, tokens * 3 // 4)
-        self.patience, self.successes = 2 * self.patience, 0
+        self.patience, self.successes = min(2 * self.patience, _MOST_PATIENCE), 0
 
     def succeed(self) -> None:
         self.successes += 1
