@@ -26,6 +26,7 @@ from sampan.models.loading import bundle_for, load
 
 
 class HostShare(NamedTuple):
+    """The speed of a job if its graphs took no time."""
     lines_per_second: float
     rows_per_step: float
     seconds_per_step: float  # of the worker: search, layout and binding
@@ -52,7 +53,7 @@ class _IdleWorkers(ClusterTranslator):
 
 
 def host_share(model: str, file: Path, raw: bool) -> HostShare:
-    """Run a job in a GPU's batches, and leave out the time inside the graphs."""
+    """The time of a job in a GPU's batches, without the time inside the graphs."""
     translator = load(model, device="cpu", threads=1, batch_tokens=GPU_BATCH_TOKENS, raw=raw)
     backend = translator.backend
     assert isinstance(backend, OnnxBackend)
@@ -67,7 +68,7 @@ def host_share(model: str, file: Path, raw: bool) -> HostShare:
 
 
 def client_ceiling(model: str, file: Path) -> float:
-    """Lines a second, with a scheduler in this process and a worker that copies its input."""
+    """A cluster's lines a second, with its scheduler here and a worker that copies its input."""
     options = settle(Options(device="cpu", precision="int8"), CPU)
     folder = bundle_for(model, options)
     with LocalCluster(n_workers=1, threads_per_worker=4, dashboard_address=None) as cluster:
@@ -93,6 +94,7 @@ def _job(
 
 
 def main(model: str, file: Path) -> None:
+    """Measure both ceilings, and print them."""
     for raw in (True, False):
         rate, rows, seconds = host_share(model, file, raw)
         print(

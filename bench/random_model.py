@@ -28,6 +28,7 @@ _POSITIONS, _SOURCE_WORDS = 48, 500
 
 
 def write_random_model(folder: Path, lines: int, sizes: dict[str, int] = OPUS_MT) -> list[str]:
+    """Write the model and its input into a new folder, and return the input's lines."""
     with new_folder(folder) as partial:
         return _write(partial, lines, sizes)
 

@@ -1,3 +1,5 @@
+"""`python -m sampan.cli`."""
+
 from sampan.cli.main import main
 
 if __name__ == "__main__":

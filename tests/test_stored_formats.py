@@ -5,15 +5,29 @@ from pathlib import Path
 
 import pytest
 
+from sampan.infer.bundle import PROBE
+from sampan.infer.engine.probe import TOLERANCE, probe_error, read_probe
 from sampan.models import load
 
-FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.mark.parametrize(
-    ("name", "precision"), [("checkpoint", "fp32"), ("bundle", "int8"), ("bundle-fp16", "fp16")]
+    ("name", "precision"),
+    [
+        ("format-1/checkpoint", "fp32"),
+        ("format-1/bundle", "int8"),
+        ("format-1/bundle-fp16", "fp16"),
+        ("format-2/bundle", "fp16"),
+    ],
 )
-def test_format_1(name, precision):
-    expected = json.loads((FORMAT_1 / "translations.json").read_text())
-    with load(FORMAT_1 / name, device="cpu", precision=precision, raw=True, prune=False) as model:
+def test_a_stored_model_translates_as_it_did(name, precision):
+    expected = json.loads((FIXTURES / "format-1" / "translations.json").read_text())
+    with load(FIXTURES / name, device="cpu", precision=precision, raw=True, prune=False) as model:
         assert [result.text for result in model.translate(expected)] == list(expected.values())
+
+
+def test_a_stored_probe_still_passes():
+    folder = FIXTURES / "format-2" / "bundle"
+    error = probe_error(load(folder, device="cpu").backend, read_probe(folder / PROBE))
+    assert error < TOLERANCE["fp16"] / 10
