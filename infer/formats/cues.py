@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import Lines
+from sampan.infer.formats.paragraphs import FULL_STOP
 from sampan.infer.formats.record import FormatOptions, Record, encode_lines
 from sampan.infer.formats.speeches import (
     BEFORE_DASH,
@@ -29,7 +30,6 @@ Escape = Callable[[str], str]  # keeps a text from being read as a format's mark
 _SAMPLE_CHARACTERS = 1 << 13  # read ahead, to see how the file is punctuated
 _LONGEST_PAUSE = 2.0  # seconds between cues, within a sentence
 _LONGEST_SENTENCE = 500  # characters
-_FULL_STOP = re.compile(r"""(?<!\.)\.["'”’»)]*(?:\s|$)|。""")
 _ELLIPSIS = re.compile(r"(?:\.\.\.|…{1,2}|--|—)$")
 _SENTENCE_GAP = re.compile(r"""[.!?…]["'”’»)]*\s+(?=[^\sa-z])|[。！？]+(?![。！？”’」』）》]|$)""")
 _UNBROKEN = re.compile(f"{BEFORE_DASH.pattern}|{STYLED.pattern}")  # a style ends with its cue
@@ -124,7 +124,7 @@ def _samples(cues: Iterable[Cue], lines: Lines, code: str) -> Iterator[list[Cue]
 def _habits(cues: Sequence[Cue]) -> _Habits:
     texts = [plain(line) for cue in cues for line in cue.lines]
     text = "\n".join(texts)
-    stops = len(_FULL_STOP.findall(text))
+    stops = len(FULL_STOP.findall(text))
     capitals = sum(own.lstrip("-–— ")[:1].isupper() for own in texts)
     return _Habits(250 * stops >= width(text), 10 * capitals >= len(texts))
 

@@ -9,6 +9,9 @@ from sampan.infer.formats.wrapping import width
 from sampan.infer.text.languages import HAN_OR_KANA
 from sampan.infer.text.sentences import ends_sentence
 
+FULL_STOP = re.compile(r"""(?<!\.)\.["'”’»)]*(?:\s|$)|。""")
+END_MARK = re.compile(r"""[.!?…。！？؟।]["'”’“»«」』）)\]]*$""")
+
 _INDENT = re.compile(r"\s*(?:>\s*)*")
 _BULLET = re.compile(
     r"(?:[-–—*+•·]|\d{1,2}(?:\.\d{1,2})*[.)]|[a-z]\)|\((?:\d{1,2}|[a-z]|[ivx]{2,4})\))\s+"
@@ -18,8 +21,6 @@ _BULLET = re.compile(
 _NOT_PROSE = re.compile(
     r"^(?:#{1,6}\s|\||</?(?:p|div|li|t[dhr]|h\d)\b)|\t|\S {4}|([-=*_~.])\1{3}|[\r\udc00-\udcff]"
 )
-_FULL_STOP = re.compile(r"""(?<!\.)\.["'”’»)]*(?:\s|$)|。""")
-_END_MARK = re.compile(r"""[.!?…。！？؟।]["'”’“»«」』）)\]]*$""")
 _PAUSE_MARKS = ",;:，、；："
 _FEW_LINES = 5
 _MARGINS = range(30, 161)  # in columns
@@ -58,7 +59,7 @@ def is_wrapped(lines: Sequence[str], code: str) -> bool:
     Lines of even length prove nothing, as a corpus may be sorted by length.
     """
     pairs = [pair for pair in pairwise(lines) if pair[0] and pair[1]]
-    if sum(bool(_END_MARK.search(line)) for line, _ in pairs) >= 0.7 * len(pairs):
+    if sum(bool(END_MARK.search(line)) for line, _ in pairs) >= 0.7 * len(pairs):
         return False  # quickly, for most files
     if (margin := margin_of(lines)).columns not in _MARGINS:
         return False
@@ -70,13 +71,13 @@ def is_wrapped(lines: Sequence[str], code: str) -> bool:
     starts = [after.lstrip()[0] for line, after in cut if line[-1] not in _PAUSE_MARKS]
     mid_clause = sum(not start.isupper() for start in starts)
     ends_at_margin = len(full) - len(cut)
-    ends_elsewhere = len(_FULL_STOP.findall("\n".join(lines))) - ends_at_margin
+    ends_elsewhere = len(FULL_STOP.findall("\n".join(lines))) - ends_at_margin
     return (
         (mid_clause > _FEW_LINES or (mid_clause > 0 and _is_beyond_chance(lines, cut, margin)))
-        and sum(bool(_END_MARK.search(line)) for line in lines) > len(cut) / 40
+        and sum(bool(END_MARK.search(line)) for line in lines) > len(cut) / 40
         and mid_clause >= 0.3 * len(cut)
         and len(cut) >= max(0.6 * len(unended), 0.15 * sum(map(_is_prose, lines)))
-        and ends_elsewhere >= max(1.5 * ends_at_margin, len(cut) / 10)
+        and ends_elsewhere >= max(1.5 * (ends_at_margin - 1), len(cut) / 10)
     )
 
 
@@ -117,12 +118,20 @@ def _runs_on(first: str, line: str, after: str, margin: Margin, surely: bool) ->
     indent, text = prefix_of(after), after[len(prefix_of(after)) :]
     if _BULLET.match(text) and (prefix_of(first, is_first=True) or line[-1] in ":："):
         return False  # elsewhere it is a dash or a number that happens to begin a line
-    if len(indent) > len(prefix_of(line, is_first=True)) and not text[0].islower():
+    if len(indent) > len(prefix_of(line, is_first=True)) and (
+        line[-1] == ":" or not text[0].islower()
+    ):
         return False
     if line.isupper() and text[0].isupper() and not (text.isupper() or HAN_OR_KANA.search(line)):
         return False  # a heading
-    is_plausible = text[0].islower() or width(line) > margin.columns * 2 / 3
-    return margin.is_reached(line, text) or (surely and is_plausible and not _BULLET.match(text))
+    if margin.is_reached(line, text):
+        return True
+    share, is_lower = width(line) / margin.columns, text[0].islower()
+    if surely:
+        return (is_lower or share > 2 / 3) and not _BULLET.match(text)
+    # Editing leaves a short line here and there. In verse, the lines around it are short too.
+    is_amid_prose = max(width(first), width(after)) > 0.85 * margin.columns
+    return is_lower and is_amid_prose and share > 1 / 2 and line[-1] not in ":;"
 
 
 def _is_beyond_chance(lines: Sequence[str], cut: Sequence[tuple[str, str]], margin: Margin) -> bool:
@@ -131,7 +140,7 @@ def _is_beyond_chance(lines: Sequence[str], cut: Sequence[tuple[str, str]], marg
     if text != text.lower() and any(after.lstrip()[0].islower() for _, after in cut):
         return len(cut) > 1 or 55 < margin.columns <= 100
     even = [width(line) >= margin.columns - 2 or len(line) == margin.characters for line, _ in cut]
-    return sum(even) > 1 and bool(_END_MARK.search(text))
+    return sum(even) > 1 and bool(END_MARK.search(text))
 
 
 def _is_verse(run: Sequence[str], margin: Margin) -> bool:

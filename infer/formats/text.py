@@ -8,7 +8,14 @@ from itertools import chain, islice
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
-from sampan.infer.formats.paragraphs import Margin, is_wrapped, margin_of, paragraphs, prefix_of
+from sampan.infer.formats.paragraphs import (
+    END_MARK,
+    Margin,
+    is_wrapped,
+    margin_of,
+    paragraphs,
+    prefix_of,
+)
 from sampan.infer.formats.record import FormatOptions, Record, encode_lines, scored, to_json
 from sampan.infer.formats.wrapping import join_lines, width, wrap
 from sampan.infer.text.protected import open_block
@@ -18,8 +25,8 @@ from sampan.infer.text.sentences import ends_sentence
 log = logging.getLogger(__name__)
 
 _SAMPLE_CHARACTERS = 1 << 13  # read ahead, and judged to be wrapped or not
-_LIKE_CODE = re.compile(r"^\s|[=(){}<>_\\]|;\s*$|^[$#/@-]|^[!-~]*$|^[!-~]+: \S+$")
-_MOST_LINES_OF_PROSE = 20  # in a block; more are taken to lie between stray fences
+_LIKE_CODE = re.compile(r"^\s|[=(){}<>_\\]|;\s*$|^[$#/@-]|^[!-~]+: \S+$")
+_MOST_LINES_OF_PROSE = 20  # between bare fences; with more, those are taken to be stray
 
 
 def read_text(lines: Lines, options: FormatOptions) -> Iterator[Record]:
@@ -40,6 +47,7 @@ class _TextReader:
         self._lines, self._options = lines, options
         self._margin: Margin | None = None  # of the last sample, if that was wrapped
         self._has_joined = False
+        self._most_prose = 0  # lines, in a copied block that the user was told of
         self._unclosed: dict[object, int] = {}  # by closing: the line up to which none opens
 
     def records(self) -> Iterator[Record]:
@@ -99,23 +107,31 @@ class _TextReader:
                 return [first]
             if not closing or (size := size + len(line.raw)) > MAX_RECORD_CHARACTERS:
                 break
-        if not closing and self._is_block(block):
+        if self._is_block(block, is_closed=not closing):
             return block
         self._unclosed[opened] = block[-1].number
         self._lines.unread(block[1:])
         return [first]
 
-    def _is_block(self, block: Sequence[Line]) -> bool:
+    def _is_block(self, block: Sequence[Line], is_closed: bool) -> bool:
         """Whether the lines are a block. If they read like prose, the user is told either way."""
-        inside = [line.text for line in block[1:-1] if line.text.strip()]
-        prose = sum(not _LIKE_CODE.search(text) for text in inside)
-        if prose <= 0.7 * len(inside):
+        opening, *inside = (line.text for line in block[: len(block) - is_closed])
+        inside = [text for text in inside if text.strip()]
+        prose = [text for text in inside if not _LIKE_CODE.search(text)]
+        if not is_closed:  # the file may have been cut short in its code
+            return bool(re.match(r"```+\w", opening)) and len(prose) < len(inside) / 2
+        is_brief = len(prose) < 3 and not any(END_MARK.search(text) for text in prose)
+        if is_brief or len(prose) <= 0.7 * len(inside):
             return True
-        is_block = prose <= _MOST_LINES_OF_PROSE
-        log.warning(
-            f"{self._options.name}, lines {block[0].number:,} to {block[-1].number:,}: marked as "
-            f"code or maths, but like prose. They are {'copied' if is_block else 'translated'}."
-        )
+        is_bare = not any(map(str.isalpha, opening))
+        is_block = len(prose) <= _MOST_LINES_OF_PROSE * (1 if is_bare else 10)
+        if len(prose) > self._most_prose or not is_block:  # a manual may have hundreds of examples
+            self._most_prose = max(self._most_prose, len(prose) * is_block)
+            fate = "copied" if is_block else "translated"
+            log.warning(
+                f"{self._options.name}, lines {block[0].number:,} to {block[-1].number:,}: marked "
+                f"as code or maths, but like prose. They are {fate}."
+            )
         return is_block
 
 

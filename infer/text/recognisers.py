@@ -84,7 +84,7 @@ _MATHS_ENVIRONMENTS = """(?:equation|align(?:at|ed)?|gather(?:ed)?|multline|eqna
     |math|array|cases|split|[pbBvV]?matrix|verbatim|lstlisting|minted|tikzpicture)\\*?"""
 
 CODE_AND_MATHS = [
-    Recogniser(Role.BREAK, _FENCE_INDENT + r"(`{3,20})", _FENCE_INFO, r"^[ \t>]*+\1`*+(?=\s*?$)"),
+    Recogniser(Role.BREAK, _FENCE_INDENT + r"(`{3,80})", _FENCE_INFO, r"^[ \t>]*+\1`*+(?=\s*?$)"),
     # Three tildes before a blank line divide a story's scenes, and more underline a title.
     Recogniser(
         Role.BREAK,

@@ -77,6 +77,11 @@ def test_bullets_indents_and_marks_of_quotation_stay_on_their_lines(first, rest)
     assert written(content(str), "text", str.upper) == content(str.upper)
 
 
+def test_a_short_line_left_by_editing_runs_on():
+    edited = textwrap.fill(FIRST, 70).replace("he soon found that the longer\n", "he\nsoon found that the longer ")
+    assert texts(f"{book(3)}{edited}\n", "text")[-1] == FIRST
+
+
 def test_a_short_translation_still_has_as_many_lines():
     assert written(PROSE, "text", lambda text: text and "Ja") == "Ja\n\n\n\nJa\n\n"
 
@@ -195,7 +200,8 @@ def test_an_interrupted_job_goes_on_and_reports_whole_sentences(tmp_path, monkey
         "```python\nfor house in street:\n\n    return house\n```",
         "~~~\nmake clean\n~~~",
         "````\n```sh\nls all\n```\n````",
-        "<pre>\nthe house\n</pre>",
+        f"{'`' * 32} example\nthe house\n{'`' * 32}",
+        "<pre>\n" + "the house\n" * 30 + "</pre>",
         '<script type="module">\nlet house;\n</script><style>\np { color: red }\n</style>',
         "$$\narea = side^2\n$$",
         "$$ area =\nside^2 $$",
@@ -218,6 +224,16 @@ def test_a_stray_fence_leaves_nothing_untranslated(tmp_path, later):
     (source := tmp_path / "a.txt").write_text("```\n" + "a plain line\n" * 30 + later + "the end\n")
     run(source, tmp_path / "out")
     assert (tmp_path / "out").read_text() == "```\n" + "A PLAIN LINE\n" * 30 + later + "THE END\n"
+
+
+def test_a_list_of_words_between_stray_fences_is_translated():
+    assert len(texts("```\n" + "word\n" * 30 + "```\n", "text")) == 32
+
+
+def test_code_in_a_file_that_was_cut_short_is_unchanged(tmp_path):
+    (source := tmp_path / "a.txt").write_text("Run:\n```python\nif a:\n    go(b)\n    stop\n")
+    run(source, tmp_path / "out")
+    assert (tmp_path / "out").read_text() == source.read_text().replace("Run", "RUN")
 
 
 def test_prose_that_is_copied_between_fences_is_named(caplog):
