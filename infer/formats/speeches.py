@@ -36,7 +36,7 @@ _LEAD = re.compile(rf"(?:{TAG.pattern}|{_DASH}(?!\d)|\\h|\.\.\.|#(?=\s)|[\s{_NOT
 _TRAIL = regex.compile(rf"(?r)(?:{TAG.pattern}|\\h|\s#|[\s{_NOTES}])*+")
 _WORD_TIME = re.compile(r"<\d[\d:.]+>")
 _WORD_TAG = re.compile(rf"{_WORD_TIME.pattern}|</?c(?:\.[^<>]*)?>")
-_RESTYLED = re.compile(r"</([a-z]+)>\n<\1>|\{\\([ibus])0\}\n\{\\\2(?:1)\}")
+_ENCLOSED = re.compile(rf"((?:{TAG.pattern})++)[^<>{{}}]*+((?:{TAG.pattern})++)")
 # A comma, or a particle that cannot end a Japanese sentence.
 _UNFINISHED = re.compile(r"(?:[,，、]|(?<!こんにち|こんばん)は|[をにがへ])$")
 _TO_NARROW = str.maketrans("（）【】：", "()[]:")
@@ -66,9 +66,9 @@ class Speech:
             text = self.text  # models invent a sentence for a lone name
         if self.is_aside and text != self.text:
             text = text if self.text[-1:] in ".。" else text.rstrip(".。") or text
-            if HAN_OR_KANA.search(self.text) and not HAN_OR_KANA.search(text):
-                before = before[:-1] + before[-1:].translate(_TO_NARROW)
-                after = after.translate(_TO_NARROW).rstrip() + " "
+        if HAN_OR_KANA.search(self.text) and not HAN_OR_KANA.search(text):
+            before = before[:-1] + before[-1:].translate(_TO_NARROW)
+            after = after[:1].translate(_TO_NARROW) + after[1:] + " "  # before the next speech
         return before + text + after
 
 
@@ -83,7 +83,8 @@ class Passage(NamedTuple):
         """Even lines, no more than the source had."""
         if translations == [speech.text for speech in self.speeches]:
             return self.lines
-        text = "".join(map(Speech.written, self.speeches, translations)).rstrip()
+        parts = [*map(Speech.written, self.speeches, translations), " "]
+        text = "".join(own.rstrip() if then[:1] == " " else own for own, then in pairwise(parts))
         if len(self.lines) == 1:
             return [text]
         count = min(len(self.lines), -(-width(plain(text)) // _LINE_WIDTH))
@@ -129,7 +130,10 @@ def _runs_on(before: str, line: str, has_full_stops: bool) -> bool:
 def _passage(lines: Sequence[str], is_rolling: bool) -> Passage:
     text = lines[0]
     if len(lines) > 1:
-        text = join_lines(_RESTYLED.sub("\n", "\n".join(map(str.strip, lines))).split("\n"))
+        text = "\n".join(map(str.strip, lines))
+        if (tags := _ENCLOSED.fullmatch(lines[-1].strip())) and tags[1] in lines[0]:
+            text = text.replace(f"{tags[2]}\n{tags[1]}", "\n")  # each line repeats the style
+        text = join_lines(text.split("\n"))
     if _WORD_TIME.search(text):  # the times of words do not carry over to another language
         text = _WORD_TAG.sub("", text)
     turns = _TURN.split(text)

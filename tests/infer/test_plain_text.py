@@ -78,7 +78,9 @@ def test_bullets_indents_and_marks_of_quotation_stay_on_their_lines(first, rest)
 
 
 def test_a_short_line_left_by_editing_runs_on():
-    edited = textwrap.fill(FIRST, 70).replace("he soon found that the longer\n", "he\nsoon found that the longer ")
+    edited = textwrap.fill(FIRST, 70).replace(
+        "he soon found that the longer\n", "he\nsoon found that the longer "
+    )
     assert texts(f"{book(3)}{edited}\n", "text")[-1] == FIRST
 
 

@@ -107,6 +107,7 @@ def test_no_cue_is_left_empty_and_no_style_is_cut():
         ("你吃什么\n我吃面", ["你吃什么", "我吃面"]),
         ("我明天要去\n学校。", ["我明天要去学校。"]),
         ("<i>Come</i>\n<i>in.</i>", ["Come in."]),
+        ('{\\an8}<font color="red">Come</font>\n<font color="red">in.</font>', ["Come in."]),
         ("It is\n-5 now.", ["It is -5 now."]),
     ],
 )
@@ -121,6 +122,7 @@ def test_speakers_captions_and_songs_keep_their_lines_and_marks():
     assert written(srt("男：（笑）走吧\n女：走吧"), "srt", words.get) == srt(
         "Man: (Laughs) Go.\n女：Go."
     )
+    assert written(srt("-走吧-走吧 -走吧"), "srt", words.get) == srt("-Go. -Go. -Go.")
 
 
 def test_word_times_give_way_to_sentences():
