@@ -146,7 +146,7 @@ def _summarise(summary: Summary, report: Path | None) -> None:
         log.info(f"Skipped {_count(summary.skipped, 'file')}, finished earlier.")
     if summary.report.copied:
         log.info(f"Copied {_count(summary.report.copied, 'line')} unchanged.")
-    if copied := summary.copied:
+    if copied := summary.copied_files:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in copied.most_common(_MOST_KINDS))
         more = ", ..." if len(copied) > _MOST_KINDS else ""
         log.info(f"Copied {_count(copied.total(), 'file')} unchanged: {kinds}{more}.")

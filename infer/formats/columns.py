@@ -1,18 +1,16 @@
 """Columns in nested data: the texts that a dotted path, such as messages.*.content, leads to."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats.record import FormatOptions, matching, no_such_column
+from sampan.infer.formats.record import FormatOptions, Steps, dotted, matching, no_such_column
 
-MAX_DEPTH = 200
+MAX_DEPTH = 100
 
 _MOST_NAMES = 100
 _ABSENT = object()
-
-Steps = tuple[str | int, ...]  # keys and indices, from a record down to a value
 
 
 class MapKey(str):
@@ -99,17 +97,18 @@ class Columns:
     ) -> Iterator[tuple[Steps, tuple[str, str]]]:
         """The texts, whose new keys must be free; or in an output what those keys hold."""
         options = self._options
-        for steps, (column, text) in texts.items():
-            if not (field := field_of(steps)):
+        for field, own in groupby(texts, field_of):
+            if not field:
                 raise self._error(line, "a string has no key for its translation. Add --replace.")
             owner, new = _at(value, field[:-1]), options.new_keys(str(field[-1]))
             if options.is_output:
-                if isinstance(found := _at(owner, (new[0], *steps[len(field) :])), str):
-                    yield steps, (column, found)
-            elif taken := owner.keys() & new:
+                for steps in own:
+                    if isinstance(found := _at(owner, (new[0], *steps[len(field) :])), str):
+                        yield steps, (texts[steps][0], found)
+            elif options.language and (taken := owner.keys() & new):
                 raise self._error(line, f"it already has '{min(taken)}'. Rename or remove that.")
             else:
-                yield steps, (column, text)
+                yield from ((steps, texts[steps]) for steps in own)
 
     def _error(self, line: int, problem: str) -> SampanError:
         return SampanError(f"{self._options.name}, line {line}: {problem}")
@@ -120,11 +119,6 @@ def field_of(steps: Steps) -> Steps:
     while steps and type(steps[-1]) is not str:
         steps = steps[:-1]
     return steps
-
-
-def dotted(steps: Steps) -> str:
-    """Steps as the report shows them."""
-    return ".".join(map(str, steps))
 
 
 def _at(value: Any, steps: Steps) -> Any:

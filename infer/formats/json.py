@@ -10,9 +10,9 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats.columns import MAX_DEPTH, Columns, Selection, Steps, dotted, field_of
+from sampan.infer.formats.columns import MAX_DEPTH, Columns, Selection, field_of
 from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS, Lines
-from sampan.infer.formats.record import FormatOptions, Record, from_lines, scored, to_json
+from sampan.infer.formats.record import FormatOptions, Record, Steps, from_lines, scored, to_json
 from sampan.infer.text.results import Translation
 
 MAX_JSON_CHARACTERS = 100_000_000  # of a document, which is read whole
@@ -208,7 +208,8 @@ def _end_of_broken(text: str, start: int) -> int:
 def _fields(text: str, start: int, selection: Selection, options: FormatOptions) -> list[_Field]:
     """The fields of the value at `start`, in the order in which they end."""
     spans: dict[Steps, _Span] = {}
-    entered = {steps[:size] for steps in selection.texts for size in range(len(steps))}
+    owners = {steps[:-1] for steps in selection.texts}
+    entered = {steps[:size] for steps in owners for size in range(len(steps) + 1)}
 
     def scan(steps: Steps, start: int, indentation: str) -> int:
         if steps in entered and text[start] in "[{":  # a repeated key may hold anything
@@ -246,7 +247,7 @@ def _record(
     chosen = [steps for field in fields for steps, _ in field.strings]
     texts = [selection.texts[steps][1] for steps in chosen]
     columns = [selection.texts[steps][0] for steps in chosen] + selection.seen
-    paths = [dotted(prefix + steps) for steps in chosen]
+    paths = [prefix + steps for steps in chosen]
     render = partial(_splice, text, span, fields, texts)
     return Record(line, raw, texts, render, columns, paths=paths, passed_over=selection.passed_over)
 

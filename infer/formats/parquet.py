@@ -16,9 +16,9 @@ from itertools import chain, islice, pairwise
 from typing import Any, BinaryIO
 
 from sampan.infer.errors import SampanError, needs_extra
-from sampan.infer.formats.columns import Columns, MapKey, dotted
+from sampan.infer.formats.columns import Columns, MapKey
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
-from sampan.infer.formats.record import FormatOptions, Record, scored, to_json
+from sampan.infer.formats.record import FormatOptions, Record, Steps, scored, to_json
 from sampan.infer.text.results import Translation
 
 with needs_extra("parquet", "Reading Parquet"):
@@ -67,9 +67,10 @@ def assemble(file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatO
 def _read_rows(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
     table, columns, number = _open(file, options), Columns(options), 0
     routes = _routes(table.schema_arrow, options)
-    names = list(dict.fromkeys(route[0] for route in routes))
+    needed = {name for top, *_ in routes for name in (top, *options.new_keys(top))}
+    names = [name for name in table.schema_arrow.names if name in needed]
     yield Record(1, "", (), lambda _: b"", options.columns)
-    for batch in _batches(table, _READ_ROWS, None if options.is_output else names, options):
+    for batch in _batches(table, _READ_ROWS, names, options):
         for row in _values(batch.to_struct_array()):
             texts, _, passed_over = columns.select(row, number := number + 1)
             sources = [text for _, text in texts.values()]
@@ -79,8 +80,8 @@ def _read_rows(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]
             if problem := _problem(sources):
                 yield Record(number, raw, (), partial(_render, []), problem=problem)
                 continue
-            own, paths = [column for column, _ in texts.values()], list(map(dotted, texts))
-            render = partial(_render, list(texts))
+            own, paths = [column for column, _ in texts.values()], list(texts)
+            render = partial(_render, paths)
             yield Record(number, raw, sources, render, own, paths=paths, passed_over=passed_over)
 
 
@@ -93,8 +94,8 @@ def _read_unassembled(file: BufferedIOBase) -> Iterator[Record]:
             return
 
 
-def _render(places: Sequence[Any], translations: Sequence[Translation]) -> bytes:
-    entries = zip(places, translations, strict=True)
+def _render(paths: Sequence[Steps], translations: Sequence[Translation]) -> bytes:
+    entries = zip(paths, translations, strict=True)
     return f"{to_json([(steps, own.text, scored(own)) for steps, own in entries])}\n".encode()
 
 

@@ -12,8 +12,11 @@ from sampan.infer.text.results import Translation
 
 Wrapped = Literal["auto", "yes", "no"]
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _MOST_NAMES_SHOWN = 30
+
+Steps = tuple[str | int, ...]  # keys and indices, from a record down to a value
 
 
 class FormatOptions(NamedTuple):
@@ -55,7 +58,7 @@ class Record(NamedTuple):
     render: Callable[[Sequence[Translation]], bytes] | None = None  # without it, `raw` is copied
     columns: Sequence[str] = ()  # of the texts; then those shown to exist, though without text
     problem: str | None = None  # why it is broken
-    paths: Sequence[str] = ()  # of the texts, where a line and a column do not place them
+    paths: Sequence[Steps] = ()  # of the texts, in nested data
     passed_over: int = 0  # fields that a column chose, but that hold no text
     is_formula: Callable[[Translation], bool] | None = None  # whether its cell gains a '
     parts: Sequence["Record"] = ()  # the lines or cues that it joins, which an output has apart
@@ -95,6 +98,11 @@ def matching(column: str, names: Iterable[str]) -> list[str]:
     return [name for name in near if name == column] or near
 
 
+def dotted(steps: Steps) -> str:
+    """Steps as a path."""
+    return ".".join(map(str, steps))
+
+
 def no_such_column(missing: str | None, names: Sequence[str]) -> str:
     """The message for a column that is missing, or for none given. It follows a file's name."""
     shown = ", ".join(name[:40] for name in names[:_MOST_NAMES_SHOWN]) or "none"
@@ -108,8 +116,7 @@ def no_such_column(missing: str | None, names: Sequence[str]) -> str:
 
 def to_json(value: object) -> str:
     """JSON with readable text, in which only half a surrogate pair is left as an escape."""
-    text = json.dumps(value, ensure_ascii=False)
-    return _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
+    return _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", _ENCODER.encode(value))
 
 
 def scored(translation: Translation) -> list[dict[str, str | float]]:

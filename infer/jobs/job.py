@@ -78,7 +78,7 @@ class Summary:
     seconds: float = 0.0
     finished: int = 0  # files, with the skipped
     skipped: int = 0  # files that an earlier run finished
-    copied: Counter[str] = field(default_factory=Counter)  # files, by their extension
+    copied_files: Counter[str] = field(default_factory=Counter)  # by their extension
     passed_over: int = 0  # fields that a column chose, but that hold no text
     errors: list[SampanError] = field(default_factory=list)  # one for each file that stopped
 
@@ -113,8 +113,8 @@ def run_job(
 
 
 def _check(job: Job, readings: Mapping[FilePair, FormatOptions]) -> None:
-    pair, first = next(iter(readings.items()))
-    if all(reading.format == COPIED for reading in readings.values()):
+    pair, first = min(readings.items(), key=lambda item: item[1].format == COPIED)
+    if first.format == COPIED:
         try:
             InputFile(pair.input, job.format_options(pair._replace(was_found=False))).check()
         except SampanError as error:
@@ -227,7 +227,7 @@ class _JobRun:
                 break  # asking for more would wait for the next file's window
         output.close()
         if file.path and file.options.format == COPIED:
-            self.summary.copied[content_suffix(file.path) or file.path.name] += 1
+            self.summary.copied_files[content_suffix(file.path) or file.path.name] += 1
             return
         self.summary.lines += done.shown_lines
         self.summary.passed_over += done.passed_over

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import compressor, decompressed
 from sampan.infer.formats.lines import open_input
-from sampan.infer.formats.record import Record, to_json
+from sampan.infer.formats.record import Record, dotted, to_json
 from sampan.infer.formats.wrapping import join_lines
 from sampan.infer.jobs.journal import FlaggedText
 from sampan.infer.storage import is_direct, replacing, require_writable
@@ -113,11 +113,10 @@ class Report:
             if record.problem:
                 source = translation = record.raw.rstrip("\r\n")
                 reason += f": {record.problem}"
-            path = (
-                record.paths[flagged.index] if record.paths and flagged.index is not None else None
-            )
             place = {"file": file, "line": flagged.line, "column": flagged.column}
-            place["path"] = None if path == flagged.column else path
+            if record.paths and flagged.index is not None:
+                path = dotted(record.paths[flagged.index])
+                place["path"] = None if path == flagged.column else path
             entry = {name: value for name, value in place.items() if value is not None}
             rest = {"translation": translation, "flags": flagged.flags, "reason": reason}
             self._lines().write(f"{to_json({**entry, 'source': source, **rest})}\n".encode())

@@ -67,7 +67,11 @@ def test_a_folder_becomes_a_whole_site(site):
     for _ in range(2):
         summary = run(*site)
         assert contents(site[1]) == ASSETS | {"a.txt": b"A\n", "deep/news.nl": b"B\n"}
-        assert (summary.lines, summary.copied.total(), summary.copied[".css"]) == (2, 12, 1)
+        assert (summary.lines, summary.copied_files.total(), summary.copied_files[".css"]) == (
+            2,
+            12,
+            1,
+        )
     assert [(site[1] / name).stat().st_mode & 0o777 for name in ("conf.yml", "run")] == [
         0o600,
         0o700,
@@ -96,7 +100,7 @@ def test_a_copied_table_is_translated_once_it_has_a_column_and_not_copied_over_a
 
 
 def test_a_format_for_a_folder_applies_to_all_that_is_not_binary(site):
-    assert set(run(*site, format="text").copied) == {".png", ".woff2", ".xyz"}
+    assert set(run(*site, format="text").copied_files) == {".png", ".woff2", ".xyz"}
     assert (site[1] / "conf.yml").read_text() == "TITLE: A\n"
 
 
