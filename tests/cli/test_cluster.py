@@ -1,3 +1,4 @@
+import json
 import os
 import platform
 import shutil
@@ -8,6 +9,8 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import dask
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from sampan.infer import Options
@@ -100,6 +103,21 @@ def test_workers_that_join_and_die_leave_the_bytes_of_a_local_run(checkpoint, lo
     assert ending(job)[0] == 0
     assert contents(folder) == contents(local)
     assert windows_of(late)
+
+
+def test_data_sets_and_assets_come_out_as_in_a_local_run(checkpoint, cluster, tmp_path):
+    (tmp_path / "in").mkdir()
+    rows = [{"t": [line]} for line in random_lines(20, 1, 6)]
+    (tmp_path / "in" / "a.css").write_text("a" * 5_000_000)
+    (tmp_path / "in" / "b.json").write_text(json.dumps(rows))
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "in" / "c.parquet")
+    cluster.add_worker()
+    for name, options in [("here", []), ("there", ["--cluster", cluster.address])]:
+        job = start_job(checkpoint, tmp_path / name, "--column", "t", "--device", "cpu", *options)
+        assert ending(job)[0] == 0
+        shutil.rmtree(tmp_path / name / "out" / ".sampan")
+    assert contents(tmp_path / "there" / "out") == contents(tmp_path / "here" / "out")
+    assert len(contents(tmp_path / "there" / "out")) == 3
 
 
 def test_a_job_that_loses_its_workers_and_then_its_scheduler_resumes(checkpoint, local, cluster):
