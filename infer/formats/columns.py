@@ -46,7 +46,7 @@ class Columns:
                     passed_over.add(steps)
                 if found is not _ABSENT and not isinstance(found, dict):  # else a step is missing
                     seen[column] = self._unseen.pop(column, None)
-        if self._unseen and len(self._names) < _MOST_NAMES:
+        if value and self._unseen and len(self._names) < _MOST_NAMES:
             self._names |= dict.fromkeys(islice(_names(value), _MOST_NAMES))
             if not options.columns:
                 self.require_all_seen()

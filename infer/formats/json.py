@@ -296,7 +296,8 @@ def _skip_space(text: str, position: int) -> int:
 
 
 def _cause(error: Exception) -> str:
-    return getattr(error, "msg", f"nested over {MAX_DEPTH} deep").removesuffix(" at")
+    cause = getattr(error, "msg", f"nested over {MAX_DEPTH} deep").removesuffix(" at")
+    return cause.replace("Extra data", "a second value follows the first")
 
 
 def _locate(error: Exception, text: str, start: int, line: int) -> str:

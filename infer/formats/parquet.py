@@ -59,6 +59,8 @@ def assemble(file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatO
     merge = partial(_merge, routes=_routes(table.schema_arrow, options), options=options)
     schema = merge(pa.RecordBatch.from_pylist([], table.schema_arrow), []).schema
     with pq.ParquetWriter(output, schema, **_storage(table, schema)) as writer:
+        footer = (table.metadata.metadata or {}).items()  # it may have more than the schema has
+        writer.add_key_value_metadata({key: own for key, own in footer if key != b"ARROW:schema"})
         for batch in _batches(table, _GROUP_ROWS, None, options):
             rows = [_nested(json.loads(line)) for line in islice(lines, len(batch))]
             writer.write_batch(merge(batch, rows))

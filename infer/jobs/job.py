@@ -121,11 +121,7 @@ def _check(job: Job, readings: Mapping[FilePair, FormatOptions]) -> None:
             raise SampanError(f"There is nothing to translate. {error}") from None
         raise SampanError("There is nothing to translate: every file would only be copied.")
     if not pair.folder:
-        is_piped = not (pair.input and pair.is_resumable) or input_size(pair.input) is None
-        if is_piped and format_of(first).assemble:
-            raise SampanError(
-                f"{first.format.title()} cannot be piped. Give -i and -o a file each."
-            )
+        _check_parquet(pair, first)
         InputFile(pair.input, first).check()
     if job.columns and not any(reading.columns for reading in readings.values()):
         with_columns = ", ".join(name for name, entry in FORMATS.items() if entry.has_columns)
@@ -135,6 +131,20 @@ def _check(job: Job, readings: Mapping[FilePair, FormatOptions]) -> None:
         )
     if job.replace and not job.columns:
         raise SampanError("--replace is for formats with columns. Name them with --column.")
+
+
+def _check_parquet(pair: FilePair, reading: FormatOptions) -> None:
+    named = FORMATS.get(choose_format(None, pair.output))
+    if (
+        reading.columns
+        and named
+        and named.has_columns
+        and named.assemble != format_of(reading).assemble
+    ):
+        raise SampanError(f"The output is {reading.format}, as the input is. Give -o such a name.")
+    is_piped = not (pair.input and pair.is_resumable) or input_size(pair.input) is None
+    if is_piped and format_of(reading).assemble:
+        raise SampanError("Parquet cannot be piped. Give -i and -o a file each.")
 
 
 @dataclass

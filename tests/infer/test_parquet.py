@@ -143,6 +143,15 @@ def test_other_columns_row_groups_and_compression_are_kept(job, monkeypatch):
     assert output.read(list(others)).to_pydict() == others
 
 
+def test_metadata_that_only_the_footer_has_is_kept(tmp_path):
+    table = pa.table({"t": ["a"]})
+    with pq.ParquetWriter(tmp_path / "a.parquet", table.schema) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"geo": "{}"})
+    run(tmp_path / "a.parquet", tmp_path / "b", columns=["t"])
+    assert pq.read_metadata(tmp_path / "b").metadata[b"geo"] == b"{}"
+
+
 def test_candidates_are_a_column_of_lists(job):
     output = job(pa.table({"t": ["a", None]}), "t", options={"n_best": 2}).read()
     assert output["t_de_candidates"].to_pylist() == [[{"text": "A", "score": -0.1}], None]
@@ -172,6 +181,9 @@ def test_what_cannot_be_done_is_refused_before_the_model_is_opened(tmp_path):
     assert "'.[parquet]'" in refusal(*arguments, "-o", tmp_path / "b", without=["pyarrow"])
     with pytest.raises(SampanError, match="cannot be read as Parquet"):
         run(source, tmp_path / "b", columns=["t"])
+    for names in [("a.parquet", "b.jsonl"), ("a.csv", "b.parquet")]:
+        with pytest.raises(SampanError, match="as the input is"):
+            run(*(tmp_path / name for name in names), columns=["t"])
 
 
 class Shards:
