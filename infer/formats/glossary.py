@@ -18,13 +18,14 @@ MAX_LINES = 1_000_000
 _Row = tuple[int, list[str]]  # with the number of its first line
 
 _MOST_TITLE_LINES = 20
+_REMARK = re.compile(r"# |```|sep=.\s*$")  # the last is for Excel
 _LANGUAGE = """(en|eng|zh|ja|ko|de|fr|es|pt|it|nl|pl|ro|ru|ar)([-_][a-z]{2,4})?|english|chinese
     |japanese|korean|german|french|spanish|deutsch|englisch|français|[中英日][文语語]|日本語"""
 _HEADINGS = [
     re.compile(rf"(?ix)\s*({names})([ _](term|text|language|lang))?s?\s*(\(.*\))?\s*")
     for names in (
-        "term|source|src|original|word|phrase|begriff|terme|原文|术语|術語|用語|源语言",
-        "translation|target|tgt|translated|übersetzung|traduction|译文|譯文|翻译|翻譯|訳語|訳文|翻訳|目标语言",
+        "term|source|src|original|word|phrase|begriff|quelle|terme|原文|术语|術語|用語|源语言",
+        "translation|target|tgt|translated|übersetzung|ziel|traduction|译文|譯文|翻译|翻譯|訳語|訳文|翻訳|目标语言",
         _LANGUAGE,
     )
 ]
@@ -35,13 +36,13 @@ def read_glossary(path: Path) -> Glossary:
     texts = _read_lines(path)
     delimiter = max("\t;,|", key=lambda delimiter: _count_pairs(texts, delimiter))
     rows = [row for row in _rows(path, texts, delimiter) if "".join(row[1]).strip()]
-    columns, width = (0, 1), 2
-    for index, (number, cells) in enumerate(rows[:_MOST_TITLE_LINES]):
+    columns, width, start = (0, 1), 2, 0
+    for index, (_, cells) in enumerate(rows[:_MOST_TITLE_LINES]):
         if found := _header_columns(path, cells):
-            log.info(f"{path}: line {number} is taken for a header.")
-            columns, width, rows = found, len(cells), rows[index + 1 :]
+            columns, width, start = found, max(len(cells), 2), index + 1
         if sum(map(bool, cells)) > 1:
             break
+    rows = rows[start:]
 
     glossary = Glossary({})
     for number, cells in rows:
@@ -50,7 +51,7 @@ def read_glossary(path: Path) -> Glossary:
                 f"{path}, line {number}: more than {width} cells. Put quotation marks around one "
                 f"that has a {delimiter!r}, or add a header such as term,translation,note."
             )
-        term, translation = (_cell(cells, column) for column in columns)
+        term, translation = _cell(cells, columns[0]), _cell(cells, columns[1])
         if (term or translation) and (problem := glossary.add(term, translation)):
             same = (n for n, own in rows if normalised(_cell(own, columns[0])) == normalised(term))
             place = (
@@ -61,6 +62,7 @@ def read_glossary(path: Path) -> Glossary:
             raise SampanError(f"{path}, {place}: {problem}")
     if not glossary:
         raise SampanError(f"{path} has no terms. Give a term and its translation on each line.")
+    log.info(f"Read {len(glossary):,} terms from {path}, beginning at line {rows[0][0]}.")
     return glossary
 
 
@@ -73,9 +75,7 @@ def _read_lines(path: Path) -> list[str]:
     for number, text in enumerate(texts, 1):
         if not text.isascii() and lines.encoding_problem(text):
             raise lines.error(number, "not valid UTF-8. Save the glossary as UTF-8.")
-    if texts and re.fullmatch(r"sep=.\s*", texts[0]):  # for Excel
-        texts[0] = "\n"
-    return texts
+    return ["\n" if _REMARK.match(text) else text for text in texts]
 
 
 def _count_pairs(texts: Sequence[str], delimiter: str) -> int:
@@ -101,6 +101,8 @@ def _header_columns(path: Path, cells: Sequence[str]) -> tuple[int, int] | None:
         [place for place, cell in enumerate(cells) if heading.fullmatch(cell)]
         for heading in _HEADINGS
     )
+    if terms == [0] and not any(cells[1:]):
+        return 0, 1
     places = [*terms[:1], *([] if terms and translations else languages), *translations[:1]]
     if len(places) > 2 or len(translations) > 1:
         raise SampanError(f"{path} has several languages. Keep two columns: term and translation.")

@@ -46,7 +46,7 @@ _MEANINGS = {
     Flag.LOOP: "Looped, also when retried, and was cut",
     Flag.NAME: "Lacks a word that the source has in Latin letters",
     Flag.NUMBER: "A number is missing, changed or added",
-    Flag.PROTECTED: "Translated in parts, around a link, placeholder, tag or emoji",
+    Flag.PROTECTED: "Translated in parts, around protected text or a term",
     Flag.SCRIPT: "Has a sentence in the script of neither language",
     Flag.SHORT: "Far shorter than the source",
     Flag.SPLIT: "Too long for the model, so translated in pieces",

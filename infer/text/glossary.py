@@ -14,6 +14,7 @@ from sampan.infer.text.protected import Span, find_spans
 from sampan.infer.text.recognisers import Role
 
 MAX_TERM_CHARACTERS = 200
+_PREFIX = 3  # characters, by which terms are indexed
 _SHORTEST_STEM = 5  # letters: "Mexikos" has Mexiko, but "Haiti" has no Hai
 
 # A match begins and ends with one of these: a word, or a character that is not in one.
@@ -26,7 +27,7 @@ class Glossary(Mapping[str, str]):
 
     def __init__(self, entries: Mapping[str, str | None]) -> None:
         self._entries: dict[str, str] = {}
-        self._longest: dict[str, int] = {}  # of the terms that begin with a word, in lower case
+        self._longest: dict[str, int] = {}  # the length of the terms with a prefix, in lower case
         for given in entries.items():
             if problem := self.add(*given):
                 raise SampanError(f"The glossary is faulty: {problem}")
@@ -43,16 +44,15 @@ class Glossary(Mapping[str, str]):
         if not (isinstance(term, str) and isinstance(translation, str | None)):
             return f"{term!r} and its translation, {translation!r}, must be text."
         term, translation = normalised(term), " ".join((translation or "").split())
-        if not (first := _UNIT.match(term)):
+        if not term:
             return f"the translation '{translation}' has no term."
-        if max(len(term), len(translation)) > MAX_TERM_CHARACTERS:
+        if len(term) > MAX_TERM_CHARACTERS or len(translation) > MAX_TERM_CHARACTERS:
             return f"'{term[:20]}…' or its translation is over {MAX_TERM_CHARACTERS} characters."
-        if ((known := self._entries.setdefault(term, translation)) or term) != (
-            translation or term
-        ):
-            return f"'{term}' is both '{known or term}' and '{translation or term}'. Keep one."
-        word = first[0].lower()
-        self._longest[word] = max(len(term), self._longest.get(word, 0))
+        known = self._entries.setdefault(term, translation) or term
+        if known != (translation or term):
+            return f"'{term}' is both '{known}' and '{translation or term}'. Keep one."
+        if len(term) > self._longest.get(prefix := term[:_PREFIX].lower(), 0):
+            self._longest[prefix] = len(term)
         return None
 
     def __getitem__(self, term: str) -> str:
@@ -86,21 +86,20 @@ class Glossary(Mapping[str, str]):
         return sorted([*terms, *(span for span in spans if not taken[span.start])])
 
     def _matches(self, text: str) -> Iterator[tuple[int, int]]:
-        units = list(_UNIT.finditer(text.translate(_ALIKE)))
-        for index, first in enumerate(units):
-            if longest := self._longest.get(first[0].lower()):
-                for last in units[index : index + longest]:
-                    if last.end() - first.start() > longest:
-                        break
-                    if self.translation(text[first.start() : last.end()]):
-                        yield first.start(), last.end()
+        text, longest = text.translate(_ALIKE), self._longest
+        units = [unit.span() for unit in _UNIT.finditer(text)]
+        for index, (start, _) in enumerate(units):
+            most = longest.get(text[start : start + _PREFIX].lower(), _PREFIX - 1)
+            for _, end in units[index : index + most]:
+                if end - start > most:
+                    break
+                if (term := text[start:end]) in self._entries or term.lower() in self._entries:
+                    yield start, end
 
 
 def normalised(term: str) -> str:
     """A term in the one form in which it is looked up."""
-    if not term.isascii():
-        term = unicodedata.normalize("NFC", term).translate(_ALIKE)
-    return " ".join(term.split())
+    return " ".join(unicodedata.normalize("NFC", term).replace("’", "'").split())
 
 
 def missing_terms(translation: str, terms: Sequence[str]) -> Counter[str]:

@@ -1,7 +1,7 @@
 """The text pipeline: lines to search requests, and their hypotheses to translations.
 
 It runs no search itself. Its steps are generators that yield requests and are sent their
-hypotheses, so the first, second and third attempts of a whole window are each batched together.
+hypotheses, so each attempt of all the sentences in a window is batched together.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -20,7 +20,7 @@ from sampan.infer.text.icu import Messages
 from sampan.infer.text.languages import is_unspaced, plain_code
 from sampan.infer.text.loops import cut_loops
 from sampan.infer.text.placeholders import Phrases, Placeholders
-from sampan.infer.text.projection import Projection, likeness, replace_terms
+from sampan.infer.text.projection import Projection, replace_terms
 from sampan.infer.text.protected import Marked, Span, mask, substitute
 from sampan.infer.text.recognisers import Role
 from sampan.infer.text.results import Candidate, Draft, Translation, combine
@@ -125,7 +125,11 @@ class Pipeline:
         )
 
     def _translate_with_terms(self, sentence: Marked, terms: dict[Span, str]) -> Rounds[Draft]:
-        """With the least change that gives every term, since each change costs some fluency."""
+        """The first way that gives every term, from the most fluent to the surest.
+
+        The sentence as it is; the model's own words for the missing terms replaced; placeholders
+        for those; their translations in the source; placeholders for all; phrase by phrase.
+        """
         wanted, text = list(terms.values()), sentence.text
 
         def complete(written: str) -> str | None:
@@ -146,16 +150,19 @@ class Pipeline:
                 return draft
             held = substitute(*sentence.without(terms.keys() - missed.keys()), missed)
             inserted = held.without({span for span in held.spans if span.role is Role.TERM})
-            drafts = yield from self._map(self._translate_marked, [held, inserted])
-            whole = (own.revised(complete) for own in drafts if Flag.PROTECTED not in own.flags)
-            if found := list(filter(None, whole)):
-                return max(found, key=lambda own: likeness(own.text, plain.text))
+            for attempt in (held, inserted):
+                own = yield from self._translate_marked(attempt)
+                if Flag.PROTECTED not in own.flags and (draft := own.revised(complete)):
+                    return draft
         held = substitute(*sentence, terms)
         draft = yield from self._translate_marked(held)
         return draft.revised(complete) or (yield from self._translate_phrases(held))
 
     def _translate_marked(self, sentence: Marked) -> Rounds[Draft]:
-        """Whole, without its tags or with placeholders; failing that, phrase by phrase."""
+        """The first way that keeps every span, from the most fluent to the surest.
+
+        Paired tags projected; placeholders; the places of paired tags guessed; phrase by phrase.
+        """
         if not sentence.spans:
             return (yield from self._translate_text(sentence.text))
         projection, whole = Projection(sentence), None

@@ -100,7 +100,7 @@ def replace_terms(translation: str, forms: Sequence[tuple[str, Sequence[str]]]) 
     return translation
 
 
-def likeness(one: str, other: str) -> float:
+def _likeness(one: str, other: str) -> float:
     """How alike two texts are, from 0 to 1: Dice's coefficient of their pairs of letters."""
     first, second = _bigrams(one), _bigrams(other)
     return 2 * len(first & second) / (len(first) + len(second))
@@ -110,7 +110,7 @@ def _locate(translation: str, forms: Sequence[str], least: float) -> Bounds | No
     """The words that are most like one of the forms, if they have the least likeness."""
     words = _words(translation)[:_MOST_WORDS]
     scores = [
-        (likeness(translation[start:end], form), (start, end))
+        (_likeness(translation[start:end], form), (start, end))
         for form, size in {form: len(_words(form)) for form in forms}.items()
         for index, (start, _) in enumerate(words)
         for _, end in words[index + max(size - 3, 0) : index + size + 2]

@@ -110,6 +110,7 @@ def test_raw_refuses_a_glossary():
     "data",
     [
         'ferry,Fähre\n"Bay, Inc.",\n'.encode(),
+        'Terms\n# Checked, mostly\nferry,Fähre\n"Bay, Inc."'.encode(),
         'ferry , Fähre\n\n"Bay, Inc."\nferry,Fähre'.encode(),
         "Term;Translation\r\nferry;Fähre\r\nBay, Inc.;\r\n;\r\n".encode("utf-8-sig"),
         "en\tde\nferry\tFähre\nBay, Inc.\t\n".encode("utf-16"),
