@@ -27,6 +27,7 @@ from sampan.models.loading import bundle_for, load
 
 class HostShare(NamedTuple):
     """The speed of a job if its graphs took no time."""
+
     lines_per_second: float
     rows_per_step: float
     seconds_per_step: float  # of the worker: search, layout and binding

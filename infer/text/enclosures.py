@@ -12,6 +12,7 @@ _KINDS = {mark: kind for kind in (QUOTES, SINGLE_QUOTES, ROUND, TITLE, "[]【】
 _OPENERS, _CLOSERS = "„「(（《〈‘『[【", "”」)）》〉’』]】"  # the others may be either
 _MARK = re.compile(f"[{re.escape(''.join(_KINDS))}]")
 _QUOTE, _INCHES = re.compile(f"[{QUOTES}]"), re.compile(r'\d"')
+_AFTER_COLON = re.compile("(?<=[:：])|(?<=: )")
 _STOPS = ",.:;!?…，。、：；！？"
 _CLAUSE_END = re.compile(r"(?:[,:;!?…]|\.(?!\w))++(?!\d)|[，。、：；！？]++")
 
@@ -93,7 +94,9 @@ def inner_marks(
         if partner is None or found[0] not in QUOTES + SINGLE_QUOTES + ROUND:
             continue
         is_alone = not start <= partner < end
-        is_speech = text[max(place, partner) - 1] in _STOPS
+        opener, closer = sorted((place, partner))
+        is_rest = closer >= end - 2 and (opener == start or _AFTER_COLON.match(text, opener))
+        is_speech = text[closer - 1] in _STOPS or is_rest
         if is_alone or (is_speech and found[0] not in SINGLE_QUOTES):
             clauses += len(_CLAUSE_END.findall(text, counted, counted := place))
             is_last = not opens and (place == end - 1 or not clauses or text[place + 1] in ".。")

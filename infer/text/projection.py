@@ -8,12 +8,20 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from sampan.infer.text.languages import UNSPACED_LETTERS
-from sampan.infer.text.protected import Marked, Span, find_spans, mask, ordered_spans, substitute
+from sampan.infer.text.protected import (
+    Marked,
+    Span,
+    find_spans,
+    mask,
+    ordered_spans,
+    substitute,
+    within,
+)
 from sampan.infer.text.recognisers import Role
 
 Bounds = tuple[int, int]
 
-_WORD = re.compile(rf"[{UNSPACED_LETTERS}]|(?:[^\W{UNSPACED_LETTERS}]|(?<=\w)['’](?=\w))+")
+_WORD = re.compile(rf"[{UNSPACED_LETTERS}]|_+|(?:[^\W_{UNSPACED_LETTERS}]|(?<=\w)['’](?=\w))+")
 _LIKENESS_TO_TAG = 0.55
 _LIKENESS_TO_REPLACE = 0.7
 _LONGEST_ENDING = 2  # letters. A longer word is a compound, whose other half must not be lost
@@ -89,14 +97,15 @@ class Projection:
 def replace_terms(translation: str, forms: Sequence[tuple[str, Sequence[str]]]) -> str:
     """The translation with each term in place of one of its forms, or of an inflection of one."""
     for term, own in forms:
-        if found := _locate(translation, own, _LIKENESS_TO_REPLACE):
-            start, end = found
-            begins_alike = any(
-                translation[start : start + 3].lower() in form.lower() for form in own
-            )
-            is_short = translation.count(" ", start, end) <= term.count(" ") + 1
-            if begins_alike and is_short and end - start <= max(map(len, own)) + _LONGEST_ENDING:
-                translation = translation[:start] + term + translation[end:]
+        start, end = _locate(translation, own, _LIKENESS_TO_REPLACE) or (0, 0)
+        words = translation[start:end].lower()
+        is_inflection = (
+            any(words[:3] in form.lower() for form in own)
+            and len(words) <= max(map(len, own)) + _LONGEST_ENDING
+            and words.count(" ") <= term.count(" ") + 1
+        )
+        if words and is_inflection and not within(find_spans(translation), start, end):
+            translation = translation[:start] + term + translation[end:]
     return translation
 
 

@@ -111,7 +111,7 @@ def mask(text: str, spans: Sequence[Span], filler: str = "") -> str:
 def ordered_spans(text: str, spans: Sequence[Span]) -> list[str]:
     """The spans that have their meaning from their order, as tags and %s do."""
     paired = (Role.OPENING, Role.CLOSING)
-    return [own.of(text) for own in spans if own.role in paired or _POSITIONAL.match(own.of(text))]
+    return [own.of(text) for own in spans if own.role in paired or _POSITIONAL.search(own.of(text))]
 
 
 def may_hold_prose(text: str) -> bool:

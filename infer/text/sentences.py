@@ -161,11 +161,8 @@ def sentence_bounds(
         starts = sorted(
             cut for cut in cuts if not (cut in titles or _CONTINUATION.match(line, cut))
         )
-        starts = (
-            sorted({*starts, *_long_speeches(line, marks, [field.start(), *starts])})
-            if marks
-            else starts
-        )
+        if marks:
+            starts = sorted({*starts, *_long_speeches(line, marks, [field.start(), *starts])})
         for start, end in pairwise([field.start(), *starts, field.end()]):
             if letter.search(sentence := line[start:end]) or TERM in sentence:
                 bounds.append((start + _text_start(sentence), start + len(sentence.rstrip())))

@@ -59,6 +59,10 @@ def test_a_term_may_have_an_ending_but_is_not_found_in_another_word():
     assert list(missing_terms("Haiti, a.org/Mexiko/x.md", ["Mexiko", "Hai"])) == ["Mexiko", "Hai"]
 
 
+def test_a_term_replaces_no_protected_text():
+    assert translate("ferry%s ferry<1/>", glossary=TERMS).text == "Fähre%s Fähre<1/>"
+
+
 def test_a_term_is_never_split_and_needs_no_sentence():
     glossary = {"Go! Team": "Los! Team", "AT&T": "", "ferry": "渡轮"}
     assert translate("Go! Team", glossary=glossary)[::2] == ("Los! Team", ())

@@ -103,6 +103,7 @@ def test_sentences_and_gaps_add_up_to_the_line(line, language):
         ('"Go."', ['"Geh.'], '"Geh."'),
         ("He said, ‘Go. Now.’", ['Er sagte: "Geh.', "Jetzt."], "Er sagte: ‘Geh. Jetzt.’"),
         ("He said: 'Go.", ['Er sagte: "Geh.'], 'Er sagte: "Geh.'),
+        ("(See below).", ["Siehe unten."], "(Siehe unten.)"),
         ('The "best" one.', ["Das beste."], "Das beste."),
     ],
 )
