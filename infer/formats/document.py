@@ -88,6 +88,8 @@ def read_document(
         raise SampanError(f"{options.name} would lose its markup. Leave out --raw.")
     lines = Lines(file, options.name, options.encoding)
     source = _decode(lines, declared_encoding)
+    line_end = "\n" if "\n" in source or "\r" not in source else "\r"
+    source = source.replace(line_end, "\n")
     problem = lines.encoding_problem(source)
     if problem and not options.keep_broken:
         faulty = map(lines.encoding_problem, source.split("\n"))
@@ -104,7 +106,7 @@ def read_document(
             Segment(own.raw, problem=problem) if lines.encoding_problem(own.raw) else own
             for own in segments
         ]
-    records = list(_records(segments, lines.had_bom))
+    records = list(_records(segments, lines.had_bom, line_end))
     if not options.keep_broken:  # it stops the file, so nothing before it is worth translating
         records = [record for record in records if record.problem] or records
     yield from records
@@ -128,7 +130,7 @@ def _decode(lines: Lines, declared_encoding: Callable[[str], str]) -> str:
     return source
 
 
-def _records(segments: Iterable[Segment], has_bom: bool) -> Iterator[Record]:
+def _records(segments: Iterable[Segment], has_bom: bool, line_end: str) -> Iterator[Record]:
     groups, line = [[Segment("", write=lambda _: "\ufeff" * has_bom)]], 1
     for segment in segments:
         if segment.texts or segment.problem or segment.is_record:
@@ -137,9 +139,11 @@ def _records(segments: Iterable[Segment], has_bom: bool) -> Iterator[Record]:
             groups[-1].append(segment)
     for group in groups:
         raw = "".join([segment.raw for segment in group])
-        yield Record(line, raw, group[0].texts, partial(_render, group), (), group[0].problem)
+        render = partial(_render, group, line_end)
+        yield Record(line, raw, group[0].texts, render, problem=group[0].problem)
         line += raw.count("\n")
 
 
-def _render(segments: Sequence[Segment], translations: Sequence[Translation]) -> bytes:
-    return join(segments, [own.text for own in translations]).encode(errors=KEEP_BYTES)
+def _render(segments: Sequence[Segment], line_end: str, results: Sequence[Translation]) -> bytes:
+    written = join(segments, [own.text for own in results])
+    return written.replace("\n", line_end).encode(errors=KEEP_BYTES)

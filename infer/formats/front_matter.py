@@ -17,10 +17,11 @@ _MAX_DEPTH = 50
 
 # Without a key after them, three dashes are a thematic break.
 _YAML = re.compile(
-    r"""---[ \t]*\r?\n(?=(?:[ \t]*+(?:#.*+)?\r?\n)*+[ \t]*+[^\s:#][^:\n]*+(?::\S[^:\n]*+)*+:\s)"""
+    r"\s*+---[ \t]*\r?\n"
+    r"(?=(?:[ \t]*+(?:#.*+)?\r?\n)*+[ \t]*+[^\s:#][^:\n]*+(?::\S[^:\n]*+)*+:\s)"
     r"((?:.*\n)*?)(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)"
 )
-_TOML = re.compile(r"\+\+\+[ \t]*\r?\n((?:.*\n)*?)\+\+\+[ \t]*(?:\r?\n|\Z)")
+_TOML = re.compile(r"\s*+\+\+\+[ \t]*\r?\n((?:.*\n)*?)\+\+\+[ \t]*(?:\r?\n|\Z)")
 _TOML_STRING = r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*+"|'[^']*+\''''
 _TOML_TOKEN = re.compile(
     rf"""^[ \t]*+["']?(\w+)["']?[ \t]*=[ \t]*({_TOML_STRING})|{_TOML_STRING}|#[^\n]*"""
@@ -36,11 +37,13 @@ def front_matter(source: str) -> Segment:
         return Segment("")
     if len(found[0]) > _MAX_CHARACTERS:
         raise LimitError(f"front matter of over {_MAX_CHARACTERS:,} characters.", "")
-    read, offset = _yaml_edits if found.re is _YAML else _toml_edits, found.start(1)
+    read = _yaml_edits if found.re is _YAML else _toml_edits
+    before = "\n" * source.count("\n", 0, found.start(1))  # so that errors name the file's lines
+    offset = found.start(1) - len(before)
     try:
         edits = [
             edit._replace(start=edit.start + offset, end=edit.end + offset)
-            for edit in read(found[1])
+            for edit in read(before + found[1])
             if edit.text.strip()
         ]
     except (ValueError, RecursionError) as error:
@@ -69,7 +72,7 @@ def _yaml_edits(source: str) -> Iterator[Edit]:
             if depth > _MAX_DEPTH:
                 raise LimitError(f"front matter that nests more than {_MAX_DEPTH} deep.", "")
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 2 if error.problem_mark else 2
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ValueError(f"{error.problem}, on line {line}") from None
     except yaml.YAMLError:
         raise ValueError("it has a character that YAML forbids") from None

@@ -275,7 +275,7 @@ def _move_spaces_out(gaps: list[str], markup: Sequence[str], kinds: Sequence[Kin
 
 def _escape_edges(starts_line: bool, gaps: list[str], markup: Sequence[str]) -> None:
     """Escape what is markup only at a line's start or end, or beside other markup."""
-    has_dollars = sum(own.count("$") for own in (*gaps, *markup)) > 1
+    has_dollars = re.search(r"\S\$", interleave(gaps, markup).partition("$")[2])  # as maths has
     for place, (before, after) in enumerate(zip(["", *markup], [*markup, ""], strict=True)):
         gap = gaps[place].replace("$", "\\$") if has_dollars else gaps[place]
         if before.rstrip(" \t>")[-1:] in ("\r", "\n") if place else starts_line:

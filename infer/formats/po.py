@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from io import BufferedIOBase
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.formats.document import Segment, is_utf8, read_document
 from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.text.languages import ANY, language_tag, plain_code
+from sampan.infer.text.placeholders import NUMERIC
 from sampan.infer.text.protected import find_spans
 
 _STRING = r'"(?:[^"\\\n]++|\\[^\n])*+"'
@@ -50,6 +51,7 @@ _QUOTING = str.maketrans(
     _CONTROLS
     | {raw: f"\\{name}" for raw, name in zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True)}
 )
+_ONE = re.compile(r"(?<![\w.,%{])1(?![\w$}]|[.,]\d)", re.ASCII)
 _CHARSET = re.compile(r"(?i)Content-Type:[^\"\n]*?charset=([\w:.-]+)")
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
 # By the language of an entry's format flag, the characters that text must double.
@@ -73,20 +75,28 @@ class _Entry:
         self.raw, self._found = found[0], found
         self.ids = [_value(strings) for strings in found.group("singular", "plural") if strings]
         self.is_header = self.ids == [""] and not found["context"]
-        self._start = found.start("form" if found["form"] else "forms") - found.start()
-        self.forms = list(_FORM.finditer(self.raw, self._start, self._end()))
+        span = found.span("form" if found["form"] else "forms")
+        self._start, self._end = (place - found.start() for place in span)
+        self.forms = list(_FORM.finditer(self.raw, self._start, self._end))
         self.values = [_value(form[1]) for form in self.forms]
         self.is_empty = not self.is_header and not all(self.values) and bool(self.ids[0].strip())
         self.line_end = "\r\n" if "\r\n" in self.raw else "\n"
 
-    def _end(self) -> int:
-        return max(self._found.end("form"), self._found.end("forms")) - self._found.start()
+    @cached_property
+    def texts(self) -> list[str]:
+        """Its ids; and a singular again with 1 for its count, which a model takes for many."""
+        counts = list(filter(NUMERIC.fullmatch, _placeholders(self.ids[0]))) if self.ids[1:] else []
+        if len(counts) != 1 or _ONE.search(self.ids[0]):
+            return self.ids
+        return [*self.ids, self.ids[0].replace(counts[0], "1")]
 
     def filled(self, plurals: _Plurals | None, translations: Sequence[str]) -> str:
-        """The entry with its translations. One that they only repeat stays empty, for gettext
-        then shows the same text."""
-        if list(translations) == self.ids:
-            return self.raw
+        """The entry with the translations of its texts."""
+        if list(translations) == self.texts:
+            return self.raw  # for an empty entry, gettext shows the same
+        if translations[2:] and len(_ONE.findall(translations[2])) == 1:
+            count = next(filter(NUMERIC.fullmatch, _placeholders(self.ids[0])))
+            translations = [count.join(_ONE.split(translations[2])), translations[1]]
         comments = self._found["comments"]
         flags = [flag.strip() for line in _FLAGS.findall(comments) for flag in line.split(",")]
         reserved = "".join(_RESERVED.get(flag.removesuffix("-format"), "") for flag in flags)
@@ -105,7 +115,7 @@ class _Entry:
         if "fuzzy" not in flags:
             comments = self._fuzzy(comments)
         ids = self.raw[len(self._found["comments"]) : self._start]
-        return comments + ids + self.line_end.join(forms) + self.raw[self._end() :]
+        return comments + ids + self.line_end.join(forms) + self.raw[self._end :]
 
     def quoted(self, text: str) -> str:
         """A value's strings. As gettext does, it has one for each line."""
@@ -141,9 +151,9 @@ def _parse(options: FormatOptions, source: str) -> Iterator[Segment]:
         elif part is header:
             yield Segment(part.raw, write=lambda _: _with_fields(header, changes))
         elif options.is_output:
-            yield Segment(part.raw, [part.values[0], part.values[-1]])
+            yield Segment(part.raw, [part.values[0], part.values[-1], part.values[0]])
         elif part.is_empty:
-            yield Segment(part.raw, part.ids, partial(part.filled, plurals))
+            yield Segment(part.raw, part.texts, partial(part.filled, plurals))
         else:
             yield Segment(part.raw, is_record=True)
 

@@ -13,7 +13,7 @@ from sampan.infer.text.recognisers import Role
 from sampan.infer.text.sentences import has_words
 
 _LETTER = re.compile(r"[^\W\d_]")
-_NUMERIC = re.compile(r"%.{0,60}[difu]|\W{1,3}(n|count|num|number|total|many)\W+")
+NUMERIC = re.compile(r"%.{0,60}[difu]|\W{1,3}(n|count|num|number|total|many)\W+")
 _LEADING_MARKS = re.compile(r"[\s,.;:!?，、。；：！？]*")
 _LINE_BREAKS = (r"\n", r"\N", r"\r")
 _LOOSE_MARK = re.compile(r" [,.](?!\S)")
@@ -39,7 +39,7 @@ class Placeholders:
         names, numbers = _unused("X{}", 1, sentence.text), _unused("{}0", 5, sentence.text)
         parts = [gaps[0]]
         for run, before, after in zip(runs, gaps, gaps[1:], strict=False):
-            name = next(numbers if _NUMERIC.fullmatch(run.text) else names)
+            name = next(numbers if NUMERIC.fullmatch(run.text) else names)
             if run.text == icu.ONE and "1" not in self._runs:  # the singular, for its grammar
                 name = "1"
             left, right = _is_wordlike(before[-1:]), _is_wordlike(after[:1])

@@ -42,8 +42,6 @@ def test_a_resumed_job_ends_with_the_same_output_and_report(extension, tmp_path,
         [json.loads(line) for line in (tmp_path / name).read_text().splitlines()]
         for name in ("out.jsonl", "whole.jsonl")
     )
-    for entry in whole + resumed:
-        entry["translation"] = entry["translation"].strip()
     assert resumed == whole
     line = 1 + 17 * BLOCKS[extension].count("\n")
     assert {"line": line, "source": "the item 17", "translation": "THE ITEM 1"}.items() < next(
@@ -60,6 +58,15 @@ def test_invalid_bytes_name_their_line_or_spoil_only_their_block(extension):
     written = rewritten(data, FORMATS[extension], keep_broken=True)
     assert all(part in written for part in (b"ONE", b"caf\xe9", b"THREE"))
     assert "CAFÉ".encode() in rewritten(data, FORMATS[extension], encoding="latin1")
+
+
+@each_format
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_line_ends_stay_and_change_nothing_else(extension, line_end):
+    source = {"md": "---\ntitle: a\nb: c\n---\n", "po": "# note\n"}.get(extension, "\n")
+    source += document(extension, 3)
+    expected = rewritten(source, FORMATS[extension]).replace("\n", line_end)
+    assert rewritten(source.replace("\n", line_end), FORMATS[extension]) == expected
 
 
 @pytest.mark.parametrize("name", ["markdown", "html"])

@@ -126,6 +126,7 @@ def test_only_prose_changes(source, expected, tmp_path):
         ("`a` and `b`", "x <1/><2/>", "x `a` `b`"),
         ("a *b* c", "<1>x</1> <1> </2>", "*x* &lt;1> &lt;/2>"),
         ("a [b](u) c", "all lost", "[](u)all lost"),
+        ("text", "$5 or $6", "$5 or $6"),
         ("text", "5$ or $6 and 7$", "5\\$ or \\$6 and 7\\$"),
     ],
 )
@@ -164,6 +165,7 @@ def test_front_matter_keeps_all_but_two_values():
     assert rewritten(YAML, "markdown") == expected.replace("text", "TEXT")
     expected = TOML.replace("'a title'", '"A TITLE"').replace("two lines", "TWO LINES")
     assert rewritten(TOML, "markdown") == expected.replace("text", "TEXT")
+    assert texts("\n---\nlayout: post\ntitle: late\n---\n", "markdown") == ["late"]
     assert texts("---\ntitle: 2024\ndescription:\n---\n", "markdown") == []
 
 

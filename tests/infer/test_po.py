@@ -128,6 +128,14 @@ def test_a_template_gets_the_plural_forms_of_the_target(header, language, forms)
     assert ('"Project-Id-Version: PACKAGE "\n"VERSION\\n"\n' in written) == (header == TEMPLATE)
 
 
+def test_the_model_is_shown_that_a_singular_counts_one():
+    source = HEADER + PLURAL.replace("a file", "%d file")
+    model = {"%d file": "%d Dateien", "%d files": "%d Dateien", "1 file": "1 Datei"}
+    assert '[0] "%d Datei"\nmsgstr[1] "%d Dateien"' in rewritten(source, "po", model.get)
+    model["1 file"] = "Eine Datei"
+    assert '[0] "%d Dateien"' in rewritten(source, "po", model.get)
+
+
 def test_a_catalogue_of_another_language_is_not_filled():
     with pytest.raises(SampanError, match="catalogue for de, and would be filled with fr"):
         records(HEADER + PLURAL, "po", language="fr")
