@@ -113,7 +113,7 @@ def read_document(
 
 
 def _decode(lines: Lines, declared_encoding: Callable[[str], str]) -> str:
-    """The source. Its own declaration counts only if it is not UTF-8, nor otherwise named."""
+    """The source. What it declares counts only where UTF-8 was assumed, and fails."""
     parts, size = [], 0
     for part in lines.pieces:
         parts.append(part)
@@ -121,8 +121,8 @@ def _decode(lines: Lines, declared_encoding: Callable[[str], str]) -> str:
             limit = f"a document of over {MAX_CHARACTERS:,} characters"
             raise SampanError(f"{lines.name} is {limit}. Split it into smaller ones.")
     source = "".join(parts)
-    is_open = is_utf8(lines.encoding) and not lines.had_bom
-    if is_open and (lines.encoding_problem(source) or "\x1b$" in source):  # ISO-2022-JP is ASCII
+    is_default = is_utf8(lines.encoding) and not lines.had_bom
+    if is_default and (lines.encoding_problem(source) or "\x1b$" in source):  # or ISO-2022-JP
         declared = webencodings.lookup(declared_encoding(source))
         if declared and not declared.name.startswith("utf-16"):
             lines.encoding = declared.name

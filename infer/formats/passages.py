@@ -89,12 +89,9 @@ def text_pieces(raw: str, syntax: Syntax) -> list[Piece]:
     pieces, position = [], 0
     for start, end, _ in find_spans(raw):
         own = syntax.unescape(span := raw[start:end])
-        if (
-            len(own) > 2
-            and syntax.escape(own) != span
-            and span[0] not in "![]`*~"
-            and span[-1] != "\\"
-        ):
+        is_escape = len(own) <= 2  # or an entity
+        may_pair = span[0] in "![]`*~" or span[-1] == "\\"  # with markup, once it has moved
+        if not (is_escape or may_pair) and syntax.escape(own) != span:
             pieces += [_text(raw[position:start], syntax), Piece(Kind.WORD, span, span)]
             position = end
     return [piece for piece in (*pieces, _text(raw[position:], syntax)) if piece.raw]
