@@ -21,9 +21,9 @@ from sampan.infer.formats.speeches import (
 )
 from sampan.infer.formats.wrapping import join_lines, width, wrap
 from sampan.infer.text.languages import HAN_OR_KANA
-from sampan.infer.text.protected import around, find_spans
+from sampan.infer.text.protected import around, find_spans, mask
 from sampan.infer.text.results import Translation
-from sampan.infer.text.sentences import ends_sentence, has_words
+from sampan.infer.text.sentences import ends_sentence, has_words, sentence_bounds
 
 Escape = Callable[[str], str]  # keeps a text from being read as a format's markup
 
@@ -31,15 +31,12 @@ _SAMPLE_CHARACTERS = 1 << 13  # read ahead, to see how the file is punctuated
 _LONGEST_PAUSE = 2.0  # seconds between cues, within a sentence
 _LONGEST_SENTENCE = 500  # characters
 _ELLIPSIS = re.compile(r"(?:\.\.\.|…{1,2}|--|—)$")
-_SENTENCE_GAP = re.compile(r"""[.!?…]["'”’»)]*\s+(?=[^\sa-z])|[。！？]+(?![。！？”’」』）》]|$)""")
 _UNBROKEN = re.compile(f"{BEFORE_DASH.pattern}|{STYLED.pattern}")  # a style ends with its cue
-_TITLE = re.compile(
-    r"(?i)\b(?:mrs?|ms|dr|st|mt|prof|gen|gov|sen|rep|rev|sgt|lt|capt|vs|(?<!['’])\w)\.\s*$"
-)
 # These English words are capitalised only to begin a sentence, unlike a name or "I".
 _FIRST_WORD = re.compile(
-    r"(?:A|An|And|Are|But|Do|He|How|If|In|Is|It|My|No|Oh|She|So|That|The|There|They|This|We|Well"
-    r"|What|When|Where|Who|Why|Yes|You)\b(?![.-])"
+    r"(?:A|An|And|Are|But|Can|Come|Did|Do|Don['’]t|Get|Go|Good|He|Hello|Here|Hey|Hi|How|If|In|Is|It"
+    r"|Just|Let|Look|Maybe|My|No|Now|Oh|Okay|Our|Please|She|So|Sorry|Thanks?|That|The|Then|There"
+    r"|They|This|Wait|We|Well|What|When|Where|Who|Why|Yeah|Yes|You|Your)\b(?!-|\.\S)"
 )
 
 
@@ -169,19 +166,12 @@ def _runs_on(last: Speech, first: Speech, habits: _Habits, code: str) -> bool:
         is_likely = habits.has_full_stops and not _FIRST_WORD.match(following)
         is_sign = text.isupper() and following[0].isupper() and not following.isupper()
         is_sure = is_lower or goes_on(text) or (is_likely and not is_sign)
-        is_sure = is_sure and not _is_end(text, following, code)
+        is_sure = is_sure and not ends_sentence(text, code)
     return (
         is_sure
         and bool(HAN_OR_KANA.search(text)) == bool(HAN_OR_KANA.search(following))
         and not TAG.search(STYLED.sub("", text) + STYLED.sub("", following))
     )
-
-
-def _is_end(text: str, following: str, code: str) -> bool:
-    """In speech, "No." and "Ken." are far more often words than abbreviations."""
-    if text.rstrip().endswith(".") and following[:1].isupper() and not _TITLE.search(text[-9:]):
-        return True
-    return ends_sentence(text, code)
 
 
 def _sentences(
@@ -206,8 +196,8 @@ def _sentences(
 
 
 def _cut(text: str, code: str) -> list[str]:
-    gaps = () if TAG.search(text) else _SENTENCE_GAP.finditer(text)
-    cuts = [gap.end() for gap in gaps if _is_end(text[: gap.end()], text[gap.end() :], code)]
+    bounds = [] if TAG.search(text) else sentence_bounds(mask(text, find_spans(text), "_"), code)
+    cuts = [start for start, _ in bounds[1:]]
     return [text[start:end].strip() for start, end in pairwise([0, *cuts, len(text)])]
 
 
@@ -246,9 +236,9 @@ def _escaped(text: str, source: str, escape: Escape) -> str:
     """The text on one line, with no markup but the source's."""
     if escape(text := " ".join(text.splitlines())) == text:
         return text
-    known = {source[span.start : span.end] for span in find_spans(source)}
-    spans = [span for span in find_spans(text) if text[span.start : span.end] in known]
-    kept = [*(text[span.start : span.end] for span in spans), ""]
+    known = {span.of(source) for span in find_spans(source)}
+    spans = [span for span in find_spans(text) if span.of(text) in known]
+    kept = [*(span.of(text) for span in spans), ""]
     return "".join(map(str.__add__, map(escape, around(text, spans)), kept))
 
 

@@ -39,6 +39,15 @@ _MISSING_SPACE = re.compile(
         (?=([A-ZÀ-Þ][a-zß-ÿ'’]++|[AI](?=[ '’])|{TERM}++)(?:[\s,!?]|\.?$|\.\s))""",
     re.VERBOSE,
 )
+# sentencex takes these words for abbreviations, as of Maine and Kentucky, before a name.
+_STOP_AFTER_WORD = re.compile(
+    r"""\.(?=\s+["“‘'(]?[A-Z][a-z'’ ])
+        (?:(?<=\b(?:[Mm]e|[Nn]o|[Oo]k|OK|ID|Al)\.) | (?<=\bmiss\.) | (?<=\w['’](?:ll|re)\.)
+          | (?<=\b(?:[Mm]ay|Ken|arc|ark|art|con|fed|ill|ore)\.) | (?<=\w['’][dmst]\.)
+          | (?<=\b(?:am|do)[ ]I\.) | (?<=\b(?:and|can|did|was)[ ]I\.))""",
+    re.VERBOSE,
+)
+_IN_BRACKETS = re.compile(r"[(\[][^()\[\]]*+(?<=[.!?])[)\]] +")
 _CLAUSE_SPACE = re.compile(
     rf"(?<=[{UNSPACED_LETTERS}]{{2}})[ \u3000]+(?=[{UNSPACED_LETTERS}]{{2}})"
 )
@@ -189,6 +198,10 @@ def _starts(text: str, language: str) -> set[int]:
         for inner in pattern.finditer(text):
             cuts.update(inner.start() + cut for cut in _cuts(inner[0], language))
     cuts = {cut for cut in cuts if not _WITHIN_WORD.match(text, cut)}
+    indent = len(text) - len(text.lstrip())
+    for found in _IN_BRACKETS.finditer(text):  # sentencex never ends a sentence at a bracket
+        if found.start() == indent or found.start() in cuts:
+            cuts.add(found.end())
     for found in _MISSING_SPACE.finditer(text):
         if len(found[1]) + 1 in _cuts(f"{found[1]} {found[2]} left.", language):  # not after "Mr."
             cuts.add(found.end(1))
@@ -272,7 +285,7 @@ def _conventions(code: str) -> tuple[str, re.Pattern[str]]:
 
 def _cuts(text: str, language: str) -> Iterator[int]:
     """Where each sentence but the first begins."""
-    offset = 0
+    text, offset = _STOP_AFTER_WORD.sub("!", text), 0
     while offset < len(text):
         found = sentencex.get_sentence_boundaries(language, text[offset : offset + _BLOCK])
         cuts = [offset + sentence["start_index"] for sentence in found[1:]]
