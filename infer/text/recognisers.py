@@ -44,11 +44,17 @@ _WORDS = re.compile(r"[^\W\d_]{2,}")
 def _is_formula(text: str) -> bool:
     """Whether what lies between dollar signs is maths, and not the words between two prices."""
     inner = text.strip("$").removeprefix(r"\(").removeprefix(r"\[").rstrip("\\)]")
-    if _CODE_SYMBOL.search(inner):
+    if _CODE_SYMBOL.search(re.sub("[;|]", "", inner) if inner[:1].isdigit() else inner):
         return True
     has_words = " " in inner and any(len(word) > 2 for word in _WORDS.findall(inner))
     is_price = re.fullmatch(r"\d[\d.,]*+[^+*/<>-]*\s[^+*/<>-]*", inner)
     return bool(inner) and not (has_words or is_price or HAN_OR_KANA.search(inner))
+
+
+def _is_code(text: str) -> bool:
+    """Whether what lies between backticks is code, and not the words from one `quotation' on."""
+    inner = text.strip("`")
+    return not ("'" in inner and inner[-1].isspace() and not inner[0].isspace())
 
 
 def _is_variable(text: str) -> bool:
@@ -60,7 +66,7 @@ def _is_variable(text: str) -> bool:
 def _is_tag(text: str) -> bool:
     """Whether it is a tag, and neither "a<b and c>d" nor "<Press any key>"."""
     prose = r"(?s)<[A-Z][a-z]+\s+\S+\s+\w|.*\s(and|or|but|then|&&|\|\|)\s"
-    return "=" in text or not re.match(prose, text)
+    return "=" in text or not (re.match(prose, text) or HAN_OR_KANA.search(text))
 
 
 def _is_text(entity: str) -> bool:
@@ -100,7 +106,12 @@ CODE_AND_MATHS = [
         r"(?i:</\1\s*+>)",
     ),
     Recogniser(Role.MARKUP, "<!--", closing="-->"),
-    Recogniser(Role.WORD, r"(?<!`)(`{1,2})(?!`)", r"(?:(?!(?<!`)\1(?!`)).)++\1"),
+    Recogniser(  # but not the apostrophe of "don`t"
+        Role.WORD,
+        r"(?<!`)(`{1,2})(?!`)",
+        r"(?!(?<=[A-Za-z]`)(?i:[dmst]|ll|re|ve)\b(?!`))(?:(?!(?<!`)\1(?!`)).)++\1",
+        accepts=_is_code,
+    ),
     Recogniser(Role.WORD, r"(?<!`)(`{3,6})(?!`)", r"(?s:(?!(?<!`)\1(?!`)).)++\1"),
     Recogniser(Role.BREAK, r"(?<=^[ \t]{0,40})\$\$", _FORMULA_GOES_ON, r"\$\$"),
     Recogniser(Role.BREAK, r"(?<=^[ \t]{0,40})\\\[", _FORMULA_GOES_ON, r"\\\]"),
@@ -128,7 +139,7 @@ SPELLINGS = [
         r"[&_](?<=^[^&_\n]{0,60}.)",
         r"""(?:(?<![\w)]&)(?<=&)(?=\p{L})
             | (?<=\b\p{Lu}\p{Ll}*&)(?=\p{Ll})(?!(?<=\b.&).\b|.{0,60}\w[.!?]$)
-            | (?<!\S_)(?=\p{Lu}\p{Ll})) (?!\w++[;=]) (?=[^&_\n]{1,60}$)""",
+            | (?<=(?<!\S)_)(?=\p{Lu}\p{Ll})) (?!\w++[;=]) (?=[^&_\n]{1,60}$)""",
     ),
 ]
 

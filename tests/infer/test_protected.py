@@ -75,6 +75,12 @@ def test_a_span_is_found_whole_and_without_the_marks_around_it(span, frame):
         "2 * 3 * 4",
         "snake_case_name",
         "男/女/其他",
+        "若x<y则y>x",
+        "I paid $9; he paid 20$.",
+        "Marks&Spencer",
+        "It`s late and we can`t stay.",
+        "``Stay,'' he said. ``No,'' I said.",
+        "A `hot' or a `cold' day",
     ],
 )
 def test_prose_is_not_protected(text):
