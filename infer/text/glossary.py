@@ -10,7 +10,7 @@ import regex
 
 from sampan.infer.errors import SampanError
 from sampan.infer.text.languages import UNSPACED_LETTERS
-from sampan.infer.text.protected import Span, find_spans
+from sampan.infer.text.protected import Span, find_spans, inner_places
 from sampan.infer.text.recognisers import Role
 
 MAX_TERM_CHARACTERS = 200
@@ -78,7 +78,7 @@ class Glossary(Mapping[str, str]):
 
     def with_terms(self, text: str, spans: Sequence[Span]) -> list[Span]:
         """The text's spans, and one for each match. Of matches that overlap, the longest wins."""
-        inside, taken, terms = _inside(spans), bytearray(len(text)), []
+        inside, taken, terms = inner_places(spans), bytearray(len(text)), []
         for start, end in sorted(self._matches(text), key=lambda found: found[0] - found[1]):
             if not (start in inside or end in inside or any(taken[start:end])):
                 taken[start:end] = b"\1" * (end - start)
@@ -104,7 +104,7 @@ def normalised(term: str) -> str:
 
 def missing_terms(translation: str, terms: Sequence[str]) -> Counter[str]:
     """The terms that a translation lacks. A longer one may have an ending, or begin a compound."""
-    inside, missing = _inside(find_spans(translation)), Counter(terms)
+    inside, missing = inner_places(find_spans(translation)), Counter(terms)
     units = [unit.span() for unit in _UNIT.finditer(translation)]
     ends, longest_first, taken = {end for _, end in units}, sorted(missing, key=len)[::-1], 0
     for start, _ in units:
@@ -115,7 +115,3 @@ def missing_terms(translation: str, terms: Sequence[str]) -> Counter[str]:
                 missing[term], taken = missing[term] - 1, end
                 break
     return +missing
-
-
-def _inside(spans: Sequence[Span]) -> set[int]:
-    return {place for span in spans for place in range(span.start + 1, span.end)}

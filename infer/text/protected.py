@@ -79,6 +79,11 @@ def within(spans: Sequence[Span], start: int, end: int) -> Sequence[Span]:
     return spans[bisect_left(spans, (start,)) : bisect_left(spans, (end,))]
 
 
+def inner_places(spans: Sequence[Span]) -> set[int]:
+    """The places between two characters of a span."""
+    return {place for span in spans for place in range(span.start + 1, span.end)}
+
+
 def substitute(text: str, spans: Sequence[Span], texts: Mapping[Span, str]) -> Marked:
     """The text with other texts for some of its spans, and where each span then is."""
     first, *rest = around(text, spans)

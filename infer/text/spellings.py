@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sampan.infer.text.languages import has_chinese_or_japanese
-from sampan.infer.text.protected import find_spans, mask, substitute, within
+from sampan.infer.text.protected import Span, find_spans, inner_places, mask, substitute, within
 from sampan.infer.text.recognisers import INVISIBLE, Role
 
 _ESCAPED_AGAIN = ("&", '"', "'")  # since the file may forbid them bare
@@ -31,7 +31,7 @@ class PlainText:
 
     def __init__(self, line: str) -> None:
         self._line = self.text = line
-        self.spans = find_spans(line)
+        self.spans = _harmless(line, find_spans(line))
         self._spelt = [span for span in self.spans if span.role is Role.TEXT]
         self._places: Sequence[int] = range(len(line) + 1)  # of each character, in the line
         if self._spelt:
@@ -60,6 +60,19 @@ class PlainText:
         spelt = within(self._spelt, self._places[start] - 1, self._places[end])
         marks = (span.start for span in spelt if span.of(self._line) in _ACCELERATORS)
         return Spelling(self._escapes, next((self._line[at : at + 2] for at in marks), ""))
+
+
+def _harmless(line: str, spans: list[Span]) -> list[Span]:
+    """The spans, with any spelling protected that would be a part of markup once it was read."""
+    readings = {span: _reading(span.of(line)) for span in spans if span.role is Role.TEXT}
+    if not readings:
+        return spans
+    text, moved = substitute(line, spans, readings)
+    markup = inner_places(find_spans(text))
+    return [
+        span._replace(role=Role.WORD) if span in readings and markup & {*read[:2]} else span
+        for span, read in zip(spans, moved, strict=True)
+    ]
 
 
 def _reading(written: str) -> str:

@@ -135,6 +135,25 @@ def test_the_model_reads_plain_text(line, read, written, expected):
     assert translate(line, {read: written}.get).text == expected
 
 
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        "&lt;b&gt;",
+        "&#60;b&#62;",
+        "&#38;lt;",
+        "&amp;&#108;t;",
+        "<&#98;>",
+        "<\u200bb>",
+        "[a]&#40;b&#41;",
+        "&excl;[a](b)",
+        "%&#115;",
+    ],
+)
+def test_a_spelling_never_becomes_markup(spelt):
+    written = translate(f"Type {spelt} now.", lambda text: text.replace("now", "nun")).text
+    assert written == f"Type {spelt} nun."
+
+
 def test_what_is_copied_keeps_its_spelling():
     assert translate("caf&eacute; so\u00adup", source="zh").text == "caf&eacute; so\u00adup"
     assert translate("caf&eacute;\t好", source="zh").text == "caf&eacute;\t好"
