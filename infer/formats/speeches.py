@@ -11,7 +11,8 @@ import regex
 from sampan.infer.formats.wrapping import join_lines, width, wrap
 from sampan.infer.text.languages import HAN_OR_KANA, UNSPACED_LETTERS
 
-TAG = re.compile(r"</?[A-Za-z][^<>]*>|\{\\[^{}]*\}")
+# Ruby is a part of its words, and no style.
+TAG = re.compile(r"</?(?!r(?:uby|[tpb])\b)[A-Za-z][^<>]*>|\{\\[^{}]*\}")
 STYLED = re.compile(r"<([a-z]+)\b[^<>]*>[^<>]*</\1>|\{\\([ibus])1\}[^{}]*\{\\\2(?:0)?\}")
 BEFORE_DASH = re.compile(" (?=[-–—])")  # a line that began here would read as a speaker's
 

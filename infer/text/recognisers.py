@@ -127,11 +127,18 @@ CODE_AND_MATHS = [
     ),
 ]
 
+_IN_RUBY = r"(?=(?:(?!<ruby).){0,500}?</ruby>)"
+
 # They come before tags and entities, of which they are special cases.
 SPELLINGS = [
     Recogniser(Role.TEXT, rf"[{INVISIBLE}] | (?<=[A-Za-z])[\u200c\u200d] | <wbr[ ]?/?>"),
-    Recogniser(Role.TEXT, r"</?(?:ruby|rb)>"),
-    Recogniser(Role.TEXT, r"<(r[tp])>", r"[^<>]{0,100}+(?:</\1>)?"),  # a reading
+    Recogniser(Role.TEXT, r"<(?:ruby|/?rb)(?=[\s>])", _ATTRIBUTES + _IN_RUBY),
+    Recogniser(Role.TEXT, "</ruby>", r"(?<=<ruby.{0,500})"),
+    Recogniser(  # a reading
+        Role.TEXT,
+        r"<(r[tp])(?=[\s>])",
+        _ATTRIBUTES + _IN_RUBY + r"(?:(?!</?r(?:[tpb]|uby)\b).)*+(?:</\1>)?",
+    ),
     Recogniser(Role.TEXT, r"&(?!amp;\#?\w{1,32};)", r"\#?\w{1,32}+;", accepts=_is_text),
     Recogniser(Role.TEXT, r"(?<=\w)\\'"),
     Recogniser(  # a label's accelerator: "&Open", "E&xit" and "_Open", but not "R&D"

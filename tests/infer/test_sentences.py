@@ -126,6 +126,8 @@ def test_marks_that_enclose_a_sentence_come_back_paired(line, written, expected)
         ("A &amp; B &lt; 3", "A & B X1 3", "A & B X1 3", "A &amp; B &lt; 3"),
         (r"It isn\'t.", "It isn't.", "Ce n'est pas.", r"Ce n\'est pas."),
         ("<ruby>Tokyo<rt>tk</rt></ruby>", "Tokyo", "Tokio", "Tokio"),
+        ('<ruby lang="ja">Tokyo<rt id=a><b>tk</b></rt></ruby>', "Tokyo", "Tokio", "Tokio"),
+        ("Use <rt> or <ruby> here", "Use X1 or X2 here", "X1 X2 hier", "<rt> <ruby> hier"),
         ("Save &As", "Save As", "Sichern als", "Sichern &als"),
         ("E&xit", "Exit", "Ende", "&Ende"),
         ("_Open...", "Open...", "打开...", "打开(_O)..."),

@@ -186,3 +186,10 @@ def test_a_rerun_reports_on_joined_cues_as_the_first_run_did(tmp_path):
             (1, "We need all 7 boats.", "WE NEED ALL BOATS."),
             (13, "Take 7 now.", "TAKE NOW."),
         ]
+
+
+def test_ruby_at_the_edge_of_a_cue_leaves_no_stray_tag(tmp_path):
+    source, output = tmp_path / "a.vtt", tmp_path / "b.vtt"
+    source.write_text(vtt("<i><ruby>Cats<rt>x</rt></ruby> eat <ruby>fish<rt>y</rt></ruby></i>"))
+    run(source, output)
+    assert output.read_text() == vtt("<i>CATS EAT FISH</i>")
