@@ -175,6 +175,8 @@ MARKUP = [
         r"""(?<![A-Za-z0-9*_].)(?=[^\s*_][^*_\n]{0,200}+(?<=\S)\1(?![A-Za-z0-9*_]))
           | (?![A-Za-z0-9*_])(?<=(?<![A-Za-z0-9*_])\1(?=\S)[^*_\n]{1,201}(?<=\S).)""",
     ),
+    Recogniser(Role.OPENING, r"\[([a-z]{1,12})(?=[]=])", r"[^][\n]*+\](?=.{0,500}?\[/\1\])"),
+    Recogniser(Role.CLOSING, r"\[/[a-z]{1,12}\]"),  # BBCode, as is the one above
     Recogniser(Role.MARKUP, r"\[\^[\w-]{1,40}\]:?"),  # a footnote
     Recogniser(Role.OPENING, r"!?\[", rf"(?=(?:[^][\n]|\[[^][\n]*+\])*+\]{_TARGET})"),
     Recogniser(Role.CLOSING, r"\](?=[(\[])", _TARGET),
@@ -248,7 +250,8 @@ ADDRESSES = [
     Recogniser(
         Role.WORD,
         r"(?i:https?|s?ftp|file|ssh|git|s3|wss?):// | (?<![A-Za-z0-9])www\.",
-        rf"""(?:[!\#-&*-;=?-Z\\^-_a-z~\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}] | ['|](?=[A-Za-z0-9])
+        rf"""(?:&(?!(?:quot|[lr]dquo|[lg]t|nbsp|\#34);) | [!\#-%*-;=?-Z\\^-_a-z~]
+          | [\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}] | ['|](?=[A-Za-z0-9])
           | (?<=[/=\#])(?<!(?://|www\.)[^/]{{1,255}}/)[{UNSPACED_LETTERS}]++
           | (?<=[/=\#_+-])(?:{_FILE_PART}(?<![0-9A-Za-z_]))++
           | \([^\s()]*+\) | \[[^][\s]*+\] | \{{[^\s{{}}]*+\}})+(?<![.,;:!?*])""",

@@ -87,6 +87,11 @@ def test_prose_is_not_protected(text):
     assert spans(text) == []
 
 
+def test_a_link_ends_at_an_escaped_quotation_mark_or_bracket():
+    link = "https://example.org/?a=1&amp;b=2"
+    assert spans(f"&quot;{link}&quot; {link}&gt;") == ["&quot;", link, "&quot;", link, "&gt;"]
+
+
 def test_a_sentence_goes_on_after_a_bare_site():
     assert spans("请访问https://example.org/了解详情。") == ["https://example.org/"]
 
@@ -139,6 +144,7 @@ WORDS = {"red": "rot", "the red door": "die rote Tür", "Open the red door.": "�
         ("Open <1>the <2>red</2> door</1>.", "Öffne <1>die <2>rote</2> Tür</1>."),
         ("Open [the red door](../red-door.md).", "Öffne [die rote Tür](../red-door.md)."),
         ("Open the **red** door.", "Öffne die **rote** Tür."),
+        ("Open the [color=red]red[/color] door.", "Öffne die [color=red]rote[/color] Tür."),
         ("Open the _red_ door.", "Öffne die _rote_ Tür."),
     ],
 )
