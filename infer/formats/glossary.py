@@ -18,7 +18,8 @@ MAX_LINES = 1_000_000
 _Row = tuple[int, list[str]]  # with the number of its first line
 
 _MOST_TITLE_LINES = 20
-_REMARK = re.compile(r"# |```|sep=.\s*$")  # the last is for Excel
+_REMARK = re.compile(r"# |```|\|[-:| ]+\s*$|sep=.\s*$")  # the last is for Excel
+_FALSE_DELIMITER = re.compile("[-=]>|[=→，；：]|: | [-–—] ")
 _LANGUAGE = """(en|eng|zh|ja|ko|de|fr|es|pt|it|nl|pl|ro|ru|ar)([-_][a-z]{2,4})?|english|chinese
     |japanese|korean|german|french|spanish|deutsch|englisch|français|[中英日][文语語]|日本語"""
 _HEADINGS = [
@@ -43,6 +44,7 @@ def read_glossary(path: Path) -> Glossary:
         if sum(map(bool, cells)) > 1:
             break
     rows = rows[start:]
+    _check_delimiter(path, rows)
 
     glossary = Glossary({})
     for number, cells in rows:
@@ -93,6 +95,16 @@ def _rows(path: Path, texts: Sequence[str], delimiter: str) -> Iterator[_Row]:
         raise SampanError(
             f"{path}, line {number}: cannot be read as CSV ({error}). Check its quotation marks."
         ) from error
+
+
+def _check_delimiter(path: Path, rows: Sequence[_Row]) -> None:
+    """Refuse rows such as "ferry = Fähre", which would be terms to keep, and never match."""
+    found = [len(cells) == 1 and _FALSE_DELIMITER.search(cells[0]) for _, cells in rows]
+    if found and found[0] and all(found):
+        raise SampanError(
+            f"{path}, line {rows[0][0]}: {found[0][0]!r} does not divide cells. Put a tab or a "
+            "comma after each term."
+        )
 
 
 def _header_columns(path: Path, cells: Sequence[str]) -> tuple[int, int] | None:

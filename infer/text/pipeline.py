@@ -145,6 +145,7 @@ class Pipeline:
             forms = [
                 (term, [own.text, span.of(text), term])
                 for (span, term), own in zip(missed.items(), alone, strict=True)
+                if span.of(text)[0].isalnum() and span.of(text)[-1].isalnum()  # unlike C++
             ]
             if draft := plain.revised(lambda written: complete(replace_terms(written, forms))):
                 return draft

@@ -63,6 +63,11 @@ def test_a_term_replaces_no_protected_text():
     assert translate("ferry%s ferry<1/>", glossary=TERMS).text == "Fähre%s Fähre<1/>"
 
 
+def test_a_term_leaves_none_of_its_marks_behind():
+    glossary = {".NET": "NETz", "Visual C++": "Visual Cpp"}
+    assert translate("Use .NET, Visual C++", glossary=glossary).text == "Use NETz, Visual Cpp"
+
+
 def test_a_term_is_never_split_and_needs_no_sentence():
     glossary = {"Go! Team": "Los! Team", "AT&T": "", "ferry": "渡轮"}
     assert translate("Go! Team", glossary=glossary)[::2] == ("Los! Team", ())
@@ -118,6 +123,7 @@ def test_raw_refuses_a_glossary():
         'ferry , Fähre\n\n"Bay, Inc."\nferry,Fähre'.encode(),
         "Term;Translation\r\nferry;Fähre\r\nBay, Inc.;\r\n;\r\n".encode("utf-8-sig"),
         "en\tde\nferry\tFähre\nBay, Inc.\t\n".encode("utf-16"),
+        "| term | translation |\n|---|---|\n| ferry | Fähre |\n| Bay, Inc. | |\n".encode(),
         "sep=;\nOur terms\n\nNote;Target;Source\nboat;Fähre;ferry\n;;Bay, Inc.\n".encode(),
     ],
 )
@@ -135,6 +141,8 @@ def test_a_file_is_read_as_people_save_it(tmp_path, data):
         (b'a,b\n"c,d\n', "line 2: cannot be read"),
         (b"a,F\xe4hre\n", "line 1: not valid UTF-8"),
         (b"en,de,fr\na,b,c\n", "several languages"),
+        ("港口，port\n渡轮，ferry\n".encode(), "line 1: '，' does not divide"),
+        (b"\nferry = Boot\nport = Hafen\n", "line 2: '=' does not divide"),
         (b"term,translation\n", "no terms"),
         (b"a,b\n" * 6, "more than 5 lines"),
     ],
