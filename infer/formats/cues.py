@@ -13,10 +13,10 @@ from sampan.infer.formats.speeches import (
     BEFORE_DASH,
     STYLED,
     TAG,
-    Passage,
+    LineGroup,
     Speech,
     goes_on,
-    passages,
+    line_groups,
     plain,
 )
 from sampan.infer.formats.wrapping import join_lines, width, wrap
@@ -65,7 +65,7 @@ class _Fragment(NamedTuple):
     ellipsis: str = ""  # it only says that the sentence goes on, so the model does not see it
 
 
-_ReadCue = tuple[Cue, list[Passage]]
+_ReadCue = tuple[Cue, list[LineGroup]]
 
 
 def seconds(time: str) -> float:
@@ -86,13 +86,13 @@ def cue_records(
     code = options.source_language
     for sample in _samples(cues, lines, code):
         habits = _habits(sample)
-        read = list(_with_passages(sample, habits))
+        read = list(_with_groups(sample, habits))
         links = dict(_links(read, habits, code)) if joins else {}
         continued, run, is_open = set(links.values()), [], False
         for cue, own in read:
             run.append((cue, own))
             if own:
-                is_open = any(one in continued for passage in own for one in passage.speeches)
+                is_open = any(one in continued for group in own for one in group.speeches)
             if not is_open:
                 record = _record(run, links, escape, code)
                 parts = [_record([part], {}, escape, code) for part in run] if run[1:] else ()
@@ -126,11 +126,11 @@ def _habits(cues: Sequence[Cue]) -> _Habits:
     return _Habits(250 * stops >= width(text), 10 * capitals >= len(texts))
 
 
-def _with_passages(cues: Sequence[Cue], habits: _Habits) -> Iterator[_ReadCue]:
+def _with_groups(cues: Sequence[Cue], habits: _Habits) -> Iterator[_ReadCue]:
     shown = [[text for line in cue.lines if (text := plain(line))] for cue in cues]
     repeats = [a[-1] == b[0] and len(a + b) > 2 for a, b in pairwise(filter(None, shown))]
     is_rolling = sum(repeats) > len(repeats) / 3
-    return ((cue, passages(cue.lines, habits.has_full_stops, is_rolling)) for cue in cues)
+    return ((cue, line_groups(cue.lines, habits.has_full_stops, is_rolling)) for cue in cues)
 
 
 def _links(cues: Sequence[_ReadCue], habits: _Habits, code: str) -> Iterator[tuple[Speech, Speech]]:
@@ -145,12 +145,12 @@ def _links(cues: Sequence[_ReadCue], habits: _Habits, code: str) -> Iterator[tup
             yield first, last
 
 
-def _speeches(own: Sequence[Passage], code: str) -> list[Speech | None]:
+def _speeches(own: Sequence[LineGroup], code: str) -> list[Speech | None]:
     """A cue's speeches in the source language, with None for one that no sentence may cross."""
     return [
-        None if passage.is_apart or speech.is_aside else speech
-        for passage in own
-        for speech in passage.speeches
+        None if group.is_apart or speech.is_aside else speech
+        for group in own
+        for speech in group.speeches
         if has_words(speech.text, code) or speech.text[:1].isdigit()
     ]
 
@@ -204,7 +204,7 @@ def _cut(text: str, code: str) -> list[str]:
 def _record(
     cues: Sequence[_ReadCue], links: dict[Speech, Speech], escape: Escape, code: str
 ) -> Record:
-    speeches = [one for _, own in cues for passage in own for one in passage.speeches if one.text]
+    speeches = [one for _, own in cues for group in own for one in group.speeches if one.text]
     if not speeches:
         return cues[0][0].record
     sentences = _sentences(speeches, links, code)
@@ -242,10 +242,10 @@ def _escaped(text: str, source: str, escape: Escape) -> str:
     return "".join(map(str.__add__, map(escape, around(text, spans)), kept))
 
 
-def _written(cue: Cue, own: Sequence[Passage], spoken: dict[Speech, str]) -> str:
+def _written(cue: Cue, own: Sequence[LineGroup], spoken: dict[Speech, str]) -> str:
     lines = [
         line
-        for passage in own
-        for line in passage.written([spoken.get(one, one.text) for one in passage.speeches])
+        for group in own
+        for line in group.written([spoken.get(one, one.text) for one in group.speeches])
     ]
     return cue.record.raw if lines == list(cue.lines) else cue.write(lines)

@@ -56,11 +56,8 @@ def read_glossary(path: Path) -> Glossary:
         term, translation = _cell(cells, columns[0]), _cell(cells, columns[1])
         if (term or translation) and (problem := glossary.add(term, translation)):
             same = (n for n, own in rows if normalised(_cell(own, columns[0])) == normalised(term))
-            place = (
-                f"line {number}"
-                if (first := next(same)) == number
-                else f"lines {first} and {number}"
-            )
+            first = next(same)
+            place = f"line {number}" if first == number else f"lines {first} and {number}"
             raise SampanError(f"{path}, {place}: {problem}")
     if not glossary:
         raise SampanError(f"{path} has no terms. Give a term and its translation on each line.")

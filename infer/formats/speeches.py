@@ -73,7 +73,7 @@ class Speech:
         return before + text + after
 
 
-class Passage(NamedTuple):
+class LineGroup(NamedTuple):
     """Lines of a cue that are read as one, and wrapped again. No other text shares them."""
 
     lines: Sequence[str]
@@ -97,14 +97,14 @@ def plain(line: str) -> str:
     return (TAG.sub("", _WORD_TIME.sub("", line)) if "<" in line or "{" in line else line).strip()
 
 
-def passages(lines: Sequence[str], has_full_stops: bool, is_rolling: bool) -> list[Passage]:
-    """A cue's passages. Rolling captions show each line in several cues, so none is joined."""
+def line_groups(lines: Sequence[str], has_full_stops: bool, is_rolling: bool) -> list[LineGroup]:
+    """A cue's lines in groups. Rolling captions repeat each line, so none is joined."""
     runs = [[line] for line in lines[:1]]
     for before, line in pairwise(lines):
         if is_rolling or not _runs_on(before, line, has_full_stops):
             runs.append([])
         runs[-1].append(line)
-    return [_passage(run, is_rolling) for run in runs]
+    return [_line_group(run, is_rolling) for run in runs]
 
 
 def goes_on(text: str) -> bool:
@@ -128,7 +128,7 @@ def _runs_on(before: str, line: str, has_full_stops: bool) -> bool:
     return has_full_stops or goes_on(first) or width(first) >= _FULL_LINE
 
 
-def _passage(lines: Sequence[str], is_rolling: bool) -> Passage:
+def _line_group(lines: Sequence[str], is_rolling: bool) -> LineGroup:
     text = lines[0]
     if len(lines) > 1:
         text = "\n".join(map(str.strip, lines))
@@ -141,7 +141,7 @@ def _passage(lines: Sequence[str], is_rolling: bool) -> Passage:
     if re.match(_DASH, plain(text)):
         turns = [own for turn in turns for own in _DASHED_TURN.split(turn)]
     speeches = [speech for turn in turns for speech in _speeches(turn)]
-    return Passage(lines, speeches, is_rolling or bool(_SUNG.search(text)))
+    return LineGroup(lines, speeches, is_rolling or bool(_SUNG.search(text)))
 
 
 def _speeches(turn: str) -> Iterator[Speech]:

@@ -17,7 +17,7 @@ _STOPS = ",.:;!?…，。、：；！？"
 _CLAUSE_END = re.compile(r"(?:[,:;!?…]|\.(?!\w))++(?!\d)|[，。、：；！？]++")
 
 
-class Mark(NamedTuple):
+class PairedMark(NamedTuple):
     """A quotation mark or a bracket in a line."""
 
     opens: bool
@@ -33,9 +33,9 @@ class InnerMark(NamedTuple):
     is_alone: bool  # its partner is in another sentence
 
 
-def find_marks(text: str) -> dict[int, Mark]:
+def find_marks(text: str) -> dict[int, PairedMark]:
     """The quotation marks and brackets of a text, by place. Apostrophes are left out."""
-    marks: dict[int, Mark] = {}
+    marks: dict[int, PairedMark] = {}
     unclosed: dict[str, list[int]] = {}
     for found in _MARK.finditer(text):
         mark, place = found[0], found.start()
@@ -45,15 +45,15 @@ def find_marks(text: str) -> dict[int, Mark]:
             continue
         if _opens(mark, before, after, text[stack[-1]] if stack else ""):
             stack.append(place)
-            marks[place] = Mark(True, None)
+            marks[place] = PairedMark(True, None)
         else:
-            marks[place] = Mark(False, partner := stack.pop() if stack else None)
+            marks[place] = PairedMark(False, partner := stack.pop() if stack else None)
             if partner is not None:
-                marks[partner] = Mark(True, place)
+                marks[partner] = PairedMark(True, place)
     return marks
 
 
-def unenclosed(text: str, marks: dict[int, Mark], start: int, end: int) -> tuple[int, int]:
+def unenclosed(text: str, marks: dict[int, PairedMark], start: int, end: int) -> tuple[int, int]:
     """A sentence's bounds without the marks that enclose it, alone or with its neighbours."""
 
     def leads_out(place: int, opens: bool) -> bool:
@@ -84,7 +84,7 @@ def in_target(mark: str, opens: bool, source: str, target: str) -> str:
 
 
 def inner_marks(
-    text: str, marks: dict[int, Mark], start: int, end: int, source: str, target: str
+    text: str, marks: dict[int, PairedMark], start: int, end: int, source: str, target: str
 ) -> tuple[InnerMark, ...]:
     """The marks within a sentence that enclose a speech or another sentence."""
     inner, clauses, counted = [], 0, start

@@ -66,9 +66,8 @@ def check(source: str, translation: str, source_code: str, target_code: str) -> 
         written = " ".join(_LATIN_WORD.findall(translation.replace(".", ""))).lower()
         if any(name.lower() not in written for name in set(names[:100])):
             flags.add(Flag.NAME)
-    if (size := letters(source)) >= _FEWEST_LETTERS and letters(
-        translation
-    ) < size * _SHORTEST_SHARE:
+    size = letters(source)
+    if size >= _FEWEST_LETTERS and letters(translation) < size * _SHORTEST_SHARE:
         flags.add(Flag.SHORT)
     if _same_letters(source, translation) and _needs_translating(source, source_code, target_code):
         flags.add(Flag.UNCHANGED)

@@ -13,7 +13,7 @@ _BRANCH = rf"(?<![^\s{{}},])([^\s{{}},]++)\s*+\{{({BALANCED})\}}"
 _COUNT = rf"(\{{{BALANCED}\}}|'[#{{}}][^']*+')|#"
 
 
-class Messages:
+class IcuMessages:
     """The plurals and selections of a text, as the texts of their branches."""
 
     def __init__(self, text: str, branches: Sequence[re.Match[str]]) -> None:
@@ -21,7 +21,7 @@ class Messages:
         self.branches = [_name_counts(*branch.groups()) for branch in branches]
 
     @classmethod
-    def find(cls, text: str) -> "Messages | None":
+    def find(cls, text: str) -> "IcuMessages | None":
         """Those of a text, if it has any."""
         if "{" not in text:
             return None

@@ -16,7 +16,7 @@ from sampan.infer.text import punctuation
 from sampan.infer.text.codec import Codec, Segment
 from sampan.infer.text.flags import Flag, check
 from sampan.infer.text.glossary import Glossary, missing_terms
-from sampan.infer.text.icu import Messages
+from sampan.infer.text.icu import IcuMessages
 from sampan.infer.text.languages import is_unspaced, plain_code
 from sampan.infer.text.loops import cut_loops
 from sampan.infer.text.placeholders import Phrases, Placeholders
@@ -60,7 +60,7 @@ class Pipeline:
 
     def _translate_messages(self, lines: Sequence[str]) -> Rounds[list[Translation]]:
         """The lines with the branches of their ICU messages translated, which protects them."""
-        texts, found = list(map(Translation, lines)), dict(enumerate(map(Messages.find, lines)))
+        texts, found = list(map(Translation, lines)), dict(enumerate(map(IcuMessages.find, lines)))
         if branches := [text for own in found.values() if own for text in own.branches]:
             translations = iter((yield from self.translate(branches)))
             for place, own in found.items():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sampan.infer.text import icu
 from sampan.infer.text.languages import HAN_OR_KANA
-from sampan.infer.text.protected import Marked, around, ordered_spans, runs_on
+from sampan.infer.text.protected import Marked, around, extends_span, ordered_spans
 from sampan.infer.text.punctuation import to_ascii
 from sampan.infer.text.recognisers import Role
 from sampan.infer.text.sentences import has_words
@@ -69,7 +69,7 @@ class Placeholders:
             parts[place - 1] = parts[place - 1].rstrip() if left else parts[place - 1]
             parts[place + 1] = parts[place + 1].lstrip() if right else parts[place + 1]
             parts[place] = self._runs[name].text
-            if runs_on(parts[place], parts[place + 1]):
+            if extends_span(parts[place], parts[place + 1]):
                 parts[place] += " "
         return _joined(parts)
 
@@ -103,7 +103,7 @@ class Phrases:
             )
             right = not run.opens and _is_wordlike(after[:1])
             left, right = left and self._add_spaces, right and self._add_spaces
-            parts += [" " * left, run.text, " " * (right or runs_on(run.text, after)), after]
+            parts += [" " * left, run.text, " " * (right or extends_span(run.text, after)), after]
         return _joined(parts).strip()
 
 

@@ -124,7 +124,7 @@ def may_hold_prose(text: str) -> bool:
     return bool(_UNSPACED_LINK.match(text))
 
 
-def runs_on(original: str, following: str) -> bool:
+def extends_span(original: str, following: str) -> bool:
     """Whether a reader would take what follows, such as a German -Seite, for more of a link."""
     return any(
         span.start < len(original) < span.end for span in find_spans(original + following[:80])

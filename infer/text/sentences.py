@@ -10,7 +10,7 @@ from typing import NamedTuple
 import sentencex
 
 from sampan.infer.text import enclosures
-from sampan.infer.text.enclosures import InnerMark, Mark
+from sampan.infer.text.enclosures import InnerMark, PairedMark
 from sampan.infer.text.flags import Flag
 from sampan.infer.text.glossary import Glossary
 from sampan.infer.text.languages import ANY, HAN_OR_KANA, UNSPACED_LETTERS, is_unspaced, plain_code
@@ -158,7 +158,7 @@ def whole_line(line: str) -> SplitLine:
 
 
 def sentence_bounds(
-    line: str, code: str, marks: dict[int, Mark] | None = None
+    line: str, code: str, marks: dict[int, PairedMark] | None = None
 ) -> list[tuple[int, int]]:
     """The parts to translate, without outer spaces. Each has a term or a letter of the language."""
     language, letter = _conventions(code)
@@ -220,13 +220,13 @@ def _spaced_clauses(sentence: str) -> list[int]:
     return [] if is_segmented or "，" in sentence else cuts
 
 
-def _past_closers(cut: int, marks: dict[int, Mark]) -> int:
+def _past_closers(cut: int, marks: dict[int, PairedMark]) -> int:
     while cut in marks and not marks[cut].opens:
         cut += 1
     return cut
 
 
-def _long_speeches(line: str, marks: dict[int, Mark], starts: Sequence[int]) -> Iterator[int]:
+def _long_speeches(line: str, marks: dict[int, PairedMark], starts: Sequence[int]) -> Iterator[int]:
     """Where a quotation of several sentences begins after a full-width colon."""
     for start, end in pairwise(starts):
         place = line.rfind("：", start, end) + 1
@@ -234,7 +234,7 @@ def _long_speeches(line: str, marks: dict[int, Mark], starts: Sequence[int]) -> 
             yield place
 
 
-def _title_places(line: str, marks: dict[int, Mark]) -> set[int]:
+def _title_places(line: str, marks: dict[int, PairedMark]) -> set[int]:
     """The places inside 《》."""
     return {
         inside

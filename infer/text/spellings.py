@@ -31,7 +31,7 @@ class PlainText:
 
     def __init__(self, line: str) -> None:
         self._line = self.text = line
-        self.spans = _harmless(line, find_spans(line))
+        self.spans = _without_new_markup(line, find_spans(line))
         self._spelt = [span for span in self.spans if span.role is Role.TEXT]
         self._places: Sequence[int] = range(len(line) + 1)  # of each character, in the line
         if self._spelt:
@@ -62,7 +62,7 @@ class PlainText:
         return Spelling(self._escapes, next((self._line[at : at + 2] for at in marks), ""))
 
 
-def _harmless(line: str, spans: list[Span]) -> list[Span]:
+def _without_new_markup(line: str, spans: list[Span]) -> list[Span]:
     """The spans, with any spelling protected that would be a part of markup once it was read."""
     readings = {span: _reading(span.of(line)) for span in spans if span.role is Role.TEXT}
     if not readings:
