@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats.ass import read_ass
 from sampan.infer.formats.compression import content_suffix, decompressed
 from sampan.infer.formats.json import read_json, read_jsonl
 from sampan.infer.formats.record import FormatOptions, Reader, Record, from_lines
-from sampan.infer.formats.subtitles import read_subtitles
 from sampan.infer.formats.table import read_table
 from sampan.infer.formats.text import read_text
 from sampan.infer.formats.unsupported import (
@@ -37,7 +35,8 @@ class Format(NamedTuple):
 
 def _late(module: str, name: str) -> Callable[..., Any]:
     """A function of a format that is imported late, as its parser is optional or slow to load."""
-    return lambda *given: getattr(import_module(f"{__name__}.{module}"), name)(*given)
+    path = f"{__name__}.{module}"
+    return lambda *given, **named: getattr(import_module(path), name)(*given, **named)
 
 
 FORMATS = {
@@ -53,9 +52,9 @@ FORMATS = {
     ),
     "csv": Format(from_lines(partial(read_table, delimiters=",;\t|")), has_columns=True),
     "tsv": Format(from_lines(partial(read_table, delimiters="\t")), ["tab"], has_columns=True),
-    "srt": Format(from_lines(partial(read_subtitles, web=False))),
-    "vtt": Format(from_lines(partial(read_subtitles, web=True)), ["webvtt"]),
-    "ass": Format(from_lines(read_ass), ["ssa"]),
+    "srt": Format(from_lines(partial(_late("subtitles", "read_subtitles"), web=False))),
+    "vtt": Format(from_lines(partial(_late("subtitles", "read_subtitles"), web=True)), ["webvtt"]),
+    "ass": Format(from_lines(_late("ass", "read_ass")), ["ssa"]),
     "markdown": Format(_late("markdown", "read_markdown"), ["md", "mdown", "mkd"]),
     "html": Format(_late("html", "read_html"), ["htm", "xhtml"]),
     "po": Format(_late("po", "read_po"), ["pot"]),
