@@ -56,6 +56,7 @@ def test_a_sentence_across_cues_is_one_text(cues, sentences):
         srt("We must", "go now.", every=9),
         srt("We must", "- No."),
         srt("Not me.", "Ann did."),
+        srt("Good day", "Thank you."),
         srt("We must...", "Go now."),
         srt("Chapter one", "The house is old."),
         srt("LONDON", "Nobody came."),
