@@ -81,6 +81,8 @@ class Columns:
             onward = _items(value)
         elif isinstance(value, list) and first.isdecimal() and int(first) < len(value):
             onward = [(int(first), value[int(first)])]
+        elif isinstance(value, dict) and not rest and path in value:  # the usual case, quickly
+            onward = [(key, value[key]) for key in value if key == path]  # which may be a MapKey
         elif isinstance(value, dict) and (keys := matching(path, value) or matching(first, value)):
             if len(keys) > 1:
                 raise self._error(line, f"both '{keys[0]}' and '{keys[1]}' match '{path}'.")

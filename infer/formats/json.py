@@ -22,7 +22,7 @@ _BLANK = " \t\r\n"
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _SPACE = re.compile(r"[ \t\r\n]*")
 _ITEM_END = re.compile(r"[ \t\r\n]*[,\]]")
-_NEXT = re.compile(rf"(?:\s*,)?(\s*)(?:({_STRING})\s*:\s*)?")  # an item's indentation, and its key
+_NEXT = re.compile(rf"(?:\s*,)?+(\s*+)(?![]}}])(?:({_STRING})\s*:\s*)?")  # an item's space and key
 _TOKEN = re.compile(rf'({_STRING})|".*|[][{{}},:]')
 _LINE = re.compile(r"\S.*")
 
@@ -207,31 +207,41 @@ def _end_of_broken(text: str, start: int) -> int:
 
 def _fields(text: str, start: int, selection: Selection, options: FormatOptions) -> list[_Field]:
     """The fields of the value at `start`, in the order in which they end."""
-    spans: dict[Steps, _Span] = {}
+    spans: dict[Steps, tuple[int, int, str]] = {}
     owners = {steps[:-1] for steps in selection.texts}
     entered = {steps[:size] for steps in owners for size in range(len(steps) + 1)}
 
-    def scan(steps: Steps, start: int, indentation: str) -> int:
-        if steps in entered and text[start] in "[{":  # a repeated key may hold anything
-            end, index = start + 1, 0
-            while (item := _NEXT.match(text, end)) and text[item.end()] not in "]}":
-                step = _DECODER.raw_decode(item[2])[0] if item[2] else index
-                end, index = scan((*steps, step), item.end(), item[1]), index + 1
-            end = _skip_space(text, end) + 1
-        else:
-            _, end = _DECODER.raw_decode(text, start)
-        spans[steps] = _Span(start, end, indentation)
-        return end
-
-    scan((), start, "")
+    _scan(text, start, "", (), entered, spans)
     fields: dict[Steps, _Field] = {}
     for steps in sorted(selection.texts, key=spans.__getitem__):
         own = steps if options.replace else field_of(steps)
         if own not in fields:
             new_keys = () if options.replace else options.new_keys(str(own[-1]))
-            fields[own] = _Field(spans[own], new_keys, [])
-        fields[own].strings.append((steps, spans[steps]))
+            fields[own] = _Field(_Span(*spans[own]), new_keys, [])
+        fields[own].strings.append((steps, _Span(*spans[steps])))
     return sorted(fields.values(), key=lambda field: field.span.end)
+
+
+def _scan(
+    text: str,
+    start: int,
+    indentation: str,
+    steps: Steps,
+    entered: set[Steps],
+    spans: dict[Steps, tuple[int, int, str]],
+) -> int:
+    """Note the span of a value, and of its items if it is `entered`. Return its end."""
+    if steps in entered and text[start] in "[{":  # a repeated key may hold anything
+        end, index = start + 1, 0
+        while item := _NEXT.match(text, end):
+            space, key = item.groups()
+            step = index if not key else json.loads(key) if "\\" in key else key[1:-1]
+            end, index = _scan(text, item.end(), space, (*steps, step), entered, spans), index + 1
+        end = _skip_space(text, end) + 1
+    else:
+        _, end = _DECODER.raw_decode(text, start)
+    spans[steps] = start, end, indentation
+    return end
 
 
 def _record(
