@@ -92,6 +92,7 @@ class Connection:
             if isinstance(found := future.result(timeout=self._patience), str):
                 raise ClusterError(found)
             return found
+        self._running_workers()  # or it is the scheduler that does not answer
         return None
 
     def close(self) -> None:

@@ -145,12 +145,18 @@ def test_a_frozen_scheduler_ends_the_job_and_refuses_the_next(checkpoint, local,
     assert "Cannot reach" in ending(start_job(checkpoint, folder, *options))[1]
 
 
-def test_a_scheduler_that_freezes_during_a_call_with_no_timeout_is_lost(cluster):
+def test_a_frozen_scheduler_is_lost_whatever_is_asked_of_it(cluster):
+    cluster.add_worker()
     with dask.config.set({"distributed.comm.timeouts.connect": "2s"}):
         connection = Connection(cluster.address)
+    task = connection.submit(abs, -1, priority=0)
+    until(lambda: connection.is_done(task))
     cluster.scheduler.send_signal(signal.SIGSTOP)
-    with closing(connection), pytest.raises(ClusterError, match="Lost the cluster"):
-        connection.install(remote.BundlePlugin({}, {}), "bundle")
+    with closing(connection):
+        with pytest.raises(ClusterError, match="Lost the cluster"):
+            connection.result(task)
+        with pytest.raises(ClusterError, match="Lost the cluster"):
+            connection.install(remote.BundlePlugin({}, {}), "bundle")
 
 
 def test_a_killed_client_leaves_no_bundle_on_the_workers(checkpoint, local, cluster):
