@@ -44,7 +44,7 @@ class Number(NamedTuple):
 
 
 _TEXT2NUM_LANGUAGES = ("da", "de", "en", "es", "fr", "it", "nl", "pt")
-_LONGEST = 24  # characters of a numeral that has a value
+_LONGEST = 32  # characters of a numeral that has a value; 9999兆 and all its digits takes 31
 
 _SUPERSCRIPT = re.compile("[²³]")  # of m² and m³
 _FIGURES = r"\d{1,3}(?:[ '’]\d{3}(?!\d))++(?:[.,]\d++)?|\d++(?:[.,]\d++)*+"

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from kanjize import number2kanji
 
@@ -89,6 +89,7 @@ def test_numbers_are_compared_by_value(direction, source, right, wrong):
     assert numbers_differ(source, wrong, *there)
 
 
+@example(1_249_999_999_921, 1)
 @given(st.integers(11, 10**13), st.sampled_from([1, 10]))
 def test_any_kanji_numeral_equals_its_figures_and_no_tenfold(number, factor):
     differ = numbers_differ(f"{number * factor:,} yen", f"{number2kanji(number)}円", "en", "ja")
