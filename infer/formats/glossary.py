@@ -20,14 +20,25 @@ _Row = tuple[int, list[str]]  # with the number of its first line
 _MOST_TITLE_LINES = 20
 _REMARK = re.compile(r"# |```|\|[-:| ]+\s*$|sep=.\s*$")  # the last is for Excel
 _FALSE_DELIMITER = re.compile("[-=]>|[=→，；：]|: | [-–—] ")
-_LANGUAGE = """(en|eng|zh|ja|ko|de|fr|es|pt|it|nl|pl|ro|ru|ar)([-_][a-z]{2,4})?|english|chinese
-    |japanese|korean|german|french|spanish|deutsch|englisch|français|[中英日][文语語]|日本語"""
+_LANGUAGE_NAMES = {
+    "en": "eng|english|englisch|英[文语語]",
+    "zh": "chinese|中[文语語]",
+    "ja": "japanese|日[文语語]|日本語",
+    "ko": "korean",
+    "de": "german|deutsch",
+    "fr": "french|français",
+    "es": "spanish",
+    **{code: code for code in ("pt", "it", "nl", "pl", "ro", "ru", "ar")},
+}
 _HEADINGS = [
     re.compile(rf"(?ix)\s*({names})([ _](term|text|language|lang))?s?\s*(\(.*\))?\s*")
     for names in (
         "term|source|src|original|word|phrase|begriff|quelle|terme|原文|术语|術語|用語|源语言",
         "translation|target|tgt|translated|übersetzung|ziel|traduction|译文|譯文|翻译|翻譯|訳語|訳文|翻訳|目标语言",
-        _LANGUAGE,
+        "|".join(
+            f"(?P<{code}>{code}([-_][a-z]{{2,4}})?|{names})"
+            for code, names in _LANGUAGE_NAMES.items()
+        ),
     )
 ]
 
@@ -37,16 +48,16 @@ def read_glossary(path: Path) -> Glossary:
     texts = _read_lines(path)
     delimiter = max("\t;,|", key=lambda delimiter: _count_pairs(texts, delimiter))
     rows = [row for row in _rows(path, texts, delimiter) if "".join(row[1]).strip()]
-    columns, width, start = (0, 1), 2, 0
+    columns, width, start, glossary = (0, 1), 2, 0, Glossary({})
     for index, (_, cells) in enumerate(rows[:_MOST_TITLE_LINES]):
         if found := _header_columns(path, cells):
             columns, width, start = found, max(len(cells), 2), index + 1
+            glossary.languages = [_language(_cell(cells, place)) for place in columns]
         if sum(map(bool, cells)) > 1:
             break
     rows = rows[start:]
     _check_delimiter(path, rows)
 
-    glossary = Glossary({})
     for number, cells in rows:
         if "".join(cells[width:]).strip():
             raise SampanError(
@@ -115,7 +126,16 @@ def _header_columns(path: Path, cells: Sequence[str]) -> tuple[int, int] | None:
     places = [*terms[:1], *([] if terms and translations else languages), *translations[:1]]
     if len(places) > 2 or len(translations) > 1:
         raise SampanError(f"{path} has several languages. Keep two columns: term and translation.")
-    return (places[0], places[1]) if len(places) == 2 else None
+    if len(places) < 2 or (
+        (language := _language(cells[places[0]])) and language == _language(cells[places[1]])
+    ):
+        return None  # English,Englisch is an entry
+    return places[0], places[1]
+
+
+def _language(heading: str) -> str | None:
+    match = _HEADINGS[2].fullmatch(heading)
+    return next((code for code in _LANGUAGE_NAMES if match[code]), None) if match else None
 
 
 def _cell(cells: Sequence[str], place: int) -> str:

@@ -9,7 +9,7 @@ from functools import cached_property
 import regex
 
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import UNSPACED_LETTERS
+from sampan.infer.text.languages import ANY, UNSPACED_LETTERS, plain_code
 from sampan.infer.text.protected import Span, find_spans, inner_places
 from sampan.infer.text.recognisers import Role
 
@@ -26,6 +26,7 @@ class Glossary(Mapping[str, str]):
     """Terms and their translations, indexed for search. An empty translation keeps the term."""
 
     def __init__(self, entries: Mapping[str, str | None]) -> None:
+        self.languages: Sequence[str | None] = ()  # of its two columns, if a header named them
         self._entries: dict[str, str] = {}
         self._longest: dict[str, int] = {}  # the length of the terms with a prefix, in lower case
         for given in entries.items():
@@ -54,6 +55,16 @@ class Glossary(Mapping[str, str]):
         if len(term) > self._longest.get(prefix := term[:_PREFIX].lower(), 0):
             self._longest[prefix] = len(term)
         return None
+
+    def require_direction(self, source: str, target: str) -> None:
+        """Refuse a glossary whose header names other languages, as its terms would not match."""
+        for named, code in zip(self.languages, map(plain_code, (source, target)), strict=False):
+            if named and code not in (named, ANY):
+                header = " to ".join(own or "any" for own in self.languages)
+                raise SampanError(
+                    f"The glossary's header makes it {header}, and this is {source} to {target}. "
+                    "Put the source's column first, or head the columns term and translation."
+                )
 
     def __getitem__(self, term: str) -> str:
         return self._entries[term]

@@ -42,6 +42,7 @@ class Pipeline:
         self._codec, self._raw, self._n_best = codec, options.raw, options.n_best
         self._source, self._target = codec.source.code, plain_code(codec.target.code)
         self._glossary = Glossary.of(options.glossary)
+        self._glossary.require_direction(self._source, self._target)
         self._from_unspaced = is_unspaced(codec.source.code)
         self._joiner = "" if is_unspaced(codec.target.code) else " "
         self._adds_spaces = self._from_unspaced and bool(self._joiner)

@@ -110,6 +110,18 @@ def test_a_faulty_mapping_is_refused(glossary):
         translate("a", glossary=glossary)
 
 
+@pytest.mark.parametrize("header", ["de,en", "German,English", "en,fr", "中文,translation"])
+def test_a_header_of_another_direction_is_refused(tmp_path, header):
+    (path := tmp_path / "terms.csv").write_text(f"{header}\nFähre,ferry\n")
+    with pytest.raises(SampanError, match="this is en to de"):
+        translate("The ferry.", glossary=read_glossary(path))
+
+
+def test_two_names_of_one_language_are_an_entry_and_no_header(tmp_path):
+    (path := tmp_path / "terms.csv").write_text("English,Englisch\nferry,Fähre\n")
+    assert read_glossary(path) == {"English": "Englisch", "ferry": "Fähre"}
+
+
 def test_raw_refuses_a_glossary():
     with pytest.raises(SampanError, match="--raw"):
         translate("a", glossary=TERMS, raw=True)
