@@ -14,12 +14,14 @@ from sampan.infer.formats.record import FormatOptions, Reader, Record, from_line
 from sampan.infer.formats.table import read_table
 from sampan.infer.formats.text import read_text
 from sampan.infer.formats.unsupported import (
+    corpus_language,
     is_asset,
     is_settings,
     read_copy,
     refuse,
     unsupported_kind,
 )
+from sampan.infer.text.languages import ANY, plain_code
 
 
 class Format(NamedTuple):
@@ -71,20 +73,24 @@ def format_of(options: FormatOptions) -> Format:
     return FORMATS.get(options.format) or _OTHERS[options.format]
 
 
-def choose_format(name: str | None, path: Path | None) -> str:
-    """The named format, else that of the extension, else `REFUSED` for a known kind, else text."""
+def choose_format(name: str | None, path: Path | None, language: str = ANY) -> str:
+    """The named format, else that of the extension, else `REFUSED` for a known kind, else text.
+
+    `language` is that of the file's text, whose code may be its extension.
+    """
     if name:
         if chosen := _named(name.lower()):
             return chosen
         raise SampanError(f"Unknown format '{name}'. Use one of {', '.join(FORMATS)}.")
     if path and not is_settings(path) and (chosen := _named(content_suffix(path)[1:])):
         return chosen
-    return REFUSED if path and unsupported_kind(path) else "text"
+    is_refused = path and unsupported_kind(path) and corpus_language(path) != plain_code(language)
+    return REFUSED if is_refused else "text"
 
 
-def choose_in_folder(name: str | None, path: Path, encoding: str) -> str:
+def choose_in_folder(name: str | None, path: Path, language: str, encoding: str) -> str:
     """The same for a file that was found in a folder, but `COPIED` for what is not translated."""
-    if (chosen := choose_format(name, path)) == REFUSED:
+    if (chosen := choose_format(name, path, language)) == REFUSED:
         return COPIED
     is_known = FORMATS[chosen].is_binary or _named(content_suffix(path)[1:])
     return COPIED if not is_known and is_asset(path, encoding, scripts_too=not name) else chosen

@@ -7,10 +7,13 @@ from functools import cache, partial
 from io import BufferedIOBase
 from pathlib import Path
 
+import langcodes
+
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import content_suffix, decompressed
 from sampan.infer.formats.lines import BinaryError, Lines, open_input
 from sampan.infer.formats.record import FormatOptions, Record
+from sampan.infer.text.languages import plain_code
 
 _BLOCK_BYTES = 1 << 16
 _BINARY = {
@@ -51,6 +54,15 @@ def unsupported_kind(path: Path) -> str | None:
             return kind
     names = _language_names()
     return names.get(path.name) or (names.get(f"*.{extension}") if len(extension) > 2 else None)
+
+
+def corpus_language(path: Path) -> str | None:
+    """The language whose code an unsupported kind's extension also is, as in news.pl."""
+    extension = content_suffix(path)[1:]
+    if extension == "sh" or not langcodes.tag_is_valid(extension):  # sh is a withdrawn code
+        return None
+    code = plain_code(extension)  # nearly any three letters name some small language
+    return code if len(code) == 2 and unsupported_kind(path) not in (None, *_BINARY) else None
 
 
 def is_asset(path: Path, encoding: str, scripts_too: bool) -> bool:

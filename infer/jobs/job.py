@@ -22,6 +22,7 @@ from sampan.infer.formats import (
 from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.lines import check_encoding
 from sampan.infer.formats.record import FormatOptions, Wrapped
+from sampan.infer.formats.unsupported import corpus_language
 from sampan.infer.jobs.input import Chunk, InputFile, input_size
 from sampan.infer.jobs.language_check import in_source_language
 from sampan.infer.jobs.output import Output, open_output
@@ -30,7 +31,7 @@ from sampan.infer.jobs.paths import FilePair, pair_files
 from sampan.infer.jobs.report import Report, check_report_path, count_copied, find
 from sampan.infer.progress import JobProgress
 from sampan.infer.text.glossary import Glossary
-from sampan.infer.text.languages import plain_code
+from sampan.infer.text.languages import ANY, plain_code
 
 OFTEN_ASSETS = ("json", "csv", "tsv")  # among documents, these are copied if no column is given
 
@@ -54,14 +55,16 @@ class Job:
     restart: bool = False
     language_check: bool = True
 
-    def format_options(self, pair: FilePair) -> FormatOptions:
-        """How to read one of its inputs, as far as that is known without the model."""
+    def format_options(self, pair: FilePair, source: str = ANY, target: str = ANY) -> FormatOptions:
+        """How to read one of its inputs. The languages matter only to a name such as news.pl."""
         if pair.input and pair.was_found:
-            chosen = choose_in_folder(self.format, pair.input, self.encoding)
+            chosen = choose_in_folder(self.format, pair.input, source, self.encoding)
             if chosen in OFTEN_ASSETS and not (self.columns or self.format):
                 chosen = COPIED
         else:
-            chosen = choose_format(self.format, pair.input or pair.output)
+            chosen = choose_format(
+                self.format, pair.input or pair.output, source if pair.input else target
+            )
         name = str(pair.input or (pair.output if chosen == REFUSED else "Standard input"))
         options = FormatOptions(name, chosen, self.encoding, self.keep_broken)
         if format_of(options).has_columns:
@@ -91,8 +94,11 @@ def run_job(
         job.inputs, job.output, job.report, job.into_folder, job.include, job.exclude
     )
     check_encoding(job.encoding)
-    readings = {pair: job.format_options(pair) for pair in pairs}
-    _check(job, readings)
+    # Whether news.pl is Polish or Perl is known only with the model.
+    needs_model = any(
+        corpus_language(path) for pair in pairs if (path := pair.input or pair.output)
+    )
+    readings = None if needs_model else _plan(job, pairs)
     sizes = [input_size(pair.input) for pair in pairs]
     total = None if None in sizes else sum(filter(None, sizes))
     hidden = job.output is None and sys.stdout.isatty()
@@ -101,6 +107,7 @@ def run_job(
         if job.report:
             check_report_path(job.report)  # only now does a new output folder exist
         with open_translator() as translator, closing(JobProgress(total, hidden)) as progress:
+            readings = readings or _plan(job, pairs, *_languages(translator))
             started = monotonic()
             _JobRun(job, translator, summary, progress).translate(readings)
             summary.seconds = monotonic() - started
@@ -112,7 +119,11 @@ def run_job(
     return summary
 
 
-def _check(job: Job, readings: Mapping[FilePair, FormatOptions]) -> None:
+def _plan(
+    job: Job, pairs: Sequence[FilePair], source: str = ANY, target: str = ANY
+) -> dict[FilePair, FormatOptions]:
+    """How to read each input. A job that cannot succeed is refused."""
+    readings = {pair: job.format_options(pair, source, target) for pair in pairs}
     pair, first = min(readings.items(), key=lambda item: item[1].format == COPIED)
     if first.format == COPIED:
         try:
@@ -131,6 +142,7 @@ def _check(job: Job, readings: Mapping[FilePair, FormatOptions]) -> None:
         )
     if job.replace and not job.columns:
         raise SampanError("--replace is for formats with columns. Name them with --column.")
+    return readings
 
 
 def _check_parquet(pair: FilePair, reading: FormatOptions) -> None:
@@ -192,10 +204,10 @@ class _JobRun:
     ) -> Generator[Chunk | None, None, None]:
         """What is left to do of each file. An error travels in a chunk, to be met in its turn."""
         options = self.translator.options
-        language = options.target or plain_code(self.translator.codec.target.code)
+        _, target = _languages(self.translator)
         for pair, planned in readings.items():
             reading = planned._replace(
-                language=language,
+                language=target,
                 n_best=options.n_best,
                 source_language=self.translator.codec.source.code,
                 wrapped=self.job.wrapped,
@@ -251,6 +263,12 @@ class _JobRun:
         if isinstance(error, ClusterError) or not isinstance(error, SampanError):
             raise error
         self.summary.errors.append(SampanError(str(error)))  # a traceback would hold a window
+
+
+def _languages(translator: WindowTranslator) -> tuple[str, str]:
+    """The source and the target, as the user named them if they did."""
+    options, codec = translator.options, translator.codec
+    return options.source or codec.source.code, options.target or plain_code(codec.target.code)
 
 
 def _settings(translator: WindowTranslator, reading: FormatOptions) -> dict[str, Any]:

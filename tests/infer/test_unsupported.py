@@ -1,11 +1,13 @@
 """Files that are refused by name, or in a folder copied; and choosing a folder's files."""
 
 import gzip
+from pathlib import Path
 
 import pytest
 
 from sampan.infer import SampanError
 from sampan.infer.jobs.job import Job, run_job
+from sampan.infer.jobs.paths import FilePair
 from tests.support.command import succeeds
 from tests.support.stubs import run
 
@@ -59,6 +61,32 @@ def test_a_known_kind_is_refused_by_name_unless_it_is_called_text(tmp_path, name
         run_job(Job(inputs=[source]), open_translator=None)
     run(source, tmp_path / "out", format="text")
     assert (tmp_path / "out").read_text() == "A: B\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "language"), [("a.pl", "pl"), ("a.cs.gz", "ces_Latn"), ("a.pan", "pa"), ("a.sv", "sv")]
+)
+def test_a_corpus_that_is_named_for_its_language_is_text(tmp_path, name, language):
+    (folder := tmp_path / "in").mkdir()
+    for own in (name, "a.sh"):
+        (folder / own).write_text("a")
+    run(folder / name, tmp_path / "one", options={"source": language})
+    summary = run(folder, tmp_path / "out", options={"source": language})
+    assert (tmp_path / "one").read_text() == "A\n"
+    assert (summary.finished, summary.copied_files) == (1, {".sh": 1})
+
+
+@pytest.mark.parametrize(("name", "language"), [("a.pl", "cs"), ("a.sh", "sr")])
+def test_in_another_language_such_a_name_is_source_code(tmp_path, name, language):
+    (tmp_path / name).write_text("a")
+    with pytest.raises(SampanError, match="is source code"):
+        run(tmp_path / name, tmp_path / "out", options={"source": language, "target": "pl"})
+
+
+def test_an_output_may_be_named_for_the_target():
+    job, pair = Job(), FilePair(None, Path("a.pl"))
+    assert job.format_options(pair, "en", "pl").format == "text"
+    assert job.format_options(pair, "pl", "en").format == "refused"
 
 
 def test_a_folder_becomes_a_whole_site(site):
