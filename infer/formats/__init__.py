@@ -44,7 +44,7 @@ def _late(module: str, name: str) -> Callable[..., Any]:
 FORMATS = {
     "text": Format(from_lines(read_text), ["txt"]),
     "jsonl": Format(from_lines(read_jsonl), ["ndjson"], has_columns=True),
-    "json": Format(read_json, has_columns=True),
+    "json": Format(from_lines(read_json), has_columns=True),
     "parquet": Format(
         _late("parquet", "read_parquet"),
         ["parq", "pq"],

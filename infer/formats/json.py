@@ -1,18 +1,19 @@
 """JSON Lines, arrays and documents. Translations are spliced in, so all else stays as written."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from io import BufferedIOBase, StringIO
+from io import StringIO
 from itertools import chain, islice
 from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.columns import MAX_DEPTH, Columns, Selection, field_of
 from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS, Lines
-from sampan.infer.formats.record import FormatOptions, Record, Steps, from_lines, scored, to_json
+from sampan.infer.formats.record import FormatOptions, Record, Steps, scored, to_json
 from sampan.infer.text.results import Translation
 
 MAX_JSON_CHARACTERS = 100_000_000  # of a document, which is read whole
@@ -64,18 +65,14 @@ def read_jsonl(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     columns.require_all_seen()
 
 
-def read_json(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
+def read_json(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     """The records of an array, of a document, or of JSON Lines under the name of either."""
-    return from_lines(partial(_read_any, may_pause=not file.seekable()))(file, options)
-
-
-def _read_any(lines: Lines, options: FormatOptions, may_pause: bool) -> Iterator[Record]:
     start, values = "", list[bool]()  # for each of the first lines, whether it is a whole value
     is_waiting = False  # a program on a pipe may send a line, and wait for its answer
     for piece in lines.pieces:
         start += piece
         values = _are_values(start[: start.rfind("\n") + 1]) if "\n" in piece else values
-        is_waiting = may_pause and start.startswith("{") and any(values[:1])
+        is_waiting = lines.may_pause and start.startswith("{") and any(values[:1])
         if is_waiting or len(values) == 3 or len(start) > 3 * MAX_RECORD_CHARACTERS:
             break
     else:
@@ -85,8 +82,13 @@ def _read_any(lines: Lines, options: FormatOptions, may_pause: bool) -> Iterator
     # Within one value, neither the first line nor two lines in a row are values by themselves.
     is_lines = len(values) > 1 and (values[0] or (all(values[1:]) and not is_array))
     if is_lines or is_waiting or not start.strip():
-        return read_jsonl(lines, options)
-    return (_read_array if is_array else _read_document)(lines, options)
+        yield from read_jsonl(lines, options)
+        return
+    records = (_read_array if is_array else _read_document)(lines, options)
+    if lines.had_bom:
+        first = next(records)
+        yield first._replace(render=lambda results: codecs.BOM_UTF8 + first.written(results))
+    yield from records
 
 
 def _are_values(text: str) -> list[bool]:

@@ -148,7 +148,9 @@ def test_a_line_on_a_pipe_is_read_before_the_next_comes():
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb") as file, os.fdopen(writing, "wb", buffering=0) as pipe:
         pipe.write(b'{"t": "a"}\n')
-        with closing(read_records(file, FormatOptions("a", "json", columns=["t"]))) as records:
+        with closing(
+            read_records(file, FormatOptions("a", "json", columns=["t"], may_pause=True))
+        ) as records:
             assert next(records).texts == ["a"]
 
 
@@ -235,3 +237,8 @@ def test_the_manuals_example_runs_as_written(tmp_path):
     in_english = re.compile(r'"content": "[ -~]+"')  # its wording may differ between processors
     written = (tmp_path / "chats.en.json").read_text("utf-8")
     assert in_english.sub("", written) == in_english.sub("", shown)
+
+
+@pytest.mark.parametrize("content", ['[{"t": "a"}, {"t": "a"}]', '{\n"t": "a"\n}', " [ ] "])
+def test_an_array_or_a_document_keeps_its_byte_order_mark(job, content):
+    assert job(f"\ufeff{content}", "t", replace=True) == f"\ufeff{content.replace('a', 'A')}"
