@@ -133,14 +133,14 @@ def translate(
         return
     summary = run_job(job, open_translator if cluster is None else open_cluster)
     if summary.lines or not summary.errors:
-        _summarise(summary, report)
+        _summarise(summary, job)
     for error in summary.errors:
         log.error(f"sampan: {error}")
     if summary.errors:
         sys.exit(1)
 
 
-def _summarise(summary: Summary, report: Path | None) -> None:
+def _summarise(summary: Summary, job: Job) -> None:
     log.info(f"Translated {_count(summary.lines, 'line')}; this run took {summary.seconds:.1f} s.")
     if summary.skipped:
         log.info(f"Skipped {_count(summary.skipped, 'file')}, finished earlier.")
@@ -150,7 +150,7 @@ def _summarise(summary: Summary, report: Path | None) -> None:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in copied.most_common(_MOST_KINDS))
         more = ", ..." if len(copied) > _MOST_KINDS else ""
         log.info(f"Copied {_count(copied.total(), 'file')} unchanged: {kinds}{more}.")
-    if tables := [kind for kind in copied if kind[1:] in OFTEN_ASSETS]:
+    if not job.columns and (tables := [kind for kind in copied if kind[1:] in OFTEN_ASSETS]):
         log.warning(f"To translate the {' and '.join(tables)} files too, give --column.")
     if summary.passed_over:
         log.warning(
@@ -161,7 +161,8 @@ def _summarise(summary: Summary, report: Path | None) -> None:
         place = f"line {line} of {file}" if file else f"line {line}"
         log.warning(f"{meaning(flag)}: {_count(count, 'line')}, first at {place}.")
     if summary.report.counts:
-        log.info(f"They are listed in {report}." if report else "--report FILE would list them.")
+        listed = f"They are listed in {job.report}."
+        log.info(listed if job.report else "--report FILE would list them.")
 
 
 def _count(count: int, noun: str) -> str:

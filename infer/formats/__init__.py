@@ -16,6 +16,7 @@ from sampan.infer.formats.text import read_text
 from sampan.infer.formats.unsupported import (
     corpus_language,
     is_asset,
+    is_data_set_metadata,
     is_settings,
     read_copy,
     refuse,
@@ -90,7 +91,7 @@ def choose_format(name: str | None, path: Path | None, language: str = ANY) -> s
 
 def choose_in_folder(name: str | None, path: Path, language: str, encoding: str) -> str:
     """The same for a file that was found in a folder, but `COPIED` for what is not translated."""
-    if (chosen := choose_format(name, path, language)) == REFUSED:
+    if (chosen := choose_format(name, path, language)) == REFUSED or is_data_set_metadata(path):
         return COPIED
     is_known = FORMATS[chosen].is_binary or _named(content_suffix(path)[1:])
     return COPIED if not is_known and is_asset(path, encoding, scripts_too=not name) else chosen

@@ -36,12 +36,24 @@ _STRUCTURED = {
     "a settings file": "conf env jsonc key lock map pem webmanifest",
 }
 _SETTINGS = re.compile(r"(robots|requirements.*|CMakeLists)\.txt|CNAME|_headers|_redirects")
+_DATA_SET_METADATA = re.compile(r"dataset_(infos?|dict)\.json")
+_DATA_SET_NOTES = re.compile(r"(README|LICEN[CS]E)(\.\w+)?", re.IGNORECASE)
 _SCRIPT_STARTS = ("#!/", "<?xml", "<?php")
 
 
 def is_settings(path: Path) -> bool:
     """Whether a file that looks like plain text is one that programs read, such as robots.txt."""
     return bool(_SETTINGS.fullmatch(path.name))
+
+
+def is_data_set_metadata(path: Path) -> bool:
+    """Whether a file is one in which the datasets library describes its folder."""
+    return bool(_DATA_SET_METADATA.fullmatch(path.name))
+
+
+def is_data_set_note(path: Path) -> bool:
+    """Whether a file, if it lies among a data set's, is its card or its licence."""
+    return bool(_DATA_SET_NOTES.fullmatch(path.name))
 
 
 def unsupported_kind(path: Path) -> str | None:

@@ -22,7 +22,7 @@ from sampan.infer.formats import (
 from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.lines import check_encoding
 from sampan.infer.formats.record import FormatOptions, Wrapped
-from sampan.infer.formats.unsupported import corpus_language
+from sampan.infer.formats.unsupported import corpus_language, is_data_set_note
 from sampan.infer.jobs.input import Chunk, InputFile, input_size
 from sampan.infer.jobs.language_check import in_source_language
 from sampan.infer.jobs.output import Output, open_output
@@ -124,6 +124,12 @@ def _plan(
 ) -> dict[FilePair, FormatOptions]:
     """How to read each input. A job that cannot succeed is refused."""
     readings = {pair: job.format_options(pair, source, target) for pair in pairs}
+    notes = {
+        pair for pair in pairs if pair.was_found and pair.input and is_data_set_note(pair.input)
+    }
+    rest = [own for pair, own in readings.items() if pair not in notes and own.format != COPIED]
+    if rest and all(own.columns for own in rest):  # the folder is a data set
+        readings |= {pair: FormatOptions(str(pair.input), COPIED) for pair in notes}
     pair, first = min(readings.items(), key=lambda item: item[1].format == COPIED)
     if first.format == COPIED:
         try:

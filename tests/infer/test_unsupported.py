@@ -165,3 +165,16 @@ def test_the_summary_counts_the_copies(site, bundle):
     told = succeeds("translate", "-m", bundle, *arguments).stderr
     assert "Copied 8 files unchanged: 1 Makefile, 1 .xyz, 1 .yml" in told
     assert "To translate the .json and .csv files too, give --column." in told
+
+
+@pytest.mark.parametrize("column", ["t", "**"])
+def test_the_files_that_describe_a_data_set_are_copied(tmp_path, column):
+    about = {"README.md": b"a", "LICENSE": b"a", "dataset_info.json": b'{"dtype": "string"}'}
+    (folder := tmp_path / "in").mkdir()
+    for name, content in (about | {"a.jsonl": b'{"t": "a"}\n'}).items():
+        (folder / name).write_bytes(content)
+    run(folder, tmp_path / "data", columns=[column], replace=True)
+    assert contents(tmp_path / "data") == about | {"a.jsonl": b'{"t": "A"}\n'}
+    (folder / "guide.md").write_text("a")
+    run(folder, tmp_path / "site", columns=[column], replace=True)
+    assert (tmp_path / "site" / "README.md").read_text() == "A"
