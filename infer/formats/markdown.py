@@ -21,6 +21,7 @@ from sampan.infer.formats.passages import (
     interleave,
     mask,
     segments_of,
+    text_pieces,
 )
 from sampan.infer.formats.record import FormatOptions, Record
 
@@ -55,11 +56,15 @@ _SHORTCODE = re.compile(
 )
 # The parser would read 从$5到$6 as maths, and a line that starts with :::tip as a definition.
 _NO_MARKUP = re.compile(r"\$(?=\d[^$\n]*+\$\d)|:(?<![^\s>]:)(?=[^\s-])")
+_ALIGNMENT = re.compile(r":(?<![^\s>]:)(?=-++:?[ \t]*+\|)")  # so too :--|--, below no header
 _ESCAPED = re.compile(r"\\([!-/:-@\[-`{-~])|&#?\w{1,32};")
 _SPECIAL = re.compile(r"[\\`*\[\]|~<]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\{(?=[{%:.#])")
 _ENTITIES = {"<": "&lt;", "&": "&amp;"}
 _BLOCK_START = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=[#>+=:-]))")
 _HTML_BLOCK_START = re.compile(r"(?i)<[!?]|<(?:script|style|textarea)\b")
+# GitHub finds tables that the parser does not, such as one without outer bars right below text.
+_TABLE_LINE = re.compile(r"^[ \t>]*+(?:\||[-: \t]++\|[-:| \t]*+\r?$)", re.MULTILINE)
+_TABLE_MARKUP = re.compile(r"(^[-: ]*+\|[-:| ]*+$|(?<!\\)\|)")
 _LINE_START = re.compile(r"[\r\n][ \t>]*+")
 
 
@@ -185,6 +190,8 @@ class _Body:
 
     def _end_passage(self, syntax: Syntax | None = None) -> None:
         if self._pieces:
+            if _TABLE_LINE.search("".join([piece.raw for piece in self._pieces])):
+                self._pieces = list(_as_rows(self._pieces))
             self.segments += segments_of(self._pieces, syntax or _PARAGRAPH)
             self._pieces = []
             self._html.close_to(self._html_depth)  # a stray <code> ends with its paragraph
@@ -225,6 +232,18 @@ class _Body:
         return self._source[start:end].decode(errors="surrogatepass")
 
 
+def _as_rows(pieces: Sequence[Piece]) -> Iterator[Piece]:
+    """The pieces of a paragraph that may be shown as a table. Its bars and line ends stay."""
+    for piece in pieces:
+        if piece.kind is Kind.SPACE and "\n" in piece.raw:
+            yield Piece(Kind.STOP, piece.raw)
+        elif piece.kind is Kind.TEXT:
+            for place, part in enumerate(_TABLE_MARKUP.split(piece.raw)):
+                yield from [Piece(Kind.STOP, part)] if place % 2 else text_pieces(part, _PARAGRAPH)
+        else:
+            yield piece
+
+
 def _named(event: Any) -> tuple[str, Any]:
     return (event, None) if isinstance(event, str) else next(iter(event.items()))
 
@@ -232,7 +251,7 @@ def _named(event: Any) -> tuple[str, Any]:
 def _masked(source: str) -> str:
     """The source as the parser is shown it, with the same length in bytes."""
     source = re.sub("[\ud800-\udfff]", "\ufffd", re.sub(r"\r(?!\n)", "\n", source))
-    return _NO_MARKUP.sub("%", TEMPLATE.sub(mask, source))
+    return _NO_MARKUP.sub("%", _ALIGNMENT.sub("-", TEMPLATE.sub(mask, source)))
 
 
 def _unescape(raw: str) -> str:
@@ -288,7 +307,9 @@ def _escape_edges(starts_line: bool, gaps: list[str], markup: Sequence[str]) -> 
         is_last = place == len(markup)
         if (gap.endswith("!") and after.startswith("[")) or (is_last and gap.endswith(("#", "}"))):
             gap = re.sub(r"(?<!\\)((?:\\\\)*+)(.)$", r"\1\\\2", gap, count=1)
-        elif is_last and gap.endswith("\\\\"):  # it would escape the bar after a cell
+        elif (is_last or after.startswith("|")) and gap.endswith(
+            "\\\\"
+        ):  # it would escape the bar after a cell
             gap = f"{gap[:-2]}&#92;"
         gaps[place] = gap
 

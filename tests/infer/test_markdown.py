@@ -184,3 +184,18 @@ def test_broken_front_matter_names_its_line_or_is_kept():
     with pytest.raises(SampanError, match=r"front matter is not valid: .* line 3"):
         records(source, "markdown")
     assert rewritten(source, "markdown", keep_broken=True) == source.replace("text", "TEXT")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "text\nab | cd\n:--|--:\nef | *gh*\n",
+        "> text\n> ab|cd\n> --- | ---\n> ef|g \\| h\n",
+        "|ab|cd|\n|-|-|\n|\n|ef|gh|\n",
+    ],
+)
+def test_a_table_that_the_parser_takes_for_a_paragraph_stays_a_table(source):
+    assert "<td" in GITHUB.render(source)
+    assert rewritten(source, "markdown") == source.upper()
+    for seed in range(30):
+        check(source, seed)
