@@ -15,6 +15,7 @@ from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.text.results import Translation
 
 MAX_CHARACTERS = 10_000_000
+MAX_MARKUP = 500_000  # each sign of markup takes up to 2 kB, and prose next to nothing
 MAX_DEPTH = 4_000
 
 
@@ -80,8 +81,12 @@ def read_document(
     options: FormatOptions,
     parse: Callable[[str], Iterable[Segment]],
     declared_encoding: Callable[[str], str] = lambda source: "",
+    signs: str = "",
 ) -> Iterator[Record]:
-    """A record for each segment that has texts, with what is copied after it."""
+    """A record for each segment that has texts, with what is copied after it.
+
+    `signs` are the characters that begin markup, of which a document may have only so many.
+    """
     if options.n_best:
         raise SampanError(f"{options.name} has no place for candidates. Leave out --n-best.")
     if options.raw:
@@ -90,6 +95,9 @@ def read_document(
     source = _decode(lines, declared_encoding)
     line_end = "\n" if "\n" in source or "\r" not in source else "\r"
     source = source.replace(line_end, "\n")
+    if sum(map(source.count, signs)) > MAX_MARKUP:
+        limit = f"over {MAX_MARKUP:,} signs of markup"
+        raise SampanError(f"{options.name} has {limit}. Split it into smaller documents.")
     problem = lines.encoding_problem(source)
     if problem and not options.keep_broken:
         faulty = map(lines.encoding_problem, source.split("\n"))

@@ -94,7 +94,7 @@ HTML = Syntax(partial(_SPECIAL.sub, _entity), html.unescape, interleave)
 def read_html(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
     """A record for each passage, and for each tag between them that has attributes to translate."""
     parse = partial(parse_html, source=options.source_language, target=options.language)
-    return read_document(file, options, parse, _declared_encoding)
+    return read_document(file, options, parse, _declared_encoding, signs="<")
 
 
 def parse_html(page: str, source: str = "", target: str = "") -> list[Segment]:

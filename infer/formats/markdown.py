@@ -70,7 +70,7 @@ _LINE_START = re.compile(r"[\r\n][ \t>]*+")
 
 def read_markdown(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
     """A record for the front matter, and for each paragraph, heading and cell."""
-    return read_document(file, options, parse_markdown)
+    return read_document(file, options, parse_markdown, signs="\n\r|*_~`$[<>&\\")
 
 
 def parse_markdown(source: str) -> list[Segment]:

@@ -79,6 +79,8 @@ def test_a_byte_order_mark_stays_and_no_line_end_is_added(name):
     ("name", "source", "message"),
     [
         ("po", "#\n" * (MAX_CHARACTERS // 2 + 1), "a document of over 10,000,000 characters"),
+        ("markdown", "|a|b|\n" * 200_000, "over 500,000 signs of markup"),
+        ("html", "<p>a" * 500_001, "over 500,000 signs of markup"),
         ("markdown", "text\n\n" + ">" * (MAX_DEPTH + 1), "line 3: elements nest more than"),
         ("markdown", "text\n\n" + "<div>" * MAX_DEPTH * 2, "line 3: elements nest more than"),
         ("markdown", "---\na: " + "[" * 9999 + "\n---\n", "front matter that nests more than"),
