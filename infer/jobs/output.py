@@ -144,8 +144,8 @@ class ResumableOutput(Output):
         if (is_begun or exists) and self._journal_path.exists():
             last, is_intact = self._replay(file, settings, is_begun)
         was_finished = bool(last and last.finished and not is_begun)
-        if last and (is_begun or was_finished):
-            self._require_same(settings)
+        if last and (is_begun or was_finished) and (change := self._changed_setting(settings)):
+            raise SampanError(change)
         is_same = last and last.digest == self._head.hash(file.position.digest)
 
         if was_finished and is_same and file.is_at_end():
@@ -325,23 +325,19 @@ class ResumableOutput(Output):
                 "been edited. Remove it, or replace every output with --restart."
             )
 
-    @property
-    def _earlier_settings(self) -> dict[str, Any]:
-        return {"glossary": "none"} | self._head.settings  # which older journals do not name
-
     def _changed_setting(self, settings: dict[str, Any]) -> str | None:
-        before = self._earlier_settings
+        """What to tell the user, if these are not the settings of the earlier runs."""
+        before = {"glossary": "none"} | self._head.settings  # which older journals do not name
         if before.get("format") == COPIED:  # a copy is no work to lose
             return None
-        return next((key for key in before if settings.get(key, before[key]) != before[key]), None)
-
-    def _require_same(self, settings: dict[str, Any]) -> None:
-        if name := self._changed_setting(settings):
-            raise SampanError(
-                f"The {name} has changed since {self._path} was begun: it was "
-                f"{self._earlier_settings[name]}, and is {settings[name]}. "
-                f"Go back to that, {self._way_on}"
-            )
+        for name, value in before.items():
+            if settings.get(name, value) != value:
+                option = f" with --format {value}" if name == "format" else ""
+                return (
+                    f"The {name} has changed since {self._path} was begun: it was {value}, "
+                    f"and is {settings[name]}. Go back to that{option}, {self._way_on}"
+                )
+        return None
 
     @property
     def _way_on(self) -> str:

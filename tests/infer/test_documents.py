@@ -123,3 +123,12 @@ def test_no_parser_is_imported_until_its_format_is_used():
         "assert not {'babel', 'pyromark', 'turbohtml', 'yaml'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-P", "-c", script], check=True)
+
+
+def test_a_document_that_was_read_as_text_is_kept_and_names_the_way_on(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    (folder / "a.md").write_text("a")
+    run(folder, tmp_path / "out", format="text")
+    with pytest.raises(SampanError, match="Go back to that with --format text, or remove"):
+        run(folder, tmp_path / "out")
+    assert run(folder, tmp_path / "out", format="text").skipped == 1
