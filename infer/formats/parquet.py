@@ -76,7 +76,7 @@ def _read_rows(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]
         for row in _values(batch.to_struct_array()):
             texts, _, passed_over = columns.select(row, number := number + 1)
             sources = [text for _, text in texts.values()]
-            raw = f"{sources!r}\n"
+            raw = f"{[*texts]!r}{sources!r}\n"
             if number == table.metadata.num_rows:  # so that a change in any column is noticed
                 raw = _digest(file) + raw
             if problem := _problem(sources):

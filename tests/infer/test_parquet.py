@@ -248,3 +248,14 @@ def test_a_rerun_skips_a_shard_until_any_column_changes_and_spares_an_edit(shard
     shards.output.write_text("mine")
     shards.write("a", 2)
     assert ["has been edited" in str(error) for error in shards.run().errors] == [True]
+
+
+def test_a_text_that_moved_within_its_row_is_a_changed_input(tmp_path, monkeypatch):
+    monkeypatch.setattr(window, "WINDOW_LINES", 2)
+    source, rest = tmp_path / "a.parquet", [[f"row {number}"] for number in range(20)]
+    pq.write_table(pa.table({"t": [["a", None], *rest]}), source)
+    with pytest.raises(KeyboardInterrupt):
+        run(source, tmp_path / "out", Model(stop_at="row 19"), columns=["t"])
+    pq.write_table(pa.table({"t": [[None, "a"], *rest]}), source)
+    with pytest.raises(SampanError, match="The input has changed"):
+        run(source, tmp_path / "out", columns=["t"])
