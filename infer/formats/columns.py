@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.record import FormatOptions, Steps, dotted, matching, no_such_column
 
-MAX_DEPTH = 100
+MAX_STEPS = 100
 
 _MOST_NAMES = 100
 _ABSENT = object()
@@ -64,7 +64,7 @@ class Columns:
         self, value: Any, path: str, steps: Steps, line: int
     ) -> Iterator[tuple[Steps, Any]]:
         """The values at the end of a path. A list there stands for its items."""
-        if len(steps) > MAX_DEPTH:
+        if len(steps) > MAX_STEPS:
             raise RecursionError
         first, _, rest = path.partition(".")
         onward: Iterable[tuple[str | int, Any]] = ()

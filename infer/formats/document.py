@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from io import BufferedIOBase
 from itertools import islice
-from operator import indexOf
 from typing import NamedTuple
 
 import webencodings
@@ -100,8 +99,7 @@ def read_document(
         raise SampanError(f"{options.name} has {limit}. Split it into smaller documents.")
     problem = lines.encoding_problem(source)
     if problem and not options.keep_broken:
-        faulty = map(lines.encoding_problem, source.split("\n"))
-        raise lines.error(indexOf(faulty, problem) + 1, problem)
+        raise lines.error(lines.first_invalid_line(source), problem)
     if not source:
         return
     yield Record(1, "", render=lambda _: b"")  # a job tries a first record, which needs no parsing

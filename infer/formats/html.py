@@ -29,7 +29,7 @@ from sampan.infer.formats.passages import (
     Piece,
     Syntax,
     interleave,
-    mask,
+    mask_template,
     segments_of,
     text_pieces,
 )
@@ -139,7 +139,7 @@ class Elements:
         """The pieces of text at this place."""
         element = self._open[-1]
         if element.is_reading:
-            return [Piece(Kind.SPELLING, raw)]
+            return [Piece(Kind.SOURCE_ONLY, raw)]
         if element.is_code or element.is_exempt:
             return [Piece(Kind.WORD, raw)]
         if self._has_links or not self._has_prose:
@@ -183,7 +183,7 @@ class Elements:
         if name in _BLOCKS and not self._counts["svg"]:
             kind, self._has_links, self._has_prose = Kind.BLOCK, False, False
         elif name in ("ruby", "rb", "wbr") or element.is_reading:
-            return [Piece(Kind.SPELLING, raw)]
+            return [Piece(Kind.SOURCE_ONLY, raw)]
         elif element.is_code or element.is_exempt:
             kind = Kind.WORD
         elif name == "br":
@@ -243,7 +243,9 @@ class Elements:
 
 def _masked(page: str) -> str:
     """The page as the tokenizer is shown it: one line, so that a column is a position."""
-    page = _PHP.sub(lambda code: f"<?{'x' * (len(code[0]) - 3)}>", TEMPLATE.sub(mask, page))
+    page = _PHP.sub(
+        lambda code: f"<?{'x' * (len(code[0]) - 3)}>", TEMPLATE.sub(mask_template, page)
+    )
     # It would take for text all that follows XHTML's <script/>, and all that <noscript> holds.
     page = _NOSCRIPT.sub("fieldset", _HIDES_MARKUP.sub(lambda name: "x" * len(name[0]), page))
     return page.replace("</>", "<?>").replace("\r", " ").replace("\n", " ")

@@ -11,7 +11,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats.columns import MAX_DEPTH, Columns, Selection, field_of
+from sampan.infer.formats.columns import MAX_STEPS, Columns, Selection, field_of
 from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS, Lines
 from sampan.infer.formats.record import FormatOptions, Record, Steps, scored, to_json
 from sampan.infer.text.results import Translation
@@ -153,8 +153,7 @@ def _read_document(lines: Lines, options: FormatOptions) -> Iterator[Record]:
         yield _copied(getattr(error, "lineno", 1), text, problem)
         return
     if invalid := lines.encoding_problem(text):
-        found = (n for n, own in enumerate(text.split("\n"), 1) if lines.encoding_problem(own))
-        yield _copied(next(found), text, invalid)
+        yield _copied(lines.first_invalid_line(text), text, invalid)
         return
     columns.require_all_seen()
     yield _copied(1, "")._replace(columns=selection.seen)
@@ -308,7 +307,7 @@ def _skip_space(text: str, position: int) -> int:
 
 
 def _cause(error: Exception) -> str:
-    cause = getattr(error, "msg", f"nested over {MAX_DEPTH} deep").removesuffix(" at")
+    cause = getattr(error, "msg", f"nested over {MAX_STEPS} deep").removesuffix(" at")
     return cause.replace("Extra data", "a second value follows the first")
 
 

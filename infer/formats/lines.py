@@ -122,6 +122,10 @@ class Lines:
             "--encoding gb18030."
         )
 
+    def first_invalid_line(self, text: str) -> int:
+        """The number of the first line with invalid bytes, in a file's whole text."""
+        return text.count("\n", 0, next(_INVALID.finditer(text)).start()) + 1
+
     def _decode(self, file: BufferedIOBase) -> Iterator[str]:
         decoder = webencodings.IncrementalDecoder(self.encoding, KEEP_BYTES)
         try:

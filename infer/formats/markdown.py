@@ -19,7 +19,7 @@ from sampan.infer.formats.passages import (
     Piece,
     Syntax,
     interleave,
-    mask,
+    mask_template,
     segments_of,
     text_pieces,
 )
@@ -161,7 +161,7 @@ class _Body:
 
     def _add_delimiter(self, kind: Kind, end: int) -> None:
         """Add a mark of emphasis. An image's description is plain text, and shows none."""
-        self._pieces.append(Piece(Kind.SPELLING if self._images else kind, self._take(end)))
+        self._pieces.append(Piece(Kind.SOURCE_ONLY if self._images else kind, self._take(end)))
 
     def _end_link(self, link_type: str, text_start: int, end: int) -> None:
         """Close a link. One that its own text names, as in [Home], is given that as its label."""
@@ -251,7 +251,7 @@ def _named(event: Any) -> tuple[str, Any]:
 def _masked(source: str) -> str:
     """The source as the parser is shown it, with the same length in bytes."""
     source = re.sub("[\ud800-\udfff]", "\ufffd", re.sub(r"\r(?!\n)", "\n", source))
-    return _NO_MARKUP.sub("%", _ALIGNMENT.sub("-", TEMPLATE.sub(mask, source)))
+    return _NO_MARKUP.sub("%", _ALIGNMENT.sub("-", TEMPLATE.sub(mask_template, source)))
 
 
 def _unescape(raw: str) -> str:

@@ -40,9 +40,7 @@ class Kind(Enum):
     LINE_BREAK = auto()  # ends a sentence, unless that goes on in lower case
     STOP = auto()  # ends a sentence
     BLOCK = auto()  # ends a passage
-    SPELLING = (
-        auto()
-    )  # such as a ruby reading: it suits only the source's words, and goes with them
+    SOURCE_ONLY = auto()  # such as a ruby reading, which a translation drops
 
 
 _BREAKS = (Kind.LINE_BREAK, Kind.STOP)
@@ -72,7 +70,7 @@ def interleave(gaps: Sequence[str], markup: Sequence[str], kinds: Sequence[Kind]
     return "".join(map(str.__add__, gaps, [*markup, ""]))
 
 
-def mask(found: re.Match[str]) -> str:
+def mask_template(found: re.Match[str]) -> str:
     """What a parser is shown for a template's tag: no markup, but as many characters and bytes."""
     return "{" + _ASCII.sub("x", found[0][1:-1]) + "}"
 
@@ -157,7 +155,7 @@ class _Passage:
         last = self._markup[-1].kind if self._markup and not gap else None
         if (kind is Kind.SPACE and last in _BREAKS) or kind is last is Kind.WORD:
             self._markup[-1].pieces.append(piece)
-        elif kind in (Kind.TEXT, Kind.SPACE, Kind.SPELLING):
+        elif kind in (Kind.TEXT, Kind.SPACE, Kind.SOURCE_ONLY):
             gap.append(piece)
         else:
             own = [piece]
@@ -219,7 +217,9 @@ class _Passage:
     def _gap(self, place: int, text: str) -> str:
         """A gap's new source. One that is unchanged keeps its entities and its line ends."""
         if text == self._texts[place].replace("\n", " "):
-            raw = "".join([own.raw for own in self._gaps[place] if own.kind is not Kind.SPELLING])
+            raw = "".join(
+                [own.raw for own in self._gaps[place] if own.kind is not Kind.SOURCE_ONLY]
+            )
             if not _MAY_PAIR.search(raw):
                 return raw
         return self._syntax.escape(text)

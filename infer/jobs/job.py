@@ -11,14 +11,7 @@ from time import monotonic
 from typing import Any
 
 from sampan.infer.errors import ClusterError, SampanError
-from sampan.infer.formats import (
-    COPIED,
-    FORMATS,
-    REFUSED,
-    choose_format,
-    choose_in_folder,
-    format_of,
-)
+from sampan.infer.formats import COPIED, FORMATS, REFUSED, choose_format, choose_in_folder
 from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.lines import check_encoding
 from sampan.infer.formats.record import FormatOptions, Wrapped
@@ -34,6 +27,7 @@ from sampan.infer.text.glossary import Glossary
 from sampan.infer.text.languages import ANY, plain_code
 
 OFTEN_ASSETS = ("json", "csv", "tsv")  # among documents, these are copied if no column is given
+_WITH_COLUMNS = [name for name, entry in FORMATS.items() if entry.has_columns]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +61,7 @@ class Job:
             )
         name = str(pair.input or (pair.output if chosen == REFUSED else "Standard input"))
         options = FormatOptions(name, chosen, self.encoding, self.keep_broken)
-        if format_of(options).has_columns:
+        if chosen in _WITH_COLUMNS:
             return options._replace(columns=[*dict.fromkeys(self.columns)], replace=self.replace)
         return options
 
@@ -130,6 +124,11 @@ def _plan(
     rest = [own for pair, own in readings.items() if pair not in notes and own.format != COPIED]
     if rest and all(own.columns for own in rest):  # the folder is a data set
         readings |= {pair: FormatOptions(str(pair.input), COPIED) for pair in notes}
+    _check(job, readings)
+    return readings
+
+
+def _check(job: Job, readings: Mapping[FilePair, FormatOptions]) -> None:
     pair, first = min(readings.items(), key=lambda item: item[1].format == COPIED)
     if first.format == COPIED:
         try:
@@ -141,27 +140,20 @@ def _plan(
         _check_parquet(pair, first)
         InputFile(pair.input, first).check()
     if job.columns and not any(reading.columns for reading in readings.values()):
-        with_columns = ", ".join(name for name, entry in FORMATS.items() if entry.has_columns)
         raise SampanError(
-            f"--column is for {with_columns}, and {first.name} is read as {first.format}. "
-            "Name its format with --format."
+            f"--column is for {', '.join(_WITH_COLUMNS)}, and {first.name} is read as "
+            f"{first.format}. Name its format with --format."
         )
     if job.replace and not job.columns:
         raise SampanError("--replace is for formats with columns. Name them with --column.")
-    return readings
 
 
 def _check_parquet(pair: FilePair, reading: FormatOptions) -> None:
-    named = FORMATS.get(choose_format(None, pair.output))
-    if (
-        reading.columns
-        and named
-        and named.has_columns
-        and named.assemble != format_of(reading).assemble
-    ):
+    is_parquet, named = reading.format == "parquet", choose_format(None, pair.output)
+    if reading.columns and named in _WITH_COLUMNS and (named == "parquet") != is_parquet:
         raise SampanError(f"The output is {reading.format}, as the input is. Give -o such a name.")
     is_piped = not (pair.input and pair.is_resumable) or input_size(pair.input) is None
-    if is_piped and format_of(reading).assemble:
+    if is_piped and is_parquet:
         raise SampanError("Parquet cannot be piped. Give -i and -o a file each.")
 
 

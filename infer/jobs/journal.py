@@ -7,8 +7,10 @@ with its output folder, so it holds no text and no path, only salted hashes of t
 
 import hashlib
 import json
+import os
 import secrets
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
@@ -30,6 +32,15 @@ class JournalHead(msgspec.Struct):
     def hash(self, text: str) -> str:
         """The salted SHA-256 of a path, or of a digest."""
         return hashlib.sha256(f"{self.salt}{text}".encode(errors="surrogatepass")).hexdigest()
+
+    def hash_path(self, path: Path | None) -> str | None:
+        """The salted hash of where a file really is. Standard input has none."""
+        return self.hash(os.path.realpath(path)) if path else None
+
+    def hash_file(self, path: Path) -> str:
+        """The salted hash of a file's content."""
+        with path.open("rb") as file:
+            return self.hash(hashlib.file_digest(file, "sha256").hexdigest())
 
 
 class FlaggedText(msgspec.Struct, omit_defaults=True):

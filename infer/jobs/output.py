@@ -1,6 +1,5 @@
 """Outputs: one that is written directly, and one that outlasts interruptions."""
 
-import hashlib
 import logging
 import os
 import sys
@@ -140,9 +139,8 @@ class ResumableOutput(Output):
         is_begun, exists = self._partial_path.exists(), self._path.exists()
         if is_begun and not self._journal_path.exists():
             raise SampanError(f"{self._partial_path} is in the way. Move it, {self._way_on}")
-        last, is_intact = None, False
-        if (is_begun or exists) and self._journal_path.exists():
-            last, is_intact = self._replay(file, settings, is_begun)
+        has_history = (is_begun or exists) and self._journal_path.exists()
+        last, is_intact = self._replay(file, settings, is_begun) if has_history else (None, False)
         was_finished = bool(last and last.finished and not is_begun)
         if last and (is_begun or was_finished) and (change := self._changed_setting(settings)):
             raise SampanError(change)
@@ -152,7 +150,9 @@ class ResumableOutput(Output):
             self.is_skipped, self.earlier_end = True, file.position
             return
         if not (is_begun and last):
-            self._start_anew(file, settings, was_finished, is_intact)
+            if was_finished:
+                self._allow_replacing(file, is_intact)
+            self._start_anew(file, settings)
         elif is_same:
             self.earlier_end, line = file.position, file.position.line_ends + 1
             log.info(f"Resuming {self._path} from line {line:,} of {file.options.name}.")
@@ -215,6 +215,7 @@ class ResumableOutput(Output):
                 raise SampanError(f"Cannot update {self._journal_path}. Check its permissions.")
             self._head = head
             reads_input = (is_begun or file.can_reread) and not self._changed_setting(settings)
+            # The marks describe the partial file, so an assembled output is checked as a whole.
             if is_assembled := bool(file.format.assemble and not is_begun):
                 start, own = entries.tell(), self._output_hash()
                 is_intact = any(mark.assembled == own for mark in journal.read_marks(entries))
@@ -235,17 +236,16 @@ class ResumableOutput(Output):
                 self.earlier_findings.copied += mark.copied
             return last, is_intact and not written.read(1)
 
-    def _start_anew(
-        self, file: InputFile, settings: dict[str, Any], was_finished: bool, is_intact: bool
-    ) -> None:
-        """Go back to the start. A finished output may go if it is unedited, and this input's."""
-        head = self._head
-        source = head.hash(os.path.realpath(file.path)) if file.path else None
-        if was_finished:
-            head.replaces = self._output_hash() if is_intact and head.source == source else None
-            if head.replaces:
-                log.info(f"{file.options.name} has changed, so it is translated again.")
-        head.settings, head.source = settings, source
+    def _allow_replacing(self, file: InputFile, is_intact: bool) -> None:
+        """A finished output may be replaced if it is unedited, and was made from this input."""
+        self._head.replaces = None
+        if is_intact and self._head.source == self._head.hash_path(file.path):
+            self._head.replaces = self._output_hash()
+            log.info(f"{file.options.name} has changed, so it is translated again.")
+
+    def _start_anew(self, file: InputFile, settings: dict[str, Any]) -> None:
+        """Forget what the journal said, and go back to the input's start."""
+        self._head.settings, self._head.source = settings, self._head.hash_path(file.path)
         self._size = self._journal_size = 0
         self.earlier_findings.close()
         self.earlier_findings = Report(self.earlier_findings.listed)
@@ -277,7 +277,7 @@ class ResumableOutput(Output):
         with self._partial_path.open("rb") as written, _open_private(self._assembled_path) as whole:
             file.assemble(written, whole)
             _append(whole, b"")
-        return self._hash_of(self._assembled_path)
+        return self._head.hash_file(self._assembled_path)
 
     def _finish(self, file: InputFile, whole: Path) -> None:
         self._open_files.close()
@@ -311,11 +311,7 @@ class ResumableOutput(Output):
     def _output_hash(self) -> str:
         if not self._path.is_file():
             raise SampanError(f"Cannot replace {self._path}, which is not a file. Move it.")
-        return self._hash_of(self._path)
-
-    def _hash_of(self, path: Path) -> str:
-        with path.open("rb") as file:
-            return self._head.hash(hashlib.file_digest(file, "sha256").hexdigest())
+        return self._head.hash_file(self._path)
 
     def _require_replaceable(self, file: InputFile) -> None:
         allowed = self._head.replaces
