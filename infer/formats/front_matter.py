@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+import regex
 import yaml
 
 from sampan.infer.formats.document import Edit, LimitError, Segment, edited
@@ -16,14 +17,14 @@ _MAX_CHARACTERS = 100_000
 _MAX_DEPTH = 50
 
 # Without a key after them, three dashes are a thematic break.
-_YAML = re.compile(
+_YAML = regex.compile(
     r"\s*+---[ \t]*\r?\n"
     r"(?=(?:[ \t]*+(?:#.*+)?\r?\n)*+[ \t]*+[^\s:#][^:\n]*+(?::\S[^:\n]*+)*+:\s)"
     r"((?:.*\n)*?)(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)"
 )
 _TOML = re.compile(r"\s*+\+\+\+[ \t]*\r?\n((?:.*\n)*?)\+\+\+[ \t]*(?:\r?\n|\Z)")
 _TOML_STRING = r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*+"|'[^']*+\''''
-_TOML_TOKEN = re.compile(
+_TOML_TOKEN = regex.compile(
     rf"""^[ \t]*+["']?(\w+)["']?[ \t]*=[ \t]*({_TOML_STRING})|{_TOML_STRING}|#[^\n]*"""
     r"""|^[ \t]*+(\[)(?=[^,\n]*+$)""",
     re.MULTILINE | re.DOTALL,

@@ -10,6 +10,8 @@ from io import StringIO
 from itertools import chain, islice
 from typing import NamedTuple
 
+import regex
+
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.columns import MAX_STEPS, Columns, Selection, field_of
 from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS, Lines
@@ -23,8 +25,9 @@ _BLANK = " \t\r\n"
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _SPACE = re.compile(r"[ \t\r\n]*")
 _ITEM_END = re.compile(r"[ \t\r\n]*[,\]]")
-_NEXT = re.compile(rf"(?:\s*,)?+(\s*+)(?![]}}])(?:({_STRING})\s*:\s*)?")  # an item's space and key
-_TOKEN = re.compile(rf'({_STRING})|".*|[][{{}},:]')
+# An item's space and key.
+_NEXT = regex.compile(rf"(?:\s*,)?+(\s*+)(?![]}}])(?:({_STRING})\s*:\s*)?")
+_TOKEN = regex.compile(rf'({_STRING})|".*|[][{{}},:]')
 _LINE = re.compile(r"\S.*")
 
 

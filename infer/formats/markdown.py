@@ -8,6 +8,7 @@ from io import BufferedIOBase
 from typing import Any
 
 import pyromark
+import regex
 from pyromark import Options
 
 from sampan.infer.formats.document import MAX_DEPTH, LimitError, Segment, read_document
@@ -306,7 +307,7 @@ def _escape_edges(starts_line: bool, gaps: list[str], markup: Sequence[str]) -> 
             gap = " "
         is_last = place == len(markup)
         if (gap.endswith("!") and after.startswith("[")) or (is_last and gap.endswith(("#", "}"))):
-            gap = re.sub(r"(?<!\\)((?:\\\\)*+)(.)$", r"\1\\\2", gap, count=1)
+            gap = regex.sub(r"(?<!\\)((?:\\\\)*+)(.)$", r"\1\\\2", gap, count=1)
         elif (is_last or after.startswith("|")) and gap.endswith(
             "\\\\"
         ):  # it would escape the bar after a cell

@@ -10,6 +10,8 @@ from enum import Enum, auto
 from itertools import count
 from typing import NamedTuple
 
+import regex
+
 from sampan.infer.formats.document import Edit, Segment, edited, join
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
 from sampan.infer.text.languages import UNSPACED_LETTERS
@@ -25,7 +27,7 @@ _TAG = re.compile(r"</?(\d+)/?>")
 _SPACES = re.compile(f"[{WHITESPACE}]{{2,}}|[\t\r\f]")
 _LINE_ENDS = re.compile(r"[\t-\r\x1c-\x1e\x85\u2028\u2029]+")
 _WIDE = rf"[{UNSPACED_LETTERS}\u3000-\u303f\uff01-\uff65]"
-_UNSPACED_LINE_END = re.compile(rf"(?<={_WIDE})((?:</?\d+>)*+)\n(?=(?:</?\d+>)*+{_WIDE})")
+_UNSPACED_LINE_END = regex.compile(rf"(?<={_WIDE})((?:</?\d+>)*+)\n(?=(?:</?\d+>)*+{_WIDE})")
 _MAY_PAIR = re.compile(r"[*_\[\]`<~$\\]")
 
 

@@ -14,6 +14,8 @@ from functools import cached_property, partial
 from io import BufferedIOBase
 from typing import NamedTuple
 
+import regex
+
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.document import Segment, is_utf8, read_document
 from sampan.infer.formats.record import FormatOptions, Record
@@ -23,7 +25,7 @@ from sampan.infer.text.protected import find_spans
 
 _STRING = r'"(?:[^"\\\n]++|\\[^\n])*+"'
 _STRINGS = rf"(?:\s*+{_STRING})++"
-_ENTRY = re.compile(
+_ENTRY = regex.compile(
     rf"""(?P<comments>(?:[ \t]*+\#(?!~).*+\n\s*+)*+)
     [ \t]*+(?P<context>msgctxt{_STRINGS}\s*+)?
     msgid(?P<singular>{_STRINGS})\s*+
@@ -34,18 +36,18 @@ _ENTRY = re.compile(
     re.VERBOSE,
 )
 # The strings of a header's field: the empty one at the start, or those up to a line end.
-_FIELD_STRINGS = re.compile(rf'\s*""|(?:\s*+{_STRING}(?<!\\n"))*+(?:\s*+{_STRING}|(?<="))')
-_FORM = re.compile(rf"msgstr[^\"]*+({_STRINGS})")
+_FIELD_STRINGS = regex.compile(rf'\s*""|(?:\s*+{_STRING}(?<!\\n"))*+(?:\s*+{_STRING}|(?<="))')
+_FORM = regex.compile(rf"msgstr[^\"]*+({_STRINGS})")
 # Blank lines; an obsolete entry, with its comments; or comments at the end.
-_COPIED = re.compile(r"\s*\n|\s+\Z|(?:[ \t]*+#(?!~).*+\s*+)*+(?:[ \t]*#~.*+\n?|\Z)")
+_COPIED = regex.compile(r"\s*\n|\s+\Z|(?:[ \t]*+#(?!~).*+\s*+)*+(?:[ \t]*#~.*+\n?|\Z)")
 # Comments, any context, and the lines up to a blank one or the next entry.
-_BROKEN = re.compile(
+_BROKEN = regex.compile(
     r"(?:#.*+\s*+)*+(?:msgctxt.*+\n(?:\".*+\n)*+(?=msgid))?"
     r".*+\n?(?:(?![ \t]*+(?:\r?\n|#|msgctxt\b|msgid\b)).++\n?)*+"
 )
 _FLAGS = re.compile(r"^[ \t]*#[,=](.*)", re.MULTILINE)
 _FLAGS_PLACE = re.compile(r"^[ \t]*#\||\Z", re.MULTILINE)
-_ESCAPES = re.compile(r"(?:\\(?:[0-3]?[0-7]{1,2}|x[0-9A-Fa-f]{2}|[abfnrtv\"\\']))++")
+_ESCAPES = regex.compile(r"(?:\\(?:[0-3]?[0-7]{1,2}|x[0-9A-Fa-f]{2}|[abfnrtv\"\\']))++")
 _CONTROLS = {chr(code): f"\\{code:03o}" for code in range(32)}
 _QUOTING = str.maketrans(
     _CONTROLS
@@ -71,7 +73,7 @@ class _Plurals(NamedTuple):
 class _Entry:
     """An entry, as it was matched."""
 
-    def __init__(self, found: re.Match[str]) -> None:
+    def __init__(self, found: regex.Match[str]) -> None:
         self.raw, self._found = found[0], found
         self.ids = [_value(strings) for strings in found.group("singular", "plural") if strings]
         self.is_header = self.ids == [""] and not found["context"]
@@ -143,7 +145,7 @@ def _parse(options: FormatOptions, source: str) -> Iterator[Segment]:
     changes, plurals = _header_changes(fields, entries, options)
     if changes and not header:
         line_end = entries[0].line_end
-        blank = _Entry(next(_ENTRY.finditer(f'msgid ""{line_end}msgstr ""{line_end}')))
+        blank = _Entry(*_ENTRY.finditer(f'msgid ""{line_end}msgstr ""{line_end}'))
         yield Segment("", write=lambda _: _with_fields(blank, changes) + line_end)
     for part in parts:
         if isinstance(part, Segment):
@@ -174,7 +176,7 @@ def _split(source: str) -> Iterator[_Entry | Segment]:
 
 def _value(strings: str) -> str:
     """The text of a run of strings. Escapes in a row may be the bytes of one character."""
-    text = "".join([string[1:-1] for string in re.findall(_STRING, strings)])
+    text = "".join([string[1:-1] for string in regex.findall(_STRING, strings)])
     return _ESCAPES.sub(
         lambda run: (
             codecs.decode(run[0], "unicode_escape").encode("latin-1").decode(errors="replace")

@@ -33,11 +33,11 @@ _TURN = re.compile(
 _DASHED_TURN = re.compile(
     rf"(?<=[\w,，])(?=\s+{_DASH}\s?[^\sa-z\d])|(?<={_UNSPACED})(?=[-－]\s?{_UNSPACED})"
 )
-_LEAD = re.compile(rf"(?:{TAG.pattern}|{_DASH}(?!\d)|\\h|\.\.\.|#(?=\s)|[\s{_NOTES}…])*+")
+_LEAD = regex.compile(rf"(?:{TAG.pattern}|{_DASH}(?!\d)|\\h|\.\.\.|#(?=\s)|[\s{_NOTES}…])*+")
 _TRAIL = regex.compile(rf"(?r)(?:{TAG.pattern}|\\h|\s#|[\s{_NOTES}])*+")
 _WORD_TIME = re.compile(r"<\d[\d:.]+>")
 _WORD_TAG = re.compile(rf"{_WORD_TIME.pattern}|</?c(?:\.[^<>]*)?>")
-_ENCLOSED = re.compile(rf"((?:{TAG.pattern})++)[^<>{{}}]*+((?:{TAG.pattern})++)")
+_ENCLOSED = regex.compile(rf"((?:{TAG.pattern})++)[^<>{{}}]*+((?:{TAG.pattern})++)")
 # A comma, or a particle that cannot end a Japanese sentence.
 _UNFINISHED = re.compile(r"(?:[,，、]|(?<!こんにち|こんばん)は|[をにがへ])$")
 _TO_NARROW = str.maketrans("（）【】：", "()[]:")

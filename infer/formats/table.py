@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import regex
+
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
 from sampan.infer.formats.record import (
@@ -196,8 +198,10 @@ def _requoted_cells(text: str, delimiter: str) -> list[str]:
     end = re.escape(delimiter)
     cell = rf'({_QUOTED}|"(?:(?!{end}").)*?"|[^{end}]*){end}'
     return [
-        _quote(found) if re.search('^"|\r', found) and not re.fullmatch(_QUOTED, found) else found
-        for found in re.findall(cell, text + delimiter)
+        _quote(found)
+        if re.search('^"|\r', found) and not regex.fullmatch(_QUOTED, found)
+        else found
+        for found in regex.findall(cell, text + delimiter)
     ]
 
 

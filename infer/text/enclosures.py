@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import regex
+
 from sampan.infer.text.languages import is_unspaced, plain_code
 from sampan.infer.text.punctuation import to_ascii
 
@@ -14,7 +16,7 @@ _MARK = re.compile(f"[{re.escape(''.join(_KINDS))}]")
 _QUOTE, _INCHES = re.compile(f"[{QUOTES}]"), re.compile(r'\d"')
 _AFTER_COLON = re.compile("(?<=[:：])|(?<=: )")
 _STOPS = ",.:;!?…，。、：；！？"
-_CLAUSE_END = re.compile(r"(?:[,:;!?…]|\.(?!\w))++(?!\d)|[，。、：；！？]++")
+_CLAUSE_END = regex.compile(r"(?:[,:;!?…]|\.(?!\w))++(?!\d)|[，。、：；！？]++")
 
 
 class PairedMark(NamedTuple):

@@ -13,6 +13,7 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
+import regex
 from kanjize import kanji2number
 from text_to_num import alpha2digit
 
@@ -126,7 +127,7 @@ class NumberReader:
         self._point, self._scales, self._months = (
             (".", {}, {}) if self._han else _locale_data(self.language)
         )
-        self._numeral = re.compile(
+        self._numeral = regex.compile(
             rf"(?=[\d{_HAN_DIGITS}{_HAN_UNITS}])(?:(?P<han>{_HAN_NUMERAL})|(?P<figures>{_FIGURES})"
             rf"(?:[ -]?(?P<scale>(?i:{_any_of(self._scales)}))(?:(?<=[가-힣])|(?![^\W\d])))?)"
         )
@@ -143,7 +144,7 @@ class NumberReader:
             numbers += self._spelt(self._numeral.sub(";", text) if matches else text)
         return numbers
 
-    def _numerals(self, text: str, matches: list[re.Match[str]]) -> Iterator[Number]:
+    def _numerals(self, text: str, matches: list[regex.Match[str]]) -> Iterator[Number]:
         """The numbers in figures or Chinese numerals. One may take its scale from the next."""
         carried: Decimal | int = 0
         for match, following in zip(matches, [*matches[1:], None], strict=True):
@@ -161,7 +162,7 @@ class NumberReader:
                 yield _in_context(values, certainty, before, after)
 
     def _readings(
-        self, match: re.Match[str], before: str, after: str
+        self, match: regex.Match[str], before: str, after: str
     ) -> Iterator[tuple[set[Value], Certainty]]:
         """The values and the certainty of each number that a numeral holds."""
         if len(match["han"] or match["figures"]) > _LONGEST:
@@ -205,7 +206,7 @@ class NumberReader:
             return {figures, *(values if self._point in figures else [value])}
         return values
 
-    def _exponent(self, match: re.Match[str]) -> int:
+    def _exponent(self, match: regex.Match[str]) -> int:
         """The power of ten that a numeral's scale word stands for."""
         if match["han"]:
             return sum({"万": 4, "萬": 4, "亿": 8, "億": 8}.get(unit, 0) for unit in match[0][-2:])
