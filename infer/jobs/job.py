@@ -138,7 +138,8 @@ def _check(job: Job, readings: Mapping[FilePair, FormatOptions]) -> None:
         raise SampanError("There is nothing to translate: every file would only be copied.")
     if not pair.folder:
         _check_parquet(pair, first)
-        InputFile(pair.input, first).check()
+        # Text is read raw here, or what its reader says of joined lines would be said twice.
+        InputFile(pair.input, first._replace(raw=first.format == "text")).check()
     if job.columns and not any(reading.columns for reading in readings.values()):
         raise SampanError(
             f"--column is for {', '.join(_WITH_COLUMNS)}, and {first.name} is read as "

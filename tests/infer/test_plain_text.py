@@ -243,6 +243,12 @@ def test_prose_that_is_copied_between_fences_is_named(caplog):
     assert "lines 2 to 4: marked as code or maths, but like prose. They are copied" in caplog.text
 
 
+def test_a_job_names_it_once(tmp_path, caplog):
+    (source := tmp_path / "a.txt").write_text("```\nThis is only a line of prose.\n```\nGo on.\n")
+    run(source, tmp_path / "out")
+    assert caplog.text.count("like prose") == 1
+
+
 def test_many_openings_that_never_close_are_each_read_a_few_times(monkeypatch):
     read, following = [], text_format.Lines.__next__
     monkeypatch.setattr(text_format.Lines, "__next__", lambda own: read.append(1) or following(own))
