@@ -72,7 +72,7 @@ def read_glossary(path: Path) -> Glossary:
             raise SampanError(f"{path}, {place}: {problem}")
     if not glossary:
         raise SampanError(f"{path} has no terms. Give a term and its translation on each line.")
-    log.info(f"Read {len(glossary):,} terms from {path}, beginning at line {rows[0][0]}.")
+    log.info(f"Terms read from {path}: {len(glossary):,}, beginning at line {rows[0][0]}.")
     return glossary
 
 

@@ -56,6 +56,11 @@ class Placeholders:
     def restore(self, translation: str) -> str | None:
         """The translation with its spans, or None if a placeholder is lost, doubled or moved."""
         names = "|".join(self._runs)
+        for name, run in self._runs.items():  # a model takes a tag for a word: X1-Handbuch
+            if run.opens and f"{name}-" not in self.text:
+                translation = re.sub(rf"\b{name}-(?=[^\W\d])", f"{name} ", translation)
+            if run.closes and f"-{name}" not in self.text:
+                translation = re.sub(rf"(?<=\w)-{name}\b", f" {name}", translation)
         parts = re.split(rf"(?<![A-Za-z0-9])({names})(?![A-Za-z0-9])", translation)
         found, ordered = parts[1::2], [name for name, run in self._runs.items() if run.is_ordered]
         if (

@@ -152,6 +152,14 @@ def test_tags_go_around_the_translation_of_their_phrase(line, expected):
     assert translate(line, WORDS.get)[::2] == (expected, ())
 
 
+@pytest.mark.parametrize("written", ["Lies X1-Handbuch X2 nun.", "Lies X1 Handbuch-X2 nun."])
+def test_a_hyphen_that_joins_a_word_to_a_tag_is_dropped(written):
+    def model(text):
+        return written if "X1" in text else "Etwas ganz anderes." if "Read" in text else "Anleitung"
+
+    assert translate("Read <b>guide</b> now.", model).text == "Lies <b>Handbuch</b> nun."
+
+
 def test_tags_whose_phrase_is_not_found_take_placeholders_or_a_flagged_guess():
     line, plain = (
         "<b>Open</b> the red door.",
