@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import regex
@@ -121,6 +122,8 @@ def pair_up(text: str, masked: str, marks: Sequence[InnerMark]) -> str:
     for kind in (quotes, ROUND):
         wanted = [mark for mark in marks if mark.form in kind]
         found = [place for place in sorted(written) if masked[place] in kind]
+        if wanted and len(found) == len(wanted) + 1:
+            _drop_surplus(parts, found, masked)
         if wanted and found and len(found) % 2 == len(wanted) % 2:
             for mark in wanted:
                 if mark.is_alone:  # so that it matches its partner
@@ -132,6 +135,15 @@ def pair_up(text: str, masked: str, marks: Sequence[InnerMark]) -> str:
             for mark in wanted:
                 _insert(parts, mark, ends)
     return "".join(parts).strip()
+
+
+def _drop_surplus(parts: list[str], places: list[int], masked: str) -> None:
+    """Remove a closing mark that the model wrote twice, as in `"Go"," he said.`"""
+    for first, second in pairwise(places):
+        if not masked[first + 1 : second].strip(_STOPS):
+            parts[first] = ""
+            places.remove(first)
+            return
 
 
 def _insert(parts: list[str], mark: InnerMark, clause_ends: list[int]) -> None:

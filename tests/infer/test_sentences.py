@@ -191,3 +191,8 @@ def test_a_long_line_keeps_every_sentence_end():
 )
 def test_chinese_and_japanese_get_their_own_punctuation(target, written, expected):
     assert translate("Yes", lambda _: written, "en", target).text == expected
+
+
+def test_a_speech_that_the_model_moved_and_closed_twice_keeps_its_place():
+    result = translate("他说：“走吧。”", lambda _: '"Go"," he said.', source="zh", target="en")
+    assert result.text == '"Go," he said.'
