@@ -7,6 +7,7 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
+import regex
 import sentencex
 
 from sampan.infer.text import enclosures
@@ -64,6 +65,10 @@ _LAST_MARK = re.compile(r"""([.!?…。！？؟।])[\s"'”’“»«」』）�
 _LETTER = re.compile(r"[^\W\d_]")
 _SPACED_LETTER = re.compile(rf"[^\W\d_{UNSPACED_LETTERS}]")
 _BULLET = re.compile(r"\s*(?:(?:[-–—*+•·>]|#{1,6}|\d{1,2}\))\s+)*(?:\[[ xX]\]\s+)?")
+# sentencex crashes where one of these, such as a no-break space, parts an initial from its stop.
+_SPACE_OR_SYMBOL = regex.compile(
+    r"(?V1)[[\p{Z}\p{S}\p{Cc}\p{Cf}]--[\x00-\x7f]](?<=[A-Z]\P{L}{1,200})(?=\P{L}{0,200}?\.)"
+)
 _BLOCK = 2000  # sentencex takes quadratic time over Chinese
 
 
@@ -285,6 +290,7 @@ def _conventions(code: str) -> tuple[str, re.Pattern[str]]:
 
 def _cuts(text: str, language: str) -> Iterator[int]:
     """Where each sentence but the first begins."""
+    text = _SPACE_OR_SYMBOL.sub(" ", text)
     text, offset = _STOP_AFTER_WORD.sub("!", text), 0
     while offset < len(text):
         found = sentencex.get_sentence_boundaries(language, text[offset : offset + _BLOCK])

@@ -196,3 +196,9 @@ def test_chinese_and_japanese_get_their_own_punctuation(target, written, expecte
 def test_a_speech_that_the_model_moved_and_closed_twice_keeps_its_place():
     result = translate("他说：“走吧。”", lambda _: '"Go"," he said.', source="zh", target="en")
     assert result.text == '"Go," he said.'
+
+
+@pytest.mark.parametrize("gap", ["\xa0", "\u2009", "\u3000", "\x85", "😀", " 😀\xa0", "®"])
+def test_anything_may_come_between_an_initial_and_its_stop(gap):
+    sentences = split_line(f"A{gap}. Smith came. He left.", "en").sentences
+    assert sentences[-1].text == "He left."
