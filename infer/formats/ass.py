@@ -20,7 +20,7 @@ _HIDDEN = re.compile(
     r"\{(?=[^{}]*\\p[1-9])[^{}]*\}.*?(?:\{(?=[^{}]*\\p0)[^{}]*\}|$)"
     r"|\{(?:(?!\\[^{}\d])|(?=[^{}]*\\[Nn]))[^{}]*\}"
 )
-_STAND_IN = re.compile(r"\{\\(\d+)\}")
+_PLACEHOLDER = re.compile(r"\{\\(\d+)\}")
 _LOOKALIKES = str.maketrans("{}\\", "()＼")
 
 
@@ -75,7 +75,8 @@ def _dialogue(line: Line, text: str) -> Cue:
     line_break = min(_LINE_BREAK.findall(shown), default="")
 
     def write(lines: Sequence[str]) -> str:
-        written = _STAND_IN.sub(lambda found: hidden[found[1]], line_break.join(lines))
+        left = dict(hidden)  # each comes back once, whatever the model wrote
+        written = _PLACEHOLDER.sub(lambda found: left.pop(found[1], ""), line_break.join(lines))
         return line.text.removesuffix(text) + written + line.end
 
     return Cue(Record(line.number, line.raw), _LINE_BREAK.split(shown), write)

@@ -7,7 +7,7 @@ import lzma
 from functools import partial
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from sampan.infer import SampanError, Translation
@@ -18,7 +18,8 @@ from tests.support.formats import hostile, rewritten
 from tests.support.stubs import run
 
 CUE = "1\n00:00:01,000 --> 00:00:02,000\n"
-TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12) | st.text(
+CONTROLS = [chr(code) for code in (*range(9), *range(14, 27))]  # many of these make a file binary
+TEXT = st.text(st.characters(codec="utf-8", exclude_characters=CONTROLS), max_size=12) | st.text(
     'a,;"\n\t '
 )
 
@@ -50,6 +51,8 @@ def test_text_round_trips(texts):
 @given(st.lists(st.tuples(TEXT, TEXT, TEXT)), st.sampled_from(",;\t"), st.sampled_from([0, 1]))
 def test_tables_round_trip(rows, delimiter, quoting):
     rows = [(a, f"a{b}", c) for a, b, c in rows]
+    # A quoted cell whose every line has the header's tabs is read as rows with quotation marks.
+    assume(delimiter != "\t" or not any({"\t", "\n"} <= set("".join(row)) for row in rows))
     content = io.StringIO()
     csv.writer(content, delimiter=delimiter, quoting=quoting).writerows([("a", "b", "c"), *rows])
     written = unchanged(content.getvalue(), "csv", "b")

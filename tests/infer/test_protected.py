@@ -234,3 +234,7 @@ def test_a_line_of_many_parts_is_worked_through_in_bounded_groups(monkeypatch, e
     tracemalloc.stop()
     assert (result.text.count("😀"), result.text.count("ok")) == (4000, 4000)
     assert peak < 4000 * 2000
+
+
+def test_inline_maths_does_not_end_at_the_start_of_display_maths():
+    assert spans("${HOME}，好，$$x$$") == ["${HOME}", "$$x$$"]
