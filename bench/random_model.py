@@ -1,15 +1,25 @@
 """A network of OPUS-MT's size with random weights, and input on which every engine works alike.
 
-    python -m sampan.bench.random_model DIR [LINES]
+    python -m sampan.bench.random_model DIR [LINES] [--tokenizer MODEL --input FILE]
 
-DIR becomes a hub model's folder, and DIR/input.txt holds the lines. Each has 24 tokens. The end
-token never wins, and the table of positions stops every translation at 47.
+DIR becomes a hub model's folder, and DIR/input.txt holds the lines. The end token never wins, and
+the table of positions stops every translation at 47 tokens.
+
+By default the vocabulary is made up, and each line has 24 tokens. With --tokenizer it is that of
+an OPUS-MT model, given as a folder or a hub id, and the lines are those of FILE: cut to 24 tokens,
+and without any so short that its translation would stop earlier. Pieces of several characters that
+are in source.spm and not in target.spm are never a training target, so they get an output bias of
+-20, as training would leave them far below the rest.
 """
 
+import argparse
 import io
 import json
 import random
+import shutil
 import sys
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,51 +29,103 @@ import transformers
 
 from sampan.bench.speed.transformers_peer import silence_transformers
 from sampan.export.bundle import new_folder
+from sampan.export.hub import read_hub_model
+from sampan.export.hub.repository import LocalRepository
+from sampan.export.hub.tokenizers import END, UNKNOWN
 from sampan.infer import SampanError
+from sampan.models.hub import RemoteRepository, pin_for
+from sampan.train.corpus import read_parallel
 
 INPUT = "input.txt"
 OPUS_MT = {"vocab_size": 65001, "d_model": 512, "layers": 6, "attention_heads": 8, "ffn_dim": 2048}
+NEVER_A_TARGET = -20.0
 
 _POSITIONS, _SOURCE_WORDS = 48, 500
+_TOKENIZER_FILES = ("source.spm", "target.spm", "vocab.json", "tokenizer_config.json")
 
 
 def write_random_model(folder: Path, lines: int, sizes: dict[str, int] = OPUS_MT) -> list[str]:
-    """Write the model and its input into a new folder, and return the input's lines."""
-    with new_folder(folder) as partial:
-        return _write(partial, lines, sizes)
-
-
-def _write(folder: Path, lines: int, sizes: dict[str, int]) -> list[str]:
-    silence_transformers()
+    """Write the model, a made-up vocabulary and input into a new folder, and return the input."""
     words = [f"w{index}" for index in range(sizes["vocab_size"] - 3)]
-    _write_tokenizer(folder, words)
-    pad = sizes["vocab_size"] - 1
+    chance, count = random.Random(0), _POSITIONS // 2 - 1
+    texts = [" ".join(chance.choices(words[:_SOURCE_WORDS], k=count)) for _ in range(lines)]
+    with new_folder(folder) as partial:
+        _write_tokenizer(partial, words)
+        _write_network(partial, sizes)
+        _write_input(partial, texts)
+    return texts
+
+
+def write_with_tokenizer(
+    folder: Path, tokenizer: str, texts: Sequence[str], lines: int, sizes: dict[str, int] = OPUS_MT
+) -> list[str]:
+    """Like `write_random_model`, with a Marian model's tokenizer and up to `lines` of the texts."""
+    published = (
+        LocalRepository(Path(tokenizer))
+        if Path(tokenizer).is_dir()
+        else RemoteRepository(tokenizer, pin_for(tokenizer, None))
+    )
+    with new_folder(folder) as partial:
+        for name in _TOKENIZER_FILES:
+            shutil.copyfile(published.path(name), partial / name)
+        _write_network(partial, sizes)
+        kept = list(islice(_of_equal_work(partial, texts), lines))
+        if not kept:
+            raise SampanError("No line of the input is long enough. Give whole sentences.")
+        _write_input(partial, kept)
+    return kept
+
+
+def _write_network(folder: Path, sizes: dict[str, int]) -> None:
+    """Write random weights for the tokenizer that is in the folder."""
+    silence_transformers()
+    table = LocalRepository(folder).json("vocab.json", dict[str, int])
     settings: dict[str, Any] = {
         f"{stack}_{name}": sizes[name]
         for stack in ("encoder", "decoder")
         for name in ("layers", "attention_heads", "ffn_dim")
     }
     settings |= {
-        "vocab_size": sizes["vocab_size"],
+        "vocab_size": len(table),
         "d_model": sizes["d_model"],
         "activation_function": "swish",
         "scale_embedding": True,
         "max_position_embeddings": _POSITIONS,
-        "pad_token_id": pad,
-        "decoder_start_token_id": pad,
+        "eos_token_id": table[END],
+        "pad_token_id": table["<pad>"],
+        "decoder_start_token_id": table["<pad>"],
     }
     torch.manual_seed(0)
     model = transformers.MarianMTModel(transformers.MarianConfig(**settings))
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):  # they start at 0, and an export would leave some out
             torch.nn.init.normal_(parameter, std=0.02)
-    model.get_buffer("final_logits_bias")[0, :2] = -1000  # the end and the unknown token
+    source_only = _pieces(folder / "source.spm") - _pieces(folder / "target.spm")
+    bias = model.get_buffer("final_logits_bias")[0]
+    bias[[table[piece] for piece in source_only & table.keys() if len(piece) > 1]] = NEVER_A_TARGET
+    bias[[table[END], table[UNKNOWN]]] = -1000
     model.save_pretrained(folder)
 
-    chance, count = random.Random(0), _POSITIONS // 2 - 1
-    texts = [" ".join(chance.choices(words[:_SOURCE_WORDS], k=count)) for _ in range(lines)]
-    (folder / INPUT).write_text("".join(f"{text}\n" for text in texts))
-    return texts
+
+def _pieces(path: Path) -> set[str]:
+    model = sentencepiece.SentencePieceProcessor(model_proto=path.read_bytes())
+    return set(model.id_to_piece(list(range(len(model)))))
+
+
+def _of_equal_work(folder: Path, texts: Sequence[str]) -> Iterator[str]:
+    """The texts, cut to one segment each, whose translations run to the last position."""
+    spec = read_hub_model(LocalRepository(folder)).text
+    model = sentencepiece.SentencePieceProcessor(model_proto=(folder / "source.spm").read_bytes())
+    framing = sum(map(len, spec.source_framing(spec.source_languages[0], spec.target_languages[0])))
+    for text in texts:
+        cut = model.decode(model.encode(text, out_type=str)[: spec.max_source_length - framing])
+        length = len(model.encode(cut)) + framing
+        if length <= spec.max_source_length and spec.output_cap(length) == spec.max_target_length:
+            yield cut
+
+
+def _write_input(folder: Path, texts: Sequence[str]) -> None:
+    (folder / INPUT).write_text("".join(f"{text}\n" for text in texts), "utf-8")
 
 
 def _write_tokenizer(folder: Path, words: list[str]) -> None:
@@ -83,10 +145,27 @@ def _write_tokenizer(folder: Path, words: list[str]) -> None:
     (folder / "tokenizer_config.json").write_text(json.dumps(stated))
 
 
+def main() -> None:
+    """Write the model that the command line describes."""
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("lines", type=int, metavar="LINES", nargs="?", default=256)
+    parser.add_argument("--tokenizer", metavar="MODEL")
+    parser.add_argument("--input", "-i", type=Path, metavar="FILE")
+    given = parser.parse_args()
+    if bool(given.tokenizer) != bool(given.input):
+        parser.error("give both --tokenizer and --input, or neither")
+    if given.tokenizer:
+        (texts,) = read_parallel([given.input], "utf-8")
+        write_with_tokenizer(given.folder, given.tokenizer, texts, given.lines)
+    else:
+        write_random_model(given.folder, given.lines)
+
+
 if __name__ == "__main__":
-    if len(sys.argv) not in (2, 3):
-        sys.exit(__doc__)
     try:
-        write_random_model(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 256)
-    except (SampanError, ValueError) as error:
+        main()
+    except SampanError as error:
         sys.exit(str(error))

@@ -1,0 +1,24 @@
+import json
+
+from safetensors.numpy import load_file
+
+from sampan.bench.random_model import NEVER_A_TARGET, write_with_tokenizer
+from sampan.models import load
+from tests.bench.test_gpu_check import SMALL
+
+
+def test_a_published_tokenizer_gives_equal_work_and_no_source_only_piece(data, tmp_path):
+    texts = ["你好。", *(data / "ntrex" / "news.zh").read_text().splitlines()]
+    tokenizer = str(data / "hub-files" / "opus-mt-zh-en")
+    lines = write_with_tokenizer(tmp_path, tokenizer, texts, 20, SMALL)
+    assert (tmp_path / "input.txt").read_text().splitlines() == lines
+
+    with load(tmp_path, device="cpu", threads=1, prune=False, beam_size=1) as translator:
+        requests = [translator.codec.request(*translator.codec.encode(line)) for line in lines]
+        found = translator.scheduler.submit(requests, translator.options).result()
+    assert [len(best.tokens) for best in found] == [47] * 20
+
+    table = json.loads((tmp_path / "vocab.json").read_text())
+    (bias,) = load_file(tmp_path / "model.safetensors")["final_logits_bias"]
+    assert (bias == NEVER_A_TARGET).sum() == 25238
+    assert [bias[table[piece]] for piece in ("▁the", "Q", "我们")] == [0, 0, NEVER_A_TARGET]
