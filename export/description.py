@@ -84,6 +84,7 @@ class Transformer(_Network, frozen=True, kw_only=True, tag="transformer"):
     embedding_scale: float
     shared_embedding: bool = False  # the encoder and the decoder have one embedding
     positions: Sinusoids | PositionTable | RelativeBias = Sinusoids()
+    embedding_norm: bool = False  # a norm follows the sum of embeddings and positions
     final_norm: bool | None = None  # each stack ends with a norm; by default, if it is pre-norm
     norm_kind: Literal["layer", "rms"] = "layer"
     norm_epsilon: float = 1e-5
@@ -134,6 +135,8 @@ class Transformer(_Network, frozen=True, kw_only=True, tag="transformer"):
         elif isinstance(self.positions, PositionTable):
             shapes[f"{stack}.positions.weight"] = (self.positions.length, width)
         owners = [stack] if self.ends_with_norm else []
+        if self.embedding_norm:
+            owners.append(f"{stack}.embedding")
         for layer in range(layers):
             for block, matrices in blocks.items():
                 owners.append(owner := f"{stack}.layers.{layer}.{block}")

@@ -50,6 +50,8 @@ class Layers:
         elif isinstance(scheme, PositionTable):
             learnt = Affine.table(self.model, f"{stack}.positions")
             x = g("Add", x, arithmetic.embed(learnt, positions))
+        if network.embedding_norm:
+            x = arithmetic.norm(Residual(x), self._norm(f"{stack}.embedding"))[1]
         return Residual(self.attention.from_rows(x))
 
     def encoder_attention(self, residual: Residual, block: str, mask: Value) -> Residual:

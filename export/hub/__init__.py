@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from sampan.export.hub import m2m100, marian, t5
+from sampan.export.hub import m2m100, marian, mbart, t5
 from sampan.export.hub.repository import CONFIG, Repository
 from sampan.export.model import Model
 from sampan.infer.errors import SampanError
 
-_READERS = {"marian": marian.read, "m2m_100": m2m100.read, "t5": t5.read}
+_READERS = {"marian": marian.read, "m2m_100": m2m100.read, "mbart": mbart.read, "t5": t5.read}
 
 
 def read_hub_model(repository: Repository) -> Model:
@@ -16,7 +16,7 @@ def read_hub_model(repository: Repository) -> Model:
     if (kind := str(config.get("model_type"))) not in _READERS:
         raise SampanError(
             f"{repository.name} has the architecture '{kind}'. "
-            "Sampan runs Marian (OPUS-MT), M2M100, NLLB and T5."
+            "Sampan runs Marian (OPUS-MT), M2M100, NLLB, mBART-50 and T5."
         )
     for option in ("quantization_config", "auto_map", "pruned_heads"):
         repository.refuse_if(bool(config.get(option)), option)

@@ -1,11 +1,11 @@
-"""The layout that Marian, M2M100 and NLLB inherit from BART in transformers."""
+"""The layout that Marian, M2M100, NLLB and mBART inherit from BART in transformers."""
 
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
-from sampan.export.description import Sinusoids, Transformer
+from sampan.export.description import PositionTable, Sinusoids, Transformer
 from sampan.export.hub.repository import Repository, Size, read_activation
 from sampan.export.hub.weights import read_tensors, stored_names, take_tied
 from sampan.export.model import Weights
@@ -13,6 +13,8 @@ from sampan.export.tensors import StoredTensor
 
 _RENAMES = [
     (r"^(en|de)coder\.norm\.", r"\1coder.layer_norm."),
+    (r"embedding\.norm", "layernorm_embedding"),
+    (r"\.positions\.", ".embed_positions."),
     (r"self_attention\.norm", "self_attn_layer_norm"),
     (r"cross_attention\.norm", "encoder_attn_layer_norm"),
     (r"feed_forward\.norm", "final_layer_norm"),
@@ -25,6 +27,7 @@ _RENAMES = [
 ]
 _SHARED, _OUTPUT, _OUTPUT_BIAS = "model.shared.weight", "lm_head.weight", "final_logits_bias"
 _SOURCE, _TARGET = "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"
+_UNUSED_POSITIONS = 2  # in a learnt table, as fairseq counts from the padding's id plus 1
 
 
 class BartConfig(msgspec.Struct, kw_only=True):
@@ -50,8 +53,9 @@ def describe(
     repository: Repository,
     config: BartConfig,
     norm_place: Literal["pre", "post"],
-    positions: Sinusoids,
+    positions: Sinusoids | PositionTable,
     output_bias: bool,
+    embedding_norm: bool = False,
 ) -> Transformer:
     """The description of the network that a config states."""
     heads, shared = config.encoder_attention_heads, config.share_encoder_decoder_embeddings
@@ -77,6 +81,7 @@ def describe(
         shared_embedding=shared,
         embedding_scale=config.d_model**0.5 if config.scale_embedding else 1.0,
         positions=positions,
+        embedding_norm=embedding_norm,
         activation=read_activation(repository, config.activation_function),
         output_bias=output_bias,
     )
@@ -94,8 +99,13 @@ def length_limits(config: BartConfig) -> dict[str, Any]:
 def read_weights(repository: Repository, network: Transformer) -> Weights:
     """Read a repository's weights, under the description's names."""
     tensors = read_tensors(repository)
-    _drop_position_tables(repository, tensors, network)
     names = stored_names(network, _RENAMES)
+    if isinstance(network.positions, Sinusoids):
+        _drop_position_tables(repository, tensors, network)
+    else:
+        for name in (names["encoder.positions.weight"], names["decoder.positions.weight"]):
+            if name in tensors:
+                tensors[name] = _without_first_rows(tensors[name], _UNUSED_POSITIONS)
 
     if network.tied_output and network.shared_embedding:
         source = target = take_tied(tensors, [_SHARED, _SOURCE, _TARGET, _OUTPUT])
@@ -114,6 +124,11 @@ def read_weights(repository: Repository, network: Transformer) -> Weights:
         if bias := tensors.get(_OUTPUT_BIAS):  # [1, vocabulary]
             tensors[_OUTPUT_BIAS] = StoredTensor(bias.shape[1:], lambda: bias.read()[0])
     return Weights(network, tensors, names)
+
+
+def _without_first_rows(table: StoredTensor, count: int) -> StoredTensor:
+    shape = tuple(size - count * (axis == 0) for axis, size in enumerate(table.shape))
+    return StoredTensor(shape, lambda: table.read()[count:])
 
 
 def _drop_position_tables(

@@ -41,9 +41,7 @@ def read_table(repository: Repository, file: str, vocabulary: int) -> dict[str, 
     """Read a piece-to-id table such as `vocab.json`."""
     table = repository.json(file, dict[str, int])
     if not {END, UNKNOWN} <= table.keys() or max(table.values()) >= vocabulary:
-        raise SampanError(
-            f"{file} of {repository.name} does not fit the model. Use the one saved with it."
-        )
+        raise misfit(repository, file)
     return table
 
 
@@ -70,10 +68,7 @@ def json_tokenizer(
     except (KeyError, TypeError):
         fits = False
     if not fits or END not in specials:
-        raise SampanError(
-            f"{TOKENIZER_JSON} of {repository.name} does not fit the model. "
-            "Use the one saved with it."
-        )
+        raise misfit(repository, TOKENIZER_JSON)
     if isinstance(pieces, list):
         # A unigram model would match "</s>" as a piece. Spaces never reach it, so add one.
         for piece in pieces:
@@ -81,6 +76,13 @@ def json_tokenizer(
         for token in added:
             token["content"] += " " * token["special"]
     return JsonSpec(TOKENIZER_JSON), {TOKENIZER_JSON: msgspec.json.encode(definition)}, specials
+
+
+def misfit(repository: Repository, file: str) -> SampanError:
+    """The error for a tokenizer's file that belongs to another model."""
+    return SampanError(
+        f"{file} of {repository.name} does not fit the model. Use the one saved with it."
+    )
 
 
 def refuse_added_words(repository: Repository) -> None:

@@ -17,7 +17,8 @@ UNSPACED_LETTERS = (
 HAN_OR_KANA = re.compile(f"[{UNSPACED_LETTERS}]")
 
 _UNSPACED_SCRIPTS = ("Hans", "Hant", "Hani", "Jpan", "Hira", "Kana")
-_MISSPELT = {"jap": "ja", "ns": "nso"}  # by OPUS-MT and M2M100
+# The standard tags for codes that OPUS-MT, M2M100 and mBART spell in a way of their own.
+_STANDARD_TAGS = {"jap": "ja", "ns": "nso", "ar_AR": "ar"}
 _MOST_CODES_SHOWN = 8
 
 
@@ -107,8 +108,9 @@ def _best_form(forms: dict[str, _Meaning], wanted: _Meaning, is_source: bool) ->
 
 
 def _meaning(code: str) -> _Meaning:
+    spelt = _STANDARD_TAGS.get(code, code).removesuffix("_XX")  # mBART's mark for no one country
     try:
-        tag = langcodes.Language.get(_MISSPELT.get(code, code)).prefer_macrolanguage()
+        tag = langcodes.Language.get(spelt).prefer_macrolanguage()
     except ValueError:
         return _Meaning(None, None, False, None)
     states_script = bool(tag.script or tag.territory)

@@ -173,7 +173,7 @@ def test_a_bundle_exported_for_one_direction_needs_no_languages(copy, tmp_path):
 @pytest.mark.parametrize(
     ("name", "changes", "message"),
     [
-        ("t5", {"model_type": "bart"}, "'bart'.*Marian.*M2M100, NLLB and T5"),
+        ("t5", {"model_type": "bart"}, "'bart'.*Marian.*M2M100, NLLB, mBART-50 and T5"),
         ("t5", {"feed_forward_proj": "gated-mish", "dense_act_fn": "mish"}, "activation 'mish'"),
         ("t5", {"task_specific_params": None}, "no translation task"),
         ("t5", {"tie_word_embeddings": False}, "lack tensor lm_head.weight"),

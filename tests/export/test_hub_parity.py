@@ -21,6 +21,7 @@ FAMILIES = {
     "m2m100": (hub_models.m2m100, {}),
     "nllb": (hub_models.nllb, {}),
     "nllb-legacy": (hub_models.nllb, {"legacy": True}),
+    "mbart": (hub_models.mbart, {}),
     "t5": (hub_models.t5, {}),
     "t5-untied": (hub_models.t5, {"tied": False}),
     "t5-gated-tied": (hub_models.t5, {"kind": "gated-silu"}),

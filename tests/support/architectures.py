@@ -23,6 +23,7 @@ ARCHITECTURES = {
     "marian-gelu": _hub(hub_models.marian, separate=True, activation="gelu"),
     "m2m100": _hub(hub_models.m2m100),
     "nllb": _hub(hub_models.nllb),
+    "mbart": _hub(hub_models.mbart),
     "t5": _hub(hub_models.t5),
     "t5-gated": _hub(hub_models.t5, kind="gated-gelu", tied=False),
     **{

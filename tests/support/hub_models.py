@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import re
 import shutil
 from functools import cache
 from typing import NamedTuple
@@ -75,10 +76,12 @@ def randomised(kind, config):
     model = kind(config).eval()
     with torch.no_grad():
         for name, tensor in [*model.named_parameters(), *model.named_buffers()]:
-            if "embed_positions" not in name:
+            if "embed_positions" not in name or tensor.requires_grad:
                 # T5 does not scale its scores, so its queries must be small.
                 spread = 0.06 if name.endswith(".q.weight") else 0.25
-                tensor.normal_(1.0 if name.endswith("norm.weight") else 0.0, spread)
+                tensor.normal_(
+                    1.0 if re.search(r"norm(_embedding)?\.weight", name) else 0.0, spread
+                )
     return model
 
 
@@ -140,6 +143,16 @@ def nllb(folder, legacy=False, **sizes):
     model = randomised(transformers.M2M100ForConditionalGeneration, config)
     forced = (tokenizer.convert_tokens_to_ids("zho_Hant"),)
     return Family(model, tokenizer, {"source": "ja", "target": "zh-Hant"}, forced=forced)
+
+
+def mbart(folder, **sizes):
+    (folder / "sentencepiece.bpe.model").write_bytes(spm_file(110))
+    tokenizer = transformers.MBart50Tokenizer.from_pretrained(folder, src_lang="ja_XX")
+    settings = {"vocab_size": len(tokenizer), "decoder_start_token_id": 2}
+    config = transformers.MBartConfig(**settings | BART_SIZES | sizes)
+    model = randomised(transformers.MBartForConditionalGeneration, config)
+    forced = (tokenizer.convert_tokens_to_ids("zh_CN"),)
+    return Family(model, tokenizer, {"source": "ja", "target": "zh"}, forced=forced)
 
 
 def t5(folder, kind="relu", tied=True):
