@@ -17,7 +17,7 @@ from sampan.bench.scoring import TestSet, guess_language
 from sampan.bench.speed.runs import timed
 from sampan.infer import SearchOptions, Translator
 from sampan.infer.text.languages import ANY
-from sampan.models import load
+from sampan.models.loading import load_directed
 from sampan.models.names import find
 
 log = logging.getLogger(__name__)
@@ -105,7 +105,7 @@ def evaluate(
     translations: dict[str, Sequence[str]] = {}
     sweep = []
     for model in models:
-        with load(model, **options) as translator:
+        with load_directed(model, **options) as translator:
             if test.language == "und" and translator.codec.target.code != ANY:
                 test = test._replace(language=translator.codec.target.code)
             log.info(f"Translating with {model}, on {translator.device}.")

@@ -88,12 +88,12 @@ def translate(
 
     After an interruption, the same command goes on where it stopped.
     """
-    from sampan.models.loading import load, load_on_cluster
+    from sampan.models.loading import load_directed, load_on_cluster
 
     options["glossary"] = glossary and read_glossary(glossary)
 
     def open_translator() -> Translator:
-        translator = load(model, **options)
+        translator = load_directed(model, **options)
         precision = translator.manifest.precision
         log.info(
             f"Running on {translator.device} in {precision}, threads: {translator.options.threads}."

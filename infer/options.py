@@ -45,7 +45,7 @@ class SearchOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Options(SearchOptions):
-    """All settings. Those added here are fixed when a translator opens."""
+    """All settings. Those added here are fixed when a translator opens, but for the direction."""
 
     source: str | None = None
     target: str | None = None

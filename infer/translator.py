@@ -1,39 +1,47 @@
 """The public translator: texts in, translations out."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import fields, replace
+from numbers import Real
 from os import PathLike
 from pathlib import Path
+from threading import RLock
 from typing import Any, Self
+from weakref import WeakSet
 
 from sampan.infer import bundle
 from sampan.infer.engine.backend import Backend
 from sampan.infer.engine.devices import CPU, choose_device, settle
 from sampan.infer.engine.memory import MemoryBudget, gpu_share
 from sampan.infer.engine.probe import self_check
-from sampan.infer.engine.scheduler import CLOSED, Scheduler
+from sampan.infer.engine.scheduler import CLOSED, Request, Scheduler
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
+from sampan.infer.forks import delaying_forks
 from sampan.infer.options import Options, SearchOptions, SettledOptions
-from sampan.infer.text.codec import Codec
+from sampan.infer.text.codec import Codec, Codecs
 from sampan.infer.text.glossary import Glossary
 from sampan.infer.text.pipeline import Pipeline, Rounds
 from sampan.infer.text.results import Translation
 from sampan.infer.window import windows
 
-# A window's translation, and the search that it waits for.
-_Started = tuple[Rounds[list[Translation]], Future[list[Hypothesis]]]
+_Search = Future[list[Hypothesis]]
+# A call's progress: each search before it is waited for, and each window's results.
+_Steps = Generator[_Search | list[Translation], None, None]
+
+_SEARCH_OPTIONS = {field.name for field in fields(SearchOptions)}
 
 
 class BaseTranslator:
     """A translator on any back end. It joins the text pipeline to the scheduler."""
 
-    def __init__(self, scheduler: Scheduler, codec: Codec, options: SettledOptions) -> None:
-        self.scheduler, self.codec = scheduler, codec
-        self.options = replace(options, glossary=Glossary.of(options.glossary))  # indexed once
+    def __init__(self, scheduler: Scheduler, codecs: Codecs, options: SettledOptions) -> None:
+        self.scheduler, self.codecs, self._is_closed = scheduler, codecs, False
+        glossary = Glossary.of(options.glossary)  # indexed once
+        self.options, self._has_terms = replace(options, glossary=glossary), glossary.translates
 
     @property
     def backend(self) -> Backend:
@@ -42,57 +50,66 @@ class BaseTranslator:
             raise SampanError(CLOSED)
         return self.scheduler.backends[0]
 
-    def translate(self, lines: Iterable[str], **search: Any) -> list[Translation]:
-        """Return one result for each line. Keywords override the `SearchOptions`."""
-        return list(self.stream(lines, **search))
+    @property
+    def codec(self) -> Codec:
+        """The codec of the direction that the translator was opened with."""
+        return self.codecs.get()
 
-    def stream(self, lines: Iterable[str], **search: Any) -> Generator[Translation, None, None]:
+    def translate(self, lines: Iterable[str | None], **options: Any) -> list[Translation]:
+        """Return one result for each line. Keywords are `source`, `target` and `SearchOptions`."""
+        return list(self.stream(lines, **options))
+
+    def stream(
+        self, lines: Iterable[str | None], **options: Any
+    ) -> Generator[Translation, None, None]:
         """Like `translate`, but yield results as they come, in bounded memory."""
-        if isinstance(lines, str):
-            raise SampanError("Pass a list of lines, not one string: translate([text]).")
-        if unknown := search.keys() - {field.name for field in fields(SearchOptions)}:
-            raise TypeError(f"Not a search option: {', '.join(sorted(unknown))}")
-        options = replace(self.options, **search)
+        steps = self._call(lines, **options)
 
         def flattened() -> Generator[Translation, None, None]:
-            with closing(self.by_window(windows(lines, options.batch_tokens), options)) as results:
-                for window in results:
-                    yield from window
+            with closing(steps):
+                for step in steps:
+                    yield from step if isinstance(step, list) else ()
 
         return flattened()
 
+    async def translate_async(
+        self, lines: Iterable[str | None], **options: Any
+    ) -> list[Translation]:
+        """Like `translate`, without blocking the event loop. Cancelling it drops its work."""
+        import asyncio
+
+        results: list[Translation] = []
+
+        def searches() -> Generator[_Search, None, None]:
+            with closing(self._call(lines, **options)) as steps:
+                for step in steps:
+                    if isinstance(step, list):
+                        results.extend(step)
+                    else:
+                        yield step
+
+        # The text's steps borrow a thread. No thread waits for a search.
+        loop, pending = asyncio.get_running_loop(), searches()
+        while True:
+            step = loop.run_in_executor(None, next, pending, None)
+            try:
+                if (search := await asyncio.shield(step)) is None:
+                    return results
+                await asyncio.wrap_future(search)
+            except BaseException:
+                if step.done():
+                    pending.close()
+                else:  # a generator cannot be closed while it runs
+                    step.add_done_callback(lambda _: pending.close())
+                raise
+
     def by_window(
-        self, windows: Iterable[Sequence[str] | None], options: SearchOptions | None = None
+        self, windows: Iterable[Sequence[str] | None]
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results. At None, a pause in the input, yield all that is owed."""
-        options = options or self.options
-        pipeline, started = Pipeline(self.codec, options), deque[_Started]()
-
-        def finish_first() -> list[Translation]:
-            while True:
-                rounds, search = started[0]
-                try:
-                    retries = rounds.send(search.result())
-                except StopIteration as finished:
-                    started.popleft()
-                    translations: list[Translation] = finished.value
-                    return translations
-                # Urgent, or they would wait for all of the next window.
-                started[0] = rounds, self.scheduler.submit(retries, options, urgent=True)
-
-        try:
-            for window in windows:
-                if window is not None:
-                    rounds = pipeline.translate(window)
-                    started.append((rounds, self.scheduler.submit(next(rounds), options)))
-                # One window stays queued while another is awaited, so no worker idles between.
-                while len(started) > (window is not None):
-                    yield finish_first()
-            while started:
-                yield finish_first()
-        finally:
-            for _, search in started:
-                search.cancel()
+        pipeline = Pipeline(self.codec, self.options)
+        with closing(self._steps(windows, pipeline, self.options)) as steps:
+            yield from (step for step in steps if isinstance(step, list))
 
     def close(self) -> None:
         """Wait for the batches that are running, then free the threads and the model."""
@@ -104,9 +121,93 @@ class BaseTranslator:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _call(
+        self,
+        lines: Iterable[object],
+        source: str | None = None,
+        target: str | None = None,
+        **search: Any,
+    ) -> _Steps:
+        """Check a call's arguments, and return its steps."""
+        if isinstance(lines, str):
+            raise SampanError("Pass a list of lines, not one string: translate([text]).")
+        if unknown := search.keys() - _SEARCH_OPTIONS:
+            raise TypeError(f"Not a search option: {', '.join(sorted(unknown))}")
+        options = replace(self.options, **search) if search else self.options
+        with delaying_forks():
+            codec = self.codecs.get(source, target)
+            pipeline = Pipeline(codec, options)
+        if self._has_terms and "glossary" not in search:
+            self._require_default_target(codec)
+
+        def steps() -> _Steps:
+            missing, start = dict[int, Any](), 0
+            texts = windows(_texts(lines, missing), self.options.batch_tokens)
+            with closing(self._steps(texts, pipeline, options)) as own:
+                for step in own:
+                    if isinstance(step, list):
+                        for index in [index for index in missing if index < start + len(step)]:
+                            step[index - start] = Translation(missing.pop(index))
+                        start += len(step)
+                    yield step
+
+        return steps()
+
+    def _require_default_target(self, codec: Codec) -> None:
+        if any(own.code != codec.target.code for own in self.codecs.defaults.target_languages):
+            raise SampanError(
+                "A glossary's translations are in one language, and this one was not opened "
+                f"with --to {codec.target.code}."
+            )
+
+    def _steps(
+        self, windows: Iterable[Sequence[str] | None], pipeline: Pipeline, options: SearchOptions
+    ) -> _Steps:
+        """Lead each window through its rounds of searches."""
+        started = deque[tuple[Rounds[list[Translation]], _Search]]()
+
+        def submit(requests: list[Request], urgent: bool = False) -> _Search:
+            if self._is_closed:
+                raise SampanError(CLOSED)
+            return self.scheduler.submit(requests, options, urgent=urgent)
+
+        def finish_first() -> _Steps:
+            while True:
+                rounds, search = started[0]
+                yield search
+                found = search.result()
+                try:
+                    with delaying_forks():
+                        retries = rounds.send(found)
+                except StopIteration as finished:
+                    translations: list[Translation] = finished.value
+                    break
+                # Urgent, or they would wait for all of the next window.
+                started[0] = rounds, submit(retries, urgent=True)
+            started.popleft()
+            yield translations
+
+        try:
+            for window in windows:
+                if window is not None:
+                    with delaying_forks():
+                        requests = next(rounds := pipeline.translate(window))
+                    started.append((rounds, submit(requests)))
+                # One window stays queued while another is awaited, so no worker idles between.
+                while len(started) > (window is not None):
+                    yield from finish_first()
+            while started:
+                yield from finish_first()
+        finally:
+            for _, search in started:
+                search.cancel()
+
 
 class Translator(BaseTranslator):
-    """A translator for the bundle in a folder. Keywords are the fields of `Options`."""
+    """A translator for the bundle in a folder. Keywords are the fields of `Options`.
+
+    It pickles as that folder's path and those options.
+    """
 
     def __init__(self, folder: str | PathLike[str], **options: Any) -> None:
         # Here, so that training need not load onnxruntime.
@@ -116,7 +217,7 @@ class Translator(BaseTranslator):
         asked, folder = Options(**options), Path(folder)
         self.manifest = manifest = bundle.verify(folder, asked.precision)
         self.device = device = choose_device(asked.device, manifest.precision)
-        settled, codec = settle(asked, device), Codec(manifest.text, folder, asked)
+        settled, codecs = settle(asked, device), Codecs(manifest.text, folder, asked)
 
         workers, threads_each = settled.threads, 1
         if settled.latency and device == CPU:
@@ -132,4 +233,70 @@ class Translator(BaseTranslator):
 
         states = list(backends[0].encoder.outputs.values())
         memory = MemoryBudget(manifest.graphs, states, gpu_share(device.gpus, workers))
-        super().__init__(Scheduler(backends, workers, settled.batch_tokens, memory), codec, settled)
+        scheduler = Scheduler(backends, workers, settled.batch_tokens, memory)
+        super().__init__(scheduler, codecs, settled)
+
+        # As asked, not as settled: another process may have other cores and devices.
+        plain = vars(asked) | {"glossary": dict(sorted((self.options.glossary or {}).items()))}
+        self._pickled = str(folder.resolve()), bundle.checksum(folder / bundle.MANIFEST), plain
+        with delaying_forks(), _sharing:
+            _open.add(self)
+
+    def close(self) -> None:
+        """Take no more calls. The threads and the model go with the last copy that shares them."""
+        with delaying_forks(), _sharing:
+            self._is_closed = True
+            _open.discard(self)
+            if any(other.scheduler is self.scheduler for other in _open):
+                return
+        super().close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (type(self), *self._pickled)
+
+
+_sharing = RLock()
+_open: WeakSet[Translator] = WeakSet()
+# Dask and Spark unpickle a translator for each task, and drop it before the next.
+_last_unpickled: deque[Translator] = deque(maxlen=2)
+
+
+def _unpickle(
+    kind: type[Translator], folder: str, checksum: int, options: dict[str, Any]
+) -> Translator:
+    """A translator that shares the weights and the threads of an open one like it, if any is."""
+    with delaying_forks(), _sharing:
+        like = next((own for own in _open if own._pickled == (folder, checksum, options)), None)
+        if like is None:
+            bundle.read_manifest(Path(folder))
+            if bundle.checksum(Path(folder, bundle.MANIFEST)) != checksum:
+                raise SampanError(
+                    f"{folder} is not the bundle that this translator was pickled with. "
+                    "Copy that one there, or open this one anew."
+                )
+            _last_unpickled.append(like := Translator(folder, **options))
+        translator = kind.__new__(kind)
+        vars(translator).update(vars(like))
+        _open.add(translator)
+        return translator
+
+
+def _texts(items: Iterable[object], missing: dict[int, Any]) -> Iterator[str]:
+    """The items, with a blank line in place of each that is missing. Those are noted by index."""
+    for index, item in enumerate(items):
+        if isinstance(item, str):
+            yield item
+        elif _is_missing(item):
+            missing[index] = item
+            yield ""
+        else:
+            raise SampanError(
+                f"The item at index {index} is of type {type(item).__name__}. "
+                "Pass strings, with None for any that is missing."
+            )
+
+
+def _is_missing(item: object) -> bool:
+    """Whether it is None, NaN or pandas' NA."""
+    is_nan = isinstance(item, Real) and item != item
+    return item is None or is_nan or type(item).__name__ == "NAType"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,6 +12,7 @@ from sampan.infer import Options, SampanError, Translator
 from sampan.infer.bundle import read_manifest, verify
 from sampan.infer.engine.devices import choose_precision
 from sampan.infer.errors import DamagedError, needs_extra
+from sampan.infer.text.spec import TextSpec
 from sampan.models.cache import cached_bundle, export_into_cache
 from sampan.models.names import find
 
@@ -22,7 +24,19 @@ T = TypeVar("T")
 
 def load(model: str | PathLike[str], **options: Any) -> Translator:
     """Open a model, exporting it on first use. Keywords are the fields of `Options`."""
-    return _with_bundle(model, Options(**options), lambda folder: Translator(folder, **options))
+    opening = partial(Translator, **options)
+    return _with_bundle(model, Options(**options), opening, TextSpec.narrowed)
+
+
+def load_directed(model: str | PathLike[str], **options: Any) -> Translator:
+    """Like `load`, for work in one direction: it fails at once if the options leave that open."""
+    asked = Options(**options)
+
+    def opening(folder: Path) -> Translator:
+        read_manifest(folder).text.direction(asked.source, asked.target)
+        return Translator(folder, **options)
+
+    return _with_bundle(model, asked, opening)
 
 
 def load_on_cluster(
@@ -95,7 +109,12 @@ def export(
     found.remember()
 
 
-def _with_bundle(model: str | PathLike[str], options: Options, use: Callable[[Path], T]) -> T:
+def _with_bundle(
+    model: str | PathLike[str],
+    options: Options,
+    use: Callable[[Path], T],
+    check_languages: Callable[[TextSpec, str | None, str | None], object] = TextSpec.direction,
+) -> T:
     """`use` verifies the bundle that it is given."""
     source = find(fspath(model))
     if isinstance(source, Path):
@@ -108,7 +127,7 @@ def _with_bundle(model: str | PathLike[str], options: Options, use: Callable[[Pa
             result = use(folder)
     if result is None:
         unexported = source.read()
-        unexported.text.direction(options.source, options.target)  # fails before any download
+        check_languages(unexported.text, options.source, options.target)  # before any download
         result = use(export_into_cache(source, unexported, precision))
     source.remember()
     return result

@@ -13,7 +13,7 @@ from sampan.infer.engine.devices import CPU, settle
 from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import BANNED
 from sampan.infer.options import Options
-from sampan.infer.text.codec import Codec
+from sampan.infer.text.codec import Codecs
 from sampan.infer.translator import BaseTranslator
 from sampan.train.networks import TorchNetwork, load_network, pad
 
@@ -63,13 +63,13 @@ def load_eager(checkpoint: Path, **options: Any) -> BaseTranslator:
     network = load_network(checkpoint)
     dtype = torch.float16 if settings.precision == "fp16" else torch.float32
     network.to("cpu" if settings.device == "auto" else settings.device, dtype).eval()
-    return eager_translator(network, Codec(config.text, checkpoint, settings), settings)
+    return eager_translator(network, Codecs(config.text, checkpoint, settings), settings)
 
 
-def eager_translator(network: TorchNetwork, codec: Codec, options: Options) -> BaseTranslator:
+def eager_translator(network: TorchNetwork, codecs: Codecs, options: Options) -> BaseTranslator:
     """A translator on a PyTorch network, with one worker unless `threads` asks for more."""
     settled = settle(replace(options, threads=options.threads or 1), CPU)
-    backend = EagerBackend(network, codec.spec.banned_ids)
+    backend = EagerBackend(network, codecs.spec.banned_ids)
     return BaseTranslator(
-        Scheduler([backend], settled.threads, settled.batch_tokens), codec, settled
+        Scheduler([backend], settled.threads, settled.batch_tokens), codecs, settled
     )

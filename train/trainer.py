@@ -17,7 +17,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.options import Options
 from sampan.infer.progress import progress_bar
 from sampan.infer.storage import write_stored
-from sampan.infer.text.codec import Codec
+from sampan.infer.text.codec import Codecs
 from sampan.infer.text.spec import TextSpec
 from sampan.train.eager import eager_translator
 from sampan.train.networks import TorchNetwork, pad, save_network
@@ -44,7 +44,7 @@ class Trainer:
         self.settings = settings = record.recipe.training
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.network = network.to(self.device)
-        self.codec = Codec(self.config.text, folder, Options())
+        self.codecs = Codecs(self.config.text, folder, Options())
 
         parameters = list(self.network.parameters())
         groups: list[dict[str, Any]] = [
@@ -156,7 +156,7 @@ class Trainer:
 
     def _dev_bleu(self) -> float:
         greedy = Options(beam_size=1, raw=True)
-        with eager_translator(self.network.eval(), self.codec, greedy) as translator:
+        with eager_translator(self.network.eval(), self.codecs, greedy) as translator:
             results = translator.translate(source for source, _ in self.dev)
         texts, references = [result.text for result in results], [text for _, text in self.dev]
         side = self.record.recipe.target

@@ -20,6 +20,9 @@ from sampan.infer.errors import SampanError
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read at import
 import onnxruntime as ort
 
+if os.environ["ORT_DISABLE_TELEMETRY"] != "0":
+    ort.disable_telemetry_events()  # in case the host program imported it first
+
 OnDevice: TypeAlias = ort.OrtValue
 
 CUDA = "CUDAExecutionProvider"

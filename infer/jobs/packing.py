@@ -23,8 +23,11 @@ class WindowTranslator(Protocol):
     """What a job needs of a translator, whether that runs here or on a cluster."""
 
     manifest: Manifest
-    codec: Codec
     options: SettledOptions
+
+    @property
+    def codec(self) -> Codec:
+        """The codec of the job's direction."""
 
     def by_window(
         self, windows: Iterable[Sequence[str] | None]

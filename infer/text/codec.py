@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sampan.infer.engine.scheduler import Request
 from sampan.infer.engine.search import Framing
 from sampan.infer.options import Options
+from sampan.infer.text.languages import Language
 from sampan.infer.text.punctuation import to_ascii
 from sampan.infer.text.spec import TextSpec
 from sampan.infer.text.tokenizers import Tokenizer, files_in
 
 Segment = tuple[int, ...]  # one input of the network, with its language and end tokens
+_Tokenizers = tuple[Tokenizer, Tokenizer]  # of the source and the target
 
 _LOOSE_SPACE = re.compile(r" (?=[.?!,]|n't|'m|'s|'ve|'re)")
 # Tokenizers stop at a NUL or fail on half a surrogate pair.
@@ -28,15 +31,13 @@ _BOUNDARIES = [
 class Codec:
     """One direction of a model, with its tokenizers open."""
 
-    def __init__(self, spec: TextSpec, folder: Path, options: Options) -> None:
+    def __init__(
+        self, spec: TextSpec, folder: Path, options: Options, tokenizers: _Tokenizers | None = None
+    ) -> None:
         self.spec = spec
         self.source, self.target = spec.direction(options.source, options.target)
         self.framing = Framing(spec.start_id, spec.end_id, self.target.forced_ids)
-        self.source_tokenizer: Tokenizer = spec.source_tokenizer.open(files_in(folder))
-        shared = spec.target_tokenizer == spec.source_tokenizer
-        self.target_tokenizer: Tokenizer = (
-            self.source_tokenizer if shared else spec.target_tokenizer.open(files_in(folder))
-        )
+        self.source_tokenizer, self.target_tokenizer = tokenizers or _open_tokenizers(spec, folder)
         self._prefix, self._suffix = spec.source_framing(self.source, self.target)
         self._ascii_punctuation = options.ascii_punctuation
 
@@ -63,6 +64,31 @@ class Codec:
         text = " ".join(self.target_tokenizer.decode(tokens).splitlines())
         text = _UNKNOWN_MARK.sub("", text).strip()  # a model can also spell these out
         return _LOOSE_SPACE.sub("", text).replace(" ' ", "'") if self.spec.tidy_spaces else text
+
+
+class Codecs:
+    """The codecs of a model's directions, which share its tokenizers."""
+
+    def __init__(self, spec: TextSpec, folder: Path, options: Options) -> None:
+        self.spec, self._folder, self._options = spec, folder, options
+        self.defaults = spec.narrowed(options.source, options.target)  # refuses a wrong code now
+        self._tokenizers = _open_tokenizers(spec, folder)
+        self._made: dict[tuple[Language, Language], Codec] = {}
+
+    def get(self, source: str | None = None, target: str | None = None) -> Codec:
+        """The codec of a direction. A side that is left out is that of the options."""
+        source = self._options.source if source is None else source
+        target = self._options.target if target is None else target
+        if (direction := self.spec.direction(source, target)) not in self._made:
+            options = replace(self._options, source=source, target=target)
+            self._made[direction] = Codec(self.spec, self._folder, options, self._tokenizers)
+        return self._made[direction]
+
+
+def _open_tokenizers(spec: TextSpec, folder: Path) -> _Tokenizers:
+    source = spec.source_tokenizer.open(files_in(folder))
+    is_shared = spec.target_tokenizer == spec.source_tokenizer
+    return source, source if is_shared else spec.target_tokenizer.open(files_in(folder))
 
 
 def cut_to_fit(text: str, encode: Callable[[str], list[int]], limit: int) -> Iterator[list[int]]:

@@ -81,6 +81,11 @@ class Glossary(Mapping[str, str]):
         lines = sorted(map("\t".join, self._entries.items()))
         return hashlib.sha256("\n".join(lines).encode(errors="surrogatepass")).hexdigest()[:16]
 
+    @property
+    def translates(self) -> bool:
+        """Whether any term changes, which ties the glossary to one target language."""
+        return any(own not in ("", term) for term, own in self._entries.items())
+
     def translation(self, text: str) -> str | None:
         """What to write for a text, if it is a term."""
         term = text.translate(_ALIKE)

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import langcodes
@@ -107,6 +108,7 @@ def _best_form(forms: dict[str, _Meaning], wanted: _Meaning, is_source: bool) ->
     return max(precision, key=precision.__getitem__, default=None)
 
 
+@lru_cache(maxsize=1024)  # a call that names its direction asks for each of the model's codes
 def _meaning(code: str) -> _Meaning:
     spelt = _STANDARD_TAGS.get(code, code).removesuffix("_XX")  # mBART's mark for no one country
     try:

@@ -16,7 +16,7 @@ class Candidate(NamedTuple):
 class Translation(NamedTuple):
     """The result for one line."""
 
-    text: str
+    text: str  # or the None or NaN that was given in place of a line
     score: float = 0.0  # the mean over the line's sentences
     flags: tuple[Flag, ...] = ()
     candidates: tuple[Candidate, ...] = ()  # with `n_best`; the first is `text`

@@ -10,6 +10,7 @@ import torch
 
 from sampan.infer import SampanError, Translator
 from sampan.models import export, load
+from sampan.models.loading import load_directed
 from tests.support import hub_models
 from tests.support.command import refusal, succeeds
 from tests.support.hub_models import SENTENCES, edit_json
@@ -160,7 +161,7 @@ def test_a_marian_model_of_a_group_takes_any_source(copy, stated):
 )
 def test_a_wrong_direction_is_refused_before_the_export(copy, cache, name, languages, message):
     with pytest.raises(SampanError, match=message):
-        load(copy(name)[0], **languages)
+        load_directed(copy(name)[0], **languages)
     assert not cache.exists()
 
 

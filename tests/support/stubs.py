@@ -1,6 +1,7 @@
 """A translator whose model is any function from text to text. All else is the real thing."""
 
 from pathlib import Path
+from threading import Event
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,7 @@ from sampan.infer.engine.devices import CPU, settle
 from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import BANNED
 from sampan.infer.jobs.job import Job, run_job
-from sampan.infer.text.codec import Codec
+from sampan.infer.text.codec import Codecs
 from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
 from sampan.infer.translator import BaseTranslator
@@ -52,6 +53,20 @@ class Scripted:
         return SimpleNamespace(step=step)
 
 
+class Gate:
+    """A model that writes capitals, once it is opened."""
+
+    def __init__(self):
+        self.reached, self._is_open, self.seen = Event(), Event(), []
+        self.open = self._is_open.set
+
+    def __call__(self, text):
+        self.seen.append(text)
+        self.reached.set()
+        assert self._is_open.wait(60)
+        return text.upper()
+
+
 def stub(model=str, source="en", target="de", digest="one", **options):
     spec = TextSpec(
         source_languages=[Language(source)],
@@ -67,7 +82,7 @@ def stub(model=str, source="en", target="de", digest="one", **options):
     )
     settings = settle(Options(**options), CPU)
     scheduler = Scheduler([Scripted(model)], 1, settings.batch_tokens)
-    translator = BaseTranslator(scheduler, Codec(spec, Path(), settings), settings)
+    translator = BaseTranslator(scheduler, Codecs(spec, Path(), settings), settings)
     translator.manifest = SimpleNamespace(origin=SimpleNamespace(digest=digest), precision="fp32")
     return translator
 
