@@ -31,7 +31,11 @@ def read_safetensors(paths: Iterable[Path]) -> dict[str, StoredTensor]:
             with safetensors.safe_open(path, "numpy") as file:
                 for name in file.offset_keys():
                     tensor = file.get_slice(name)
-                    require_float(name, tensor.get_dtype(), ("F32", "F16", "BF16"))
+                    if (dtype := tensor.get_dtype()) not in ("F32", "F16", "BF16"):
+                        raise SampanError(
+                            f"The tensor {name} is {dtype}. "
+                            "Use a copy of the model in fp32, fp16 or bf16."
+                        )
                     tensors[name] = StoredTensor(
                         tuple(tensor.get_shape()), partial(_read, path, name)
                     )
@@ -40,14 +44,6 @@ def read_safetensors(paths: Iterable[Path]) -> dict[str, StoredTensor]:
                 f"{path} is missing or damaged ({error}). Copy or download it again."
             ) from error
     return tensors
-
-
-def require_float(name: str, dtype: object, accepted: Iterable[object]) -> None:
-    """Stop at a tensor whose type is not one of the accepted floats."""
-    if dtype not in accepted:
-        raise SampanError(
-            f"The tensor {name} is {dtype}. Use a copy of the model in fp32, fp16 or bf16."
-        )
 
 
 def chunks(matrix: Array) -> Iterator[Array]:

@@ -33,8 +33,8 @@ class Repository(ABC):
     @abstractmethod
     def _fetch(self, file: str) -> Path: ...
 
-    def converted(self) -> "Repository | None":
-        """A trusted safetensors copy of pickled weights, if there is one."""
+    def converted(self, pickles: Sequence[str]) -> "Repository | None":
+        """A trusted safetensors copy of these files of weights, if there is one."""
         return None
 
     def path(self, file: str) -> Path:

@@ -1,36 +1,37 @@
 """Find a repository's tensors, and settle which of them are tied."""
 
 import re
-import zipfile
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from sampan.export.description import Transformer
+from sampan.export.hub.pickles import read_pickle
 from sampan.export.hub.repository import Repository
-from sampan.export.tensors import Array, StoredTensor, read_safetensors, require_float
-from sampan.infer.errors import SampanError, needs_extra
+from sampan.export.tensors import StoredTensor, read_safetensors
+from sampan.infer.errors import SampanError
 
 _SAFETENSORS, _PICKLE = "model.safetensors", "pytorch_model.bin"
 
 
 class _Index(msgspec.Struct):
-    weight_map: dict[str, str]
+    weight_map: dict[str, str] = {}
 
 
 def read_tensors(repository: Repository) -> dict[str, StoredTensor]:
     """A repository's tensors: from its safetensors, a conversion, or else its pickles."""
-    if _has(repository, _SAFETENSORS):
-        return read_safetensors(_shards(repository, _SAFETENSORS))
-    if not _has(repository, _PICKLE):
-        raise SampanError(f"{repository.name} has no weights: no {_SAFETENSORS} and no {_PICKLE}.")
-    if (converted := repository.converted()) and _has(converted, _SAFETENSORS):
-        return read_safetensors(_shards(converted, _SAFETENSORS))
-    return _read_pickles(repository)
+    if not _shards(repository, _SAFETENSORS):
+        if not (pickles := _shards(repository, _PICKLE)):
+            raise SampanError(
+                f"{repository.name} has no weights: no {_SAFETENSORS} and no {_PICKLE}."
+            )
+        converted = repository.converted(pickles)
+        if not (converted and _shards(converted, _SAFETENSORS)):
+            shards = (read_pickle(repository.path(file)) for file in pickles)
+            return {name: tensor for shard in shards for name, tensor in shard.items()}
+        repository = converted
+    return read_safetensors(map(repository.path, _shards(repository, _SAFETENSORS)))
 
 
 def stored_names(network: Transformer, renames: Sequence[tuple[str, str]]) -> dict[str, str]:
@@ -58,42 +59,9 @@ def are_equal(first: StoredTensor, second: StoredTensor) -> bool:
     return first.shape == second.shape and np.array_equal(first.read(), second.read())
 
 
-def _has(repository: Repository, file: str) -> bool:
-    return file in repository.files or f"{file}.index.json" in repository.files
-
-
-def _shards(repository: Repository, file: str) -> list[Path]:
+def _shards(repository: Repository, file: str) -> list[str]:
+    """The files of the weights in one format: `file`, those that its index lists, or none."""
     if file in repository.files:
-        return [repository.path(file)]
-    index = repository.json(f"{file}.index.json", _Index)
-    return [repository.path(shard) for shard in sorted(set(index.weight_map.values()))]
-
-
-def _read_pickles(repository: Repository) -> dict[str, StoredTensor]:
-    with needs_extra("torch", f"{repository.name} has only {_PICKLE}. Reading it safely"):
-        import torch
-
-    def to_numpy(tensor: torch.Tensor) -> Array:
-        import ml_dtypes  # slow to import
-
-        is_bf16 = tensor.dtype == torch.bfloat16  # which torch cannot hand to NumPy
-        array: Array = (tensor.view(torch.int16) if is_bf16 else tensor).detach().numpy()
-        return array.view(ml_dtypes.bfloat16) if is_bf16 else array
-
-    tensors = {}
-    for path in _shards(repository, _PICKLE):
-        try:
-            # weights_only runs none of the file's code. Files from before 2020 cannot be mapped.
-            state: dict[str, Any] = torch.load(
-                path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path)
-            )
-            dtypes = {name: tensor.dtype for name, tensor in state.items()}
-        except Exception as error:  # a damaged pickle can raise nearly anything
-            raise SampanError(
-                f"{path} is damaged or holds more than tensors, and Sampan runs no pickled code. "
-                "Download it again, or use a safetensors copy."
-            ) from error
-        for name, tensor in state.items():
-            require_float(name, dtypes[name], (torch.float32, torch.float16, torch.bfloat16))
-            tensors[name] = StoredTensor(tuple(tensor.shape), partial(to_numpy, tensor))
-    return tensors
+        return [file]
+    index = repository.json(f"{file}.index.json", _Index, optional=True)
+    return sorted(set(index.weight_map.values()))

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -12,8 +11,10 @@ from sampan.infer import SampanError, Translator
 from sampan.models import export, load
 from sampan.models.loading import load_directed
 from tests.support import hub_models
-from tests.support.command import refusal, succeeds
+from tests.support.command import succeeds
 from tests.support.hub_models import SENTENCES, edit_json
+
+FAMILIES = ["marian", "m2m100", "nllb", "mbart", "t5"]
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +22,7 @@ def originals(tmp_path_factory):
     root = tmp_path_factory.mktemp("originals")
     return {
         build.__name__: (root / build.__name__, hub_models.saved(build, root / build.__name__))
-        for build in (hub_models.marian, hub_models.m2m100, hub_models.nllb, hub_models.t5)
+        for build in [getattr(hub_models, name) for name in FAMILIES]
     }
 
 
@@ -68,7 +69,7 @@ def test_half_precision_equals_the_same_values_in_fp32(copy, tmp_path, name, dty
 
 
 @pytest.mark.parametrize("form", ["zip", "before 2020", "sharded"])
-@pytest.mark.parametrize("name", ["marian", "nllb", "t5"])
+@pytest.mark.parametrize("name", ["marian", "nllb", "mbart", "t5"])
 def test_pickles_with_every_tied_copy_and_position_table(copy, name, form):
     folder, family = copy(name)
     expected, state = results(folder, family), family.model.state_dict()
@@ -85,21 +86,6 @@ def test_pickles_with_every_tied_copy_and_position_table(copy, name, form):
     assert results(folder, family) == expected
 
 
-def test_a_pickle_is_never_run_and_needs_the_extra(copy, tmp_path):
-    class Toucher:
-        def __reduce__(self):
-            return Path.touch, (tmp_path / "ran",)
-
-    folder, _ = copy("marian")
-    (folder / "model.safetensors").unlink()
-    torch.save({"lm_head.weight": Toucher()}, folder / "pytorch_model.bin")
-    with pytest.raises(SampanError, match="runs no pickled code"):
-        export(folder, tmp_path / "bundle")
-    assert not (tmp_path / "ran").exists()
-    message = refusal("translate", "-m", folder, "--to", "zh", without=["torch"])
-    assert "pip install '.[torch]'" in message
-
-
 def test_t5_with_only_a_sentencepiece_file(copy):
     folder, family = copy("t5")
     expected = results(folder, family)
@@ -107,6 +93,21 @@ def test_t5_with_only_a_sentencepiece_file(copy):
     pieces = hub_models.spm_file(110, pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
     (folder / "spiece.model").write_bytes(pieces)
     assert results(folder, family) == expected
+
+
+def test_mbart_with_only_a_sentencepiece_file(copy):
+    folder, family = copy("mbart")
+    expected = results(folder, family)
+    (folder / "tokenizer.json").unlink()
+    (folder / "sentencepiece.bpe.model").write_bytes(hub_models.spm_file(110))
+    assert results(folder, family) == expected
+
+
+def test_the_first_mbart_is_refused(copy):
+    folder, family = copy("mbart")
+    edit_json(folder / "tokenizer_config.json", tokenizer_class="MBartTokenizer")
+    with pytest.raises(SampanError, match="uses MBartTokenizer"):
+        results(folder, family)
 
 
 def test_truncation_stored_in_a_tokenizer_cuts_nothing(copy):
@@ -216,7 +217,7 @@ def test_tensors_that_cannot_be_honoured_stop_the_export(copy, tmp_path, change,
         export(folder, tmp_path / "bundle")
 
 
-@pytest.mark.parametrize("name", ["marian", "m2m100", "nllb", "t5"])
+@pytest.mark.parametrize("name", FAMILIES)
 def test_each_family_runs_and_is_described_without_torch(copy, name):
     folder, family = copy(name)
     languages = ["--from", family.languages["source"], "--to", family.languages["target"]]
@@ -225,4 +226,4 @@ def test_each_family_runs_and_is_described_without_torch(copy, name):
         "translate", "-m", folder, *languages, stdin="Go 雨\n\nGo 雨", **absent
     ).stdout
     assert [bool(line) for line in output.splitlines()] == [True, False, True]
-    assert f"architecture  {name}\n" in succeeds("info", folder, **absent).stdout.lower()
+    assert f"architecture  {name}" in succeeds("info", folder, **absent).stdout.lower()
