@@ -1,11 +1,13 @@
 """The Hugging Face hub: download single files, at a commit that is remembered for later runs."""
 
+import errno
 import logging
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote
 
 import huggingface_hub  # which loads its slow parts only when they are used
@@ -20,11 +22,13 @@ log = logging.getLogger(__name__)
 
 MAIN = "main"
 _CONVERTER = "SFconvertbot"
+_MOST_CONVERSIONS = 5  # that are looked at, newest first
 _TIMEOUT_SECONDS = 15
+_STORAGE_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES
 
 
 class Unreachable(SampanError):
-    """The hub gave no answer, as opposed to a refusal."""
+    """The hub gave no usable answer this time, as opposed to a refusal."""
 
 
 class Pin(msgspec.Struct, frozen=True):
@@ -81,36 +85,61 @@ class RemoteRepository(Repository):
         with _explaining(self.name):
             return Path(huggingface_hub.hf_hub_download(self.name, file, revision=self._commit))
 
-    def converted(self) -> Repository | None:
-        """The hub's own conversion: its bot's open pull request, one commit on top of ours."""
-
-        def find() -> Pin | None:
-            with _explaining(self.name):
-                api = huggingface_hub.HfApi()
-                for request in api.get_repo_discussions(
-                    self.name,
-                    author=_CONVERTER,
-                    discussion_type="pull_request",
-                    discussion_status="open",
-                ):
-                    if (request.author, request.status) != (_CONVERTER, "open"):
-                        continue
-                    commits = api.list_repo_commits(self.name, revision=request.git_reference)
-                    if len(commits) > 1 and commits[1].commit_id == self._commit:
-                        return _resolve(self.name, commits[0].commit_id)
-            return None
-
+    def converted(self, pickles: Sequence[str]) -> Repository | None:
         # Remembered, so that a second precision can be exported without the network.
         label = f"safetensors of {self._commit}"
-        try:
-            pin = Pin.read(self.name, label) or find()
-        except SampanError as error:
-            log.info(f"Could not look for a safetensors copy. {error}")
-            return None
+        pin = Pin.read(self.name, label)
+        if pin is None and not all(map(self._is_downloaded, pickles)):
+            try:
+                pin = _find_conversion(self.name, self._commit, pickles)
+            except SampanError as error:
+                log.info(f"Could not look for a safetensors copy. {error}")
         if pin is None:
             return None
         pin.write(self.name, label)
         return RemoteRepository(self.name, pin)
+
+    def _is_downloaded(self, file: str) -> bool:
+        found = huggingface_hub.try_to_load_from_cache(self.name, file, revision=self._commit)
+        return isinstance(found, str)
+
+
+def _find_conversion(name: str, commit: str, pickles: Sequence[str]) -> Pin | None:
+    """An open pull request of the hub's own converter, on top of a commit with our weights."""
+
+    def hashes(revision: str) -> list[str | None]:
+        info = huggingface_hub.model_info(
+            name, revision=revision, files_metadata=True, timeout=_TIMEOUT_SECONDS
+        )
+        blobs = {file.rfilename: file.blob_id for file in info.siblings or ()}
+        return [blobs.get(file) for file in pickles]
+
+    with _explaining(name):
+        query = f"discussions?type=pull_request&status=open&author={_CONVERTER}"
+        numbers = [
+            request["num"]
+            for request in _ask(name, query)["discussions"]
+            if (request.get("author", {}).get("name"), request["status"]) == (_CONVERTER, "open")
+        ]
+        for number in numbers[:_MOST_CONVERSIONS]:
+            history = _ask(name, f"commits/refs%2Fpr%2F{number}")
+            head, parent = (entry["id"] for entry in history[:2])
+            if parent == commit or (all(theirs := hashes(parent)) and theirs == hashes(commit)):
+                return _resolve(name, head)
+    return None
+
+
+def _ask(name: str, query: str) -> Any:
+    """The first page of an answer. `HfApi`'s methods for these queries would wait for ever."""
+    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+
+    response = huggingface_hub.get_session().get(
+        f"{huggingface_hub.constants.ENDPOINT}/api/models/{name}/{query}",
+        headers=build_hf_headers(),
+        timeout=_TIMEOUT_SECONDS,
+    )
+    huggingface_hub.hf_raise_for_status(response)
+    return response.json()
 
 
 def _resolve(name: str, revision: str) -> Pin:
@@ -135,42 +164,60 @@ def _already_downloaded(name: str, revision: str) -> Pin | None:
 
 @contextmanager
 def _explaining(name: str) -> Iterator[None]:
-    from huggingface_hub import errors  # slow to import
-
     try:
         yield
     except SampanError:
         raise
-    except errors.GatedRepoError as error:
-        raise SampanError(
-            f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then set "
-            "HF_TOKEN or run hf auth login."
-        ) from error
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise SampanError(
-            f"'{name}' is neither a folder here nor a model on the Hugging Face hub. "
-            "Check the spelling; for a private model, set HF_TOKEN."
-        ) from error
-    except errors.RevisionNotFoundError as error:
-        raise SampanError(f"{name} has no such revision. Check what follows the @.") from error
-    except errors.HfHubHTTPError as error:
-        status = error.response.status_code
-        if status >= 500 or status == 429:
-            raise Unreachable(f"The hub answered {status} for {name}. Try again later.") from error
-        raise SampanError(
-            f"The hub refused {name} with status {status}. Check the name, HF_TOKEN and any proxy."
-        ) from error
     except Exception as error:  # the hub's HTTP client, and so its exceptions, vary by release
-        if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
-            raise SampanError(
-                f"Cannot store {name}: {error.strerror}. Make room, or move HF_HOME."
-            ) from error
-        offline = huggingface_hub.is_offline_mode()
-        raise Unreachable(
-            f"Cannot download {name}: "
-            + ("HF_HUB_OFFLINE is set. Unset it" if offline else "the hub is unreachable. Connect")
-            + " for the first use, or give a local folder."
-        ) from error
+        raise _explanation(name, error) from error
+
+
+def _explanation(name: str, error: BaseException) -> SampanError:
+    """Sampan's error for one of huggingface_hub's."""
+    from huggingface_hub import errors  # slow to import
+
+    match error:
+        case errors.LocalEntryNotFoundError(__cause__=BaseException() as cause):
+            return _explanation(name, cause)  # it wraps whatever went wrong with a file
+        case errors.GatedRepoError():
+            return SampanError(
+                f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then set "
+                "HF_TOKEN or run hf auth login."
+            )
+        case errors.RepositoryNotFoundError() | errors.HFValidationError():
+            return SampanError(
+                f"'{name}' is neither a folder here nor a model on the Hugging Face hub. "
+                "Check the spelling; for a private model, set HF_TOKEN."
+            )
+        case errors.RevisionNotFoundError():
+            return SampanError(f"{name} has no such revision. Check what follows the @.")
+        case errors.HfHubHTTPError():
+            return _refusal(name, error.response.status_code)
+
+    # The Xet client, which downloads large files, gives a cause only in words.
+    for reason in map(os.strerror, _STORAGE_ERRORS):
+        if reason in str(error):
+            return SampanError(f"Cannot store {name}: {reason}. Make room, or move HF_HOME.")
+    if huggingface_hub.is_offline_mode():
+        problem = "HF_HUB_OFFLINE is set. Unset it for the first use"
+    elif any(kind.__name__ == "TransportError" for kind in type(error).__mro__):
+        problem = f"the hub is unreachable ({error}). Connect for the first use"
+    else:
+        problem = f"{' '.join(str(error).split()).rstrip('.')}. Try again"
+    return Unreachable(f"Cannot download {name}: {problem}, or give a local folder.")
+
+
+def _refusal(name: str, status: int) -> SampanError:
+    if status == 429:
+        return Unreachable(
+            f"The hub answered 429 for {name}: too many requests. "
+            "Wait a few minutes, or set HF_TOKEN for a higher limit."
+        )
+    if status >= 500:
+        return Unreachable(f"The hub answered {status} for {name}. Try again later.")
+    return SampanError(
+        f"The hub refused {name} with status {status}. Check the name, HF_TOKEN and any proxy."
+    )
 
 
 def card_licence(folder: Path) -> str | None:

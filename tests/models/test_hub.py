@@ -1,14 +1,20 @@
 """Downloads, against a mock. Each run is a process, as huggingface_hub reads its settings once."""
 
+import errno
 import io
+import os
+import re
 import subprocess
 import sys
 from threading import Thread
+from unittest.mock import Mock
 
 import pytest
 import safetensors.torch
 import torch
 
+from sampan.infer import SampanError
+from sampan.models.hub import Pin, RemoteRepository
 from tests.support import hub_models
 from tests.support.command import refusal, succeeds
 from tests.support.mock_hub import NAME, MockHub
@@ -42,8 +48,14 @@ def hub(tmp_path, cache, monkeypatch):
     assert {verb for verb, _ in server.requests} <= {"GET", "HEAD"}  # nothing is ever triggered
 
 
-def translate(model=NAME, *options, without=("torch",)):
-    return succeeds("translate", "-m", model, *options, stdin="We leave.", without=without).stdout
+def translate(model=NAME, *options):
+    return succeeds("translate", "-m", model, *options, stdin="We leave.", without=["torch"]).stdout
+
+
+def load_after(setup):
+    script = f"{setup}; from sampan.models import load; load({NAME!r})"
+    command = [sys.executable, "-P", "-c", script]
+    return subprocess.run(command, capture_output=True, text=True, timeout=100)
 
 
 def test_only_needed_files_are_fetched_and_only_once(hub, files, pickled):
@@ -93,15 +105,31 @@ def test_the_hubs_conversion_is_preferred_and_remembered(hub, files, pickled, mo
     assert translate(NAME, "--precision", "fp32")
 
 
+def test_a_conversion_outlives_a_commit_that_keeps_the_weights(hub, files, pickled):
+    hub.pull_request(pickled | files, parent=hub.commit(pickled))
+    hub.commit(pickled | {"README.md": b"Newer words."})
+    assert translate()
+    assert "pytorch_model.bin" not in hub.downloads
+
+
 def test_no_other_conversion_is_trusted(hub, files, pickled):
-    stale, main = hub.commit(pickled), hub.commit(pickled)
+    stale, main = hub.commit(pickled | {"pytorch_model.bin": b"older"}), hub.commit(pickled)
     hub.pull_request(files, parent=main, author="stranger")
     hub.pull_request(files, parent=main, status="closed")
     hub.pull_request(files, parent=stale)
-    assert "pip install '.[torch]'" in refusal("translate", "-m", NAME, without=["torch"])
-    assert not {"model.safetensors", "pytorch_model.bin"} & hub.downloads
-    assert translate(without=())
+    assert translate()
     assert "model.safetensors" not in hub.downloads
+    hub.requests.clear()
+    assert translate(NAME, "--precision", "fp32")
+    assert not [path for _, path in hub.requests if NAME in path]
+
+
+def test_the_search_for_a_conversion_gives_up(hub, pickled):
+    hub.commit(pickled)
+    hub.responsive.clear()
+    assert load_after("from sampan.models import hub; hub._TIMEOUT_SECONDS = 1").returncode == 0
+    hub.responsive.set()
+    assert "pytorch_model.bin" in hub.downloads
 
 
 def test_info_needs_no_weights_and_then_shows_the_bundle(hub, files, cache):
@@ -134,6 +162,32 @@ def test_a_failed_download_leaves_no_bundle(hub, files, cache):
 )
 def test_each_refusal_has_its_own_message(hub, model, message):
     assert message in refusal("translate", "-m", model)
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(403, "refused .* 403"), (429, "too many requests"), (503, "answered 503 .* again later")],
+)
+def test_a_refused_file_is_reported_with_its_status(hub, files, status, message):
+    hub.commit(files)
+    hub.statuses["config.json"] = status
+    without_pauses = "import time; time.sleep = lambda _: None"  # huggingface_hub tries six times
+    error = load_after(without_pauses).stderr.splitlines()[-1]
+    assert re.search(message, error)
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), "Cannot store .* No space left"),
+        (RuntimeError("I/O error: No space left on device (os error 28)"), "Cannot store"),
+        (RuntimeError("HTTP status 502"), "Cannot download owner/model: HTTP status 502. Try"),
+    ],
+)
+def test_a_failed_download_is_reported_with_its_cause(monkeypatch, error, message):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=error))
+    with pytest.raises(SampanError, match=message):
+        RemoteRepository(NAME, Pin("0" * 40, ["config.json"], None)).path("config.json")
 
 
 def test_no_network_has_its_own_message(hub, monkeypatch):

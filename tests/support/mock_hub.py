@@ -4,10 +4,15 @@ import hashlib
 import json
 import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Event
 from urllib.parse import unquote, urlparse
 
 NAME = "owner/model"
 _DATE = "2024-01-01T00:00:00.000Z"
+
+
+def _hash(content):
+    return hashlib.sha1(content).hexdigest()
 
 
 class MockHub(ThreadingHTTPServer):
@@ -15,7 +20,10 @@ class MockHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.trees, self.parents, self.refs = {}, {}, {}
         self.pull_requests, self.requests = [], []
-        self.broken_files = set()
+        self.statuses = {}  # by a path's last part, the status that its requests fail with
+        self.broken_files = set()  # their downloads fail after a sound HEAD
+        self.responsive = Event()  # the list of pull requests waits for this
+        self.responsive.set()
 
     def commit(self, files, ref="main", parent=None):
         sha = hashlib.sha1(str(len(self.trees)).encode()).hexdigest()
@@ -55,7 +63,10 @@ class _Handler(BaseHTTPRequestHandler):
         hub, path = self.server, urlparse(self.path).path
         if "owner/gated" in path:
             return self.fail(403, "GatedRepo")
+        if status := hub.statuses.get(path.rpartition("/")[2]):
+            return self.fail(status, "Refused")
         if path == f"/api/models/{NAME}/discussions":  # ignores the filters, so the client must not
+            hub.responsive.wait()
             listed = hub.pull_requests
             return self.reply({"count": len(listed), "start": 0, "discussions": listed})
         match = re.fullmatch(
@@ -67,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
         if (sha := hub.refs.get(revision, revision)) not in hub.trees:
             return self.fail(404, "RevisionNotFound")
         if action == "revision":
-            siblings = [{"rfilename": name} for name in hub.trees[sha]]
+            siblings = [{"rfilename": n, "blobId": _hash(c)} for n, c in hub.trees[sha].items()]
             card = {"license": "cc-by-nc-4.0"}
             return self.reply({"id": NAME, "sha": sha, "siblings": siblings, "cardData": card})
         if action == "commits":
@@ -76,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
         if file in hub.broken_files and self.command == "GET":
             return self.fail(403, "Refused")
         content = hub.trees[sha][file]
-        headers = {"X-Repo-Commit": sha, "ETag": f'"{hashlib.sha1(content).hexdigest()}"'}
+        headers = {"X-Repo-Commit": sha, "ETag": f'"{_hash(content)}"'}
         return self.send(200, content, headers)
 
     do_HEAD = do_GET
