@@ -17,6 +17,7 @@ from sampan.cli.bench import bench
 from sampan.cli.evaluate import evaluate
 from sampan.cli.export import export
 from sampan.cli.info import info
+from sampan.cli.serve import serve
 from sampan.cli.train import train
 from sampan.cli.translate import translate
 from sampan.infer import SampanError
@@ -31,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (translate, train, export, evaluate, attention, bench, info):
+for command in (translate, serve, train, export, evaluate, attention, bench, info):
     app.command()(command)
 
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 from typer import Option
@@ -15,6 +16,9 @@ MODEL_HELP = "zh-en-tiny, a Hugging Face id, or the folder of a checkpoint, bund
 
 Model = Annotated[str, Option("--model", "-m", help=MODEL_HELP)]
 Encoding = Annotated[str, Option(help="The encoding of input without a byte order mark.")]
+GlossaryFile = Annotated[
+    Path | None, Option(help="A CSV or TSV file of terms and the translations they must get.")
+]
 Source = Annotated[
     str | None, Option("--from", metavar="LANG", help="The source language, such as zh or ja.")
 ]

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from sampan.cli.options import Encoding, Model, with_translator_options
+from sampan.cli.options import Encoding, GlossaryFile, Model, with_translator_options
 from sampan.cli.prompt import prompt
 from sampan.infer import Translator
 from sampan.infer.formats import FORMATS
@@ -59,9 +59,7 @@ def translate(
         list[str] | None,
         Option(metavar="GLOB", help="Leave out these of a folder's files; repeatable."),
     ] = None,
-    glossary: Annotated[
-        Path | None, Option(help="A CSV or TSV file of terms and the translations they must get.")
-    ] = None,
+    glossary: GlossaryFile = None,
     encoding: Encoding = "utf-8",
     wrapped: Annotated[
         Wrapped, Option(help="Whether sentences run on from line to line, or from cue to cue.")

@@ -1,0 +1,67 @@
+"""The `serve` command."""
+
+import logging
+import os
+import signal
+import socket
+from ipaddress import ip_address
+from typing import Annotated, Any
+
+from typer import Option
+
+from sampan.cli.options import GlossaryFile, Model, with_translator_options
+from sampan.infer import SampanError
+from sampan.infer.errors import needs_extra
+from sampan.infer.formats.glossary import read_glossary
+
+log = logging.getLogger(__name__)
+
+
+@with_translator_options
+def serve(
+    model: Model,
+    host: Annotated[
+        str, Option(help="The address to listen on. Any but loopback needs SAMPAN_API_KEY.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 5000,
+    glossary: GlossaryFile = None,
+    **options: Any,
+) -> None:
+    """Translate over HTTP, with LibreTranslate's API."""
+    with needs_extra("serve", "sampan serve"):
+        from sampan.cli.api import Api
+        from sampan.cli.http_server import http_server
+    from sampan.models import load
+
+    if options["n_best"]:
+        raise SampanError("Leave out --n-best: each request asks for its own alternatives.")
+    key = os.environ.get("SAMPAN_API_KEY", "").strip()
+    options["glossary"] = glossary and read_glossary(glossary)
+    with _listen(host, port, bool(key)) as listener, load(model, **options) as translator:
+        server = http_server(Api(translator, key).application)
+        logging.root.addHandler(logging.NullHandler())  # other libraries may quote a request
+        signal.signal(signal.SIGTERM, server.handle_exit)  # so that an orderly end has status 0
+        address, port, *_ = listener.getsockname()
+        log.info(
+            f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}, on "
+            f"{translator.device} in {translator.manifest.precision}, "
+            f"threads: {translator.options.threads}."
+        )
+        server.run([listener])
+
+
+def _listen(host: str, port: int, has_key: bool) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not (has_key or ip_address(address[0]).is_loopback):
+            raise SampanError(
+                f"Other machines can reach {host}, so it needs a key: set SAMPAN_API_KEY."
+            )
+        listener = socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        raise SampanError(
+            f"Cannot listen on {host}, port {port}: {error}. Check --host and --port."
+        ) from error
+    # An answer's head and body are two writes, and the second would wait for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
