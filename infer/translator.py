@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import fields, replace
 from numbers import Real
 from os import PathLike
@@ -88,20 +88,26 @@ class BaseTranslator:
                     else:
                         yield step
 
-        # The text's steps borrow a thread. No thread waits for a search.
-        loop, pending = asyncio.get_running_loop(), searches()
-        while True:
-            step = loop.run_in_executor(None, next, pending, None)
-            try:
-                if (search := await asyncio.shield(step)) is None:
-                    return results
-                await asyncio.wrap_future(search)
-            except BaseException:
-                if step.done():
+        pending, is_over = searches(), False
+
+        def close_if_over() -> None:
+            if is_over:
+                with suppress(ValueError):  # it is running, and that thread will close it
                     pending.close()
-                else:  # a generator cannot be closed while it runs
-                    step.add_done_callback(lambda _: pending.close())
-                raise
+
+        def advance() -> _Search | None:
+            search = next(pending, None)
+            close_if_over()
+            return search
+
+        try:
+            # The text's steps borrow a thread. No thread waits for a search.
+            while search := await asyncio.to_thread(advance):
+                await asyncio.wrap_future(search)
+            return results
+        finally:
+            is_over = True
+            close_if_over()
 
     def by_window(
         self, windows: Iterable[Sequence[str] | None]

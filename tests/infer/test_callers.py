@@ -167,6 +167,21 @@ def test_cancelling_drops_the_queued_work(monkeypatch, is_reading):
     assert gate.seen == ["first", "last"]
 
 
+def test_a_call_that_is_cancelled_before_it_has_a_thread_reads_nothing():
+    busy, lines = Gate(), iter(["unread"])
+
+    async def main(translator):
+        asyncio.get_running_loop().set_default_executor(pool := ThreadPoolExecutor(1))
+        pool.submit(busy, "")
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(translator.translate_async(lines), 0.01)
+        busy.open()
+
+    with stub() as translator:
+        asyncio.run(main(translator))
+    assert list(lines) == ["unread"]
+
+
 def test_an_abandoned_stream_drops_its_queued_work(monkeypatch):
     monkeypatch.setattr(window, "WINDOW_LINES", 1)
     gate = Gate()
