@@ -19,7 +19,7 @@ HAN_OR_KANA = re.compile(f"[{UNSPACED_LETTERS}]")
 
 _UNSPACED_SCRIPTS = ("Hans", "Hant", "Hani", "Jpan", "Hira", "Kana")
 # The standard tags for codes that OPUS-MT, M2M100 and mBART spell in a way of their own.
-_STANDARD_TAGS = {"jap": "ja", "ns": "nso", "ar_AR": "ar"}
+_STANDARD_TAGS = {"jap": "ja", "pob": "pt-BR", "ns": "nso", "ar_AR": "ar"}
 _MOST_CODES_SHOWN = 8
 
 

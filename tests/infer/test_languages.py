@@ -1,7 +1,14 @@
 import pytest
 
 from sampan.infer import SampanError
-from sampan.infer.text.languages import ANY, Language, choose_source, choose_target, is_unspaced
+from sampan.infer.text.languages import (
+    ANY,
+    Language,
+    choose_source,
+    choose_target,
+    is_unspaced,
+    language_tag,
+)
 
 NLLB = "eng_Latn zho_Hans zho_Hant jpn_Jpan kor_Hang arb_Latn arb_Arab yue_Hant fra_Latn deu_Latn"
 OPUS = "cmn cmn_Hans cmn_Hant yue_Hant lzh"
@@ -30,6 +37,10 @@ def languages(codes):
         ("pt_BR pt pt_PT", "pt-PT", "pt_PT"),
         ("fr_BE fr fr_CA", "fra", "fr"),
         ("es_AR es", "es-MX", "es"),
+        ("pob por", "pt-BR", "pob"),
+        ("pob por", "pt", "por"),
+        ("pob por", "pt-PT", "por"),
+        ("en_XX zh_CN", "zh-Hans", "zh_CN"),
         ("jap", "ja", "jap"),
         ("eng", None, "eng"),
         (ANY, "fr", ANY),
@@ -61,6 +72,11 @@ def test_a_model_of_chinese_reads_either_script_but_promises_none():
 def test_a_wrong_or_missing_code_is_an_error_with_the_nearest(codes, asked, message):
     with pytest.raises(SampanError, match=message):
         choose_source(languages(codes), asked)
+
+
+def test_a_models_own_spelling_is_not_written_into_documents():
+    tags = [language_tag(code) for code in ("pob", "en_XX", "ar_AR", "zh_CN")]
+    assert tags == ["pt-BR", "en", "ar", "zh-CN"]
 
 
 def test_which_languages_join_without_spaces():
