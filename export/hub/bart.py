@@ -1,15 +1,18 @@
 """The layout that Marian, M2M100, NLLB and mBART inherit from BART in transformers."""
 
+import logging
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from sampan.export.description import PositionTable, Sinusoids, Transformer
-from sampan.export.hub.repository import Repository, Size, read_activation
-from sampan.export.hub.weights import read_tensors, stored_names, take_tied
+from sampan.export.hub.repository import CONFIG, Repository, Size, read_activation
+from sampan.export.hub.weights import are_equal, read_tensors, stored_names, take_tied
 from sampan.export.model import Weights
 from sampan.export.tensors import StoredTensor
+
+log = logging.getLogger(__name__)
 
 _RENAMES = [
     (r"^(en|de)coder\.norm\.", r"\1coder.layer_norm."),
@@ -27,6 +30,7 @@ _RENAMES = [
 ]
 _SHARED, _OUTPUT, _OUTPUT_BIAS = "model.shared.weight", "lm_head.weight", "final_logits_bias"
 _SOURCE, _TARGET = "model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"
+_SAMPLED_ROWS = 1 << 14
 _UNUSED_POSITIONS = 2  # in a learnt table, as fairseq counts from the padding's id plus 1
 
 
@@ -47,6 +51,10 @@ class BartConfig(msgspec.Struct, kw_only=True):
     decoder_vocab_size: Size | None = None
     share_encoder_decoder_embeddings: bool = True
     tie_word_embeddings: bool = True
+
+
+class _Initialisation(msgspec.Struct):
+    init_std: float = 0.02
 
 
 def describe(
@@ -107,10 +115,12 @@ def read_weights(repository: Repository, network: Transformer) -> Weights:
             if name in tensors:
                 tensors[name] = _without_first_rows(tensors[name], _UNUSED_POSITIONS)
 
-    if network.tied_output and network.shared_embedding:
-        source = target = take_tied(tensors, [_SHARED, _SOURCE, _TARGET, _OUTPUT])
-    elif network.tied_output:
-        source, target = _SOURCE, take_tied(tensors, [_TARGET, _OUTPUT])
+    if network.tied_output:
+        tables = [_SHARED, _SOURCE, _TARGET] if network.shared_embedding else [_TARGET]
+        is_stored = any(name in tensors for name in tables) or _OUTPUT not in tensors
+        target = take_tied(tensors, tables) if is_stored else _OUTPUT
+        source = target if network.shared_embedding else _SOURCE
+        names["output.weight"] = _tied_output(repository, tensors, target)
     else:
         # transformers 5 saves both stacks' tables; before, it saved the one they shared.
         source, target = (name if name in tensors else _SHARED for name in (_SOURCE, _TARGET))
@@ -124,6 +134,36 @@ def read_weights(repository: Repository, network: Transformer) -> Weights:
         if bias := tensors.get(_OUTPUT_BIAS):  # [1, vocabulary]
             tensors[_OUTPUT_BIAS] = StoredTensor(bias.shape[1:], lambda: bias.read()[0])
     return Weights(network, tensors, names)
+
+
+def _tied_output(repository: Repository, tensors: dict[str, StoredTensor], embedding: str) -> str:
+    """The output layer's stored name, where the config ties it to the embedding.
+
+    transformers uses a stored layer that differs. So do we, unless it was never trained: Marian's
+    converter left its random initial values in some files, with which a model writes nonsense.
+    """
+    if embedding == _OUTPUT or not {embedding, _OUTPUT} <= tensors.keys():
+        return embedding
+    if not are_equal(tensors[_OUTPUT], tensors[embedding]):
+        spread = repository.json(CONFIG, _Initialisation).init_std
+        if not _is_initial_noise(tensors[_OUTPUT], spread):
+            log.warning(
+                f"The config of {repository.name} ties {_OUTPUT} to the embedding, but the two "
+                f"differ. Like transformers, Sampan uses {_OUTPUT}."
+            )
+            return _OUTPUT
+        log.info(f"{repository.name} has an untrained {_OUTPUT}. Its embedding is used instead.")
+    del tensors[_OUTPUT]
+    return embedding
+
+
+def _is_initial_noise(matrix: StoredTensor, spread: float) -> bool:
+    """Whether the values look drawn from N(0, spread). Training moves all rows a common way."""
+    if len(matrix.shape) != 2:
+        return False
+    rows = matrix.read()[:_SAMPLED_ROWS].astype(np.float32) / spread
+    deviations = rows.sum(axis=0) / np.sqrt(len(rows))  # of each column's mean, in standard errors
+    return bool(abs(rows.std() - 1) < 0.05 and np.abs(deviations).max() < 6)
 
 
 def _without_first_rows(table: StoredTensor, count: int) -> StoredTensor:

@@ -48,8 +48,8 @@ def take_tied(tensors: dict[str, StoredTensor], names: Sequence[str]) -> str:
     for copy in copies:
         if not are_equal(tensors[kept], tensors.pop(copy)):
             raise SampanError(
-                f"The config ties {copy} to {kept}, but the stored copies differ. Use a sound "
-                "revision of the model, or correct tie_word_embeddings in its config.json."
+                f"The config ties {copy} to {kept}, but the stored copies differ. "
+                "Use a sound revision of the model."
             )
     return kept
 

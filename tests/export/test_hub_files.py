@@ -7,6 +7,8 @@ import pytest
 import safetensors.torch
 import torch
 
+from sampan.export.hub import read_hub_model
+from sampan.export.hub.repository import LocalRepository
 from sampan.infer import SampanError, Translator
 from sampan.models import export, load
 from sampan.models.loading import load_directed
@@ -125,6 +127,36 @@ def test_a_tied_embedding_is_stored_once(copy, tmp_path):
     assert (tmp_path / "bundle" / "weights.bin").read_bytes().count(table.numpy().tobytes()) == 1
 
 
+def test_an_untrained_output_layer_gives_way_to_the_embedding(copy):
+    folder, family = copy("marian")
+    expected = results(folder, family)
+    torch.manual_seed(0)
+    untrained = type(family.model)(family.model.config).lm_head.weight.detach().half()
+    edit_tensors(folder, lambda tensors: tensors.update({"lm_head.weight": untrained}))
+    assert results(folder, family) == expected
+
+
+@pytest.mark.parametrize(("spread", "shift"), [(0.25, 0), (0.014, 0.014)])
+def test_any_other_output_layer_is_used_as_in_transformers(copy, caplog, spread, shift):
+    folder, family = copy("marian")
+    torch.manual_seed(0)
+    size = family.model.lm_head.weight.shape
+    layer = spread * torch.randn(size) + shift * torch.tensor([-1, 1]).repeat(size[1] // 2)
+    edit_tensors(folder, lambda tensors: tensors.update({"lm_head.weight": layer}))
+    theirs = type(family.model).from_pretrained(folder).lm_head.weight
+    assert (
+        read_hub_model(LocalRepository(folder)).weights["output.weight"].tolist() == theirs.tolist()
+    )
+    assert "the two differ" in caplog.text
+
+
+def test_an_embedding_may_be_stored_only_as_the_output_layer(copy):
+    folder, family = copy("marian")
+    expected = results(folder, family)
+    edit_tensors(folder, lambda t: t.update({"lm_head.weight": t.pop("model.shared.weight")}))
+    assert results(folder, family) == expected
+
+
 def test_marian_stays_within_its_positions(copy):
     folder, family = copy("marian")
     translator = load(folder, **family.languages)
@@ -202,7 +234,10 @@ def test_a_config_that_cannot_be_honoured_stops_the_export(copy, tmp_path, name,
     ("change", "message"),
     [
         (lambda t: t.pop("final_logits_bias"), "lack tensor final_logits_bias"),
-        (lambda t: t.update({"lm_head.weight": -t["model.shared.weight"]}), "copies differ"),
+        (
+            lambda t: t.update({"model.encoder.embed_tokens.weight": -t["model.shared.weight"]}),
+            "copies differ",
+        ),
         (
             lambda t: t.update({"model.encoder.embed_positions.weight": torch.rand(128, 32)}),
             "not sinusoids",
