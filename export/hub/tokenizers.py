@@ -50,7 +50,8 @@ def mapped_tokenizer(
 ) -> tuple[MappedSpec, dict[str, bytes]]:
     """The spec and files of a SentencePiece model whose pieces a table numbers."""
     refuse_added_words(repository)
-    text_only = {p: i for p, i in table.items() if p not in _SPECIALS and not is_tag(p)}
+    # M2M100 has pieces of NULs, which SentencePiece refuses and no translation should hold.
+    text_only = {p: i for p, i in table.items() if not (p in _SPECIALS or is_tag(p) or "\0" in p)}
     files = {model: repository.path(model).read_bytes(), table_file: msgspec.json.encode(text_only)}
     return MappedSpec(model, table_file, table[UNKNOWN]), files
 

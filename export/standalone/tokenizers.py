@@ -20,6 +20,7 @@ from sampan.infer.text.tokenizers import (
 from sampan.infer.text.words import WORD_OR_MARK, WordList
 
 _Piece = ModelProto.SentencePiece
+_UNKNOWN_PENALTY = 10  # SentencePiece scores an unknown character this far below its worst piece
 
 
 def portable_tokenizer(
@@ -55,13 +56,6 @@ def known_difference(spec: TokenizerSpec, files: Mapping[str, bytes]) -> str | N
         and msgspec.json.decode(content, type=WordList).splitting == "jieba"
     ):
         return "by itself: first cut the text with jieba, and join the words with spaces"
-    if isinstance(spec, MappedSpec):
-        table = msgspec.json.decode(files[spec.table], type=dict[str, int])
-        pieces = {piece.piece for piece in ModelProto.FromString(content).pieces}
-        if count := sum(len(text) == 1 for text in table.keys() - pieces):
-            return (
-                f"for {count:,} characters that only the target side has: it reads them as unknown"
-            )
     return None
 
 
@@ -70,12 +64,15 @@ def _renumber(
 ) -> None:
     """Put each piece at its id in the table. Those that the table lacks go past the vocabulary."""
     own = {piece.piece: piece for piece in model.pieces if piece.type != _Piece.CONTROL}
+    unknown_score = min(piece.score for piece in own.values()) - _UNKNOWN_PENALTY
     pieces = list(map(_filler, range(vocabulary)))
     for text, token in table.items():
         if text in own:
             pieces[token] = own.pop(text)
         elif role == "target":  # the other side's piece, which the model may still write
             pieces[token] = _Piece(piece=text)
+        elif len(text) == 1:  # SentencePiece hands on a character that it lacks as a piece
+            pieces[token] = _Piece(piece=text, score=unknown_score)
     pieces[unknown_id] = next(piece for piece in own.values() if piece.type == _Piece.UNKNOWN)
     pieces += [piece for piece in own.values() if piece.type != _Piece.UNKNOWN]
     model.ClearField("pieces")

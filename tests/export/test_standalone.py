@@ -20,7 +20,6 @@ from sampan.infer.engine.search import beam_search
 from sampan.models import export, load
 from sampan.train.recipe import Side
 from sampan.train.vocabulary import make_vocabulary
-from tests.support import hub_models
 from tests.support.command import succeeds
 from tests.support.hub_models import SENTENCES
 
@@ -116,15 +115,6 @@ def test_a_word_list_becomes_a_tokenizer_json(tmp_path, kind):
     for line in [*LINES, "你帶傘了嗎？ THE LAMP"]:
         cut = " ".join(own._split(line)) if kind == "jieba" else line
         assert encode(cut) == own.encode(line)
-
-
-def test_the_export_says_where_a_tokenizer_falls_short(tmp_path, caplog):
-    family = hub_models.saved(hub_models.marian, tmp_path / "model")
-    export(tmp_path / "model", tmp_path / "exact", standalone=True, **family.languages)
-    assert not caplog.text
-    hub_models.edit_json(tmp_path / "model" / "vocab.json", **{"ß": 5})
-    export(tmp_path / "model", tmp_path / "short", standalone=True, **family.languages)
-    assert "cannot give this model's ids for 1 characters" in caplog.text
 
 
 def test_weights_past_one_file_are_refused(checkpoint, tmp_path, monkeypatch):
