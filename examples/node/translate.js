@@ -1,7 +1,8 @@
-// node translate.js FOLDER FILE
+// node translate.js FOLDER FILE [TARGET]
 //
 // Translates a UTF-8 text file to standard output, a line for a line, with the folder that
 // `sampan export MODEL -o FOLDER --standalone` wrote for a model with SentencePiece tokenizers.
+// TARGET is a multilingual model's own code for a language other than the export's.
 
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -20,9 +21,7 @@ async function open(folder) {
   const [source, target] = [new SentencePieceProcessor(), new SentencePieceProcessor()];
   await source.load(join(folder, settings.source_tokenizer));
   await target.load(join(folder, settings.target_tokenizer));
-  const session = await ort.InferenceSession.create(join(folder, "translator.onnx"), {
-    logSeverityLevel: 3,
-  });
+  const session = await ort.InferenceSession.create(join(folder, "translator.onnx"));
   return { settings, source, target, session };
 }
 
@@ -35,6 +34,21 @@ async function check({ settings, source, target }, folder) {
       throw new Error(`The tokenizers in ${folder} do not match its vectors, at: ${text}`);
     }
   }
+}
+
+// The settings for another target. Its tokens go before the source's, or begin the translation.
+function retarget(settings, code) {
+  const from = settings.source_languages.find((own) => own.code === settings.source_language);
+  const to = settings.target_languages.find(
+    (own) => own.code === code && (own.only_from ?? from.code) === from.code,
+  );
+  if (!to) throw new Error(`The model has no target ${code}. translator.json lists its languages.`);
+  return {
+    ...settings,
+    target_language: code,
+    source_prefix: [...(to.source_ids ?? []), ...(from.source_ids ?? [])],
+    default_inputs: { ...settings.default_inputs, forced_id: to.forced_ids?.[0] ?? -1 },
+  };
 }
 
 // The model's inputs for a line: one for each sentence, or several for one that is too long.
@@ -50,14 +64,21 @@ function encode({ settings, source }, splitter, line) {
 }
 
 // Gives each input its `translation`, in one call of the graph.
-async function search({ session, target }, batch) {
+async function search({ settings, session, target }, batch) {
   const width = Math.max(...batch.map(({ ids }) => ids.length));
   const padded = new BigInt64Array(batch.length * width);
   batch.forEach(({ ids }, row) => padded.set(ids.map(BigInt), row * width));
   const lengths = BigInt64Array.from(batch, ({ ids }) => BigInt(ids.length));
+  // onnxruntime-node wants every input, also the optional ones.
+  const { beam_size, length_penalty, max_length, forced_id } = settings.default_inputs;
+  const integer = (value) => new ort.Tensor("int64", [BigInt(value)], []);
   const { target_ids, target_lengths } = await session.run({
     source_ids: new ort.Tensor("int64", padded, [batch.length, width]),
     source_lengths: new ort.Tensor("int64", lengths, [batch.length]),
+    beam_size: integer(beam_size),
+    length_penalty: new ort.Tensor("float32", [length_penalty], []),
+    max_length: integer(max_length),
+    forced_id: integer(forced_id),
   });
   batch.forEach((input, row) => {
     const start = row * target_ids.dims[1];
@@ -66,10 +87,11 @@ async function search({ session, target }, batch) {
   });
 }
 
-async function main(folder, file) {
+async function main(folder, file, language) {
   const text = new TextDecoder("utf-8", { fatal: true }).decode(await readFile(file));
   const model = await open(folder);
   await check(model, folder);
+  if (language) model.settings = retarget(model.settings, language);
   const splitter = new Intl.Segmenter("und", { granularity: "sentence" });
   const lines = text ? text.replace(/(\r\n?|\n)$/, "").split(/\r\n?|\n/) : [];
   const inputsByLine = lines.map((line) => encode(model, splitter, line));
@@ -86,10 +108,12 @@ async function main(folder, file) {
 }
 
 process.stdout.on("error", () => process.exit(1)); // a closed pipe
-const paths = process.argv.slice(2);
+const words = process.argv.slice(2);
 try {
-  if (paths.length !== 2) throw new Error("Usage: node translate.js FOLDER FILE");
-  await main(...paths);
+  if (words.length < 2 || words.length > 3) {
+    throw new Error("Usage: node translate.js FOLDER FILE [TARGET]");
+  }
+  await main(...words);
 } catch (error) {
   console.error(error.message);
   process.exitCode = 1;

@@ -74,9 +74,17 @@ class Graph:
         return name
 
     def optional_input(self, name: str, default: np.generic) -> Value:
-        """Declare a scalar input with a default."""
-        self._initializers[name] = numpy_helper.from_array(np.asarray(default), name)
-        return self.input(name, [], default.dtype)
+        """Declare a scalar input of ONNX's optional type, and return its value or the default.
+
+        An initializer of the same name would be simpler, but onnxruntime-node never overrides one.
+        """
+        kind = helper.make_optional_type_proto(_declare(name, [], default.dtype).type)
+        self._inputs.append(helper.make_value_info(name, kind))
+        given, absent = Graph(self), Graph(self)
+        given.output(f"{name}_given", given("OptionalGetElement", name), [], default.dtype)
+        absent.output(f"{name}_default", absent("Identity", default), [], default.dtype)
+        is_given = self("OptionalHasElement", name)
+        return self("If", is_given, then_branch=given.as_body(), else_branch=absent.as_body())
 
     def output(
         self, name: str, value: Value, shape: Shape | None, dtype: DTypeLike = np.float32
@@ -109,7 +117,7 @@ class Graph:
         return x if source == target else self("Cast", x, to=to)
 
     def as_body(self) -> onnx.GraphProto:
-        """The graph as the body of a `Loop`."""
+        """The graph as the body of a `Loop`, or a branch of an `If`."""
         return helper.make_graph(self._live_nodes()[0], "body", self._inputs, self._outputs)
 
     def save(self, path: Path) -> None:

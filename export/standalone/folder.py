@@ -12,7 +12,7 @@ import onnx
 from sampan.export.bundle import new_folder
 from sampan.export.graphs.builder import WeightFile
 from sampan.export.model import Model, Role
-from sampan.export.standalone.search import NOT_FORCED, build_search
+from sampan.export.standalone.search import Scalars, build_search
 from sampan.export.standalone.tokenizers import known_difference, portable_tokenizer
 from sampan.infer.bundle import Origin
 from sampan.infer.engine.graphs import WEIGHTS
@@ -58,6 +58,7 @@ class _HostSettings(msgspec.Struct, kw_only=True):
     source_suffix: list[int]  # after them
     max_source_length: int  # with both
     tidy_spaces: bool  # the output should lose spaces before punctuation and contractions
+    default_inputs: Scalars  # for a host whose binding wants every input
     # For another direction of a multilingual model.
     source_languages: list[Language]
     target_languages: list[Language]
@@ -101,8 +102,8 @@ def write_standalone(
         ):
             log.warning(f"{source_file} cannot give this model's ids for all of {VECTORS}.")
 
-        forced_id = next(iter(target.forced_ids), NOT_FORCED)
-        _write_graph(model, partial / GRAPH, precision, forced_id, own.unknown_id)
+        defaults = Scalars.defaults(target)
+        _write_graph(model, partial / GRAPH, precision, defaults, own.unknown_id)
         room = text.max_source_length - len(prefix) - len(suffix)
         sources = [[*prefix, *own.encode(sample)[:room], *suffix] for sample in samples]
         _write_vectors(partial, samples, sources, writer)
@@ -117,6 +118,7 @@ def write_standalone(
             source_suffix=list(suffix),
             max_source_length=text.max_source_length,
             tidy_spaces=text.tidy_spaces,
+            default_inputs=defaults,
             source_languages=text.source_languages,
             target_languages=text.target_languages,
         )
@@ -124,11 +126,11 @@ def write_standalone(
 
 
 def _write_graph(
-    model: Model, path: Path, precision: Precision, forced_id: int, unknown_id: int | None
+    model: Model, path: Path, precision: Precision, defaults: Scalars, unknown_id: int | None
 ) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         with Path(scratch, WEIGHTS).open("wb") as file:
-            graph = build_search(model, WeightFile(file), precision, forced_id, unknown_id)
+            graph = build_search(model, WeightFile(file), precision, defaults, unknown_id)
             graph.save(Path(scratch, GRAPH))
             if file.tell() > _MOST_WEIGHT_BYTES:
                 raise SampanError(

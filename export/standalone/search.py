@@ -4,9 +4,10 @@ Every sentence has `beam_size` rows to the end. A row without a hypothesis has t
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from msgspec import Struct
 from onnx import TensorProto
 
 from sampan.export.graphs.builder import Graph, Inlined, Operand, Value, WeightFile
@@ -17,11 +18,26 @@ from sampan.export.model import Model
 from sampan.infer.engine.graphs import NEXT
 from sampan.infer.engine.search import BANNED
 from sampan.infer.options import Precision, SearchOptions
+from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import CAP_ALLOWANCE, TextSpec
 
-NOT_FORCED = -1
-
+_NOT_FORCED = -1
 _DEAD = -1e9
+
+
+class Scalars(Struct, frozen=True):
+    """The graph's optional inputs."""
+
+    beam_size: int
+    length_penalty: float
+    max_length: int  # 0 gives each sentence its own cap
+    forced_id: int
+
+    @classmethod
+    def defaults(cls, target: Language) -> Self:
+        """The values that the graph uses for a target language when it is given none."""
+        search, forced_id = SearchOptions(), next(iter(target.forced_ids), _NOT_FORCED)
+        return cls(search.beam_size, search.length_penalty, 0, forced_id)
 
 
 class _Constants(NamedTuple):
@@ -54,12 +70,12 @@ _Candidates = tuple[Value, Value, Value]  # sums, parent rows and tokens: [sente
 
 
 def build_search(
-    model: Model, file: WeightFile, precision: Precision, forced_id: int, unknown_id: int | None
+    model: Model, file: WeightFile, precision: Precision, defaults: Scalars, unknown_id: int | None
 ) -> Graph:
     """Build the graph from source ids to target ids, with its weights in `file`."""
     g = Graph()
     ids, lengths = g.input("source_ids", ["batch", "length"]), g.input("source_lengths", ["batch"])
-    fixed = _read_constants(g, model.text, lengths, forced_id)
+    fixed = _read_constants(g, model.text, lengths, defaults)
     if unknown_id is not None:  # a tokenizer's pieces that the model lacks are past its vocabulary
         ids = g("Where", g("Less", ids, model.network.source_vocabulary), ids, unknown_id)
     encoder = Inlined(g, _encoder_inputs(g, ids, lengths))
@@ -86,12 +102,11 @@ def build_search(
     return g
 
 
-def _read_constants(g: Graph, text: TextSpec, lengths: Value, forced_id: int) -> _Constants:
-    defaults = SearchOptions()
+def _read_constants(g: Graph, text: TextSpec, lengths: Value, defaults: Scalars) -> _Constants:
     beam_size = g.optional_input("beam_size", np.int64(defaults.beam_size))
     length_penalty = g.optional_input("length_penalty", np.float32(defaults.length_penalty))
-    max_length = g.optional_input("max_length", np.int64(0))
-    forced = g.optional_input("forced_id", np.int64(forced_id))
+    max_length = g.optional_input("max_length", np.int64(defaults.max_length))
+    forced = g.optional_input("forced_id", np.int64(defaults.forced_id))
 
     scaled = g("Mul", g("Cast", lengths, to=TensorProto.DOUBLE), np.float64(text.length_ratio))
     rounded_down = g("Cast", scaled, to=TensorProto.INT64)  # Ceil has no double kernel everywhere
@@ -99,7 +114,7 @@ def _read_constants(g: Graph, text: TextSpec, lengths: Value, forced_id: int) ->
     own_caps = g("Add", g("Add", rounded_down, _count(g, has_rest)), CAP_ALLOWANCE)
     caps = g("Where", g("Greater", max_length, 0), max_length, own_caps)
     caps = g("Min", caps, text.output_cap(text.max_source_length))
-    first_free = _count(g, g("Greater", forced, NOT_FORCED))
+    first_free = _count(g, g("Greater", forced, _NOT_FORCED))
     positions = g("Range", 0, g("Add", g("ReduceMax", caps, keepdims=0), first_free), 1)
     caps = g("Unsqueeze", caps, [1])
     return _Constants(beam_size, length_penalty, forced, first_free, caps, positions, text.end_id)

@@ -34,7 +34,7 @@ _NO_MEMORY = re.compile(
     "Failed to allocate|bad.alloc|out of memory|ALLOC.*FAILED|Available memory of", re.IGNORECASE
 )
 _FATAL_ONLY = 4  # any lesser failure comes as an exception too
-_TYPES = {"tensor(float)": "float32"}  # the others have NumPy's names
+_TYPES = {"float": "float32"}  # the others have NumPy's names
 
 
 class SessionSettings(NamedTuple):
@@ -195,6 +195,5 @@ def _session_options(settings: SessionSettings, name: str) -> Any:
 
 
 def _tensor_type(value: Any) -> TensorType:
-    return TensorType(
-        value.shape, np.dtype(_TYPES.get(value.type, value.type[len("tensor(") : -1]))
-    )
+    element = value.type.rpartition("(")[2].rstrip(")")  # of tensor(T) or optional(tensor(T))
+    return TensorType(value.shape, np.dtype(_TYPES.get(element, element)))

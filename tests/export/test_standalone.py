@@ -20,6 +20,7 @@ from sampan.infer.engine.search import beam_search
 from sampan.models import export, load
 from sampan.train.recipe import Side
 from sampan.train.vocabulary import make_vocabulary
+from tests.support import hub_models
 from tests.support.command import succeeds
 from tests.support.hub_models import SENTENCES
 
@@ -136,15 +137,24 @@ def test_the_shipped_model_equals_the_engine(tmp_path):
     assert np.mean(same) >= 0.99
 
 
-def test_node_gives_what_python_gives(tmp_path):
+@pytest.fixture
+def node():
     if not (shutil.which("node") and (EXAMPLES / "node" / "node_modules").exists()):
         pytest.skip("the Node example is not installed: run make node-example")
+
+    def run(*arguments):
+        options = {"capture_output": True, "text": True, "check": True, "cwd": EXAMPLES / "node"}
+        return subprocess.run(["node", *arguments], **options).stdout
+
+    return run
+
+
+def test_node_gives_what_python_gives(node, tmp_path):
     succeeds("export", "zh-en-tiny", "-o", tmp_path / "tiny", "--standalone")
     onnx.checker.check_model(tmp_path / "tiny" / "translator.onnx")
     text = (EXAMPLES / "sentences.zh").read_text() + "\n".join(zh_en_sample()[0][:60:3])
     (tmp_path / "in.zh").write_text(text, "utf-8-sig", newline="\r\n")
-    command = ["node", EXAMPLES / "node" / "translate.js", tmp_path / "tiny", tmp_path / "in.zh"]
-    found = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    found = node("translate.js", tmp_path / "tiny", tmp_path / "in.zh")
 
     encode, _ = stock_tokenizer(tmp_path / "tiny" / "source.spm")
     _, decode = stock_tokenizer(tmp_path / "tiny" / "target.spm")
@@ -154,3 +164,32 @@ def test_node_gives_what_python_gives(tmp_path):
         expected.append(" ".join(decode(ids) for ids, _ in search_standalone(session, sources)))
     assert found.splitlines() == expected
     assert "piano" in expected[0]
+
+
+@pytest.mark.parametrize("architecture", ["m2m100"], indirect=True)
+def test_node_uses_every_optional_input(node, exported, architecture, tmp_path):
+    folder = shutil.copytree(exported[0], tmp_path / "standalone")
+    settings = json.loads((folder / "translator.json").read_text())
+    (tmp_path / "in.txt").write_text(LINES[2])
+    _, decode = stock_tokenizer(folder / "target.spm")
+    session, sources = open_graph(folder), exported[1].codec.encode(LINES[2])
+    german = next(own for own in settings["target_languages"] if own["code"] == "de")
+
+    def in_node(*target, **inputs):
+        hub_models.edit_json(
+            folder / "translator.json", default_inputs=settings["default_inputs"] | inputs
+        )
+        return node("translate.js", folder, tmp_path / "in.txt", *target).strip()
+
+    def in_python(**scalars):
+        return decode(search_standalone(session, sources, **scalars)[0][0]).strip()
+
+    found = [in_node(), in_node("de"), in_node(beam_size=1), in_node(max_length=3)]
+    assert found == [
+        in_python(),
+        in_python(forced_id=np.int64(german["forced_ids"][0])),
+        in_python(beam_size=np.int64(1)),
+        in_python(max_length=np.int64(3)),
+    ]
+    assert len(set(found)) == len(found)
+    assert [own.name for own in session.get_inputs()][2:] == list(settings["default_inputs"])
