@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from sacrebleu.significance import PairedTest, Result
 
 from sampan.bench.reporting import markdown, picture
-from sampan.bench.scoring import TestSet, guess_language
+from sampan.bench.scoring import Score, TestSet, guess_language, paired_test
 from sampan.bench.speed.runs import timed
 from sampan.infer import SearchOptions, Translator
 from sampan.infer.text.languages import ANY
@@ -22,18 +22,9 @@ from sampan.models.names import find
 
 log = logging.getLogger(__name__)
 
-RESAMPLES = 1000
 _LENGTH_GROUPS = 5
 
 Translations = Mapping[str, Sequence[str]]  # each system's lines, by its name
-
-
-class Score(Struct):
-    """One system's score by one metric."""
-
-    score: float
-    margin: float  # half the width of the 95% confidence interval
-    p_value: float | None  # of the difference from the first system
 
 
 class System(Struct):
@@ -92,11 +83,15 @@ def evaluate(
     translated: Translations,
     options: Mapping[str, Any],
     *,
+    precisions: Sequence[str] = (),
     lowercase: bool = False,
     samples: int = 0,
     sweep_settings: Sequence[SearchOptions] = (),
 ) -> Evaluation:
-    """Run the models over a test set, and score them beside texts that are already translated."""
+    """Run the models over a test set, and score them beside texts that are already translated.
+
+    Each model runs in each of `precisions`, or else in that of the options.
+    """
     for model in models:
         find(model)  # a misspelt name fails before any model runs
     test = TestSet(sources, references, guess_language(references[0]), lowercase)
@@ -104,22 +99,23 @@ def evaluate(
         test = test._replace(language=options["target"])
     translations: dict[str, Sequence[str]] = {}
     sweep = []
-    for model in models:
-        with load_directed(model, **options) as translator:
+    for model, precision in product(models, precisions or [options.get("precision", "auto")]):
+        name = f"{model} {precision}" if len(precisions) > 1 else model
+        with load_directed(model, **{**options, "precision": precision}) as translator:
             if test.language == "und" and translator.codec.target.code != ANY:
                 test = test._replace(language=translator.codec.target.code)
-            log.info(f"Translating with {model}, on {translator.device}.")
-            translations[model] = [result.text for result in translator.translate(sources)]
-            sweep += [_measure(model, translator, test, search) for search in sweep_settings]
+            log.info(f"Translating with {name}, on {translator.device}.")
+            translations[name] = [result.text for result in translator.translate(sources)]
+            sweep += [_measure(name, translator, test, search) for search in sweep_settings]
     translations |= translated
 
-    signatures, systems = _paired_test(test, translations)
+    signatures, scores = paired_test(test, list(translations.values()))
     unspaced = guess_language(sources) in ("zh", "ja")
     lengths = [len("".join(line.split()) if unspaced else line.split()) for line in sources]
     return Evaluation(
         lines=len(sources),
         signatures=signatures,
-        systems=systems,
+        systems=[System(name, *own) for name, own in zip(translations, scores, strict=True)],
         length_unit="characters" if unspaced else "words",
         by_length=_by_length(test, translations, lengths),
         samples=_samples(test, translations, samples),
@@ -132,24 +128,6 @@ def _measure(name: str, translator: Translator, test: TestSet, search: SearchOpt
     texts, rate = [result.text for result in results], len(results) / seconds
     bleu, chrf = (metric.corpus_score(texts, None).score for metric in test.metrics())
     return SweepPoint(name, search.beam_size, search.length_penalty, bleu, chrf, rate)
-
-
-def _paired_test(test: TestSet, translations: Translations) -> tuple[dict[str, str], list[System]]:
-    metrics = dict(zip(("bleu", "chrf"), test.metrics(), strict=True))
-    signatures, results = PairedTest(list(translations.items()), metrics, None, "bs", RESAMPLES)()
-    columns = [[_score(result) for result in results[name]] for name in signatures]
-    first = next(iter(translations.values()))
-    systems = [System(*row) for row in zip(translations, *columns, strict=True)]
-    for system in systems[1:]:
-        if translations[system.name] == first:  # the test would call a difference of 0 significant
-            system.bleu.p_value = system.chrf.p_value = 1.0
-    return dict(zip(metrics, map(str, signatures.values()), strict=True)), systems
-
-
-def _score(result: Result | str) -> Score:
-    assert isinstance(result, Result)
-    assert result.ci is not None
-    return Score(float(result.score), float(result.ci), result.p_value and float(result.p_value))
 
 
 def _by_length(

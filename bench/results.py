@@ -14,9 +14,11 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from sampan.bench.evaluation import Score, evaluate
+from sampan.bench.evaluation import evaluate
 from sampan.bench.reporting import markdown
-from sampan.bench.speed.benchmark import BenchmarkPlan, run_benchmark
+from sampan.bench.scoring import Score
+from sampan.bench.speed.benchmark import run_benchmark
+from sampan.bench.speed.selection import BenchmarkPlan
 from sampan.bench.training import grid_search, grid_table, train_and_plot
 from sampan.export.checkpoint import read_config
 from sampan.infer import Options, SampanError
@@ -28,7 +30,9 @@ from sampan.train.record import read_record
 FORMAT = 1
 MEMORY_SENTENCES, MEMORY_WORDS = 1000, 10
 _OPTIONS: dict[str, Any] = {"device": "cpu", "precision": "int8"}
-_PLAN = BenchmarkPlan(repeats=1, latency_lines=0)
+_PLAN = BenchmarkPlan(
+    seconds=None, repeats=1, tune=True, beam_sizes=(), agreement=False, latency_lines=0
+)
 _SMALL_TRANSFORMER = [
     "target.vocabulary=2000",
     "network.width=128",
@@ -128,7 +132,7 @@ def _measure(experiment: Experiment, data: Path, model: str) -> _Figures:
     bleu, chrf = _scores(model, test, lowercase=False)
     memory = _memory_sample(experiment, data)
     sources = [source for source, _ in test]
-    onnx, *_, eager = run_benchmark(model, sources, None, Options(**_OPTIONS), _PLAN).throughput
+    onnx, eager = run_benchmark([model], sources, None, Options(**_OPTIONS), _PLAN).throughput
     return _Figures(
         bleu=bleu,
         chrf=chrf,

@@ -1,13 +1,17 @@
-"""BLEU and chrF, with the tokenizer that the target language needs."""
+"""BLEU and chrF, with the tokenizer that the target language needs, and paired tests of them."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
+from sacrebleu.significance import PairedTest, Result
 
 from sampan.infer.text.languages import has_chinese_or_japanese, is_unspaced, plain_code
+
+RESAMPLES = 1000
 
 _WITHOUT_WORD_SPACES = ("th", "lo", "km", "my", "bo")
 _KANA = re.compile("[ぁ-ゖァ-ヺ]")
@@ -35,6 +39,34 @@ class TestSet(NamedTuple):
             BLEU(self.lowercase, force=True, tokenize=tokenizer, references=references),
             CHRF(lowercase=self.lowercase, references=references),
         )
+
+
+class Score(Struct):
+    """One system's score by one metric."""
+
+    score: float
+    margin: float  # half the width of the 95% confidence interval
+    p_value: float | None  # of the difference from the first system
+
+
+def paired_test(
+    test: TestSet, systems: Sequence[Sequence[str]]
+) -> tuple[dict[str, str], list[tuple[Score, Score]]]:
+    """The metrics' signatures, and each system's BLEU and chrF, tested against the first one's."""
+    metrics = dict(zip(("bleu", "chrf"), test.metrics(), strict=True))
+    named = [(str(index), texts) for index, texts in enumerate(systems)]
+    signatures, results = PairedTest(named, metrics, None, "bs", RESAMPLES)()
+    scores = list(zip(*(map(_score, results[name]) for name in signatures), strict=True))
+    for texts, (bleu, chrf) in zip(systems[1:], scores[1:], strict=True):
+        if texts == systems[0]:  # the test would call a difference of 0 significant
+            bleu.p_value = chrf.p_value = 1.0
+    return dict(zip(metrics, map(str, signatures.values()), strict=True)), scores
+
+
+def _score(result: Result | str) -> Score:
+    assert isinstance(result, Result)
+    assert result.ci is not None
+    return Score(float(result.score), float(result.ci), result.p_value and float(result.p_value))
 
 
 def guess_language(lines: Sequence[str]) -> str:

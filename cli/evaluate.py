@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from msgspec import json
 from typer import Option
 
-from sampan.cli.options import MODEL_HELP, Encoding, numbers, with_translator_options
+from sampan.cli.options import MODEL_HELP, Encoding, Precisions, numbers, with_translator_options
 from sampan.infer import Options, SampanError, SearchOptions
 from sampan.infer.errors import needs_extra
 
@@ -40,6 +40,7 @@ def evaluate(
         Path | None, Option(metavar="DIR", help="Draw length.png, and sweep.png for a sweep.")
     ] = None,
     encoding: Encoding = "utf-8",
+    precision: Precisions = None,
     **options: Any,
 ) -> None:
     """Score models or translated files with BLEU and chrF, and compare them with the first."""
@@ -51,6 +52,7 @@ def evaluate(
     names = [*models, *map(str, hypotheses)]
     if not names or len(set(names)) < len(names):
         raise SampanError("Give a model with -m or a file with --hypotheses, each of them once.")
+    precisions = [Options(precision=each).precision for each in dict.fromkeys(precision or [])]
     sweep = _sweep_settings(sweep_beams, sweep_penalties, Options(**options))
     if sweep and not models:
         raise SampanError("A sweep needs a model: give one with -m.")
@@ -68,6 +70,7 @@ def evaluate(
         models,
         translated,
         options,
+        precisions=precisions,
         lowercase=lowercase,
         samples=samples,
         sweep_settings=sweep,

@@ -9,7 +9,8 @@ from sampan.bench.gpu_check.profiling import NodeRun, profile
 from sampan.bench.reporting import markdown
 from sampan.bench.scoring import bleu
 from sampan.bench.speed import report
-from sampan.bench.speed.benchmark import BenchmarkPlan, run_benchmark
+from sampan.bench.speed.benchmark import run_benchmark
+from sampan.bench.speed.selection import BenchmarkPlan
 from sampan.infer import Options, Translation
 from sampan.infer.bundle import PROBE
 from sampan.infer.engine.devices import choose_device
@@ -19,6 +20,9 @@ from sampan.models.loading import bundle_for, load
 
 _MOST_BLEU_CHANGE, _MOST_SCORE_CHANGE = 0.3, 0.01
 _OPERATORS_SHOWN = 20
+_SPEED_PLAN = BenchmarkPlan(
+    seconds=None, repeats=2, tune=True, eager=True, beam_sizes=(), agreement=False, latency_lines=0
+)
 
 
 class Outcome(NamedTuple):
@@ -102,7 +106,7 @@ def check_speed(
 ) -> Outcome:
     """The benchmark, which must show any given speed-up over eager PyTorch."""
     options = Options(device=device, precision="int8" if device == "cpu" else "fp16", prune=False)
-    found = run_benchmark(model, lines, None, options, BenchmarkPlan(repeats=2, latency_lines=0))
+    found = run_benchmark([model], lines, None, options, _SPEED_PLAN)
     eager = next((row for row in found.throughput if row.engine.is_eager), None)
     if not eager:
         return Outcome(False, f"PyTorch does not run on {device}. Install a build of it that does.")

@@ -1,231 +1,278 @@
-"""Plan a benchmark and run it. Engines take turns, so that a machine's drift hits all alike."""
+"""Run a benchmark. Engines take turns, so that a machine's drift hits all alike."""
 
 import logging
 import platform
+import random
 import statistics
-import tempfile
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from importlib import metadata
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 from cpuinfo import get_cpu_info
 from msgspec import Struct
 
-from sampan.bench.scoring import bleu
-from sampan.bench.speed import runs, selection
-from sampan.bench.speed.engines import Engine, source_lengths
+from sampan.bench.speed import budget, latency, runs, selection
+from sampan.bench.speed.comparison import (
+    MOST_SCORED_LINES,
+    Choice,
+    Comparison,
+    Judge,
+    Throughput,
+    comparisons,
+    exact_search,
+)
+from sampan.bench.speed.engines import Engine
+from sampan.bench.speed.latency import Latency
 from sampan.bench.speed.runs import Measurement
-from sampan.bench.speed.selection import Trial, with_options
+from sampan.bench.speed.selection import BenchmarkPlan, Entry, Trial
 from sampan.infer import Options, SampanError
 from sampan.infer.engine import cuda
 from sampan.infer.engine.devices import usable_cores
 
 log = logging.getLogger(__name__)
 
-BASE = "As given"
-CALLERS = (1, 4, 16)
-
 _PACKAGES = ("sampan", "onnxruntime", "onnxruntime-gpu", "ctranslate2", "torch", "transformers")
 _INT8_FEATURES = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "amx_int8", "asimddp", "i8mm")
 
 
-class Throughput(Struct, kw_only=True):
-    """An engine's speed, memory and quality on the whole input."""
-
-    cell: str  # the engines of a cell have the same input, search and cores
-    engine: Engine
-    provider: str
-    rates: list[float]  # the lines a second of each run
-    lines_per_second: float  # this and the next two are medians
-    tokens_per_second: float
-    cold_start: float
-    peak_bytes: int | None
-    equal_to_eager: float | None
-    bleu: float | None
-
-
-class Percentiles(Struct):
-    """Percentiles of latency in seconds, over sentences of `shortest` to `longest` tokens."""
-
-    shortest: int
-    longest: int
-    sentences: int
-    p50: float
-    p95: float
-    p99: float
-
-
-class Latency(Struct):
-    """The time that an engine takes for one sentence, with a number of callers at once."""
-
-    engine: Engine
-    callers: int
-    overall: Percentiles
-    by_length: list[Percentiles]
-
-
-class BenchmarkPlan(Struct, frozen=True, kw_only=True):
-    """What a benchmark measures, and how often."""
-
-    repeats: int = 3
-    latency_lines: int = 96
-    eager: bool = True
-    copies: int = 1  # above 1, Sampan also runs once on the input repeated so often
-    # A sweep changes one setting at a time, for Sampan's default precision and the fastest peer.
-    beam_sizes: Sequence[int] = ()
-    batch_sizes: Sequence[int] = ()
-    thread_counts: Sequence[int] = ()
-
-
-class Benchmark(Struct):
+class Benchmark(Struct, kw_only=True):
     """All that `sampan bench` reports."""
 
-    model: str
-    lines: int
+    models: list[str]
+    input_lines: int  # that are not blank
+    lines: int  # of the sample
+    is_complete: bool
     plan: BenchmarkPlan
     machine: dict[str, str]
     throughput: list[Throughput]
+    comparisons: list[Comparison]
+    choices: list[Choice]  # one, or without references one for each model
     latency: list[Latency]
     trials: list[Trial]
 
 
-class _Entry(NamedTuple):
-    cell: str
+class _Step(NamedTuple):
+    """One piece of a benchmark's work. It may return a result in words."""
+
     engine: Engine
-    copies: int = 1
+    doing: str
+    seconds: float  # that it is expected to take
+    run: Callable[[], str | None]
+
+
+class BenchmarkRun:
+    """A benchmark in progress, which has a result at any time after its first measurement."""
+
+    def __init__(
+        self,
+        models: Sequence[str],
+        lines: Sequence[str],
+        references: Sequence[str] | None,
+        options: Options,
+        plan: BenchmarkPlan,
+    ) -> None:
+        self._plan, self._models = plan, list(dict.fromkeys(models))
+        self._entries = [
+            entry
+            for model in self._models
+            for entry in selection.entries(model, options, plan, bool(references))
+        ]
+        # A sample is the start of this order, so a larger one holds every smaller one.
+        self._order = [index for index, line in enumerate(lines) if line.strip()]
+        random.Random(0).shuffle(self._order)
+        self._lines, self._references = lines, references
+        self._count, self._is_complete = len(self._order), False
+
+        self._defaults: dict[str, Engine] = {}  # each model's first row, prepared
+        self._unit_seconds: dict[str, float] = {}  # each model's, for `budget.relative_cost`
+        self._ready: dict[Entry, Engine] = {}
+        self._measured: dict[Entry, list[Measurement]] = {}
+        self._latency: list[Latency] = []
+        self._trials: list[Trial] = []
+
+    def measure(self) -> None:
+        """Size the sample by a first short run of Sampan, then take every step of the plan."""
+        began = time.monotonic()
+        for entry in self._entries:
+            if entry.engine.model not in self._defaults:
+                self._pilot(entry.engine)
+        steps = list(self._steps(*self._size(time.monotonic() - began)))
+        progress = budget.Progress(sum(step.seconds for step in steps))
+        log.info(f"Measuring on {self._count:,} of {len(self._order):,} lines; {progress.left}.")
+        failed = set()
+        with progress.shown():
+            for engine, doing, seconds, run in steps:
+                found = None
+                with progress.step(f"{doing} {self._name(engine)}", seconds):
+                    try:
+                        found = None if (engine.model, engine.name) in failed else run()
+                    except SampanError as error:
+                        if engine.library == "Sampan":
+                            raise
+                        log.warning(f"{engine.name} is left out, since it fails here. {error}")
+                        failed.add((engine.model, engine.name))
+                if found:
+                    log.info(f"{self._name(engine)}: {found}; {progress.left}.")
+        self._is_complete = True
+
+    def result(self) -> Benchmark | None:
+        """What has been measured so far, with its scores."""
+        if not (self._measured or self._latency):
+            return None
+        rows = [self._throughput(entry, own) for entry, own in self._measured.items()]
+        found = zip(rows, self._measured.values(), strict=True)
+        texts = {row.engine: own[0].texts for row, own in found if not row.variation}
+        references = self._references and self._sample(self._references)
+        choices, compared = [], []
+        for models in [self._models] if references else [[model] for model in self._models]:
+            judge, group = None, {e: own for e, own in texts.items() if e.model in models}
+            if group and (references or (self._plan.agreement and exact_search(list(group)))):
+                judge = Judge(group, references, next(iter(group)).codec().target.code)
+                scored = [row for row in rows if row.engine in group and not row.variation]
+                choices.append(judge.choose(scored))
+            for model in models:
+                compared += comparisons([row for row in rows if row.engine.model == model], judge)
+        return Benchmark(
+            models=self._models,
+            input_lines=len(self._order),
+            lines=self._count,
+            is_complete=self._is_complete,
+            plan=self._plan,
+            machine=machine_facts(self._entries[0].engine.options.device),
+            throughput=rows,
+            comparisons=compared,
+            choices=choices,
+            latency=self._latency,
+            trials=self._trials,
+        )
+
+    def _pilot(self, engine: Engine) -> None:
+        self._defaults[engine.model] = ready = selection.prepared(engine)
+        shuffled = [self._lines[index] for index in self._order[:100_000]]
+        count, seconds = runs.in_own_process(runs.pilot, ready, shuffled)
+        self._unit_seconds[engine.model] = seconds / count / budget.relative_cost(engine)
+        log.info(f"{self._name(engine)}: {count / seconds:,.1f} lines/s on a first {count:,}.")
+
+    def _size(self, spent: float) -> tuple[int, int]:
+        """Settle the lines of the sample, and return them with the number of repeats."""
+        plan, least_repeats = self._plan, self._plan.repeats or 1
+
+        def fits(count: int, repeats: int = least_repeats) -> bool:
+            if plan.seconds is None:
+                return True
+            # A download or a long export must not use up the time.
+            left = plan.seconds - min(spent, plan.seconds / 4)
+            scoring = min(count, MOST_SCORED_LINES) * len(self._entries) * budget.SCORING_SECONDS
+            return sum(step.seconds for step in self._steps(count, repeats)) + scoring <= left
+
+        available = len(self._order)
+        self._count = min(plan.lines or budget.sample_size(available, fits), available)
+        return self._count, plan.repeats or next((n for n in (3, 2) if fits(self._count, n)), 1)
+
+    def _steps(self, count: int, repeats: int) -> Iterator[_Step]:
+        """The plan's steps for a sample of `count` lines, the most telling first."""
+        plan, weights = self._plan, set[tuple[str, str, str]]()
+        for repeat in range(repeats):
+            for entry in (entry for entry in self._entries if not (repeat and entry.once)):
+                engine = entry.engine
+                start, seconds = budget.start_seconds(engine), self._seconds(engine, count)
+                key = engine.model, engine.library, engine.options.precision
+                if not repeat:
+                    is_new = weights and key not in weights and not engine.is_eager
+                    expected = budget.PREPARING_SECONDS if is_new else 0
+                    yield _Step(engine, "preparing", expected, partial(self._prepare, entry))
+                    weights.add(key)
+                if not repeat and plan.tune and engine.library != "Sampan":
+                    expected = start + budget.TRIALS * min(seconds, budget.MOST_TRIAL_SECONDS)
+                    yield _Step(engine, "tuning", expected, partial(self._tune, entry))
+                expected = start + entry.copies * seconds
+                yield _Step(engine, "timing", expected, partial(self._time, entry))
+        if plan.latency_lines:
+            yield from self._latency_steps()
+
+    def _latency_steps(self) -> Iterator[_Step]:
+        """Latency is measured for the first row of each model and library."""
+        plan, firsts = self._plan, dict[tuple[str, str], Engine]()
+        for entry in self._entries:
+            firsts.setdefault((entry.engine.model, entry.engine.library), entry.engine)
+        count = min(plan.latency_lines, len(self._order))
+        for first in firsts.values():
+            for engine, callers in latency.setups(first, plan.concurrency).items():
+                seconds = self._seconds(engine, count) * budget.UNBATCHED * (1 + len(callers)) / 2
+                run = partial(self._time_sentences, engine, count, callers)
+                yield _Step(engine, "latency of", budget.start_seconds(engine) + seconds, run)
+
+    def _prepare(self, entry: Entry) -> None:
+        self._ready[entry] = self._prepared(entry.engine)
+
+    def _prepared(self, engine: Engine) -> Engine:
+        engine = selection.prepared(engine, self._defaults[engine.model].bundle)
+        if engine.library == "Sampan":
+            return engine
+        return selection.with_usual_batch(engine, self._sample(self._lines))
+
+    def _tune(self, entry: Entry) -> str:
+        start = self._ready[entry]
+        count = max(budget.LEAST_LINES, int(budget.MOST_TRIAL_SECONDS / self._seconds(start, 1)))
+        lines = self._sample(self._lines, min(count, self._count))
+        with closing(runs.OwnProcess()) as process:
+            trials = selection.tune(start, lines, lambda e: process.call(runs.rate, e, lines))
+        self._trials += trials
+        self._ready[entry] = best = trials[0].engine
+        return f"best with {best.split} and batches of {best.options.batch_tokens:,}"
+
+    def _time(self, entry: Entry) -> str:
+        run = runs.throughput(self._ready[entry], self._sample(self._lines), entry.copies)
+        self._measured.setdefault(entry, []).append(run)
+        rate = f"{self._count * entry.copies / run.seconds:,.1f} lines/s"
+        return f"{rate} with {entry.variation}" if entry.variation else rate
+
+    def _time_sentences(self, engine: Engine, count: int, callers: Sequence[int]) -> str:
+        lines = self._sample(self._lines, count)
+        found = runs.in_own_process(latency.latencies, self._prepared(engine), lines, callers)
+        self._latency += found
+        return f"{1000 * found[0].overall.p50:,.0f} ms a sentence with {engine.split}"
+
+    def _throughput(self, entry: Entry, measured: Sequence[Measurement]) -> Throughput:
+        rates = [self._count * entry.copies / run.seconds for run in measured]
+        return Throughput(
+            engine=self._ready[entry],
+            variation=entry.variation,
+            provider=measured[0].provider,
+            batch_tokens=measured[0].batch_tokens,
+            rates=rates,
+            lines_per_second=statistics.median(rates),
+            tokens_per_second=statistics.median(r.target_tokens / r.seconds for r in measured),
+            cold_start=statistics.median(run.cold_start for run in measured),
+            peak_bytes=max(run.peak_bytes or 0 for run in measured) or None,
+        )
+
+    def _sample(self, lines: Sequence[str], count: int | None = None) -> list[str]:
+        return [lines[index] for index in sorted(self._order[: count or self._count])]
+
+    def _seconds(self, engine: Engine, count: int) -> float:
+        return count * self._unit_seconds[engine.model] * budget.relative_cost(engine)
+
+    def _name(self, engine: Engine) -> str:
+        return f"{engine.model}, {engine.setting}" if len(self._models) > 1 else engine.setting
 
 
 def run_benchmark(
-    model: str,
+    models: Sequence[str],
     lines: Sequence[str],
     references: Sequence[str] | None,
     options: Options,
     plan: BenchmarkPlan,
 ) -> Benchmark:
-    """Tune the peers, then measure them and Sampan on the lines."""
-    ours = selection.sampan_engines(model, options)
-    default = ours[0]
-    # These two come first, so that a bad value fails before anything is timed.
-    variations = _variations(default, plan)
-    other_batches = [with_options(default, batch_tokens=size) for size in plan.batch_sizes]
-    if default.options.prune and default.options.beam_size > 1:
-        ours.insert(1, with_options(default, prune=False))
-    entries = [_Entry(BASE, engine) for engine in ours]
-    trials: list[Trial] = []
-
-    def add_tuned(cell: str, peer: Engine) -> None:
-        trials.extend(tried := selection.tune(peer, lines))
-        entries.extend(_Entry(cell, engine) for engine in selection.best_settings(tried))
-
-    with tempfile.TemporaryDirectory(prefix="sampan-bench-") as scratch:
-        peers = []
-        for peer in selection.peer_engines(model, default, Path(scratch)):
-            if peer.is_eager and not plan.eager:
-                continue
-            try:
-                add_tuned(BASE, peer)
-                peers.append(peer)
-            except SampanError as error:
-                log.warning(f"{peer.library} is left out, since it fails here. {error}")
-        for cell, change in variations.items():
-            entries.append(_Entry(cell, with_options(default, change.get("threads"), **change)))
-            for peer in peers[:1]:
-                add_tuned(cell, with_options(peer, **change))
-        entries += [_Entry(BASE, engine) for engine in other_batches]
-        if plan.copies > 1:
-            entries.append(_Entry(f"Input x {plan.copies}", default, plan.copies))
-
-        cells = _measure_throughput(list(dict.fromkeys(entries)), lines, plan.repeats)
-        latency = _measure_latency([default, *peers], lines, plan)
-    language = default.codec().target.code
-    throughput = [row for cell in cells for row in summarise_runs(*cell, references, language)]
-    machine = machine_facts(default.options.device)
-    return Benchmark(model, len(lines), plan, machine, throughput, latency, trials)
-
-
-def _variations(default: Engine, plan: BenchmarkPlan) -> dict[str, dict[str, Any]]:
-    changes = {f"Beam {size}": {"beam_size": size} for size in plan.beam_sizes}
-    changes |= {f"Threads: {count}": {"threads": count} for count in plan.thread_counts}
-    return {cell: c for cell, c in changes.items() if with_options(default, **c) != default}
-
-
-def _measure_throughput(
-    entries: Sequence[_Entry], lines: Sequence[str], repeats: int
-) -> list[tuple[str, int, dict[Engine, list[Measurement]]]]:
-    """For each cell, the lines that a run translates, and each engine's runs."""
-    cells: dict[tuple[str, int], dict[Engine, list[Measurement]]] = defaultdict(dict)
-    for repeat in range(repeats):
-        for cell, engine, copies in entries:
-            if copies == 1 or repeat == 0:
-                run, count = runs.throughput(engine, lines, copies), len(lines) * copies
-                log.info(f"{cell}, {engine.name}: {count / run.seconds:,.1f} lines/s.")
-                cells[cell, count].setdefault(engine, []).append(run)
-    return [(*key, measured) for key, measured in cells.items()]
-
-
-def _measure_latency(
-    engines: Sequence[Engine], lines: Sequence[str], plan: BenchmarkPlan
-) -> list[Latency]:
-    """One caller gets all threads on its sentence; several get a worker for each thread."""
-    texts = [line for line in lines if line.strip()]
-    count = min(plan.latency_lines, len(texts))
-    sample = [texts[index * len(texts) // count] for index in range(count)]
-    setups: dict[Engine, Sequence[int]] = {}
-    for engine in engines:
-        setups[with_options(engine, 1)] = CALLERS[:1]
-        setups[with_options(engine, engine.options.threads)] = CALLERS
-
-    seconds: dict[tuple[Engine, int], list[float]] = defaultdict(list)
-    lengths: list[int] = []
-    for part in filter(None, (sample[start :: plan.repeats] for start in range(plan.repeats))):
-        log.info(f"Timing {len(part)} single sentences on each engine.")
-        lengths += source_lengths(engines[0].codec(), part)
-        for engine, callers in setups.items():
-            for number, found in zip(callers, runs.latencies(engine, part, callers), strict=True):
-                seconds[engine, number] += found
-    return [summarise_latency(*setup, found, lengths) for setup, found in seconds.items()]
-
-
-def summarise_runs(
-    cell: str,
-    lines: int,
-    measured: Mapping[Engine, Sequence[Measurement]],
-    references: Sequence[str] | None,
-    language: str,
-) -> Iterator[Throughput]:
-    """The throughput of each engine of a cell, from its repeated measurements."""
-    eager = next((own[0].texts for engine, own in measured.items() if engine.is_eager), None)
-    for engine, own in measured.items():
-        rates, texts = [lines / run.seconds for run in own], own[0].texts
-        yield Throughput(
-            cell=cell,
-            engine=engine,
-            provider=own[0].provider,
-            rates=rates,
-            lines_per_second=statistics.median(rates),
-            tokens_per_second=statistics.median(run.target_tokens / run.seconds for run in own),
-            cold_start=statistics.median(run.cold_start for run in own),
-            peak_bytes=max(run.peak_bytes or 0 for run in own) or None,
-            equal_to_eager=statistics.mean(map(str.__eq__, texts, eager)) if eager else None,
-            bleu=bleu(texts, references, language) if references else None,
-        )
-
-
-def summarise_latency(
-    engine: Engine, callers: int, seconds: Sequence[float], lengths: Sequence[int]
-) -> Latency:
-    """The percentiles of all the sentences, and of each third of them by length."""
-
-    def percentiles(chosen: Sequence[int]) -> Percentiles:
-        times = np.percentile([seconds[index] for index in chosen], (50, 95, 99)).tolist()
-        return Percentiles(lengths[chosen[0]], lengths[chosen[-1]], len(chosen), *times)
-
-    order = sorted(range(len(lengths)), key=lengths.__getitem__)
-    thirds = [part.tolist() for part in np.array_split(order, 3) if len(part)]
-    return Latency(engine, callers, percentiles(order), list(map(percentiles, thirds)))
+    """Run a benchmark to its end."""
+    run = BenchmarkRun(models, lines, references, options, plan)
+    run.measure()
+    benchmark = run.result()
+    assert benchmark
+    return benchmark
 
 
 def machine_facts(device: str) -> dict[str, str]:

@@ -18,7 +18,7 @@ def convert(model: str, revision: str | None, precision: str, folder: Path) -> N
 
     silence_transformers()
     converter = ctranslate2.converters.TransformersConverter(model, revision=revision)
-    converter.convert(str(folder), quantization=_COMPUTE_TYPES[precision])
+    converter.convert(str(folder), quantization=_COMPUTE_TYPES[precision], force=True)
 
 
 class CTranslate2Peer(Peer):

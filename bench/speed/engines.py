@@ -3,15 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sampan.infer.bundle import read_manifest
 from sampan.infer.engine.batching import batches
-from sampan.infer.options import SettledOptions
+from sampan.infer.options import Options
 from sampan.infer.text.codec import Codec, Segment
 
 Library = Literal["Sampan", "CTranslate2", "transformers", "Eager PyTorch"]
@@ -20,17 +21,24 @@ Library = Literal["Sampan", "CTranslate2", "transformers", "Eager PyTorch"]
 class Engine(Struct, frozen=True, kw_only=True):
     """A library with a model and its settings: one row of a benchmark."""
 
+    model: str
     library: Library
-    weights: str  # a folder in the library's own format, or a hub id
-    revision: str | None = None
-    bundle: str  # every engine uses this bundle's tokenizers, special tokens and output caps
-    options: SettledOptions  # with the device, precision, threads and batch settled
+    options: Options  # with the device, precision and threads settled, and a peer's batch
     workers: int  # they share the threads equally
+    # `selection.prepared` fills in the rest.
+    weights: str = ""  # a folder in the library's own format, or a hub id
+    revision: str | None = None
+    bundle: str = ""  # every engine uses this bundle's tokenizers, special tokens and output caps
+
+    @property
+    def threads(self) -> int:
+        """The threads of all workers."""
+        return self.options.threads or 1
 
     @property
     def threads_each(self) -> int:
         """The threads of one worker."""
-        return max(1, (self.options.threads or 1) // self.workers)
+        return max(1, self.threads // self.workers)
 
     @property
     def is_eager(self) -> bool:
@@ -38,15 +46,36 @@ class Engine(Struct, frozen=True, kw_only=True):
         return self.library in ("transformers", "Eager PyTorch")
 
     @property
+    def is_unpruned(self) -> bool:
+        """Whether this is Sampan with a beam that it could prune, and does not."""
+        return self.library == "Sampan" and self.options.beam_size > 1 and not self.options.prune
+
+    @property
     def name(self) -> str:
         """The library and the precision, as a report shows them."""
-        unpruned = self.library == "Sampan" and not self.options.prune
-        return f"{self.library} {self.options.precision}{', --no-prune' * unpruned}"
+        return f"{self.library} {self.options.precision}{' unpruned' * self.is_unpruned}"
+
+    @property
+    def search(self) -> str:
+        """The beam, as a report shows it."""
+        return "greedy" if self.options.beam_size == 1 else f"beam {self.options.beam_size}"
+
+    @property
+    def setting(self) -> str:
+        """The library, the precision and the beam, as a report shows them."""
+        return f"{self.name}, {self.search}"
 
     @property
     def split(self) -> str:
-        """Workers x threads, as a report shows them."""
-        return f"{self.workers} x {self.threads_each}"
+        """The workers and their threads, as a report shows them."""
+        workers = f"{self.workers} worker{'s' * (self.workers > 1)}"
+        return f"{workers} of {self.threads_each} threads" if self.threads_each > 1 else workers
+
+    def with_options(self, workers: int | None = None, **changes: Any) -> Self:
+        """The same engine with other options, or another number of workers."""
+        options = replace(self.options, **changes)
+        workers = min(workers or self.workers, options.threads or 1)
+        return structs.replace(self, options=options, workers=workers)
 
     def codec(self) -> Codec:
         """Open the tokenizers."""
@@ -58,6 +87,7 @@ class OpenEngine(Protocol):
 
     codec: Codec
     provider: str  # what the library says that it runs on
+    batch_tokens: int
 
     def texts(self, lines: Iterable[str]) -> Iterator[str]:
         """Translate the lines."""
@@ -75,6 +105,7 @@ class Peer(ABC):
 
     def __init__(self, engine: Engine) -> None:
         self.codec, self.options = engine.codec(), engine.options
+        self.batch_tokens = engine.options.batch_tokens or 1
         self._workers = ThreadPoolExecutor(engine.workers)
 
     @abstractmethod
@@ -85,8 +116,7 @@ class Peer(ABC):
         """Translate the lines, all sorted at once, which is the best that a peer's user can do."""
         by_line = [self.codec.encode(line) for line in lines]
         segments = list(chain.from_iterable(by_line))
-        tokens = self.options.batch_tokens
-        groups = list(batches(list(map(len, segments)), tokens))
+        groups = list(batches(list(map(len, segments)), self.batch_tokens))
         found = self._workers.map(self._batch, ([segments[i] for i in group] for group in groups))
         targets = dict(zip(chain.from_iterable(groups), chain.from_iterable(found), strict=True))
         texts = (self.codec.decode(targets[index]) for index in range(len(segments)))

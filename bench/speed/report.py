@@ -1,31 +1,52 @@
-"""A benchmark as Markdown, JSON and a picture."""
+"""A benchmark as Markdown, JSON and a plot."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
 
 import msgspec
 
-from sampan.bench.reporting import markdown, picture
-from sampan.bench.speed.benchmark import Benchmark, Latency, Throughput
+from sampan.bench.reporting import markdown
+from sampan.bench.speed.benchmark import Benchmark
+from sampan.bench.speed.comparison import SIGNIFICANT, Choice, Comparison, Difference, Throughput
+from sampan.bench.speed.engines import Engine
+from sampan.bench.speed.latency import Latency
+from sampan.bench.speed.plot import draw
 from sampan.infer.storage import replacing
 
 FILES = TEXT, JSON, PLOT = "bench.md", "bench.json", "bench.png"
 
+_METRICS = ("BLEU", "chrF")
+
 
 def as_text(benchmark: Benchmark) -> str:
-    """A benchmark as Markdown: the machine, then tables of throughput and latency."""
-    options = benchmark.throughput[0].engine.options
-    providers = {row.engine.name.partition(",")[0]: row.provider for row in benchmark.throughput}
-    parts = [
-        f"{benchmark.model}, {benchmark.lines:,} lines, beam {options.beam_size}, length penalty "
-        f"{options.length_penalty:g}, median of {benchmark.plan.repeats}.\n"
-        + "\n".join(f"{_listed(facts)}." for facts in (benchmark.machine, providers))
-    ]
-    for cell, rows in groupby(benchmark.throughput, lambda row: row.cell):
-        parts.append(_throughput_table(cell, list(rows)))
-    parts.append(markdown([_latency_row(row) for row in benchmark.latency]))
-    return "\n\n".join(filter(None, parts))
+    """A benchmark as Markdown: how it ran, its tables, and last the setting to use."""
+    by_model = len(benchmark.models) > 1
+
+    def table(*rows: tuple[Engine, dict[str, str]]) -> str:
+        return markdown([{"Model": e.model} | cells if by_model else cells for e, cells in rows])
+
+    rows = sorted(benchmark.throughput, key=lambda row: _place(benchmark, row))
+    is_repeated = any(len(row.rates) > 1 for row in rows)
+    sections = {
+        "Speed against quality": [
+            table(*((r.engine, _quality_row(r, is_repeated)) for r in rows if not r.variation)),
+            _legend(benchmark),
+        ],
+        "Sampan against its peers": [
+            table(*((pair.ours, _comparison_row(pair)) for pair in benchmark.comparisons)),
+            _peers_note(benchmark),
+        ],
+        "Each run": [table(*((row.engine, _details_row(row)) for row in rows))],
+        "Latency of one sentence, in ms": [
+            table(*((r.engine, _latency_row(r, benchmark.latency)) for r in benchmark.latency))
+        ],
+        "Which setting to use": [_advice(benchmark, choice) for choice in benchmark.choices],
+    }
+    parts = [_heading(benchmark)]
+    for title, paragraphs in sections.items():
+        if paragraphs and paragraphs[0]:
+            parts += [f"## {title}", *filter(None, paragraphs)]
+    return "\n\n".join(parts)
 
 
 def write(benchmark: Benchmark, folder: Path) -> None:
@@ -34,80 +55,168 @@ def write(benchmark: Benchmark, folder: Path) -> None:
         file.write(f"{as_text(benchmark)}\n".encode())
     with replacing(folder / JSON) as file:
         file.write(msgspec.json.format(msgspec.json.encode(benchmark)) + b"\n")
-    _draw(benchmark, folder / PLOT)
+    draw(benchmark, folder / PLOT)
 
 
-def _listed(facts: dict[str, str]) -> str:
-    return "; ".join(f"{name}: {value}" for name, value in facts.items())
-
-
-def _throughput_table(cell: str, rows: Sequence[Throughput]) -> str:
-    fastest: dict[str, float] = {}
-    for row in sorted(rows, key=lambda row: row.lines_per_second):
-        if row.engine.library != "Sampan":
-            fastest["eager" if row.engine.is_eager else row.engine.library] = row.lines_per_second
-    table = []
-    for row in rows:
-        cells = {
-            cell: row.engine.name,
-            "Workers x threads": row.engine.split,
-            "Batch": str(row.engine.options.batch_tokens),
-            "Lines/s": f"{row.lines_per_second:,.1f}",
-            "Range": f"{min(row.rates):,.1f} to {max(row.rates):,.1f}",
-            "Tokens/s": f"{row.tokens_per_second:,.0f}",
-            **{f"x {peer}": f"{row.lines_per_second / rate:.2f}" for peer, rate in fastest.items()},
-            "Cold start": f"{row.cold_start:.1f} s",
-        }
-        if row.peak_bytes:
-            cells["Peak MB"] = f"{row.peak_bytes / 1e6:,.0f}"
-        if row.equal_to_eager is not None:
-            cells["Equal to eager"] = f"{row.equal_to_eager:.1%}"
-        if row.bleu is not None:
-            cells["BLEU"] = f"{row.bleu:.2f}"
-        table.append(cells)
-    return markdown(table)
-
-
-def _latency_row(row: Latency) -> dict[str, str]:
-    cells = {
-        "One sentence, ms: p50 / p95 / p99": row.engine.name,
-        "Workers x threads": row.engine.split,
-        "Callers": str(row.callers),
+def _heading(benchmark: Benchmark) -> str:
+    engines = [row.engine for row in benchmark.throughput] + [r.engine for r in benchmark.latency]
+    lines = f"{benchmark.lines:,} lines"
+    if benchmark.lines < benchmark.input_lines:
+        lines = f"a sample of {lines} out of {benchmark.input_lines:,}"
+    providers = {
+        f"{row.engine.library} {row.engine.options.precision}": row.provider
+        for row in benchmark.throughput
     }
-    thirds = zip(("Short", "Middle", "Long"), row.by_length, strict=False)
-    for name, group in (("All", row.overall), *thirds):
-        times = (f"{1000 * seconds:,.0f}" for seconds in (group.p50, group.p95, group.p99))
-        cells[f"{name}, {group.shortest} to {group.longest} tokens"] = " / ".join(times)
+    sentences = [
+        f"{', '.join(benchmark.models)} on {lines}, with --raw and a length penalty of "
+        f"{engines[0].options.length_penalty:g}",
+        *("; ".join(map(": ".join, facts.items())) for facts in (benchmark.machine, providers)),
+        "" if benchmark.is_complete else "The run ended early, and this is what it had measured",
+    ]
+    return "\n".join(f"{sentence}." for sentence in sentences if sentence)
+
+
+def _place(benchmark: Benchmark, row: Throughput) -> tuple[int, ...]:
+    """Each engine's beams stand together, in the order of its first run."""
+    order = [(other.engine.model, other.engine.name) for other in benchmark.throughput]
+    engine = row.engine
+    model, first = benchmark.models.index(engine.model), order.index((engine.model, engine.name))
+    if row.variation:
+        return model, 1
+    return model, 0, engine.library != "Sampan", first, -engine.options.beam_size
+
+
+def _quality_row(row: Throughput, is_repeated: bool) -> dict[str, str]:
+    cells = {
+        "Engine": row.engine.name,
+        "Beam": str(row.engine.options.beam_size),
+        "Lines/s": f"{row.lines_per_second:,.1f}",
+    }
+    if is_repeated:
+        span = f"{min(row.rates):,.1f} to {max(row.rates):,.1f}"
+        cells["Range"] = span if len(row.rates) > 1 else "one run"
+    if quality := row.quality:
+        for name, score in zip(_METRICS, (quality.bleu, quality.chrf), strict=True):
+            cells[name] = f"{score.score:.2f} ± {score.margin:.2f}"
+        gaps = zip(_METRICS, quality.from_best or (), strict=False)
+        lower = " and ".join(name for name, gap in gaps if gap.is_lower)
+        cells["Below the best"] = (lower or "no") if quality.from_best else "the best"
+        if quality.same_lines is not None:
+            cells["Same lines"] = f"{quality.same_lines:.1%}"
+    if row.peak_bytes:
+        cells["Peak MB"] = f"{row.peak_bytes / 1e6:,.0f}"
     return cells
 
 
-def _draw(benchmark: Benchmark, path: Path) -> None:
-    rows = benchmark.throughput
-    alone = [row for row in benchmark.latency if row.callers == 1]
-    with picture(path, 12 if alone else 7, max(3.5, 1 + 0.3 * len(rows))) as figure:
-        speed = figure.add_subplot(1, 2 if alone else 1, 1)
-        speed.barh(
-            range(len(rows)),
-            [row.lines_per_second for row in rows],
-            xerr=[
-                [row.lines_per_second - min(row.rates) for row in rows],
-                [max(row.rates) - row.lines_per_second for row in rows],
-            ],
-            color=["tab:blue" if row.engine.library == "Sampan" else "tab:gray" for row in rows],
-            tick_label=list(map(_label, rows)),
+def _legend(benchmark: Benchmark) -> str:
+    if not benchmark.choices:
+        return ""
+    choice = benchmark.choices[0]
+    sentences = [
+        f"± spans a 95% confidence interval over {choice.lines:,} lines. A score is below the best "
+        f"if a paired bootstrap test gives p < {SIGNIFICANT}."
+    ]
+    if choice.exact:
+        sentences.append(
+            "There are no references, so scores are agreement with Sampan's unpruned search in "
+            f"{choice.exact.options.precision}, and the best is the setting nearest to it."
         )
-        speed.invert_yaxis()
-        speed.set(xlabel="Lines/s: median and range")
-        if alone:
-            latency = figure.add_subplot(1, 2, 2)
-            for row in alone:
-                lengths = [(group.shortest + group.longest) / 2 for group in row.by_length]
-                label = f"{row.engine.name}, {row.engine.split}"
-                latency.plot(lengths, [1000 * g.p50 for g in row.by_length], "o-", label=label)
-            latency.set(xlabel="Source tokens", ylabel="One sentence, p50 in ms", ylim=(0, None))
-            latency.legend(fontsize="small")
+    if any(row.quality and row.quality.same_lines is not None for row in benchmark.throughput):
+        sentences.append("Same lines are those that equal the unpruned search's.")
+    return "\n".join(sentences)
 
 
-def _label(row: Throughput) -> str:
-    engine = row.engine
-    return f"{row.cell} | {engine.name}, {engine.split}, batch {engine.options.batch_tokens}"
+def _comparison_row(pair: Comparison) -> dict[str, str]:
+    cells = {
+        "Sampan": _varied(pair.ours, pair.variation).removeprefix("Sampan "),
+        "Against": _varied(pair.theirs, pair.variation),
+        "Speed": f"{pair.speed:.2f} x",
+    }
+    if pair.memory:
+        cells["Peak memory"] = f"{pair.memory:.2f} x"
+    return cells | dict(zip(_METRICS, map(_difference, pair.quality or ()), strict=False))
+
+
+def _difference(difference: Difference) -> str:
+    verdict = "lower" if difference.points < 0 else "higher"
+    if difference.p_value >= SIGNIFICANT:
+        verdict = "within noise"
+    return f"{difference.points:+.2f}, {verdict} (p = {difference.p_value:.3f})"
+
+
+def _peers_note(benchmark: Benchmark) -> str:
+    if benchmark.plan.tune:
+        return "Each peer ran with the batch and the split of threads that were best at that beam."
+    return "The peers ran with a usual batch. --tune finds their best, which may be faster."
+
+
+def _details_row(row: Throughput) -> dict[str, str]:
+    cells = {
+        "Setting": _varied(row.engine, row.variation),
+        "Threads go to": row.engine.split,
+        "Batch tokens": f"{row.batch_tokens:,}",
+        "Lines/s": f"{row.lines_per_second:,.1f}",
+        "Tokens/s": f"{row.tokens_per_second:,.0f}",
+        "Cold start": f"{row.cold_start:.1f} s",
+    }
+    return cells | ({"Peak MB": f"{row.peak_bytes / 1e6:,.0f}"} if row.peak_bytes else {})
+
+
+def _varied(engine: Engine, variation: str) -> str:
+    return f"{engine.setting}, {variation}" if variation else engine.setting
+
+
+def _latency_row(row: Latency, rows: Sequence[Latency]) -> dict[str, str]:
+    """Sampan's rows also say how they compare with the first peer, at its better split."""
+    engine, overall = row.engine, row.overall
+    cells = {"Setting": engine.setting, "Threads go to": engine.split, "Callers": str(row.callers)}
+    cells |= {name: _ms(getattr(overall, name)) for name in ("p50", "p95", "p99")}
+    for name, group in zip(("short", "middle", "long"), row.by_length, strict=False):
+        cells[f"p50, {name}"] = f"{_ms(group.p50)} ({group.shortest} to {group.longest} tokens)"
+    peers = [r for r in rows if r.engine.library != "Sampan" and r.engine.model == engine.model]
+    alike = [
+        peer.overall
+        for peer in peers
+        if (peer.engine.library, peer.callers) == (peers[0].engine.library, row.callers)
+    ]
+    if alike and engine.library == "Sampan":
+        p50, p95 = min(peer.p50 for peer in alike), min(peer.p95 for peer in alike)
+        cells[f"Speed against {peers[0].engine.library}"] = (
+            f"p50 {p50 / overall.p50:.2f} x, p95 {p95 / overall.p95:.2f} x"
+        )
+    return cells
+
+
+def _ms(seconds: float) -> str:
+    return f"{1000 * seconds:,.{1 if seconds < 0.02 else 0}f}"
+
+
+def _advice(benchmark: Benchmark, choice: Choice) -> str:
+    rows = {row.engine: row for row in benchmark.throughput if not row.variation}
+
+    def named(engine: Engine) -> str:
+        model = f"{engine.model} in " * (len(benchmark.models) > 1)
+        flags = f" (--precision {engine.options.precision} --beam-size {engine.options.beam_size}"
+        flags += f"{' --no-prune' * engine.is_unpruned})"
+        flags *= engine.library == "Sampan"
+        return f"{model}{engine.setting}{flags}, at {rows[engine].lines_per_second:,.1f} lines/s"
+
+    sentences, quality = [], rows[choice.fastest].quality
+    if choice.exact:
+        sentences.append("Agreement shows that lines changed, not that they got worse; -r tells.")
+    if choice.is_doubtful:
+        gaps = zip(_METRICS, (quality and quality.from_best) or (), strict=False)
+        below = " and ".join(f"{-gap.points:.2f} {name}" for name, gap in gaps if gap.points < 0)
+        doubt = f"whether a loss of {below} is real" if below else "small differences apart"
+        more = "--lines" if benchmark.lines < benchmark.input_lines else "a longer input"
+        sentences.append(
+            f"{choice.lines:,} lines are too few to tell {doubt}; use {more} for more."
+        )
+    what = "agreement" if choice.exact else "quality"
+    sentences.append(
+        f"The fastest setting whose {what} is not measurably below the best is "
+        f"{named(choice.fastest)}."
+    )
+    if choice.fastest_of_sampan not in (None, choice.fastest):
+        sentences.append(f"Sampan's is {named(choice.fastest_of_sampan or choice.fastest)}.")
+    return "\n".join(sentences)

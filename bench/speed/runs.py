@@ -1,14 +1,17 @@
-"""One measurement of one engine, in a fresh process."""
+"""One measurement of one engine, in a process of its own."""
 
 import multiprocessing
 import os
+import signal
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from itertools import cycle, islice
+from contextlib import closing, contextmanager, suppress
+from itertools import islice
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +25,7 @@ from sampan.infer.translator import BaseTranslator
 T = TypeVar("T")
 
 WARM_UP_LINES = 16
+_PILOT_SECONDS = 0.7
 
 
 class Measurement(Struct):
@@ -32,20 +36,81 @@ class Measurement(Struct):
     cold_start: float  # seconds from before the process began to its first line
     peak_bytes: int | None
     provider: str
+    batch_tokens: int
     texts: list[str]
 
 
-def in_own_process(task: Callable[..., T], *arguments: Any) -> T:
-    """Call a function in a fresh process. Whatever stops it becomes a `SampanError`."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+class OwnProcess:
+    """A process that runs functions, and can be stopped in the middle of one.
+
+    It begins at the first call, and again after it has died.
+    """
+
+    def __init__(self) -> None:
+        self._running: tuple[BaseProcess, Connection] | None = None
+
+    def call(self, task: Callable[..., T], *arguments: Any) -> T:
+        """Call a function there. Whatever stops it becomes a `SampanError`."""
+        _, pipe = self._running or self._start()
         try:
-            return process.submit(task, *arguments).result()
-        except BrokenProcessPool as error:
+            pipe.send((task, arguments))
+            result: T | SampanError = pipe.recv()
+        except (EOFError, ConnectionError) as error:
+            self.close()
             raise SampanError("An engine's process died, perhaps for lack of memory.") from error
-        except SampanError:
-            raise
-        except Exception as error:  # each library has its own kinds
-            raise SampanError(f"{type(error).__name__}: {error}") from error
+        if isinstance(result, SampanError):
+            raise result
+        return result
+
+    def close(self) -> None:
+        """End the process."""
+        if self._running:
+            (process, pipe), self._running = self._running, None
+            process.terminate()
+            process.join()
+            pipe.close()
+
+    def _start(self) -> tuple[BaseProcess, Connection]:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs,))
+        with closing(theirs), _holding_ctrl_c():
+            process.start()
+            self._running = process, ours
+        return process, ours
+
+
+@contextmanager
+def _holding_ctrl_c() -> Iterator[None]:
+    """Put off Ctrl-C in this thread. A child inherits that, and so leaves it to its parent."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # whose first start would undo the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _serve(pipe: Connection) -> None:
+    with suppress(EOFError, ConnectionError):  # the parent is gone
+        while True:
+            task, arguments = pipe.recv()
+            try:
+                result = task(*arguments)
+            except SampanError as error:
+                result = error
+            except Exception as error:  # each library has its own kinds
+                result = SampanError(f"{type(error).__name__}: {error}")
+            pipe.send(result)
+
+
+def in_own_process(task: Callable[..., T], *arguments: Any) -> T:
+    """Call a function in a fresh process."""
+    with closing(OwnProcess()) as process:
+        return process.call(task, *arguments)
 
 
 def throughput(engine: Engine, lines: Sequence[str], copies: int = 1) -> Measurement:
@@ -53,9 +118,19 @@ def throughput(engine: Engine, lines: Sequence[str], copies: int = 1) -> Measure
     return in_own_process(_throughput, engine, lines, copies, time.time())
 
 
-def latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> list[list[float]]:
-    """For each number of callers, the seconds of each line, when every call takes one."""
-    return in_own_process(_latencies, engine, lines, callers)
+def rate(engine: Engine, lines: Sequence[str]) -> float:
+    """Lines a second, in this process."""
+    return len(lines) / _throughput(engine, lines, 1, 0).seconds
+
+
+def pilot(engine: Engine, lines: Sequence[str]) -> tuple[int, float]:
+    """Time ever more lines in this process, until they take a while."""
+    opened, count = open_on_its_cores(engine), WARM_UP_LINES
+    while True:
+        texts, seconds = timed(lambda given: list(opened.texts(given)), lines[:count], 1)
+        if seconds > _PILOT_SECONDS or count >= len(lines):
+            return len(texts), seconds
+        count *= 3
 
 
 def timed(
@@ -80,8 +155,8 @@ def open_engine(engine: Engine) -> OpenEngine:
 
 
 def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float) -> Measurement:
-    opened = _open_on_its_cores(engine)
-    next(opened.texts([next(line for line in lines if line.strip())]))
+    opened = open_on_its_cores(engine)
+    next(opened.texts([min(lines, key=len)]))
     cold_start = time.time() - began
     opened.codec.target_tokenizer = counting = _CountingTokenizer(opened.codec.target_tokenizer)
 
@@ -96,30 +171,21 @@ def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float)
     warm_up = WARM_UP_LINES if engine.options.device == "cpu" else len(lines)
     texts, seconds = timed(translate, list(lines) * copies, warm_up)
     return Measurement(
-        seconds, counting.decoded, cold_start, _peak_memory(), opened.provider, texts
+        seconds=seconds,
+        target_tokens=counting.decoded,
+        cold_start=cold_start,
+        peak_bytes=_peak_memory(),
+        provider=opened.provider,
+        batch_tokens=opened.batch_tokens,
+        texts=texts,
     )
 
 
-def _latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> list[list[float]]:
-    opened = _open_on_its_cores(engine)
-
-    def one(line: str) -> float:
-        started = time.perf_counter()
-        list(opened.texts([line]))
-        return time.perf_counter() - started
-
-    seconds = []
-    for count in callers:
-        first_wave = list(islice(cycle(lines), count))  # it warms up, and meets an empty queue
-        with ThreadPoolExecutor(count) as pool:
-            seconds.append(list(pool.map(one, [*first_wave, *lines]))[count:])
-    return seconds
-
-
-def _open_on_its_cores(engine: Engine) -> OpenEngine:
+def open_on_its_cores(engine: Engine) -> OpenEngine:
+    """Load an engine, and hold this process to as many cores as it has threads."""
     if sys.platform == "linux" and engine.options.device == "cpu":
         # Or an engine's helper threads would use cores that it was not given.
-        cores = sorted(os.sched_getaffinity(0))[: engine.options.threads]
+        cores = sorted(os.sched_getaffinity(0))[: engine.threads]
         for thread in Path("/proc/self/task").iterdir():
             os.sched_setaffinity(int(thread.name), cores)
     return open_engine(engine)
@@ -166,7 +232,7 @@ class _OpenSampan:
             weights = Path(engine.weights)
             self._pipeline = load_eager(weights, **options | {"threads": engine.workers})
             self.provider = engine.options.device
-        self.codec = self._pipeline.codec
+        self.codec, self.batch_tokens = self._pipeline.codec, self._pipeline.options.batch_tokens
 
     def texts(self, lines: Iterable[str]) -> Iterator[str]:
         return (result.text for result in self._pipeline.stream(lines))

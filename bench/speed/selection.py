@@ -1,148 +1,218 @@
-"""Select what to measure: the engines that can run a model here, and each peer's best setting."""
+"""Select what to measure: the settings that a plan asks for, and each peer's best batch."""
 
 import importlib.util
-import logging
-import statistics
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from msgspec import Struct, structs
 
 from sampan.bench.speed import runs
 from sampan.bench.speed.engines import Engine, Library, source_lengths
+from sampan.export.bundle import new_folder
 from sampan.infer import Options, SampanError
-from sampan.infer.engine.devices import CPU, choose_device, settle
+from sampan.infer.engine.devices import choose_device, choose_precision, settle
+from sampan.models.cache import ModelSource, bundle_path, cache_root, writing_to_cache
 from sampan.models.loading import bundle_for, with_bundles_precision
 from sampan.models.names import checkpoint_folder, find
 
-log = logging.getLogger(__name__)
+# An untuned peer's batch, in source tokens times the beam. Tuning starts here too.
+_CPU_BATCH, _GPU_BATCH = 2048, 65536
+_LEAST_TOKENS = 64  # in a batch
 
-_LEAST_TOKENS = 128  # in a batch
-_TRIAL_TOKENS = 4096  # or one batch for each worker, if that is more
+
+class BenchmarkPlan(Struct, frozen=True, kw_only=True):
+    """What a benchmark measures, and how often."""
+
+    seconds: int | None = 120  # which the sample is sized for; None takes the whole input
+    lines: int | None = None  # the size of the sample, whatever the time
+    repeats: int | None = None  # None is as many as fit the time, up to three
+    tune: bool = False
+    eager: bool | None = None  # None measures it where it is the only peer
+    precisions: Sequence[str] = ()  # none means that of the options
+    every_variant: bool = False  # also --no-prune, and fp32 at each beam if no precision is given
+    agreement: bool = True  # without references, run the unpruned fp32 search to compare with
+    beam_sizes: Sequence[int] = (1, 2, 4)
+    latency_lines: int = 24
+    concurrency: bool = False  # latency with several callers
+    # These change one thing at a time, in the first precision and at the options' beam.
+    batch_sizes: Sequence[int] = ()
+    thread_counts: Sequence[int] = ()
+    copies: int = 1  # above 1, Sampan also runs once on the input repeated so often
+
+
+THOROUGH = BenchmarkPlan(
+    seconds=None,
+    repeats=3,
+    tune=True,
+    eager=True,
+    every_variant=True,
+    latency_lines=96,
+    concurrency=True,
+)
+
+
+class Entry(NamedTuple):
+    """One row of a benchmark, before it is measured."""
+
+    engine: Engine
+    variation: str = ""  # the one thing that a sweep changed
+    copies: int = 1
+    once: bool = False  # whatever the plan's repeats
 
 
 class Trial(Struct):
-    """A peer's speed on a few lines, at one setting that tuning tried."""
+    """A peer's speed at one setting that tuning tried."""
 
     engine: Engine
     lines_per_second: float
 
 
-def sampan_engines(model: str, options: Options) -> list[Engine]:
-    """Sampan in each precision that suits the device, the default first."""
-    precision = with_bundles_precision(model, options).precision
-    device = choose_device(options.device, precision)
+def entries(model: str, options: Options, plan: BenchmarkPlan, has_references: bool) -> list[Entry]:
+    """A model's rows, with Sampan's default first, and then its peers at the same setting."""
+    default, *others = _sampan_engines(model, options, plan)
+    beams = list(dict.fromkeys([options.beam_size, *sorted(plan.beam_sizes, reverse=True)]))
+    peers = [peer for ours in (default, *others) for peer in _peers(ours, plan.eager)]
+    engines = sorted([default, *others, *peers], key=lambda e: e.is_eager)
+    rows = [Entry(engine.with_options(beam_size=beam)) for beam in beams for engine in engines]
+    if plan.every_variant and options.beam_size > 1:
+        rows.append(Entry(default.with_options(prune=False)))
+
+    is_free = not plan.precisions and options.precision == "auto"
+    if is_free if has_references else plan.agreement:
+        precision = default.options.precision if isinstance(find(model), Path) else "fp32"
+        widest = max(beams)
+        prune = options.prune and widest == 1
+        exact = default.with_options(precision=precision, beam_size=widest, prune=prune)
+        if Entry(exact) not in rows:
+            rows.insert(len(engines), Entry(exact, once=True))
+
+    for count in plan.thread_counts:
+        if count != default.threads:
+            label = f"{count} thread{'s' * (count > 1)}"
+            rows += [
+                Entry(e.with_options(count, threads=count), label) for e in [default, *peers[:1]]
+            ]
+    for size in plan.batch_sizes:
+        rows.append(Entry(default.with_options(batch_tokens=size), f"batches of {size:,}"))
+    if plan.copies > 1:
+        rows.append(Entry(default, f"{plan.copies} copies of the input", plan.copies, once=True))
+    return list(dict.fromkeys(rows))
+
+
+def _sampan_engines(model: str, options: Options, plan: BenchmarkPlan) -> list[Engine]:
+    """Sampan in each precision, all on the first one's device."""
+    asked = [replace(options, precision=each) for each in plan.precisions] or [options]
+    first = with_bundles_precision(model, asked[0])
+    device = choose_device(first.device, first.precision)
     if len(device.gpus) > 1:
         raise SampanError("A benchmark runs on one device. Give one, as in --device cuda:0.")
-    settled = settle(options, device)
-    engines = []
-    usual = ["int8" if device == CPU else "fp16", "fp32"]
-    for each in usual if precision == "auto" else [precision]:
-        own = replace(settled, raw=True, device=str(device), precision=each)
-        folder = bundle_for(model, own)
-        engines.append(
-            Engine(
-                library="Sampan",
-                weights=str(folder),
-                bundle=str(folder),
-                options=own,
-                workers=1 if options.latency else own.threads,
-            )
-        )
+    if plan.every_variant and first.precision == "auto" and len(asked) == 1:
+        asked.append(replace(options, precision="fp32"))
+    threads, engines = settle(first, device).threads, []
+    for each in asked:
+        own = replace(with_bundles_precision(model, each), device=str(device), threads=threads)
+        own = replace(own, precision=choose_precision(own), raw=True)
+        if isinstance(find(model), Path):
+            bundle_for(model, own)  # a bundle of another precision fails before anything is timed
+        workers = 1 if options.latency else threads
+        engines.append(Engine(model=model, library="Sampan", options=own, workers=workers))
     return engines
 
 
-def peer_engines(model: str, ours: Engine, scratch: Path) -> list[Engine]:
-    """The installed peers that can run the model, the fastest first, set as `ours` is."""
+def _peers(ours: Engine, eager: bool | None) -> Iterator[Engine]:
+    """The installed libraries that can run the model, the fastest first, set as `ours` is."""
 
-    def peer(library: Library, weights: str, precision: str, revision: str | None = None) -> Engine:
-        options = replace(ours.options, precision=precision)
-        return structs.replace(
-            ours, library=library, weights=weights, revision=revision, options=options
-        )
+    def peer(library: Library, precision: str) -> Engine:
+        changed = ours.with_options(ours.threads, precision=precision, batch_tokens=None)
+        return structs.replace(changed, library=library)
 
-    source = find(model)
-    if isinstance(source, Path) or not _installed("torch"):
-        return []
+    if isinstance(find(ours.model), Path) or not _installed("torch"):
+        return
     floats = "fp16" if ours.options.precision == "fp16" else "fp32"
-    if checkpoint := checkpoint_folder(model):
-        return [peer("Eager PyTorch", str(checkpoint), floats)]
-    if not _installed("transformers"):
-        return []
+    if checkpoint_folder(ours.model):
+        if eager is not False:
+            yield peer("Eager PyTorch", floats)
+    elif _installed("transformers"):
+        is_quick = _installed("ctranslate2") and (ours.options.device, floats) != ("cpu", "fp16")
+        if is_quick:
+            yield peer("CTranslate2", ours.options.precision)
+        if not is_quick if eager is None else eager:
+            yield peer("transformers", floats)
+
+
+def prepared(engine: Engine, bundle: str = "") -> Engine:
+    """The engine with its weights, exported or converted if need be. A peer needs a `bundle`."""
+    if engine.library == "Sampan":
+        bundle = str(bundle_for(engine.model, engine.options))
+        return structs.replace(engine, weights=bundle, bundle=bundle)
+    source = find(engine.model)
+    assert isinstance(source, ModelSource)
     revision = source.origin.revision
     weights = source.origin.name if revision else source.address
-    peers = [peer("transformers", weights, floats, revision)]
-    if _installed("ctranslate2") and (ours.options.device, floats) != ("cpu", "fp16"):
-        from sampan.bench.speed.ctranslate2_peer import convert
-
-        precision, converted = ours.options.precision, scratch / "ctranslate2"
-        try:
-            runs.in_own_process(convert, weights, revision, precision, converted)
-        except SampanError as error:
-            log.warning(f"CTranslate2 is left out, since it cannot convert this model. {error}")
-        else:
-            peers.insert(0, peer("CTranslate2", str(converted), precision))
-    return peers
+    if engine.library == "CTranslate2":
+        weights = str(_converted(source, weights, engine.options))
+    return structs.replace(engine, weights=weights, revision=revision, bundle=bundle)
 
 
-def with_options(engine: Engine, workers: int | None = None, **changes: Any) -> Engine:
-    """The engine with other options, or another number of workers."""
-    options = replace(engine.options, **changes)
-    workers = min(workers or engine.workers, options.threads or 1)
-    return structs.replace(engine, options=options, workers=workers)
+def _converted(source: ModelSource, weights: str, options: Options) -> Path:
+    """CTranslate2's copy of a model, which is cached as ctranslate2/MODEL/PRECISION/VERSIONS."""
+    from sampan.bench.speed.ctranslate2_peer import convert
+
+    precision = choose_precision(options)
+    *_, label, _, version = bundle_path(source, precision).parts
+    home = cache_root() / "ctranslate2" / label / precision
+    folder = home / f"{metadata.version('ctranslate2')}-{version}"
+    if not folder.exists():
+        shutil.rmtree(home, ignore_errors=True)
+        with writing_to_cache(), new_folder(folder) as partial:
+            runs.in_own_process(convert, weights, source.origin.revision, precision, partial)
+    return folder
 
 
-def tune(peer: Engine, lines: Sequence[str]) -> list[Trial]:
-    """Try each split of the threads, then double and halve the batch while it pays."""
-    lengths = source_lengths(peer.codec(), lines)
-    median = statistics.median(filter(None, lengths))
-    # Lines of one length, as a sorted batch of a long file holds.
-    typical = sorted(range(len(lines)), key=lambda index: abs(lengths[index] - median))
-    trials: dict[Engine, float] = {}
+def with_usual_batch(peer: Engine, lines: Sequence[str]) -> Engine:
+    """The peer with a batch that is usually near its best, and leaves some for each worker."""
+    usual = (_CPU_BATCH if peer.options.device == "cpu" else _GPU_BATCH) // peer.options.beam_size
+    share = sum(source_lengths(peer.codec(), lines)) // (2 * peer.workers)
+    return peer.with_options(batch_tokens=max(_LEAST_TOKENS, min(usual, share)))
+
+
+def tune(start: Engine, lines: Sequence[str], rate: Callable[[Engine], float]) -> list[Trial]:
+    """Double or halve a peer's batch while it pays, and try each split of the threads.
+
+    `rate` times an engine on the lines. The best trial comes first.
+    """
+    total, trials = sum(source_lengths(start.codec(), lines)), dict[Engine, float]()
 
     def attempt(engine: Engine) -> float:
         if engine not in trials:
-            tokens = engine.options.batch_tokens
-            count = engine.workers * max(1, _TRIAL_TOKENS // (engine.workers * tokens))
-            longest = max(lengths[i] for i in typical[: int(count * tokens / median) + 1])
-            whole_batches = typical[: count * max(1, tokens // max(1, longest))]
-            log.info(f"Trying {engine.name}: {engine.split}, {tokens} tokens.")
-            trials[engine] = _rate(engine, [lines[index] for index in whole_batches])
+            try:
+                trials[engine] = rate(engine)
+            except SampanError as error:
+                if "memory" not in str(error).lower():
+                    raise
+                trials[engine] = 0.0
         return trials[engine]
 
-    threads = peer.options.threads or 1
-    splits = (with_options(peer, count) for count in range(threads, 0, -1) if threads % count == 0)
-    start = max(splits, key=attempt)
-    for factor in (2, 0.5):
-        # A quick peer is also tried past its first loss, which may be noise.
-        tokens, losses_left = start.options.batch_tokens, 1 if peer.is_eager else 2
-        while losses_left and (tokens < sum(lengths) if factor > 1 else tokens > _LEAST_TOKENS):
-            tokens, best = int(tokens * factor), max(trials.values())
-            if tokens < 2 * sum(lengths):  # or it would still be the same single batch
-                losses_left -= attempt(with_options(start, batch_tokens=tokens)) < best
-    return [Trial(*pair) for pair in trials.items()]
+    def climb(best: Engine) -> Engine:
+        attempt(best)
+        for factor in (2, 0.5):
+            while (tokens := int((best.options.batch_tokens or 0) * factor)) >= _LEAST_TOKENS:
+                other, fits = best.with_options(batch_tokens=tokens), attempt(best) > 0
+                if factor > 1 and (tokens > 2 * total or not fits):
+                    break
+                if attempt(other) <= attempt(best) and fits:
+                    break
+                best = other
+        return best
 
-
-def best_settings(trials: Sequence[Trial]) -> list[Engine]:
-    """A peer's best setting, and for a quick peer two more, as trials are short and noisy.
-
-    Those are the best of another split, and the first that was tried: a worker for each thread.
-    """
-    best, *others = sorted(trials, key=lambda trial: -trial.lines_per_second)
-    rivals = [trial for trial in others if trial.engine.workers != best.engine.workers]
-    spares = [] if best.engine.is_eager else [*rivals[:1], trials[0]]
-    return [best.engine, *(trial.engine for trial in spares if trial.lines_per_second)]
-
-
-def _rate(engine: Engine, lines: Sequence[str]) -> float:
-    try:
-        return len(lines) / runs.throughput(engine, lines).seconds
-    except SampanError as error:
-        if "memory" not in str(error).lower():
-            raise
-        return 0.0
+    best, threads = climb(start), start.threads
+    splits = (best.with_options(count) for count in range(threads, 0, -1) if threads % count == 0)
+    climb(max(splits, key=attempt))
+    return [Trial(*pair) for pair in sorted(trials.items(), key=lambda pair: -pair[1])]
 
 
 def _installed(package: str) -> bool:

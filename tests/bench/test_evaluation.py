@@ -59,6 +59,27 @@ def test_the_references_choose_the_tokenizer(line, language, tokenizer):
     assert f"tok:{tokenizer}|" in scored([[line]], system=[line]).signatures["bleu"]
 
 
+def test_each_precision_is_a_system(checkpoint, tmp_path):
+    (tmp_path / "in").write_text("\n".join(random_lines(5)))
+    arguments = ["-m", checkpoint, "-i", "in", "-r", "in", "--device", "cpu", "--json"]
+    precisions = ["--precision", "fp32", "--precision", "int8"]
+    report = json.loads(succeeds("evaluate", *arguments, *precisions, cwd=tmp_path).stdout)
+    names = [system["name"] for system in report["systems"]]
+    assert names == [f"{checkpoint} fp32", f"{checkpoint} int8"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["translate", "-m", "zh-en-tiny", "--model=other"],
+        ["attention", "-m", "zh-en-tiny", "-m", "other", "-o", "a.png", "text"],
+        ["export", "zh-en-tiny", "-o", "out", "--precision", "int8", "--precision", "fp32"],
+    ],
+)
+def test_a_command_that_cannot_compare_refuses_a_second_model_or_precision(arguments, tmp_path):
+    assert "is given more than once" in refusal(*arguments, cwd=tmp_path)
+
+
 def test_the_command_compares_sweeps_and_draws_without_torch(bundle, tmp_path):
     for name, lines in {"source": random_lines(60), "reference": REFERENCE, "good": GOOD}.items():
         (tmp_path / name).write_text("\n".join(lines))

@@ -1,0 +1,169 @@
+"""Speed against quality: each setting's scores, Sampan against its peers, and the one to use."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from sampan.bench.scoring import Score, TestSet, guess_language, paired_test
+from sampan.bench.speed.engines import Engine
+
+SIGNIFICANT = 0.05
+MOST_SCORED_LINES = 5000  # the bootstrap holds every resample in memory
+_ENOUGH_LINES, _NOTABLE_GAP = 200, 0.5
+
+
+class Difference(Struct):
+    """One score less another, and the p-value of a paired test."""
+
+    points: float
+    p_value: float
+
+    @property
+    def is_lower(self) -> bool:
+        """Whether the first score is measurably below the second."""
+        return self.points < 0 and self.p_value < SIGNIFICANT
+
+
+class Quality(Struct):
+    """One setting's scores, against the references or else against the exact search."""
+
+    bleu: Score
+    chrf: Score
+    from_best: tuple[Difference, Difference] | None  # in BLEU and chrF; None for the best itself
+    same_lines: float | None  # the share that equal those of the model's exact search
+
+    @property
+    def is_lower(self) -> bool:
+        """Whether either score is measurably below the best setting's."""
+        return any(difference.is_lower for difference in self.from_best or ())
+
+
+class Throughput(Struct, kw_only=True):
+    """One setting's speed, memory and quality."""
+
+    engine: Engine
+    variation: str  # the one thing that a sweep changed; such a row has no quality
+    provider: str
+    batch_tokens: int
+    rates: list[float]  # the lines a second of each run
+    lines_per_second: float  # this and the next two are medians
+    tokens_per_second: float
+    cold_start: float
+    peak_bytes: int | None
+    quality: Quality | None = None
+
+
+class Comparison(Struct):
+    """A setting of Sampan's against one of a peer's."""
+
+    ours: Engine
+    theirs: Engine
+    variation: str
+    speed: float  # this and the next are ours divided by theirs
+    memory: float | None
+    quality: tuple[Difference, Difference] | None  # in BLEU and chrF
+
+
+class Choice(Struct):
+    """The fastest setting whose quality is not measurably below the best."""
+
+    fastest: Engine
+    fastest_of_sampan: Engine | None
+    best: Engine
+    exact: Engine | None  # what quality was measured against, if there are no references
+    lines: int
+    is_doubtful: bool  # the lines are too few to rule out a loss that matters
+
+
+class Judge:
+    """Scores the translations of several settings against one text."""
+
+    def __init__(
+        self,
+        texts: Mapping[Engine, Sequence[str]],
+        references: Sequence[str] | None,
+        language: str,
+    ) -> None:
+        """Without references, the texts must be one model's and include its exact search."""
+        self._texts = {engine: own[:MOST_SCORED_LINES] for engine, own in texts.items()}
+        self._exact = None if references else exact_search(list(texts))
+        wanted = self._texts[self._exact] if self._exact else (references or [])[:MOST_SCORED_LINES]
+        guessed = guess_language(wanted)
+        self._test = TestSet([], [wanted], language if guessed == "und" else guessed)
+
+    def differences(self, first: Engine, second: Engine) -> tuple[Difference, Difference]:
+        """The first setting's BLEU and chrF less the second's."""
+        _, (baseline, scores) = paired_test(self._test, [self._texts[second], self._texts[first]])
+        return _differences(scores, baseline)
+
+    def choose(self, rows: Sequence[Throughput]) -> Choice:
+        """Give each row its quality, and choose among them."""
+        metrics, texts = self._test.metrics(), self._texts
+        # The exact search agrees with itself, so it is no standard for the agreement of others.
+        best = max(
+            [row for row in rows if row.engine != self._exact] or rows,
+            key=lambda row: sum(m.corpus_score(texts[row.engine], None).score for m in metrics),
+        )
+        rows = sorted(rows, key=lambda row: row is not best)
+        _, scores = paired_test(self._test, [texts[row.engine] for row in rows])
+        for row, own in zip(rows, scores, strict=True):
+            exact = exact_search([engine for engine in texts if engine.model == row.engine.model])
+            equal = map(str.__eq__, texts[row.engine], texts[exact]) if exact else None
+            same = statistics.mean(equal) if equal else None
+            row.quality = Quality(*own, None if row is best else _differences(own, scores[0]), same)
+
+        by_speed = sorted(rows, key=lambda row: -row.lines_per_second)
+        good = {r.engine: r.quality for r in by_speed if r.quality and not r.quality.is_lower}
+        fastest, lines = next(iter(good)), len(texts[best.engine])
+        ours = next((engine for engine in good if engine.library == "Sampan"), None)
+        has_gap = any(gap.points < -_NOTABLE_GAP for gap in good[fastest].from_best or ())
+        is_doubtful = has_gap or lines < _ENOUGH_LINES
+        return Choice(fastest, ours, best.engine, self._exact, lines, is_doubtful)
+
+
+def exact_search(engines: Sequence[Engine]) -> Engine | None:
+    """Of a model's settings, Sampan's unpruned search with the widest beam, in fp32 if any is."""
+    widest = max(engine.options.beam_size for engine in engines)
+    ours = [e for e in engines if e.library == "Sampan" and e.options.beam_size == widest]
+    unpruned = [engine for engine in ours if engine.is_unpruned or widest == 1]
+    return max(unpruned, key=lambda engine: engine.options.precision == "fp32", default=None)
+
+
+def comparisons(rows: Sequence[Throughput], judge: Judge | None) -> list[Comparison]:
+    """Sampan against each peer at the same beam, and its first row against their other beams.
+
+    The rows are one model's. Eager PyTorch runs in floats, and is compared with any precision.
+    """
+    found = []
+    for ours in (row for row in rows if row.engine.library == "Sampan"):
+        for theirs in (row for row in rows if row.engine.library != "Sampan"):
+            own, other = ours.engine.options, theirs.engine.options
+            is_first_precision = own.precision == rows[0].engine.options.precision
+            if (
+                ours.variation == theirs.variation
+                and (
+                    is_first_precision
+                    if theirs.engine.is_eager
+                    else own.precision == other.precision
+                )
+                and (own.beam_size == other.beam_size or (ours is rows[0] and other.beam_size > 1))
+            ):
+                speed = ours.lines_per_second / theirs.lines_per_second
+                memory = (
+                    ours.peak_bytes and theirs.peak_bytes and ours.peak_bytes / theirs.peak_bytes
+                )
+                pair = ours.engine, theirs.engine
+                quality = judge.differences(*pair) if judge and not ours.variation else None
+                found.append(Comparison(*pair, ours.variation, speed, memory, quality))
+    return found
+
+
+def _differences(
+    scores: tuple[Score, Score], baseline: tuple[Score, Score]
+) -> tuple[Difference, Difference]:
+    bleu, chrf = (
+        Difference(own.score - other.score, own.p_value or 1.0)
+        for own, other in zip(scores, baseline, strict=True)
+    )
+    return bleu, chrf

@@ -1,0 +1,80 @@
+"""Latency: how long a call takes, alone and beside other callers."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import cycle, islice
+
+import numpy as np
+from msgspec import Struct
+
+from sampan.bench.speed.engines import Engine, OpenEngine, source_lengths
+from sampan.bench.speed.runs import open_on_its_cores
+
+CALLERS = (1, 4, 16)
+
+
+class Percentiles(Struct):
+    """Percentiles of latency in seconds, over sentences of `shortest` to `longest` tokens."""
+
+    shortest: int
+    longest: int
+    sentences: int
+    p50: float
+    p95: float
+    p99: float
+
+
+class Latency(Struct):
+    """The time that an engine takes for one sentence, with a number of callers at once."""
+
+    engine: Engine
+    callers: int
+    overall: Percentiles
+    by_length: list[Percentiles]
+
+
+def setups(engine: Engine, concurrency: bool) -> dict[Engine, Sequence[int]]:
+    """The callers to try with all threads on one sentence, and with a worker for each thread."""
+    return {
+        engine.with_options(1): CALLERS[:1],
+        engine.with_options(engine.threads): CALLERS if concurrency else CALLERS[:1],
+    }
+
+
+def latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> list[Latency]:
+    """Time calls of one line each, in this process, with each number of callers."""
+    opened, found = open_on_its_cores(engine), []
+    lengths = source_lengths(opened.codec, lines)
+    for count in callers:
+        first_wave = list(islice(cycle(lines), count))  # it warms up, and meets an empty queue
+        seconds = _from_threads(opened, [*first_wave, *lines], count)[count:]
+        found.append(summarise_latency(engine, count, seconds, lengths))
+    return found
+
+
+def summarise_latency(
+    engine: Engine, callers: int, seconds: Sequence[float], lengths: Sequence[int]
+) -> Latency:
+    """The percentiles of all the sentences, and of each third of them by length."""
+
+    def percentiles(chosen: Sequence[int]) -> Percentiles:
+        times = np.percentile([seconds[index] for index in chosen], (50, 95, 99)).tolist()
+        return Percentiles(lengths[chosen[0]], lengths[chosen[-1]], len(chosen), *times)
+
+    order = sorted(range(len(lengths)), key=lengths.__getitem__)
+    thirds = [part.tolist() for part in np.array_split(order, 3) if len(part)]
+    return Latency(engine, callers, percentiles(order), list(map(percentiles, thirds)))
+
+
+def _from_threads(opened: OpenEngine, lines: Sequence[str], threads: int) -> list[float]:
+    """The seconds of each line, when some threads each call with one line after another."""
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(partial(_call, opened), lines))
+
+
+def _call(opened: OpenEngine, *lines: str) -> float:
+    started = time.perf_counter()
+    list(opened.texts(lines))
+    return time.perf_counter() - started
