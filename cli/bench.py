@@ -36,6 +36,9 @@ def bench(
             "concurrent callers.",
         ),
     ] = False,
+    only_latency: Annotated[
+        bool, Option("--only-latency", help="Measure only latency, with one caller and with many.")
+    ] = False,
     seconds: Annotated[
         int | None, Option(min=1, help="Take a sample that needs about this long. Default: 120.")
     ] = None,
@@ -74,12 +77,14 @@ def bench(
     with needs_extra("bench", "Benchmarking"):
         from sampan.bench.speed import report
         from sampan.bench.speed.benchmark import BenchmarkRun
-        from sampan.bench.speed.selection import THOROUGH, BenchmarkPlan
+        from sampan.bench.speed.selection import ONLY_LATENCY, THOROUGH, BenchmarkPlan
     from sampan.train.corpus import read_parallel
 
     settings = Options(**options)
     if settings.n_best:
         raise SampanError("A benchmark times one translation a line. Leave out --n-best.")
+    if only_latency and latency_lines == 0:
+        raise SampanError("--only-latency with --latency-lines 0 leaves nothing to measure.")
     given: dict[str, Any] = {
         "seconds": seconds,
         "lines": sample_lines,
@@ -89,7 +94,7 @@ def bench(
         "latency_lines": latency_lines,
     }
     plan = structs.replace(
-        THOROUGH if thorough else BenchmarkPlan(),
+        ONLY_LATENCY if only_latency else THOROUGH if thorough else BenchmarkPlan(),
         **{name: value for name, value in given.items() if value is not None},
         precisions=precision or [],
         copies=copies,

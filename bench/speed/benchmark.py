@@ -25,7 +25,7 @@ from sampan.bench.speed.comparison import (
     exact_search,
 )
 from sampan.bench.speed.engines import Engine
-from sampan.bench.speed.latency import Latency
+from sampan.bench.speed.latency import Latency, Sharing
 from sampan.bench.speed.runs import Measurement
 from sampan.bench.speed.selection import BenchmarkPlan, Entry, Trial
 from sampan.infer import Options, SampanError
@@ -51,6 +51,7 @@ class Benchmark(Struct, kw_only=True):
     comparisons: list[Comparison]
     choices: list[Choice]  # one, or without references one for each model
     latency: list[Latency]
+    sharing: list[Sharing]
     trials: list[Trial]
 
 
@@ -91,6 +92,7 @@ class BenchmarkRun:
         self._ready: dict[Entry, Engine] = {}
         self._measured: dict[Entry, list[Measurement]] = {}
         self._latency: list[Latency] = []
+        self._sharing: list[Sharing] = []
         self._trials: list[Trial] = []
 
     def measure(self) -> None:
@@ -120,7 +122,7 @@ class BenchmarkRun:
 
     def result(self) -> Benchmark | None:
         """What has been measured so far, with its scores."""
-        if not (self._measured or self._latency):
+        if not (self._measured or self._latency or self._sharing):
             return None
         rows = [self._throughput(entry, own) for entry, own in self._measured.items()]
         found = zip(rows, self._measured.values(), strict=True)
@@ -146,6 +148,7 @@ class BenchmarkRun:
             comparisons=compared,
             choices=choices,
             latency=self._latency,
+            sharing=self._sharing,
             trials=self._trials,
         )
 
@@ -175,7 +178,7 @@ class BenchmarkRun:
     def _steps(self, count: int, repeats: int) -> Iterator[_Step]:
         """The plan's steps for a sample of `count` lines, the most telling first."""
         plan, weights = self._plan, set[tuple[str, str, str]]()
-        for repeat in range(repeats):
+        for repeat in range(repeats if plan.throughput else 0):
             for entry in (entry for entry in self._entries if not (repeat and entry.once)):
                 engine = entry.engine
                 start, seconds = budget.start_seconds(engine), self._seconds(engine, count)
@@ -200,6 +203,9 @@ class BenchmarkRun:
             firsts.setdefault((entry.engine.model, entry.engine.library), entry.engine)
         count = min(plan.latency_lines, len(self._order))
         for first in firsts.values():
+            if plan.concurrency and first.library == "Sampan":
+                seconds = self._seconds(first, 3 * latency.THREADED_LINES + latency.BULK_LINES)
+                yield _Step(first, "callers of", seconds, partial(self._time_callers, first))
             for engine, callers in latency.setups(first, plan.concurrency).items():
                 seconds = self._seconds(engine, count) * budget.UNBATCHED * (1 + len(callers)) / 2
                 run = partial(self._time_sentences, engine, count, callers)
@@ -235,6 +241,13 @@ class BenchmarkRun:
         found = runs.in_own_process(latency.latencies, self._prepared(engine), lines, callers)
         self._latency += found
         return f"{1000 * found[0].overall.p50:,.0f} ms a sentence with {engine.split}"
+
+    def _time_callers(self, engine: Engine) -> str:
+        lines = [self._lines[index] for index in self._order[: latency.BULK_LINES]]
+        found = runs.in_own_process(latency.sharing, self._prepared(engine), lines)
+        self._sharing.append(found)
+        ratio = found.from_threads / found.in_one_call
+        return f"{latency.THREADS} callers take {ratio:.2f} x the time of one"
 
     def _throughput(self, entry: Entry, measured: Sequence[Measurement]) -> Throughput:
         rates = [self._count * entry.copies / run.seconds for run in measured]

@@ -1,8 +1,9 @@
 """Latency: how long a call takes, alone and beside other callers."""
 
+import statistics
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from itertools import cycle, islice
 
@@ -10,9 +11,12 @@ import numpy as np
 from msgspec import Struct
 
 from sampan.bench.speed.engines import Engine, OpenEngine, source_lengths
-from sampan.bench.speed.runs import open_on_its_cores
+from sampan.bench.speed.runs import WARM_UP_LINES, open_on_its_cores
 
 CALLERS = (1, 4, 16)
+THREADS, THREADED_LINES, BULK_LINES = 32, 256, 400
+
+_CALLS_ALONE = 9
 
 
 class Percentiles(Struct):
@@ -35,6 +39,17 @@ class Latency(Struct):
     by_length: list[Percentiles]
 
 
+class Sharing(Struct, kw_only=True):
+    """What callers of one translator cost each other. Times are in seconds."""
+
+    engine: Engine
+    in_one_call: float  # `THREADED_LINES` lines
+    from_threads: float  # the same, from `THREADS` threads that each call with one at a time
+    short_tokens: int  # of the short call's line
+    short_alone: float  # a median
+    short_during: list[float]  # each call that began during another caller's `BULK_LINES` lines
+
+
 def setups(engine: Engine, concurrency: bool) -> dict[Engine, Sequence[int]]:
     """The callers to try with all threads on one sentence, and with a worker for each thread."""
     return {
@@ -52,6 +67,33 @@ def latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> l
         seconds = _from_threads(opened, [*first_wave, *lines], count)[count:]
         found.append(summarise_latency(engine, count, seconds, lengths))
     return found
+
+
+def sharing(engine: Engine, lines: Sequence[str]) -> Sharing:
+    """Time many callers against one, and a short call beside a long one, in this process."""
+    opened, short = open_on_its_cores(engine), min(lines, key=len)
+    threaded, bulk = (list(islice(cycle(lines), count)) for count in (THREADED_LINES, BULK_LINES))
+    _call(opened, *lines[:WARM_UP_LINES])
+    in_one_call = _call(opened, *threaded)
+    started = time.perf_counter()
+    _from_threads(opened, threaded, THREADS)
+    from_threads = time.perf_counter() - started
+
+    alone, during = statistics.median(_call(opened, short) for _ in range(_CALLS_ALONE)), []
+    with ThreadPoolExecutor(1) as other:
+        long_call = other.submit(_call, opened, *bulk)
+        # The pause lets the long call begin, and then keeps it busy between the short ones.
+        while wait([long_call], timeout=3 * alone).not_done:
+            during.append(_call(opened, short))
+        long_call.result()
+    return Sharing(
+        engine=engine,
+        in_one_call=in_one_call,
+        from_threads=from_threads,
+        short_tokens=source_lengths(opened.codec, [short])[0],
+        short_alone=alone,
+        short_during=during,
+    )
 
 
 def summarise_latency(

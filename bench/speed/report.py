@@ -1,6 +1,7 @@
 """A benchmark as Markdown, JSON and a plot."""
 
-from collections.abc import Sequence
+import statistics
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -9,7 +10,7 @@ from sampan.bench.reporting import markdown
 from sampan.bench.speed.benchmark import Benchmark
 from sampan.bench.speed.comparison import SIGNIFICANT, Choice, Comparison, Difference, Throughput
 from sampan.bench.speed.engines import Engine
-from sampan.bench.speed.latency import Latency
+from sampan.bench.speed.latency import BULK_LINES, THREADED_LINES, THREADS, Latency, Sharing
 from sampan.bench.speed.plot import draw
 from sampan.infer.storage import replacing
 
@@ -40,6 +41,9 @@ def as_text(benchmark: Benchmark) -> str:
         "Latency of one sentence, in ms": [
             table(*((r.engine, _latency_row(r, benchmark.latency)) for r in benchmark.latency))
         ],
+        "Callers that share a translator": [
+            table(*((own.engine, row) for own in benchmark.sharing for row in _sharing_rows(own)))
+        ],
         "Which setting to use": [_advice(benchmark, choice) for choice in benchmark.choices],
     }
     parts = [_heading(benchmark)]
@@ -59,7 +63,6 @@ def write(benchmark: Benchmark, folder: Path) -> None:
 
 
 def _heading(benchmark: Benchmark) -> str:
-    engines = [row.engine for row in benchmark.throughput] + [r.engine for r in benchmark.latency]
     lines = f"{benchmark.lines:,} lines"
     if benchmark.lines < benchmark.input_lines:
         lines = f"a sample of {lines} out of {benchmark.input_lines:,}"
@@ -67,9 +70,10 @@ def _heading(benchmark: Benchmark) -> str:
         f"{row.engine.library} {row.engine.options.precision}": row.provider
         for row in benchmark.throughput
     }
+    first = (benchmark.throughput or benchmark.latency or benchmark.sharing)[0].engine
     sentences = [
         f"{', '.join(benchmark.models)} on {lines}, with --raw and a length penalty of "
-        f"{engines[0].options.length_penalty:g}",
+        f"{first.options.length_penalty:g}",
         *("; ".join(map(": ".join, facts.items())) for facts in (benchmark.machine, providers)),
         "" if benchmark.is_complete else "The run ended early, and this is what it had measured",
     ]
@@ -185,6 +189,23 @@ def _latency_row(row: Latency, rows: Sequence[Latency]) -> dict[str, str]:
             f"p50 {p50 / overall.p50:.2f} x, p95 {p95 / overall.p95:.2f} x"
         )
     return cells
+
+
+def _sharing_rows(found: Sharing) -> Iterator[dict[str, str]]:
+    threads = f"{THREADED_LINES} sentences from {THREADS} threads"
+    rows = [(threads, found.from_threads, "in one call", found.in_one_call)]
+    if during := found.short_during:  # there are none if the long call was over at once
+        short = f"{found.short_tokens} tokens during another caller's {BULK_LINES} lines"
+        for name, seconds in (("median", statistics.median(during)), ("slowest", max(during))):
+            rows.append((f"{short}, {name} of {len(during)}", seconds, "alone", found.short_alone))
+    for call, seconds, other, baseline in rows:
+        yield {
+            "Setting": found.engine.setting,
+            "Calls": call,
+            "ms": _ms(seconds),
+            "Against": f"{_ms(baseline)} {other}",
+            "Time": f"{seconds / baseline:.2f} x",
+        }
 
 
 def _ms(seconds: float) -> str:

@@ -36,6 +36,7 @@ class BenchmarkPlan(Struct, frozen=True, kw_only=True):
     every_variant: bool = False  # also --no-prune, and fp32 at each beam if no precision is given
     agreement: bool = True  # without references, run the unpruned fp32 search to compare with
     beam_sizes: Sequence[int] = (1, 2, 4)
+    throughput: bool = True  # or only latency
     latency_lines: int = 24
     concurrency: bool = False  # latency with several callers
     # These change one thing at a time, in the first precision and at the options' beam.
@@ -53,6 +54,7 @@ THOROUGH = BenchmarkPlan(
     latency_lines=96,
     concurrency=True,
 )
+ONLY_LATENCY = BenchmarkPlan(throughput=False, seconds=None, latency_lines=96, concurrency=True)
 
 
 class Entry(NamedTuple):

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+from dataclasses import replace
 
 import pytest
 from msgspec import structs
@@ -12,7 +13,7 @@ from sampan.bench.speed import budget, report, runs, selection
 from sampan.bench.speed.benchmark import run_benchmark
 from sampan.bench.speed.latency import summarise_latency
 from sampan.bench.speed.runs import open_engine
-from sampan.bench.speed.selection import THOROUGH, BenchmarkPlan
+from sampan.bench.speed.selection import ONLY_LATENCY, THOROUGH, BenchmarkPlan
 from sampan.infer import Options, SampanError, Translator
 from tests.bench.test_gpu_check import SMALL
 from tests.support import hub_models
@@ -164,6 +165,25 @@ def test_a_peer_gets_its_best_split_and_batch_even_if_others_run_out_of_memory(b
 )
 def test_the_sample_is_the_largest_round_one_that_fits(available, most, size):
     assert budget.sample_size(available, lambda count: count <= most) == size
+
+
+@pytest.mark.usefixtures("one_process")
+def test_latency_alone_has_many_callers_and_a_short_call_during_a_long_one(marian, tmp_path):
+    lines = ["w1", *(marian / "input.txt").read_text().splitlines()]
+    plan = structs.replace(ONLY_LATENCY, latency_lines=3)
+    found = run_benchmark([str(marian)], lines, None, replace(ONE_CORE, beam_size=1), plan)
+    assert not found.throughput
+    rows = [(row.engine.library, row.callers) for row in found.latency]
+    assert rows == [(name, count) for name in ("Sampan", "CTranslate2") for count in (1, 4, 16)]
+    assert found.sharing[0].short_tokens == 2
+
+    times = {"in_one_call": 2, "from_threads": 3, "short_alone": 0.1, "short_during": [0.9, 0.2, 0]}
+    found.sharing[0] = structs.replace(found.sharing[0], **times)
+    report.write(found, tmp_path)
+    text = (tmp_path / "bench.md").read_text()
+    assert "Speed against CTranslate2" in text
+    ratios = [line.split("|")[-2].strip() for line in text.splitlines()[-3:]]
+    assert ratios == ["1.50 x", "2.00 x", "9.00 x"]
 
 
 def test_latency_is_grouped_by_source_length():
