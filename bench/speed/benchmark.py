@@ -259,6 +259,7 @@ class BenchmarkRun:
             rates=rates,
             lines_per_second=statistics.median(rates),
             tokens_per_second=statistics.median(r.target_tokens / r.seconds for r in measured),
+            busy_cores=statistics.median(r.processor_seconds / r.seconds for r in measured),
             cold_start=statistics.median(run.cold_start for run in measured),
             peak_bytes=max(run.peak_bytes or 0 for run in measured) or None,
         )

@@ -47,8 +47,9 @@ class Throughput(Struct, kw_only=True):
     provider: str
     batch_tokens: int
     rates: list[float]  # the lines a second of each run
-    lines_per_second: float  # this and the next two are medians
+    lines_per_second: float  # this and the next three are medians
     tokens_per_second: float
+    busy_cores: float  # processor time over elapsed time
     cold_start: float
     peak_bytes: int | None
     quality: Quality | None = None

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
 
 from sampan.bench.reporting import picture
 from sampan.bench.speed.benchmark import Benchmark
 from sampan.bench.speed.comparison import Quality, Throughput
+from sampan.bench.speed.engines import Engine
 
 _BLUE, _GREY, _GREEN = "#1565c0", "#5f6368", "#2e9e5b"
 _COLOURS = {"Sampan": _BLUE, "CTranslate2": "#e8710a"}
@@ -42,6 +44,11 @@ def _draw_quality(
     for row, quality in sorted(scored, key=lambda pair: pair[0].engine.library != "Sampan"):
         model = f"{row.engine.model}, " * (len(benchmark.models) > 1)
         series[row.engine.library, model + row.engine.name].append((row, quality))
+    ratios: dict[Engine, str] = {}  # against the first peer, at the same beam
+    pairs = [pair for pair in benchmark.comparisons if pair.quality]
+    for pair in pairs:
+        if (pair.theirs.name, pair.theirs.search) == (pairs[0].theirs.name, pair.ours.search):
+            ratios[pair.ours] = f"{pair.speed:.1f}×"
     markers = defaultdict[str, "cycle[str]"](lambda: cycle(_MARKERS))
     for (library, name), points in series.items():
         points.sort(key=lambda pair: pair[0].engine.options.beam_size)
@@ -49,40 +56,54 @@ def _draw_quality(
         is_main = marker == _MARKERS[0]
         speeds, scores = zip(*((r.lines_per_second, q.bleu.score) for r, q in points), strict=True)
         margins = [quality.bleu.margin for _, quality in points]
-        panel.errorbar(speeds, scores, margins, fmt="none", ecolor=colour, alpha=0.13, lw=5)
+        panel.errorbar(
+            speeds, scores, margins, fmt="none", ecolor=colour, zorder=1, alpha=0.2, lw=1.5
+        )
         style = ("-" if is_main else ":") if len(points) > 1 else ""
         panel.plot(speeds, scores, marker + style, color=colour, lw=2, ms=8, label=name)
         for (row, quality), *place in zip(points, speeds, scores, strict=True):
             if quality.is_lower:
                 panel.plot(*place, marker, color=colour, mfc="white", mew=1.8, ms=8)
             # Sampan's labels go above and its peers' below, since their points are often level.
-            panel.annotate(
-                row.engine.search,
-                (place[0], place[1]),
-                (0, 14 if library == "Sampan" else -15),
-                textcoords="offset points",
-                ha="center",
-                va="center",
-                color=colour,
-                size=9.5 if is_main else 8,
-            )
+            # They lean away from the next beam's.
+            rise, is_widest = 16 if library == "Sampan" else -16, row is points[-1][0]
+            lean = (-14 if is_widest else 14) if rise > 0 and len(points) > 1 else 0
+            size = 9.5 if is_main else 8
+            _label(panel, row.engine.search, place, (lean, rise), color=colour, size=size)
+            if is_main and (ratio := ratios.get(row.engine)):
+                _label(panel, ratio, place, (lean, 30), color=colour, size=12, weight="bold")
 
     chosen = [pair for pair in scored if pair[0].engine in {c.fastest for c in benchmark.choices}]
     ring = [row.lines_per_second for row, _ in chosen], [q.bleu.score for _, q in chosen]
-    label = "Fastest that is not measurably below the best"
+    label = "Fastest at the best quality, within noise"
     panel.plot(*ring, "o", color=_GREEN, mfc="none", mew=1.8, ms=16, label=label)
     if any(quality.is_lower for _, quality in scored):
-        panel.plot([], [], "o", color=_GREY, mfc="white", mew=1.8, ms=8, label="Measurably below")
+        panel.plot([], [], "o", color=_GREY, mfc="white", mew=1.8, ms=8, label="Measurably lower")
     panel.legend(
-        loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=3, frameon=False, fontsize=9.5
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.13),
+        ncols=3,
+        frameon=False,
+        fontsize=9.5,
+        labelspacing=0.9,
     )
+    times = f"  (× is against {pairs[0].theirs.name} at the same beam)" if ratios else ""
     against = " against the unpruned search" if benchmark.choices[0].exact else ""
     panel.set(
-        xlabel="Lines a second",
+        xlabel=f"Lines a second{times}",
         ylabel=f"BLEU{against}, with its 95% interval",
-        xlim=(0, 1.08 * max(row.lines_per_second for row, _ in scored)),
+        xlim=(0, 1.1 * max(row.lines_per_second for row, _ in scored)),
     )
-    panel.margins(y=0.08)
+    panel.margins(y=0.1)
+    panel.grid(visible=False, axis="x")
+
+
+def _label(
+    panel: Axes, text: str, place: Sequence[float], offset: tuple[int, int], **style: Any
+) -> None:
+    x, y = place
+    style |= {"ha": "center", "va": "center", "bbox": {"fc": "white", "ec": "none", "pad": 1}}
+    panel.annotate(text, (x, y), offset, textcoords="offset points", zorder=1.9, **style)
 
 
 def _draw_bars(panel: Axes, benchmark: Benchmark) -> None:

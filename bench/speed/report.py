@@ -113,13 +113,19 @@ def _quality_row(row: Throughput, is_repeated: bool) -> dict[str, str]:
 
 
 def _legend(benchmark: Benchmark) -> str:
-    if not benchmark.choices:
-        return ""
-    choice = benchmark.choices[0]
+    runs = max((len(row.rates) for row in benchmark.throughput), default=0)
     sentences = [
+        f"A rate is the median of {runs} runs."
+        if runs > 1
+        else "A rate is that of one run, and moves with the machine's load; --repeats gives more."
+    ]
+    if not benchmark.choices:
+        return sentences[0]
+    choice = benchmark.choices[0]
+    sentences.append(
         f"± spans a 95% confidence interval over {choice.lines:,} lines. A score is below the best "
         f"if a paired bootstrap test gives p < {SIGNIFICANT}."
-    ]
+    )
     if choice.exact:
         sentences.append(
             "There are no references, so scores are agreement with Sampan's unpruned search in "
@@ -161,6 +167,7 @@ def _details_row(row: Throughput) -> dict[str, str]:
         "Batch tokens": f"{row.batch_tokens:,}",
         "Lines/s": f"{row.lines_per_second:,.1f}",
         "Tokens/s": f"{row.tokens_per_second:,.0f}",
+        "Busy cores": f"{row.busy_cores:.2f}",
         "Cold start": f"{row.cold_start:.1f} s",
     }
     return cells | ({"Peak MB": f"{row.peak_bytes / 1e6:,.0f}"} if row.peak_bytes else {})

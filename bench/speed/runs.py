@@ -32,6 +32,7 @@ class Measurement(Struct):
     """One timed pass of one engine over the input."""
 
     seconds: float
+    processor_seconds: float
     target_tokens: int
     cold_start: float  # seconds from before the process began to its first line
     peak_bytes: int | None
@@ -160,18 +161,19 @@ def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float)
     cold_start = time.time() - began
     opened.codec.target_tokenizer = counting = _CountingTokenizer(opened.codec.target_tokenizer)
 
-    def translate(given: Sequence[str]) -> list[str]:
-        counting.decoded = 0
+    def translate(given: Sequence[str]) -> tuple[list[str], float]:
+        counting.decoded, started = 0, time.process_time()
         texts = opened.texts(given)
         kept = list(islice(texts, len(lines)))
         deque(texts, maxlen=0)
-        return kept
+        return kept, time.process_time() - started
 
     # A GPU's memory pools and kernels settle only on full batches.
     warm_up = WARM_UP_LINES if engine.options.device == "cpu" else len(lines)
-    texts, seconds = timed(translate, list(lines) * copies, warm_up)
+    (texts, processor_seconds), seconds = timed(translate, list(lines) * copies, warm_up)
     return Measurement(
         seconds=seconds,
+        processor_seconds=processor_seconds,
         target_tokens=counting.decoded,
         cold_start=cold_start,
         peak_bytes=_peak_memory(),

@@ -19,8 +19,8 @@ from sampan.models.cache import ModelSource, bundle_path, cache_root, writing_to
 from sampan.models.loading import bundle_for, with_bundles_precision
 from sampan.models.names import checkpoint_folder, find
 
-# An untuned peer's batch, in source tokens times the beam. Tuning starts here too.
-_CPU_BATCH, _GPU_BATCH = 2048, 65536
+# An untuned peer's batch in source tokens, or twice this in greedy search. Tuning starts here.
+_CPU_BATCH, _GPU_BATCH = 1024, 16384
 _LEAST_TOKENS = 64  # in a batch
 
 
@@ -177,7 +177,8 @@ def _converted(source: ModelSource, weights: str, options: Options) -> Path:
 
 def with_usual_batch(peer: Engine, lines: Sequence[str]) -> Engine:
     """The peer with a batch that is usually near its best, and leaves some for each worker."""
-    usual = (_CPU_BATCH if peer.options.device == "cpu" else _GPU_BATCH) // peer.options.beam_size
+    usual = _CPU_BATCH if peer.options.device == "cpu" else _GPU_BATCH
+    usual *= 2 if peer.options.beam_size == 1 else 1
     share = sum(source_lengths(peer.codec(), lines)) // (2 * peer.workers)
     return peer.with_options(batch_tokens=max(_LEAST_TOKENS, min(usual, share)))
 

@@ -21,6 +21,7 @@ def row(library, beam_size, rate, precision="int8", prune=True):
         rates=[rate],
         lines_per_second=rate,
         tokens_per_second=rate,
+        busy_cores=1,
         cold_start=0,
         peak_bytes=100 * beam_size,
     )
