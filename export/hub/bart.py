@@ -104,7 +104,7 @@ def length_limits(config: BartConfig) -> dict[str, Any]:
     }
 
 
-def read_weights(repository: Repository, network: Transformer) -> Weights:
+def read_weights(repository: Repository, network: Transformer, trains_bias: bool = True) -> Weights:
     """Read a repository's weights, under the description's names."""
     tensors = read_tensors(repository)
     names = stored_names(network, _RENAMES)
@@ -133,6 +133,9 @@ def read_weights(repository: Repository, network: Transformer) -> Weights:
         names["output.bias"] = _OUTPUT_BIAS
         if bias := tensors.get(_OUTPUT_BIAS):  # [1, vocabulary]
             tensors[_OUTPUT_BIAS] = StoredTensor(bias.shape[1:], lambda: bias.read()[0])
+        elif not trains_bias:  # it is then 0, and some files leave it out
+            size = network.target_vocabulary
+            tensors[_OUTPUT_BIAS] = StoredTensor((size,), lambda: np.zeros(size, np.float32))
     return Weights(network, tensors, names)
 
 

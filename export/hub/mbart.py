@@ -51,7 +51,8 @@ def read(repository: Repository) -> Model:
         **read_special_ids(repository, config.vocab_size, start=2, end=2, pad=1),
         **bart.length_limits(config),
     )
-    return Model("mBART-50", network, text, files, partial(bart.read_weights, repository, network))
+    weights = partial(bart.read_weights, repository, network, trains_bias=False)
+    return Model("mBART-50", network, text, files, weights)
 
 
 def _vocabulary(

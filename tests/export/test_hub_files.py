@@ -105,6 +105,14 @@ def test_mbart_with_only_a_sentencepiece_file(copy):
     assert results(folder, family) == expected
 
 
+def test_mbart_without_its_output_bias(copy):
+    folder, family = copy("mbart")
+    edit_tensors(folder, lambda tensors: tensors["final_logits_bias"].zero_())
+    expected = results(folder, family)
+    edit_tensors(folder, lambda tensors: tensors.pop("final_logits_bias"))
+    assert results(folder, family) == expected
+
+
 def test_the_first_mbart_is_refused(copy):
     folder, family = copy("mbart")
     edit_json(folder / "tokenizer_config.json", tokenizer_class="MBartTokenizer")
