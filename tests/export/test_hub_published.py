@@ -14,7 +14,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from sampan.export.hub import read_hub_model
 from sampan.export.hub.repository import LocalRepository
 from sampan.models import export, load
-from tests.support.hub_models import BART_SIZES, edit_json
+from tests.support.hub_models import BART_SIZES, edit_json, nllb
 
 # The direction, the language of the news lines, transformers' settings and the tag before a line.
 MODELS = {
@@ -39,10 +39,8 @@ def with_random_weights(files, folder):
     """A copy of the published files, with smaller layers and a `pytorch_model.bin`."""
     shutil.copytree(files, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
     folder.chmod(0o700)
-    edit_json(
-        folder / "config.json",
-        **BART_SIZES | {"max_position_embeddings": 512, "num_hidden_layers": 2},
-    )
+    settings = {"max_position_embeddings": 512, "num_hidden_layers": 2, "init_std": 0.25}
+    edit_json(folder / "config.json", **BART_SIZES | settings)
     torch.manual_seed(0)
     config = transformers.AutoConfig.from_pretrained(folder)
     state = transformers.AutoModelForSeq2SeqLM.from_config(config).state_dict()
@@ -103,6 +101,21 @@ def test_m2m100s_languages_have_their_published_ids(data):
     languages = read_hub_model(LocalRepository(folder)).text.target_languages
     found = {f"__{language.code}__": language.forced_ids[0] for language in languages}
     assert found == json.loads((folder / "added_tokens.json").read_text())
+
+
+@pytest.mark.parametrize("name", ["nllb-200-distilled-600M", "nllb-200-1.3B"])
+def test_nllbs_published_configs(data, tmp_path, name):
+    """With a small tokenizer, and against the network that transformers builds from them."""
+    nllb(tmp_path).tokenizer.save_pretrained(tmp_path)
+    for file in published(data, name).iterdir():
+        shutil.copyfile(file, tmp_path / file.name)
+    ours = read_hub_model(LocalRepository(tmp_path))
+    with torch.device("meta"):
+        config = transformers.AutoConfig.from_pretrained(tmp_path)
+        theirs = transformers.AutoModelForSeq2SeqLM.from_config(config)
+    assert (ours.architecture, ours.network.parameters) == ("NLLB", theirs.num_parameters())
+    source, target = ours.text.direction("ja", "zh-TW")
+    assert (source.code, target.code, source.closing_ids) == ("jpn_Jpan", "zho_Hant", ())
 
 
 def test_mbarts_published_configs(data, tmp_path):
