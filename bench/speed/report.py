@@ -163,7 +163,7 @@ def _peers_note(benchmark: Benchmark) -> str:
 def _details_row(row: Throughput) -> dict[str, str]:
     cells = {
         "Setting": _varied(row.engine, row.variation),
-        "Threads go to": row.engine.split,
+        "Workers": row.engine.split,
         "Batch tokens": f"{row.batch_tokens:,}",
         "Lines/s": f"{row.lines_per_second:,.1f}",
         "Tokens/s": f"{row.tokens_per_second:,.0f}",
@@ -180,7 +180,7 @@ def _varied(engine: Engine, variation: str) -> str:
 def _latency_row(row: Latency, rows: Sequence[Latency]) -> dict[str, str]:
     """Sampan's rows also say how they compare with the first peer, at its better split."""
     engine, overall = row.engine, row.overall
-    cells = {"Setting": engine.setting, "Threads go to": engine.split, "Callers": str(row.callers)}
+    cells = {"Setting": engine.setting, "Workers": engine.split, "Callers": str(row.callers)}
     cells |= {name: _ms(getattr(overall, name)) for name in ("p50", "p95", "p99")}
     for name, group in zip(("short", "middle", "long"), row.by_length, strict=False):
         cells[f"p50, {name}"] = f"{_ms(group.p50)} ({group.shortest} to {group.longest} tokens)"

@@ -1,5 +1,6 @@
 """transformers' `generate`, with its key/value cache."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from sampan.train.networks import pad
 
 def silence_transformers() -> None:
     """Turn off transformers' warnings and progress bars."""
+    warnings.filterwarnings("ignore", module="transformers")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
