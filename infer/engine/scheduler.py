@@ -4,7 +4,7 @@ import logging
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,7 +18,7 @@ import numpy as np
 from sampan.infer.engine.backend import Backend
 from sampan.infer.engine.batching import batches, sentence_limit, tokens_per_batch
 from sampan.infer.engine.memory import MemoryBudget
-from sampan.infer.engine.search import Framing, Hypothesis, beam_search
+from sampan.infer.engine.search import Framing, Hypothesis, Search
 from sampan.infer.errors import SampanError
 from sampan.infer.options import SearchOptions
 
@@ -168,11 +168,16 @@ class Scheduler:
         tokens, half = len(sources) * len(sources[0]), len(sources) // 2
         if tokens <= self._backoff.most_tokens or not half:
             framing = framings[0]._replace(forced=np.array([own.forced for own in framings]).T)
-            settings = submission.options, submission.future.done, avoid_repeats[0]
             try:
-                found = beam_search(backend, sources, caps, framing, *settings)
+                search = Search(
+                    backend, sources, caps, framing, submission.options, avoid_repeats[0]
+                )
+                while len(search.active):
+                    if submission.future.done():
+                        raise CancelledError
+                    search.step()
                 self._backoff.succeed()
-                return found
+                return search.best(range(len(sources)))
             except MemoryError as error:
                 if not half:
                     raise SampanError(
@@ -180,6 +185,7 @@ class Scheduler:
                         "or use a smaller model."
                     ) from error
             # Outside the handler, whose traceback holds the failed batch's state.
+            search = None
             self._backoff.fail(tokens)
             backend.release_memory()
             log.warning(f"Memory ran out on a batch of {tokens:,} tokens. Going on with halves.")

@@ -1,7 +1,6 @@
 """Batched beam search, by the rule of transformers' `generate(early_stopping=True)`."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,118 +42,182 @@ def beam_search(
     caps: Sequence[int],
     framing: Framing,
     options: SearchOptions,
-    is_cancelled: Callable[[], bool] = lambda: False,
     avoid_repeats: bool = False,
 ) -> list[Hypothesis]:
     """Find the best translation of each source, in at most its cap of freely chosen tokens."""
-    decoder = backend.encode(sources, options.beam_size)
-    beams = _Beams(np.asarray(caps), framing, options)
-    # A row has one end token at most, so one spare candidate keeps the beam full.
-    k = min(
-        options.beam_size + (MOST_SPARE_CANDIDATES if avoid_repeats else 1), backend.vocabulary_size
-    )
-    for token in framing.forced:
-        decoder.step(beams.rows, k)
-        beams.force(token)
-    while len(beams.rows.tokens):
-        if is_cancelled():
-            raise CancelledError
-        log_probs, ids = decoder.step(beams.rows, k)
-        if avoid_repeats:
-            log_probs = log_probs - np.float32(_REPEAT_PENALTY) * beams.repeats(ids)
-        beams.advance(log_probs, ids)
-    return beams.best()
+    search = Search(backend, sources, caps, framing, options, avoid_repeats)
+    while len(search.active):
+        search.step()
+    return search.best(range(len(sources)))
 
 
 class _Finished(NamedTuple):
-    """The hypotheses that finished at one step, ordered by sentence and then best first."""
+    """Finished hypotheses."""
 
     sentences: Ints
-    parents: Ints  # their rows in that step
+    parents: Ints  # their rows in their last step
     tokens: Ints  # their last
     scores: Floats
     lengths: Ints  # in free tokens, with the last
 
 
-class _Beams:
-    """The live hypotheses of a batch, and those that have finished."""
+class Search:
+    """The search of one batch, a step at a time: its live hypotheses, and the finished ones."""
 
-    def __init__(self, caps: Ints, framing: Framing, options: SearchOptions) -> None:
-        count = len(caps)
-        self._caps, self._end, self._options = caps, framing.end, options
-        prunes = options.prune and not options.n_best and options.beam_size > 1
-        self._pruner = Pruner(count, options.beam_size) if prunes else None
+    def __init__(
+        self,
+        backend: Backend,
+        sources: Sequence[Sequence[int]],
+        caps: Sequence[int],
+        framing: Framing,
+        options: SearchOptions,
+        avoid_repeats: bool = False,
+    ) -> None:
+        count, beam_size = len(caps), options.beam_size
+        self._decoder = backend.encode(sources, beam_size)
+        self._caps, self._framing, self._options = np.array(caps), framing, options
+        prunes = options.prune and not options.n_best and beam_size > 1
+        self._pruner = Pruner(count, options) if prunes else None
+        self._avoid_repeats = avoid_repeats
+        # A row has one end token at most, so one spare candidate keeps the beam full.
+        spare = MOST_SPARE_CANDIDATES if avoid_repeats else 1
+        self._k = min(beam_size + spare, backend.vocabulary_size)
 
-        self._active = everyone = np.arange(count)  # the sentences that still have rows
-        self._places = everyone  # [rows] the index of each one's sentence in `_active`
-        self.rows = Rows(np.full(count, framing.start), everyone, everyone, 0 * everyone, 0)
+        self.active = everyone = np.arange(count)  # the sentences that still have rows
+        self._places = everyone  # [rows] the index of each one's sentence in `active`
+        self._rows = Rows(np.full(count, framing.start), everyone, everyone, 0 * everyone, 0)
         self._sums = np.zeros(count, np.float32)  # [rows]
         self._past: list[Rows] = []  # after each free token; their parents spell out a hypothesis
 
         self._finished: list[_Finished] = []
         self._finished_counts = np.zeros(count, np.int64)  # [sentences]
-        self._best_sums = np.full(count, -np.inf, np.float32)  # of the best that has finished
-        self._best_scores = np.full(count, -np.inf)
+        self._best_scores = np.full(count, -np.inf)  # of those that have finished
 
-    def force(self, token: int | Ints) -> None:
-        tokens = np.full_like(self.rows.tokens, token)
-        self.rows = self.rows._replace(tokens=tokens, position=self.rows.position + 1)
+    def step(self) -> None:
+        """Extend every hypothesis by a token."""
+        rows, forced = self._rows, self._framing.forced
+        log_probs, ids = self._decoder.step(rows, self._k)
+        if rows.position < len(forced):
+            tokens = np.full_like(rows.tokens, forced[rows.position])
+            self._rows = rows._replace(tokens=tokens, position=rows.position + 1)
+            return
+        if not np.isfinite(log_probs).all():
+            raise SampanError(
+                "The model's scores are not finite. In fp16 that is an overflow: use "
+                "--precision fp32. In other precisions, its weights are damaged."
+            )
+        if not self._past:  # text never translates to nothing
+            log_probs = np.where(ids == self._framing.end, np.float32(-np.inf), log_probs)
+        if self._avoid_repeats:
+            log_probs = log_probs - np.float32(_REPEAT_PENALTY) * self._repeats(ids)
+        (self._advance if self._options.beam_size > 1 else self._advance_greedily)(log_probs, ids)
+        self._past.append(self._rows)
 
-    def repeats(self, ids: Ints) -> Floats:
-        """How often each candidate has followed its row's last token before: [rows, k]."""
-        history = self._histories(np.arange(len(ids)), np.full(len(ids), len(self._past)))
-        after_last = (history[:, :-1] == history[:, -1:])[:, :, None]
-        counts: Floats = (after_last & (history[:, 1:, None] == ids[:, None])).sum(1, np.float32)
-        return counts
+    def abandon(self, sentences: range) -> None:
+        """End these sentences at the next step."""
+        self._caps[sentences] = 1
 
-    def advance(self, log_probs: Floats, ids: Ints) -> None:
+    def best(self, sentences: range) -> list[Hypothesis]:
+        """The best hypothesis of each of these finished sentences, with any runners-up."""
+        found = _Finished(*map(np.concatenate, zip(*self._finished, strict=True)))
+        self._finished = [found]
+        order = np.lexsort((-found.scores, found.sentences))  # of equals, the earlier
+        owners = found.sentences[order]
+        wanted = (owners >= sentences.start) & (owners < sentences.stop)
+        ranks = np.arange(len(order)) - owners.searchsorted(owners)
+        chosen = order[wanted & (ranks < (self._options.n_best or 1))]
+        kept = _Finished._make(part[chosen] for part in found)
+
+        ranked: list[list[Hypothesis]] = [[] for _ in sentences]
+        histories = self._histories(kept.parents, kept.lengths - 1).tolist()
+        parts = (part.tolist() for part in (kept.sentences, kept.tokens, kept.scores, kept.lengths))
+        for history, sentence, last, score, length in zip(histories, *parts, strict=True):
+            capped = last != self._framing.end
+            history[length - 1 :] = [last] if capped else []
+            ranked[sentence - sentences.start].append(Hypothesis(history, score, capped))
+        return [own[0]._replace(runners_up=tuple(own[1:])) if own[1:] else own[0] for own in ranked]
+
+    def _advance(self, log_probs: Floats, ids: Ints) -> None:
         """Extend the rows by their candidates, and keep the best of each sentence."""
-        beam_size, active = self._options.beam_size, self._active
+        beam_size, active, pruner = self._options.beam_size, self.active, self._pruner
         sums, parents, tokens = self._best_candidates(log_probs, ids)  # [active, candidates]
+        caps, position = self._caps[active], self._rows.position + 1
 
+        ends = tokens == self._framing.end
+        ends[caps <= len(self._past) + 1] = True
         viable = sums > BANNED / 2
-        if self._pruner:
-            viable &= self._pruner.is_close(sums, self._best_sums[active])
-        ends = tokens == self._end
-        ends[self._caps[active] <= len(self._past) + 1] = True
-        self._finish(viable & ends, sums, parents, tokens)
+        if pruner:
+            viable &= pruner.is_close(sums, ends)
+        ending = (viable & ends)[:, :beam_size].nonzero()
+        self._finish(active[ending[0]], sums[ending], parents[ending], tokens[ending])
 
         goes_on = viable & ~ends
-        goes_on[self._finished_counts[active] >= beam_size] = False
+        if self._finished:
+            goes_on[self._finished_counts[active] >= beam_size] = False
+            if pruner:
+                longest = caps + len(self._framing.forced)
+                goes_on &= pruner.can_win(sums, self._best_scores[active], position, longest)
         chosen = goes_on.ravel().nonzero()[0]
         places = chosen // goes_on.shape[1]
         in_beam = np.ones(len(chosen), bool)
         in_beam[beam_size:] = places[beam_size:] != places[:-beam_size]
         chosen, places = chosen[in_beam], places[in_beam]
-        if self._pruner:
-            is_new = self._pruner.merge(places, parents.take(chosen), tokens.take(chosen))
+        if pruner:
+            is_new = pruner.merge(places, parents.take(chosen), tokens.take(chosen))
             chosen, places = chosen[is_new], places[is_new]
 
         counts = np.bincount(places)
         ranks = np.arange(len(places)) - (counts.cumsum() - counts)[places]
-        position = self.rows.position + 1
-        self.rows = Rows(tokens.take(chosen), parents.take(chosen), active[places], ranks, position)
-        self._past.append(self.rows)
+        self._rows = Rows(
+            tokens.take(chosen), parents.take(chosen), active[places], ranks, position
+        )
         self._sums = sums.take(chosen)
-        self._active, self._places = active[counts.nonzero()], (counts > 0).cumsum()[places] - 1
+        self.active, self._places = active[counts.nonzero()], (counts > 0).cumsum()[places] - 1
 
-    def best(self) -> list[Hypothesis]:
-        """Each sentence's best finished hypothesis, with any runners-up."""
-        found = _Finished(*map(np.concatenate, zip(*self._finished, strict=True)))
-        order = np.lexsort((-found.scores, found.sentences))  # of equals, the earlier
-        sentences = found.sentences[order]
-        ranks = np.arange(len(order)) - sentences.searchsorted(sentences)
-        chosen = order[ranks < (self._options.n_best or 1)]
-        kept = _Finished._make(part[chosen] for part in found)
+    def _advance_greedily(self, log_probs: Floats, ids: Ints) -> None:
+        """Extend each sentence's one row by its best candidate."""
+        rows, best = np.arange(len(ids)), log_probs.argmax(axis=1)
+        sums, tokens = self._sums + log_probs[rows, best], ids[rows, best]
+        ends = (tokens == self._framing.end) | (self._caps[self.active] <= len(self._past) + 1)
+        self._finish(self.active[ends], sums[ends], rows[ends], tokens[ends])
 
-        ranked: list[list[Hypothesis]] = [[] for _ in self._caps]
-        histories = self._histories(kept.parents, kept.lengths - 1).tolist()
-        parts = (part.tolist() for part in (kept.sentences, kept.tokens, kept.scores, kept.lengths))
-        for history, sentence, last, score, length in zip(histories, *parts, strict=True):
-            capped = last != self._end
-            history[length - 1 :] = [last] if capped else []
-            ranked[sentence].append(Hypothesis(history, score, capped))
-        return [own[0]._replace(runners_up=tuple(own[1:])) if own[1:] else own[0] for own in ranked]
+        rows = rows[~ends]
+        self._sums, self.active = sums[rows], self.active[rows]
+        self._rows = Rows(tokens[rows], rows, self.active, 0 * rows, self._rows.position + 1)
+
+    def _best_candidates(self, log_probs: Floats, ids: Ints) -> tuple[Floats, Ints, Ints]:
+        """Merge each sentence's rows: the sums, parents and tokens of its best 2 x beam."""
+        (rows, k), count, width = ids.shape, len(self.active), self._rows.ranks.max() + 1
+        # Sorting integers is several times as fast as a stable argsort. Floats of one sign order
+        # as their bits do, so a key is the bits of -sum, and then the candidate's index.
+        costs = np.float32(0) - (self._sums.repeat(k) + log_probs.ravel())
+        keys = costs.view(np.int32).astype(np.int64) << 32 | np.arange(rows * k)
+        if rows < count * width:
+            grid = np.full((count * width, k), _EMPTY_KEY)
+            grid[self._places * width + self._rows.ranks] = keys.reshape(rows, k)
+            keys = grid
+        keys = keys.reshape(count, -1)
+        keys.sort()
+        best = keys[:, : 2 * self._options.beam_size].copy()
+        indices, costs = best & 0xFFFFFFFF, (best >> 32).astype(np.int32).view(np.float32)
+        return np.float32(0) - costs, indices // k, ids.take(indices)
+
+    def _finish(self, sentences: Ints, sums: Floats, parents: Ints, tokens: Ints) -> None:
+        """Record the hypotheses that end with these tokens."""
+        if not len(sentences):
+            return
+        scores = sums / (self._rows.position + 1) ** self._options.length_penalty
+        lengths = np.full(len(sentences), len(self._past) + 1)
+        self._finished.append(_Finished(sentences, parents, tokens, scores, lengths))
+        np.add.at(self._finished_counts, sentences, 1)
+        np.maximum.at(self._best_scores, sentences, scores)
+
+    def _repeats(self, ids: Ints) -> Floats:
+        """How often each candidate has followed its row's last token before: [rows, k]."""
+        history = self._histories(np.arange(len(ids)), np.full(len(ids), len(self._past)))
+        after_last = (history[:, :-1] == history[:, -1:])[:, :, None]
+        counts: Floats = (after_last & (history[:, 1:, None] == ids[:, None])).sum(1, np.float32)
+        return counts
 
     def _histories(self, rows: Ints, lengths: Ints) -> Ints:
         """The free tokens of rows that have these lengths, padded: [rows, longest]."""
@@ -164,47 +227,3 @@ class _Beams:
             tokens[index] = past.tokens.take(rows, mode="clip")
             np.copyto(rows, past.parents.take(rows, mode="clip"), where=begun)
         return tokens.T
-
-    def _best_candidates(self, log_probs: Floats, ids: Ints) -> tuple[Floats, Ints, Ints]:
-        """Merge each sentence's rows: the sums, parents and tokens of its best 2 x beam."""
-        if not np.isfinite(log_probs).all():
-            raise SampanError(
-                "The model's scores are not finite. In fp16 that is an overflow: use "
-                "--precision fp32. In other precisions, its weights are damaged."
-            )
-        if not self._past:  # text never translates to nothing
-            log_probs = np.where(ids == self._end, np.float32(-np.inf), log_probs)
-        (rows, k), count, width = ids.shape, len(self._active), self.rows.ranks.max() + 1
-        # Sorting integers is several times as fast as a stable argsort. Floats of one sign order
-        # as their bits do, so a key is the bits of -sum, and then the candidate's index.
-        costs = np.float32(0) - (self._sums.repeat(k) + log_probs.ravel())
-        keys = costs.view(np.int32).astype(np.int64) << 32 | np.arange(rows * k)
-        if rows < count * width:
-            grid = np.full((count * width, k), _EMPTY_KEY)
-            grid[self._places * width + self.rows.ranks] = keys.reshape(rows, k)
-            keys = grid
-        keys = keys.reshape(count, -1)
-        keys.sort()
-        best = keys[:, : 2 * self._options.beam_size].copy()
-        indices, costs = best & 0xFFFFFFFF, (best >> 32).astype(np.int32).view(np.float32)
-        return np.float32(0) - costs, indices // k, ids.take(indices)
-
-    def _finish(self, ending: Bools, sums: Floats, parents: Ints, tokens: Ints) -> None:
-        """Record the candidates that end here, if they are among their sentence's first beam."""
-        if not ending.any():
-            return
-        chosen = places, _ = ending[:, : self._options.beam_size].nonzero()
-        sentences, own = self._active[places], sums[chosen]
-        scores = own / (self.rows.position + 1) ** self._options.length_penalty
-        lengths = np.full(len(places), len(self._past) + 1)
-        self._finished.append(
-            _Finished(sentences, parents[chosen], tokens[chosen], scores, lengths)
-        )
-        np.add.at(self._finished_counts, sentences, 1)
-
-        better = scores > self._best_scores[sentences]
-        better[1:] &= (
-            places[1:] != places[:-1]
-        )  # all have one length, so a sentence's first is best
-        self._best_scores[sentences[better]] = scores[better]
-        self._best_sums[sentences[better]] = own[better]

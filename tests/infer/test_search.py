@@ -1,11 +1,10 @@
 import itertools
-from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
 
 from sampan.infer import SampanError, SearchOptions
-from sampan.infer.engine.search import Framing, beam_search
+from sampan.infer.engine.search import Framing, Search, beam_search
 
 END, START = 0, 99
 FRAMING = Framing(START, END)
@@ -128,7 +127,7 @@ def test_finished_sentences_leave_the_batch():
 
 @pytest.mark.parametrize(
     ("beam_size", "margins"),
-    [(2, [0, 2.5]), (4, [0, 2.5, 1.25, 2.5 / 3]), (8, [0, 2.5, 2.5, 5 / 3, 1.25])],
+    [(2, [0, 1]), (4, [0, 1, 1 / 2, 1 / 3]), (8, [0, 1, 1, 2 / 3, 1 / 2])],
 )
 def test_pruning_keeps_only_rows_within_the_margin_of_their_rank(beam_size, margins):
     model = FakeModel(6)
@@ -137,7 +136,7 @@ def test_pruning_keeps_only_rows_within_the_margin_of_their_rank(beam_size, marg
     for index in range(60):
         first = model.log_probs([index], (START,))[1:]
         ranked = np.argsort(-first)[:beam_size]
-        close = 1 + ranked[first[ranked] >= first.max() - np.array(margins)]
+        close = 1 + ranked[first[ranked] >= first.max() - 1.25 * np.array(margins)]
         assert second.tokens[second.sentences == index].tolist() == close.tolist()
     assert 60 < len(second.tokens) < len(margins) * 60
 
@@ -159,6 +158,26 @@ def test_scores_that_are_not_finite_are_an_error():
         search(FakeModel(4, sharpness=np.nan), 1, 5)
 
 
-def test_a_cancelled_search_stops():
-    with pytest.raises(CancelledError):
-        beam_search(FakeModel(4), [[1]], [5], FRAMING, SearchOptions(), lambda: True)
+@pytest.mark.parametrize("penalty", [-1.0, 0.0, 0.6, 1.0, 2.0, 4.0])
+def test_pruning_follows_the_length_penalty(penalty):
+    pruned, unpruned = (
+        np.mean([len(best.tokens) for best in found])
+        for prune in (True, False)
+        if (found := search(FakeModel(6), 150, 20, prune=prune, length_penalty=penalty))
+    )
+    assert pruned == pytest.approx(unpruned, rel=0.1)
+
+
+@pytest.mark.parametrize("beam_size", [1, 4])
+def test_an_abandoned_sentence_ends_at_once_and_changes_no_other(beam_size):
+    options, endless = SearchOptions(beam_size=beam_size), FRAMING._replace(end=-1)
+    running = Search(FakeModel(6), [[0], [1], [2]], [9] * 3, endless, options)
+    running.step()
+    running.abandon(range(1))
+    running.step()
+    assert running.active.tolist() == [1, 2]
+    while len(running.active):
+        running.step()
+    assert running.best(range(1, 3)) == beam_search(
+        FakeModel(6), [[1], [2]], [9] * 2, endless, options
+    )
