@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
-from sampan.infer.engine.batching import batch_scale
+from sampan.infer.engine.batching import BATCH_TOKENS
 
 T = TypeVar("T")
 
-WINDOW_LINES = 4096
-WINDOW_CHARACTERS = 1 << 16
+WINDOW_LINES = 8192
+WINDOW_CHARACTERS = 1 << 17
 
 
 class Window(Generic[T]):
@@ -16,7 +16,7 @@ class Window(Generic[T]):
 
     def __init__(self, batch_tokens: int) -> None:
         self.items: list[T] = []
-        self._scale = batch_scale(batch_tokens)
+        self._scale = max(1, batch_tokens // BATCH_TOKENS)
         self._characters = 0
 
     def add(self, item: T, characters: int) -> None:

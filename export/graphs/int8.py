@@ -33,6 +33,7 @@ class Int8(Float32):
     """int8 linear layers. Everything between them is fp32, and embeddings are stored in fp16."""
 
     table_type = np.float16
+    alignment = 16  # onnxruntime packs whole blocks of 16 keys twice as fast as a part of one
 
     def __init__(self, graph: Graph, file: WeightFile, rows: Value) -> None:
         super().__init__(graph, file, rows)

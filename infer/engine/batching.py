@@ -2,42 +2,34 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-BATCH_TOKENS = 1024  # on the CPU
-
-# Linux kills a process rather than fail an allocation, so the largest tensor is bounded first.
-MAX_LOGITS_BYTES = 64 << 20
-_LEAST_BATCHES = 4
+BATCH_TOKENS = 4096  # on the CPU
+_BATCH_SENTENCES = 256  # more would only push a step's tensors out of the cache
+_MOST_PARTS = 16  # that a short input is cut into
 
 
 def batches(
-    lengths: Sequence[int], max_tokens: int, max_sentences: Callable[[int], int] | None = None
+    lengths: Sequence[int],
+    max_tokens: int,
+    max_sentences: Callable[[int], int] | None = None,
+    workers: int = 1,
 ) -> Iterator[list[int]]:
     """Group indices, longest first, within `max_tokens` of padded size where one fits at all.
 
-    `max_sentences` gives a further bound, from the index of a batch's longest.
+    `max_sentences` gives a further bound, from the index of a batch's longest. The last batches
+    are smaller, so that the workers finish together.
     """
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-    start = 0
+    start, left = 0, sum(lengths)
+    least = max(left, max_tokens) // _MOST_PARTS
     while start < len(order):
-        size = max_tokens // lengths[order[start]]
-        size = max(1, min(size, max_sentences(order[start])) if max_sentences else size)
-        yield order[start : start + size]
-        start += size
+        longest = order[start]
+        share = max_tokens if workers == 1 else max(least, left // (2 * workers - 1))
+        size = min(max_tokens, share) // lengths[longest]
+        size = max(1, min(size, max_sentences(longest)) if max_sentences else size)
+        yield (batch := order[start : start + size])
+        start, left = start + size, left - sum(map(lengths.__getitem__, batch))
 
 
-def batch_scale(batch_tokens: int) -> int:
-    """The factor by which windows and the bound on logits grow with a large batch."""
-    return max(1, batch_tokens // BATCH_TOKENS)
-
-
-def sentence_limit(vocabulary_size: int, beam_size: int, batch_tokens: int) -> int:
-    """The most sentences whose fp32 logits fit the bound."""
-    return MAX_LOGITS_BYTES * batch_scale(batch_tokens) // (4 * vocabulary_size * beam_size)
-
-
-def tokens_per_batch(batch_tokens: int, lengths: Sequence[int]) -> int:
-    """`batch_tokens`, or fewer for a short input, so that more than one worker gets a part of it.
-
-    It ignores the number of workers, which therefore changes no result.
-    """
-    return max(1, min(batch_tokens, max(batch_tokens, sum(lengths)) // _LEAST_BATCHES))
+def sentence_limit(batch_tokens: int) -> int:
+    """The most sentences in a batch on the CPU."""
+    return _BATCH_SENTENCES * max(batch_tokens, BATCH_TOKENS) // BATCH_TOKENS

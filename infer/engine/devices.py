@@ -16,7 +16,7 @@ from sampan.infer.options import Options, Precision, SettledOptions
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIPS = Path("/proc/self/cgroup")
 
-GPU_BATCH_TOKENS = 32 * BATCH_TOKENS  # at most: each batch is also fitted to the card's memory
+GPU_BATCH_TOKENS = 32768  # at most: each batch is also fitted to the card's memory
 _WORKERS_PER_GPU = 2  # one's search overlaps the other's step
 
 

@@ -42,7 +42,7 @@ class GraphSpec(NamedTuple):
     vocabulary_size: int
     max_positions: int
     states: dict[str, StateKind]
-    alignment: int  # over 1 in graphs that are shaped for a GPU
+    alignment: int  # of source widths and slots, which suits the kernels of attention
     widths: Widths
 
     def aligned(self, size: int) -> int:
@@ -55,5 +55,7 @@ class GraphSpec(NamedTuple):
         Attention pays for free slots and a compaction for full ones, so the gap grows with these.
         It ignores the batch, so that a sentence's slots do not depend on its neighbours.
         """
+        if self.precision == "int8":  # fills one more block of 16 slots
+            return max(2, 16 // beam_size, math.isqrt(position // beam_size))
         gap = max(2, math.isqrt(max(position, 4) * 4 // beam_size))
         return gap if self.alignment == 1 else 2 * gap  # a GPU attends in blocks of 64 slots

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sampan.infer.engine import cuda
+from sampan.infer.engine.batching import BATCH_TOKENS, sentence_limit
 from sampan.infer.engine.graphs import GraphSpec, TensorType
 
 MAX_ELEMENTS = 2**31 - 1  # of a tensor: CUDA's kernels index with 32 bits
 _MAX_SENTENCES = 65535  # attention launches a block for each, along an axis of this length
 _RESERVED_BYTES = 512 << 20  # of a GPU, for cuBLAS, cuDNN and kernels that load late
 _USABLE_SHARE = 0.6  # the arena loses the rest between its blocks, as caches grow
+# Linux kills a process rather than fail an allocation, so a default batch is bounded beforehand.
+CPU_BATCH_BYTES = 256 << 20
 _REGIONS = 12  # of a full arena
 _LINEAGES = 2  # of a beam's hypotheses, how many stay apart; the others soon share their past
 
@@ -37,15 +40,20 @@ class MemoryBudget(NamedTuple):
     states: Sequence[TensorType]
     share: GpuShare | None  # None on the CPU
 
-    def max_sentences(self, length: int, steps: int, beam_size: int) -> int:
-        """The most sentences of this length that fit, if each is searched for so many steps."""
+    def max_sentences(self, length: int, steps: int, beam_size: int, batch_tokens: int) -> int:
+        """The most sentences of this length that fit, if each may be searched for so many steps."""
         worst = self._tensors(length, steps, beam_size, beam_size)
         limits = [MAX_ELEMENTS // max(tensor.elements for tensor in worst), _MAX_SENTENCES]
+        lineages = min(beam_size, _LINEAGES)
         if self.share:
-            likely = self._tensors(length, steps, beam_size, min(beam_size, _LINEAGES))
+            likely = self._tensors(length, steps, beam_size, lineages)
             largest = max(tensor.elements * tensor.itemsize for tensor in likely)
             total = sum(map(math.prod, likely))
             limits += [self.share.tensor_bytes // largest, self.share.total_bytes // total]
+        else:  # a translation is about as long as its source, and the bound is soft
+            usual = self._tensors(length, length, beam_size, lineages)
+            budget = CPU_BATCH_BYTES * max(batch_tokens, BATCH_TOKENS) // BATCH_TOKENS
+            limits += [budget // sum(map(math.prod, usual)), sentence_limit(batch_tokens)]
         return min(limits)
 
     def _tensors(self, length: int, steps: int, rows: int, lineages: int) -> list[_Tensor]:
@@ -53,13 +61,13 @@ class MemoryBudget(NamedTuple):
         source = spec.aligned(length)
         slots = spec.aligned(lineages * steps + rows * spec.compaction_gap(steps, rows))
         sizes = {"sentences": 1, "hypotheses": rows, "source": source, "slots": slots}
-        itemsize = 2 if spec.alignment > 1 else 4
+        itemsize = 2 if spec.precision == "fp16" else 4
         scores = max(heads * source * source, heads * rows * slots, scorer * rows * source)
         return [
             # A compaction holds each state twice.
             *(_Tensor(state.elements(sizes), state.dtype.itemsize, 2) for state in self.states),
-            # The logits and their log-softmax. Unaligned graphs may have a third.
-            _Tensor(rows * spec.aligned(spec.vocabulary_size), itemsize, 2 + (itemsize == 4)),
+            # The logits and their log-softmax. A bias makes a third, in some graphs.
+            _Tensor(rows * spec.aligned(spec.vocabulary_size), itemsize, 2 + (spec.alignment == 1)),
             _Tensor(max(source, rows) * hidden, 4, 3),
             _Tensor(scores, 4, 3),
         ]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from sampan.infer.engine import graphs
 from sampan.infer.engine.backend import Floats, Ints, Rows
-from sampan.infer.engine.session import CUDA, Binding, OnDevice, Session, SessionSettings
+from sampan.infer.engine.session import Binding, OnDevice, Session, SessionSettings
 from sampan.infer.errors import SampanError
 
 
@@ -48,10 +48,8 @@ class OnnxBackend:
         return OnnxDecoder(self, state, len(sources), beam_size, slots)
 
     def release_memory(self) -> None:
-        """Have each arena give back what it does not use. onnxruntime does so only after a run."""
+        """Have the arena give back what is not in use. onnxruntime does so only after a run."""
         self.encoder.should_shrink = True
-        if self.encoder.provider != CUDA:  # where they share one
-            self.decoder.should_shrink = self.compactor.should_shrink = True
         with suppress(MemoryError, SampanError):  # a device that has failed must still close
             self.encode([[0]], 1)
 

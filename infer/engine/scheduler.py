@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sampan.infer.engine.backend import Backend
-from sampan.infer.engine.batching import batches, sentence_limit, tokens_per_batch
+from sampan.infer.engine.batching import batches, sentence_limit
 from sampan.infer.engine.memory import MemoryBudget
 from sampan.infer.engine.search import Framing, Hypothesis, Search
 from sampan.infer.errors import SampanError
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 CLOSED = "This translator is closed. Open a new one."
 
 _MOST_PATIENCE = 256
+_ASSUMED_WORKERS = 4  # whatever their number, which therefore changes no result
 
 
 class Request(NamedTuple):
@@ -87,7 +88,6 @@ class Scheduler:
         memory: MemoryBudget | None = None,
     ) -> None:
         self.backends, self._batch_tokens, self._memory = list(backends), batch_tokens, memory
-        self._vocabulary_size = backends[0].vocabulary_size
         self._idle: SimpleQueue[int] = SimpleQueue()  # for each idle worker, its back end's index
         for index in islice(cycle(range(len(backends))), workers):
             self._idle.put(index)
@@ -129,20 +129,17 @@ class Scheduler:
             alike[start, end, len(forced), avoid_repeats].append(index)
         for indices in alike.values():
             lengths = [len(requests[index].source) for index in indices]
-            tokens = tokens_per_batch(self._batch_tokens, lengths)
             limit = partial(self._max_sentences, [requests[index] for index in indices], beam_size)
-            for batch in batches(lengths, tokens, limit):
+            for batch in batches(lengths, self._batch_tokens, limit, _ASSUMED_WORKERS):
                 yield [indices[place] for place in batch]
 
     def _max_sentences(self, requests: Sequence[Request], beam_size: int, longest: int) -> int:
         """The most sentences in a batch whose longest is the request at this index."""
-        (source, cap, framing, _), memory = requests[longest], self._memory
-        limits = []
-        if memory:
-            limits.append(memory.max_sentences(len(source), len(framing.forced) + cap, beam_size))
-        if not (memory and memory.share):
-            limits.append(sentence_limit(self._vocabulary_size, beam_size, self._batch_tokens))
-        return min(limits)
+        if not self._memory:
+            return sentence_limit(self._batch_tokens)
+        source, cap, framing, _ = requests[longest]
+        steps = len(framing.forced) + cap
+        return self._memory.max_sentences(len(source), steps, beam_size, self._batch_tokens)
 
     def _run_next(self) -> None:
         submission, batch = self._queue.popleft()

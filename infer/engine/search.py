@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sampan.infer.engine.backend import Backend, Bools, Floats, Ints, Rows
+from sampan.infer.engine.backend import Backend, Floats, Ints, Rows
 from sampan.infer.engine.pruning import Pruner
 from sampan.infer.errors import SampanError
 from sampan.infer.options import SearchOptions

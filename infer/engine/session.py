@@ -25,7 +25,7 @@ if os.environ["ORT_DISABLE_TELEMETRY"] != "0":
 
 OnDevice: TypeAlias = ort.OrtValue
 
-CUDA = "CUDAExecutionProvider"
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 VERSION: str = ort.__version__
 
 # On the CPU this fusion runs several times slower than the Add and the norm it replaces.
@@ -33,6 +33,7 @@ _SLOW_FUSIONS = ["SkipLayerNormFusion"]
 _NO_MEMORY = re.compile(
     "Failed to allocate|bad.alloc|out of memory|ALLOC.*FAILED|Available memory of", re.IGNORECASE
 )
+_CPU_REGION_BYTES = 256 << 20  # the most that the arena grows by at once
 _FATAL_ONLY = 4  # any lesser failure comes as an exception too
 _TYPES = {"float": "float32"}  # the others have NumPy's names
 
@@ -54,10 +55,10 @@ class Session:
         settings = settings or SessionSettings()
         self.device = ("cpu", 0) if settings.gpu is None else ("cuda", settings.gpu)
         self.should_shrink = False  # its arena, after the next run
-        providers: list[Any] = ["CPUExecutionProvider"]
+        providers: list[Any] = [CPU]
         try:
+            _share_arena(settings.gpu)
             if settings.gpu is not None:
-                _start_cuda(settings.gpu)
                 cuda = {"device_id": settings.gpu, "use_tf32": int(settings.tf32)}
                 providers.insert(0, (CUDA, cuda))
             self.inner = ort.InferenceSession(
@@ -157,22 +158,25 @@ def cuda_provider_file() -> Path | None:
 
 
 @cache
-def _start_cuda(gpu: int) -> None:
-    """Give a GPU one arena for all sessions. With one each, each would keep its own peak."""
-    preload_cuda_libraries()
-    ort.set_default_logger_severity(_FATAL_ONLY)  # the provider logs there, not to its session
+def _share_arena(gpu: int | None) -> None:
+    """Give a device one arena for all sessions. With one each, each would keep its own peak."""
+    if gpu is not None:
+        preload_cuda_libraries()
+        ort.set_default_logger_severity(_FATAL_ONLY)  # the provider logs there, not to its session
+    name, provider = ("Cpu", CPU) if gpu is None else ("Cuda", CUDA)
     kind = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
-    memory = ort.OrtMemoryInfo("Cuda", kind, gpu, ort.OrtMemType.DEFAULT)
+    memory = ort.OrtMemoryInfo(name, kind, gpu or 0, ort.OrtMemType.DEFAULT)
+    region = _CPU_REGION_BYTES if gpu is None else arena_region_bytes(gpu)
     arena = ort.OrtArenaCfg(
         {
             "max_mem": sys.maxsize,
             "arena_extend_strategy": 0,  # by doubling
-            "max_power_of_two_extend_bytes": arena_region_bytes(gpu),
+            "max_power_of_two_extend_bytes": region,
             "max_dead_bytes_per_chunk": 1 << 20,  # or a tensor may hold up to twice its size
         }
     )
     with suppress(RuntimeError):  # the host program has one already, or the session will say why
-        ort.create_and_register_allocator_v2(CUDA, memory, {}, arena)
+        ort.create_and_register_allocator_v2(provider, memory, {}, arena)
 
 
 def _session_options(settings: SessionSettings, name: str) -> Any:
@@ -181,7 +185,7 @@ def _session_options(settings: SessionSettings, name: str) -> Any:
     options.enable_mem_pattern = False  # shapes never repeat
     options.log_severity_level = _FATAL_ONLY
     entries = ["force_spinning_stop"]
-    if settings.gpu is not None:  # weights stay out of the arena, which would round them up
+    if not settings.brief:  # weights stay out of the arena, which would round them up
         entries += ["use_env_allocators", "use_device_allocator_for_initializers"]
     if settings.brief:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

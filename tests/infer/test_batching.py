@@ -5,9 +5,9 @@ from sampan.infer import window
 from sampan.infer.engine import batching
 
 
-@given(st.lists(st.integers(1, 40)), st.integers(1, 100), st.integers(1, 10))
-def test_batches_hold_each_index_once_within_both_limits(lengths, tokens, sentences):
-    batches = list(batching.batches(lengths, tokens, lambda _: sentences))
+@given(st.lists(st.integers(1, 40)), st.integers(1, 100), st.integers(1, 10), st.integers(1, 9))
+def test_batches_hold_each_index_once_within_both_limits(lengths, tokens, sentences, workers):
+    batches = list(batching.batches(lengths, tokens, lambda _: sentences, workers))
     order = [index for batch in batches for index in batch]
     assert sorted(order) == list(range(len(lengths)))
     assert [lengths[index] for index in order] == sorted(lengths, reverse=True)
@@ -21,14 +21,15 @@ def test_windows_are_bounded_in_lines_and_in_characters():
     assert [len(own) for own in window.windows(short, 100)] == [window.WINDOW_LINES, 1]
     long = ["a" * (window.WINDOW_CHARACTERS // 2)] * 5
     assert [len(own) for own in window.windows(long, 100)] == [2, 2, 1]
-    assert [len(own) for own in window.windows(long, 2048)] == [4, 1]
+    assert [len(own) for own in window.windows(long, 8192)] == [4, 1]
 
 
-def test_a_large_vocabulary_limits_the_rows():
-    rows = 4 * batching.sentence_limit(256_206, beam_size=4, batch_tokens=1024)
-    assert 0 < rows * 256_206 * 4 <= batching.MAX_LOGITS_BYTES
+def sizes(count, workers):
+    return list(map(len, batching.batches([16] * count, 4096, workers=workers)))
 
 
-def test_a_short_input_is_shared_out_but_not_into_crumbs():
-    sizes = [batching.tokens_per_batch(1024, [20] * count) for count in (0, 10, 100, 1000)]
-    assert sizes == [256, 256, 500, 1024]
+def test_the_last_batches_are_smaller_but_no_crumbs():
+    assert sizes(1000, workers=1) == [256, 256, 256, 232]
+    assert sizes(1000, workers=2) == [256, 248, 165, 110, 73, 62, 62, 24]
+    assert sizes(1000, workers=64) == [62] * 16 + [8]
+    assert sizes(16, workers=64) == [16]

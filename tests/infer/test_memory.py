@@ -39,9 +39,22 @@ def test_no_batch_has_a_tensor_past_32_bits(checkpoint, precision, length, beam_
     spec = small._replace(vocabulary_size=256_206, widths=Widths(8192, 16, 16))
     pool = TensorType(["sentences", 16, "slots", 64], np.dtype(np.float16))
     steps = 3 * length + 10
-    sentences = MemoryBudget(spec, [pool], None).max_sentences(length, steps, beam_size)
+    sentences = MemoryBudget(spec, [pool], None).max_sentences(length, steps, beam_size, 1 << 40)
     each = max(beam_size * 256_206, beam_size * steps * 1024, length * 8192, 16 * length**2)
     assert 2**30 < sentences * each < 2**31
+
+
+def test_the_default_batch_follows_the_model_and_the_beam(checkpoint):
+    small = load(checkpoint, device="cpu").backend.spec
+    large = small._replace(vocabulary_size=256_206, widths=Widths(4096, 16, 16))
+    pools = [TensorType(["sentences", 16, "slots", 64], np.dtype(np.uint8))] * 24
+
+    def sentences(spec, states, beam_size):
+        return MemoryBudget(spec, states, None).max_sentences(30, 100, beam_size, 4096)
+
+    assert sentences(small, [], 4) == 256
+    assert 256 > sentences(large, pools, 1) > 2 * sentences(large, pools, 4) > 32
+    assert sentences(large, pools, 4) * 4 * 256_206 * 4 < memory.CPU_BATCH_BYTES / 2
 
 
 def test_the_scheduler_keeps_to_that_bound(checkpoint, monkeypatch):

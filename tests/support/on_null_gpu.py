@@ -8,7 +8,7 @@ import numpy as np
 
 from sampan.bench.gpu_check.profiling import profile
 from sampan.infer import Options, SampanError, SearchOptions, Translator
-from sampan.infer.engine import cuda, runtime, scheduler
+from sampan.infer.engine import batching, cuda, runtime
 from sampan.infer.engine.scheduler import Request
 from tests.support.null_gpu import new_calls
 
@@ -67,14 +67,15 @@ def full_batches(folder, lengths):
         return results
 
     runtime.OnnxDecoder.step = filling
-    scheduler.tokens_per_batch = lambda tokens, lengths: tokens  # as for a long input
+    batching._MOST_PARTS = 1  # as for a long input
     translator.backend.encode = lambda sources, beam: (
         sizes.append(len(sources)) or encode(sources, beam)
     )
     memory, options = translator.scheduler._memory, translator.options
+    tokens = options.batch_tokens
     for length in lengths:
         cap = translator.codec.spec.output_cap(length)
-        full = min(memory.max_sentences(length, cap, 4), options.batch_tokens // length)
+        full = min(memory.max_sentences(length, cap, 4, tokens), tokens // length)
         search(translator, options.threads * full, length)
     return new_calls()["failed_allocation"], sizes, cuda.free_memory(0)
 
