@@ -1,5 +1,6 @@
 """The public translator: texts in, translations out."""
 
+import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -17,7 +18,7 @@ from sampan.infer.engine.backend import Backend
 from sampan.infer.engine.devices import CPU, choose_device, settle
 from sampan.infer.engine.memory import MemoryBudget, gpu_share
 from sampan.infer.engine.probe import self_check
-from sampan.infer.engine.scheduler import CLOSED, Request, Scheduler
+from sampan.infer.engine.scheduler import CLOSED, Caller, Request, Scheduler
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import delaying_forks
@@ -112,9 +113,13 @@ class BaseTranslator:
     def by_window(
         self, windows: Iterable[Sequence[str] | None]
     ) -> Generator[list[Translation], None, None]:
-        """Yield each window's results. At None, a pause in the input, yield all that is owed."""
+        """Yield each window's results, from batches that no timing and no other caller changes.
+
+        At None, a pause in the input, yield all that is owed.
+        """
         pipeline = Pipeline(self.codec, self.options)
-        with closing(self._steps(windows, pipeline, self.options)) as steps:
+        caller = Caller(is_repeatable=True)
+        with closing(self._steps(windows, pipeline, self.options, caller)) as steps:
             yield from (step for step in steps if isinstance(step, list))
 
     def close(self) -> None:
@@ -149,7 +154,7 @@ class BaseTranslator:
         def steps() -> _Steps:
             missing, start = dict[int, Any](), 0
             texts = windows(_texts(lines, missing), self.options.batch_tokens)
-            with closing(self._steps(texts, pipeline, options)) as own:
+            with closing(self._steps(texts, pipeline, options, Caller())) as own:
                 for step in own:
                     if isinstance(step, list):
                         for index in [index for index in missing if index < start + len(step)]:
@@ -167,18 +172,24 @@ class BaseTranslator:
             )
 
     def _steps(
-        self, windows: Iterable[Sequence[str] | None], pipeline: Pipeline, options: SearchOptions
+        self,
+        windows: Iterable[Sequence[str] | None],
+        pipeline: Pipeline,
+        options: SearchOptions,
+        caller: Caller,
     ) -> _Steps:
         """Lead each window through its rounds of searches."""
-        started = deque[tuple[Rounds[list[Translation]], _Search]]()
+        started, process = deque[tuple[Rounds[list[Translation]], _Search]](), os.getpid()
 
         def submit(requests: list[Request], urgent: bool = False) -> _Search:
             if self._is_closed:
                 raise SampanError(CLOSED)
-            return self.scheduler.submit(requests, options, urgent=urgent)
+            return self.scheduler.submit(requests, options, caller, urgent)
 
         def finish_first() -> _Steps:
             while True:
+                if os.getpid() != process:  # its searches are in the parent
+                    raise SampanError("A stream cannot go on in a forked child. Begin one there.")
                 rounds, search = started[0]
                 yield search
                 found = search.result()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from sampan.infer.engine import cuda
@@ -14,6 +15,7 @@ _RESERVED_BYTES = 512 << 20  # of a GPU, for cuBLAS, cuDNN and kernels that load
 _USABLE_SHARE = 0.6  # the arena loses the rest between its blocks, as caches grow
 # Linux kills a process rather than fail an allocation, so a default batch is bounded beforehand.
 CPU_BATCH_BYTES = 256 << 20
+_MOST_PATIENCE = 256
 _REGIONS = 12  # of a full arena
 _LINEAGES = 2  # of a beam's hypotheses, how many stay apart; the others soon share their past
 
@@ -71,6 +73,24 @@ class MemoryBudget(NamedTuple):
             _Tensor(max(source, rows) * hidden, 4, 3),
             _Tensor(scores, 4, 3),
         ]
+
+
+@dataclass
+class Backoff:
+    """A bound on batches, which falls when memory runs out and rises while it does not."""
+
+    most_tokens: float = math.inf
+    patience: int = 4  # successes before the bound doubles; each failure doubles this
+    successes: int = 0
+
+    def fail(self, tokens: int) -> None:
+        self.most_tokens = min(self.most_tokens, tokens * 3 // 4)
+        self.patience, self.successes = min(2 * self.patience, _MOST_PATIENCE), 0
+
+    def succeed(self) -> None:
+        self.successes += 1
+        if self.successes % self.patience == 0:
+            self.most_tokens *= 2.0
 
 
 def gpu_share(gpus: Sequence[int], workers: int) -> GpuShare | None:

@@ -28,6 +28,7 @@ class OnnxBackend:
         self.in_place = {name: graphs.NEXT + name for name in pools}
 
     def encode(self, sources: Sequence[Sequence[int]], beam_size: int) -> "OnnxDecoder":
+        self.encoder, self.decoder = self.encoder.usable(), self.decoder.usable()
         lengths = np.array([len(source) for source in sources])
         tokens = np.fromiter(chain.from_iterable(sources), np.int64)
         _require_below("source token", tokens, self.spec.source_vocabulary_size)
@@ -49,6 +50,8 @@ class OnnxBackend:
 
     def release_memory(self) -> None:
         """Have the arena give back what is not in use. onnxruntime does so only after a run."""
+        if self.encoder.is_stale:
+            return
         self.encoder.should_shrink = True
         with suppress(MemoryError, SampanError):  # a device that has failed must still close
             self.encode([[0]], 1)

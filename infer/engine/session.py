@@ -1,5 +1,6 @@
 """One graph on one device. This is the only module that imports onnxruntime."""
 
+import ctypes
 import io
 import os
 import re
@@ -9,6 +10,7 @@ from contextlib import redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -53,6 +55,8 @@ class Session:
 
     def __init__(self, path: Path, settings: SessionSettings | None = None) -> None:
         settings = settings or SessionSettings()
+        _require_own_device(settings.gpu)
+        self.path, self.settings, self.is_stale = path, settings, False
         self.device = ("cpu", 0) if settings.gpu is None else ("cuda", settings.gpu)
         self.should_shrink = False  # its arena, after the next run
         providers: list[Any] = [CPU]
@@ -85,6 +89,12 @@ class Session:
             )
         self.inputs = {value.name: _tensor_type(value) for value in self.inner.get_inputs()}
         self.outputs = {value.name: _tensor_type(value) for value in self.inner.get_outputs()}
+        if settings.gpu is not None or settings.threads > 1:
+            _lost_in_forks.add(self)
+
+    def usable(self) -> "Session":
+        """This session, or a new one if it has lost its threads in a fork."""
+        return Session(self.path, self.settings) if self.is_stale else self
 
     def run_options(self) -> Any:
         """The options of the next run. Shrinking waits for the device, so it is done only once."""
@@ -142,6 +152,32 @@ class Binding:
                 self._io.bind_ortvalue_input(name, value)
                 if name in self._in_place:
                     self._io.bind_ortvalue_output(self._in_place[name], value)
+
+
+_lost_in_forks: WeakSet[Session] = WeakSet()  # a child has no pool of threads, and no CUDA context
+_cuda_process: list[int] = []  # the one that has started CUDA, if any has
+
+
+def _after_fork() -> None:
+    for session in _lost_in_forks:
+        session.is_stale = True
+        # Freeing it would wait for those threads, or call CUDA.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session.inner))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def _require_own_device(gpu: int | None) -> None:
+    if gpu is None:
+        return
+    _cuda_process[:] = _cuda_process or [os.getpid()]
+    if _cuda_process != [os.getpid()]:
+        raise SampanError(
+            "CUDA cannot be used in a child that was forked after its parent had started it. "
+            "Open the translator after the fork, or start children with multiprocessing's 'spawn'."
+        )
 
 
 @cache

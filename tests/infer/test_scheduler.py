@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from sampan.infer import SampanError, SearchOptions
-from sampan.infer.engine.scheduler import Request, Scheduler
+from sampan.infer.engine.scheduler import Caller, Request, Scheduler
 from sampan.infer.engine.search import Framing
 
-END, GREEDY = 0, SearchOptions(beam_size=1)
+END, BAD, GREEDY = 0, 666, SearchOptions(beam_size=1)
 
 
 class Echo:
@@ -20,21 +20,26 @@ class Echo:
         self.fits, self.batches, self.releases = fits, [], 0
         self.started, self.may_run = Event(), Event()
         self.may_run.set()
+        self.holds, self.forces, self.steps, self.on_step = bool, True, [], lambda: None
 
     def release_memory(self):
         self.releases += 1
 
     def encode(self, sources, beam_size):
-        self.batches.append([source[0] for source in sources])
+        self.batches.append(firsts := [source[0] for source in sources])
         self.started.set()
-        assert self.may_run.wait(60)
+        assert self.may_run.wait(60) if self.holds(firsts) else True
+        if BAD in firsts:
+            raise SampanError("A bad token.")
         if len(sources) > self.fits:
             raise MemoryError
-        fed = [np.array(self.batches[-1])]
+        fed = [np.array(firsts)]
 
         def step(rows, k):
             fed.append(rows.tokens)
-            ids = fed[-2] if rows.position == 2 else fed[0]
+            self.steps.append(fed[0][rows.sentences].tolist())
+            self.on_step()
+            ids = fed[-2] if rows.position == 2 and self.forces else fed[0][rows.sentences]
             return np.zeros((len(ids), 1), np.float32), ids[:, None]
 
         return SimpleNamespace(step=step)
@@ -50,12 +55,12 @@ def written(future):
     return [best.tokens for best in future.result(60)]
 
 
-def busy():
+def busy(length=1, batch_tokens=1024):
     """A scheduler whose one worker is held in its first batch."""
     backend = Echo()
     backend.may_run.clear()
-    scheduler = Scheduler([backend], 1, 1024)
-    first = scheduler.submit(requests([2]), GREEDY)
+    scheduler = Scheduler([backend], 1, batch_tokens)
+    first = scheduler.submit(requests([2], length=length), GREEDY)
     assert backend.started.wait(60)
     return scheduler, backend, first
 
@@ -78,13 +83,65 @@ def test_no_requests_have_no_results():
 
 
 def test_urgent_requests_go_first_and_cancelled_ones_never_run():
-    scheduler, backend, _ = busy()
-    cancelled, usual = (scheduler.submit(requests([token]), GREEDY) for token in (3, 4))
-    scheduler.submit(requests([5]), GREEDY, urgent=True)
+    (scheduler, backend, _), caller = busy(), Caller()
+    cancelled, usual = (scheduler.submit(requests([token]), GREEDY, caller) for token in (3, 4))
+    scheduler.submit(requests([5]), GREEDY, caller, urgent=True)
     assert cancelled.cancel()
     backend.may_run.set()
     assert written(usual) == [[4]]
     assert backend.batches == [[2], [5], [4]]
+
+
+def test_callers_share_a_batch_unless_repeatable_or_searching_otherwise():
+    scheduler, backend, _ = busy()
+    futures = [
+        scheduler.submit(requests([3]), GREEDY),
+        scheduler.submit(requests([4]), GREEDY, Caller(is_repeatable=True)),
+        scheduler.submit(requests([5]), SearchOptions(beam_size=1, length_penalty=0)),
+        scheduler.submit(requests([6, 7], length=2), GREEDY),
+    ]
+    backend.may_run.set()
+    assert list(map(written, futures)) == [[[3]], [[4]], [[5]], [[6], [7]]]
+    assert backend.batches == [[2], [3, 6, 7], [4], [5]]
+
+
+def test_callers_take_turns():
+    scheduler, backend, _ = busy(batch_tokens=1)
+    futures = [scheduler.submit(requests(tokens), GREEDY) for tokens in ([3, 4, 5], [6, 7])]
+    backend.may_run.set()
+    assert list(map(len, map(written, futures))) == [3, 2]
+    assert backend.batches == [[2], [3], [6], [4], [7], [5]]
+
+
+def test_a_short_call_does_not_wait_for_the_running_batch_of_a_long_one():
+    scheduler, backend, long = busy(length=300)
+    backend.holds = lambda firsts: firsts == [2]
+    assert written(scheduler.submit(requests([3]), GREEDY)) == [[3]]
+    assert not long.done()
+    backend.may_run.set()
+    assert written(long) == [[2]]
+
+
+def test_one_callers_error_touches_no_other_in_its_batch():
+    scheduler, backend, _ = busy()
+    first, bad, last = (scheduler.submit(requests([token]), GREEDY) for token in (3, BAD, 5))
+    backend.may_run.set()
+    assert (written(first), written(last)) == ([[3]], [[5]])
+    with pytest.raises(SampanError, match="bad token"):
+        written(bad)
+    assert backend.batches[1] == [3, BAD, 5]
+
+
+def test_a_caller_leaves_a_shared_batch_when_it_is_answered_or_cancels():
+    scheduler, backend, _ = busy()
+    short, cancelled, long = (
+        scheduler.submit([Request((token,), cap, Framing(1, END))], GREEDY)
+        for token, cap in ((3, 1), (4, 9), (5, 5))
+    )
+    backend.forces, backend.on_step = False, lambda: short.done() and cancelled.cancel()
+    backend.may_run.set()
+    assert written(long) == [[5] * 5]
+    assert backend.steps[1:] == [[3, 4, 5], [4, 5], [4, 5], [5], [5]]
 
 
 def test_each_device_takes_whole_batches():
