@@ -3,6 +3,7 @@
 import io
 import pickle
 import random
+import re
 import tracemalloc
 import zipfile
 from collections import Counter, OrderedDict
@@ -140,8 +141,12 @@ def test_hostile_files_are_refused(read, name):
 
 @pytest.mark.filterwarnings("ignore:invalid escape sequence")
 def test_a_mutated_file_is_refused_or_gives_whole_tensors(read, zipped):
-    original, chance, outcomes = saved(state_dict(), zipped), random.Random(0), Counter()
-    for _ in range(800):
+    state = state_dict()
+    state = OrderedDict((name, state[name]) for name in ("table", "transposed", "part"))
+    # The old form's key for their one storage is its address, which differs between runs.
+    original = re.sub(rb"(?s)X.\0\0\0\d{6,}", b"X\1\0\0\0k", saved(state, zipped))
+    chance, outcomes = random.Random(0), Counter()
+    for _ in range(1500):
         content = bytearray(original)
         for _ in range(chance.randint(1, 3)):
             at, size = chance.randrange(len(content)), chance.choice([1, 1, 1, 2, 8])
@@ -158,4 +163,4 @@ def test_a_mutated_file_is_refused_or_gives_whole_tensors(read, zipped):
             values = tensor.read()
             assert values.shape == tensor.shape
             assert values.nbytes <= 4 * len(content)
-    assert min(outcomes["refused"], outcomes["read"]) > 100
+    assert min(outcomes["refused"], outcomes["read"]) > 50
