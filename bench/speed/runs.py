@@ -176,7 +176,7 @@ def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float)
         processor_seconds=processor_seconds,
         target_tokens=counting.decoded,
         cold_start=cold_start,
-        peak_bytes=_peak_memory(),
+        peak_bytes=peak_memory(),
         provider=opened.provider,
         batch_tokens=opened.batch_tokens,
         texts=texts,
@@ -207,7 +207,7 @@ class _CountingTokenizer:
         return self._tokenizer.decode(ids)
 
 
-def _peak_memory() -> int | None:
+def peak_memory() -> int | None:
     """This process's peak resident bytes, on Linux. `getrusage` would count its parent's too."""
     if sys.platform != "linux":
         return None
