@@ -1,7 +1,9 @@
 """A tokenizer that looks whole words up in a list."""
 
 import re
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Annotated, Literal
 
 import regex
@@ -15,6 +17,7 @@ WORD_OR_MARK = r"(?:(?<!\S)-(?=\d))?\w+(?:(?:['’./&@-]|(?<=\d)[,:](?=\d))\w+)*
 _UNSPACED = re.compile(
     "[\u2e80-\u30ff\u31f0-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U000323af]"
 )
+_LONG_RUN = re.compile("[\u4e00-\u9fff]{1000}")  # jieba's time is quadratic in a run's length
 _OPENING = re.compile(r"[(\[{“‘¿¡$£#/—]")
 _CLOSING = re.compile(r"[.,!?;:%…)\]}”’/—।]+|n't|'(s|m|d|ll|re|ve)")
 
@@ -60,12 +63,24 @@ def splitter(splitting: Splitting, replacements: dict[str, str]) -> Callable[[st
     if splitting == "characters":
         return lambda text: list(" ".join(text.translate(table).split()))
     if splitting == "jieba":
-        import rjieba
-
-        return lambda text: [word for word in rjieba.cut(text.translate(table)) if word.strip()]
+        cut = _jieba()
+        return lambda text: [word for word in cut(text.translate(table)) if word.strip()]
 
     pattern = regex.compile(WORD_OR_MARK)  # unlike re, it keeps combining marks in their word
     return lambda text: pattern.findall(text.translate(table))
+
+
+@cache
+def _jieba() -> Callable[[str], Iterable[str]]:
+    """jieba's default cut, apart from any words that the program has added to jieba's own."""
+    with warnings.catch_warnings(action="ignore"):  # of its escapes, and of pkg_resources
+        import jieba
+
+    # Left to itself, it would log, and unmarshal a file that anyone can put in the temp folder.
+    tokenizer = jieba.Tokenizer()
+    tokenizer.FREQ, tokenizer.total = tokenizer.gen_pfdict(tokenizer.get_dict_file())
+    tokenizer.initialized = True
+    return lambda text: tokenizer.cut(_LONG_RUN.sub(r"\g<0> ", text))
 
 
 def join_words(words: Sequence[str]) -> str:

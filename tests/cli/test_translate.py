@@ -157,7 +157,7 @@ def test_a_program_that_writes_a_line_and_waits_gets_its_answer(options, exchang
 
 def test_a_terminal_gets_each_line_translated_before_the_next_is_typed():
     keyboard, terminal = os.openpty()
-    arguments = command("translate", "-m", "zh-en-tiny", "--device", "cpu", without=["rjieba"])
+    arguments = command("translate", "-m", "zh-en-tiny", "--device", "cpu", without=["jieba"])
     with subprocess.Popen(arguments, stdin=terminal, stdout=subprocess.PIPE, text=True) as process:
         try:
             for typed, word in [("谢谢。", "Thank"), ("我爱你。", "love")]:

@@ -1,10 +1,15 @@
 import io
+import marshal
+import os
+import subprocess
+import sys
 
 import pytest
 import sentencepiece
 import torch
 
 from sampan.infer import SampanError
+from sampan.infer.text.words import splitter
 from sampan.train.embeddings import load_embeddings
 from sampan.train.recipe import Side
 from sampan.train.vocabulary import UNKNOWN_ID, make_vocabulary
@@ -43,6 +48,28 @@ def test_jieba_cuts_words_quietly(capfd):
     own = tokenizer(["我们明天去北京。"], Side("zh", "jieba"))
     assert [own.pieces[i] for i in own.encode("我们去北京。")] == ["我们", "去", "北京", "。"]
     assert capfd.readouterr() == ("", "")
+
+
+def test_jieba_cuts_hyphens_as_the_python_package_does_and_long_runs_too():
+    cut = splitter("jieba", {})
+    assert " ".join(cut("C-SPAN报道了1-0的比分")) == "C - SPAN 报道 了 1 - 0 的 比分"
+    assert "".join(cut("龘" * 2500)) == "龘" * 2500
+
+
+def test_jieba_warns_of_nothing_and_ignores_the_temp_folder(tmp_path):
+    (temp := tmp_path / "temp").mkdir()
+    (temp / "jieba.cache").write_bytes(marshal.dumps(({"我": 0, "我们": 0, "我们去": 9}, 9)))
+    script = "from sampan.infer.text.words import splitter; print(splitter('jieba', {})('我们去'))"
+    # Without its compiled files, as some installers leave it, jieba's escapes are warned of.
+    hidden = {"TMPDIR": str(temp), "PYTHONPYCACHEPREFIX": str(tmp_path / "compiled")}
+    result = subprocess.run(
+        [sys.executable, "-P", "-Xutf8", "-Wdefault", "-c", script],
+        env=os.environ | hidden,
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert (result.stdout, result.stderr) == ("['我们', '去']\n", "")
+    assert [path.name for path in temp.iterdir()] == ["jieba.cache"]
 
 
 @pytest.mark.parametrize("kind", ["characters", "sentencepiece", "words", "jieba"])
