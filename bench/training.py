@@ -78,6 +78,9 @@ def _draw_run(record: RunRecord, path: Path) -> None:
         loss.plot(passes, [epoch.loss for epoch in record.epochs], ".-")
         loss.set(xlabel="Epochs", ylabel="Training loss")
         score.plot(passes, [epoch.dev_bleu for epoch in record.epochs], ".-", color="C1")
+        if record.start_bleu is not None:
+            score.axhline(record.start_bleu, color="grey", linestyle="--", label="Starting model")
+            score.legend()
         score.set(xlabel="Epochs", ylabel="Dev BLEU, greedy")
 
 

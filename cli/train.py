@@ -35,7 +35,7 @@ def train(
         float | None, Option(help="Train for this long; the learning rate fits itself to it.")
     ] = None,
     start_from: Annotated[
-        str | None, Option(metavar="MODEL", help="A checkpoint to train further.")
+        str | None, Option(metavar="MODEL", help="A checkpoint to fine-tune, such as zh-en-tiny.")
     ] = None,
     overrides: Annotated[
         list[str] | None,
@@ -47,6 +47,9 @@ def train(
         ),
     ] = None,
     encoding: Encoding = "utf-8",
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", help="CPU threads. Default: one for each core.")
+    ] = None,
 ) -> None:
     """Train a model. After an interruption, the same command goes on from the last save."""
     with needs_extra("train", "Training"):
@@ -54,6 +57,7 @@ def train(
     from sampan.models.names import require_checkpoint
     from sampan.train.corpus import Corpus, read_corpora, read_pairs
     from sampan.train.recipe import read_recipe_file
+    from sampan.train.trainer import use_threads
 
     settings = list(overrides or ())
     if minutes is not None:
@@ -67,6 +71,7 @@ def train(
     pairs = read_corpora([Corpus(corpus, chosen, encoding)] if corpus else corpora)
     dev_pairs = read_pairs(Corpus(dev, chosen, encoding)) if dev else None
 
+    use_threads(threads)
     if variants[0].choices:
         runs = training.grid_search(variants, pairs, dev_pairs, output)
         print(training.grid_table(runs))
@@ -75,6 +80,11 @@ def train(
         _, output, record = max(runs, key=lambda run: run.record.best_bleu)
     else:
         record = training.train_and_plot(variants[0].recipe, pairs, dev_pairs, output)
+    if record.start_bleu == record.best_bleu:
+        log.warning(
+            "No epoch scored above the starting model, so the result is no better than that was. "
+            "Train for longer, or on more pairs."
+        )
     log.info(f"Finished, at dev BLEU {record.best_bleu:.2f}. Use it: sampan translate -m {output}")
 
 

@@ -14,13 +14,14 @@ from msgspec import structs
 
 from sampan.export.checkpoint import Config, read_checkpoint
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import Language, has_chinese_or_japanese, is_unspaced, plain_code
+from sampan.infer.text.languages import Language, plain_code
 from sampan.infer.text.spec import TextSpec
 from sampan.infer.text.tokenizers import SentencePieceSpec, WordsSpec
 from sampan.train.corpus import Pair
 from sampan.train.embeddings import load_embeddings
+from sampan.train.language_check import check_languages
 from sampan.train.networks import TorchNetwork, build_network, load_network
-from sampan.train.recipe import Recipe, Training
+from sampan.train.recipe import InheritedSection, Recipe, Training
 from sampan.train.record import DataSummary
 from sampan.train.vocabulary import make_vocabulary, simplifying
 
@@ -61,19 +62,25 @@ class PreparedRun(NamedTuple):
     data: DataSummary
 
 
-def prepare(recipe: Recipe, corpus: Sequence[Pair], dev: Sequence[Pair] | None) -> PreparedRun:
-    """Split the corpus, make or inherit the tokenizers, and encode the training pairs."""
+def prepare(
+    recipe: Recipe, corpus: Sequence[Pair], dev: Sequence[Pair] | None, begun: Path | None = None
+) -> PreparedRun:
+    """Split the corpus, make or inherit the tokenizers, and encode the training pairs.
+
+    `begun` is the folder of a run that is going on.
+    """
     settings = recipe.training
     splits = split(corpus, dev, settings)
-    _check_scripts(recipe, splits.train, "training")
-    _check_scripts(recipe, splits.dev, "dev")
+    if not begun:
+        check_languages(recipe, splits.train, "training")
+        check_languages(recipe, splits.dev, "dev")
     pairs = splits.train
     if settings.max_pairs and settings.max_pairs < len(pairs):
         pairs = random.Random(_SEED).sample(pairs, settings.max_pairs)
     if settings.start_from:
         config, files = _inherit(recipe, Path(settings.start_from))
     else:
-        config, files = _create(recipe, pairs)
+        config, files = _create(recipe, pairs, begun)
 
     text = config.text
     source, target = (
@@ -125,10 +132,13 @@ def first_network(recipe: Recipe, prepared: PreparedRun) -> TorchNetwork:
     return network
 
 
-def _create(recipe: Recipe, pairs: Sequence[Pair]) -> tuple[Config, Mapping[str, bytes]]:
+def _create(
+    recipe: Recipe, pairs: Sequence[Pair], begun: Path | None
+) -> tuple[Config, Mapping[str, bytes]]:
+    assert not isinstance(recipe.network, InheritedSection)
     sources, targets = zip(*pairs, strict=True)
-    source = make_vocabulary(sources, recipe.source, "source")
-    target = make_vocabulary(targets, recipe.target, "target")
+    source = make_vocabulary(sources, recipe.source, "source", begun)
+    target = make_vocabulary(targets, recipe.target, "target", begun)
     text = TextSpec(
         source_languages=[Language(recipe.source.language)],
         target_languages=[Language(recipe.target.language)],
@@ -155,18 +165,6 @@ def _inherit(recipe: Recipe, checkpoint: Path) -> tuple[Config, Mapping[str, byt
         )
     log.info(f"Starting from {checkpoint}: its network and tokenizers replace the recipe's.")
     return Config(network=model.network, text=model.text), model.tokenizer_files
-
-
-def _check_scripts(recipe: Recipe, pairs: Sequence[Pair], name: str) -> None:
-    """Swapped or wrong columns would otherwise train for hours, to no use."""
-    sides = {"source": recipe.source, "target": recipe.target}
-    for (role, side), sentences in zip(sides.items(), zip(*pairs, strict=True), strict=True):
-        fitting = sum(map(has_chinese_or_japanese, sentences))
-        if is_unspaced(side.language) and fitting < len(sentences) / 2:
-            raise SampanError(
-                f"The recipe's {role} is {side.language}, but most {name} {role}s are not, such as "
-                f"'{sentences[0][:40]}'. Swap the files, or give columns as in --columns 2,1."
-            )
 
 
 def split(pairs: Sequence[Pair], dev: Sequence[Pair] | None, settings: Training) -> Splits:

@@ -20,9 +20,14 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e30)]
 
 DEFAULT_EPOCHS = 20
+FINE_TUNING_RATE, FINE_TUNING_DISTILLATION = 2e-4, 0.5
 SHIPPED = Path(__file__).parent / "recipes"
 MAX_GRID_RUNS = 1000
 _PATHS = ("model", "embeddings", "start_from")
+_RATE = "training.learning_rate"
+# A checkpoint to start from decides these sections, apart from the settings below.
+_INHERITED = ("source.", "target.", "network.")
+_FREE_IN_FINE_TUNING = ("language", "embeddings", "target.lowercase", "dropout")
 
 RecipeValues = dict[str, Any]  # by names such as training.epochs
 
@@ -124,6 +129,12 @@ class RecurrentSection(Section, frozen=True, tag_field="kind", tag="recurrent"):
         )
 
 
+class InheritedSection(Section, frozen=True, tag_field="kind", tag="inherited"):
+    """`[network]`, for the network of the checkpoint that a run starts from."""
+
+    dropout: Fraction = 0.1
+
+
 class Training(Section, frozen=True):
     """`[training]`: the limits, the batches and the optimiser."""
 
@@ -142,6 +153,7 @@ class Training(Section, frozen=True):
     teacher_forcing: Share = 1.0
     final_teacher_forcing: Share | None = None
     start_from: str | None = None
+    distillation: Fraction = 0.0
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 1
 
     @property
@@ -155,8 +167,14 @@ class Recipe(Section, frozen=True):
 
     source: Side
     target: Side
-    network: TransformerSection | RecurrentSection = TransformerSection()
+    network: TransformerSection | RecurrentSection | InheritedSection = TransformerSection()
     training: Training = Training()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.network, InheritedSection) and not self.training.start_from:
+            raise ValueError("an inherited network needs `training.start_from`")
+        if self.training.distillation and not self.training.start_from:
+            raise ValueError("`training.distillation` needs `training.start_from`")
 
 
 class Variant(NamedTuple):
@@ -182,7 +200,10 @@ def read_recipe_file(name: str, overrides: Sequence[str] = ()) -> RecipeFile:
     try:
         document = tomllib.loads("\n".join(read_lines(path)))
         corpora = msgspec.convert(document.pop("corpus", []), list[Corpus])
-        settings = _flatten(document, path.parent) | dict(map(_parse_override, overrides))
+        own, changes = _flatten(document, path.parent), dict(map(_parse_override, overrides))
+        settings = own | changes
+        if settings.get("training.start_from"):
+            settings = _for_fine_tuning(own, changes)
         return RecipeFile(_variants(settings), [corpus.within(path.parent) for corpus in corpora])
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise SampanError(f"Recipe {name}: {str(error).replace('`$.', '`')}.") from error
@@ -217,6 +238,30 @@ def _parse_override(override: str) -> tuple[str, Any]:
     if value.startswith("[") and value.endswith("]"):
         return key, [item.strip(" \"'") for item in value[1:-1].split(",")]
     return key, value.strip("\"'")
+
+
+def _for_fine_tuning(own: RecipeValues, changes: RecipeValues) -> RecipeValues:
+    """A file's settings and their overrides, for a run that starts from a checkpoint."""
+    settings: RecipeValues = {
+        "network.kind": "inherited",
+        _RATE: FINE_TUNING_RATE,
+        "training.distillation": FINE_TUNING_DISTILLATION,
+    }
+    for key, value in (own | changes).items():
+        if not key.startswith(_INHERITED) or key.endswith(_FREE_IN_FINE_TUNING):
+            settings[key] = value
+        elif key in changes or isinstance(value, list):
+            raise SampanError(
+                f"Cannot set `{key}`: a run that starts from a checkpoint keeps its network and "
+                "tokenizers. Leave the setting out, or train from scratch."
+            )
+        elif not key.startswith("network."):
+            settings[key] = value
+    # A rate that was chosen for training from scratch would undo what the checkpoint has learnt.
+    is_chosen = _RATE in changes or own.get("training.start_from")
+    if not is_chosen and isinstance(settings[_RATE], int | float):
+        settings[_RATE] = min(settings[_RATE], FINE_TUNING_RATE)
+    return settings
 
 
 def _variants(settings: RecipeValues) -> list[Variant]:

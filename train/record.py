@@ -13,7 +13,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.storage import read_stored, replacing
 from sampan.train.recipe import Recipe
 
-FORMAT = 1
+FORMAT = 2
 RECORD = "run.json"
 RESUME = "resume.safetensors"
 
@@ -43,13 +43,20 @@ class RunRecord(Struct, kw_only=True):
     recipe: Recipe
     corpus: str  # a digest of the training and dev pairs
     data: DataSummary
+    start_bleu: float | None = None  # the dev BLEU of the checkpoint that it started from
     epochs: list[Epoch] = []
     finished: bool = False
 
     @property
+    def scores(self) -> list[float]:
+        """The dev BLEU of the starting model, if there is one, and of each epoch."""
+        start = [] if self.start_bleu is None else [self.start_bleu]
+        return [*start, *(epoch.dev_bleu for epoch in self.epochs)]
+
+    @property
     def best_bleu(self) -> float:
-        """The dev BLEU of the best epoch, which is the checkpoint."""
-        return max((epoch.dev_bleu for epoch in self.epochs), default=0.0)
+        """The dev BLEU of the checkpoint, which is the best of those."""
+        return max(self.scores, default=0.0)
 
     @property
     def seconds(self) -> float:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import filelock
 import msgspec
+from msgspec import structs
 
 from sampan.infer.errors import SampanError
 from sampan.infer.storage import replacing, write_stored
@@ -31,7 +32,8 @@ def train(
         stored = _stored_record(folder, recipe, corpus)
         if stored and stored.finished:
             return stored
-        prepared = prepare(recipe, pairs, dev)
+        recipe = stored.recipe if stored else recipe
+        prepared = prepare(recipe, pairs, dev, folder if stored else None)
         _report(len(pairs), prepared.data)
         network = first_network(recipe, prepared)
 
@@ -63,6 +65,13 @@ def _stored_record(folder: Path, recipe: Recipe, corpus: str) -> RunRecord | Non
     if not (folder / RECORD).exists():
         return None
     stored = read_record(folder)
+    if stored.format == 1 and recipe.training.start_from:
+        # Its command then meant the recipe's own rate and network, and no distillation.
+        old = stored.recipe
+        training = structs.replace(
+            recipe.training, learning_rate=old.training.learning_rate, distillation=0.0
+        )
+        recipe = structs.replace(recipe, network=old.network, training=training)
     if (stored.recipe, stored.corpus) != (recipe, corpus):
         raise SampanError(
             f"{folder} holds a run with another {'corpus' if stored.recipe == recipe else 'recipe'}"

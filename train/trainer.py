@@ -3,24 +3,26 @@
 import logging
 import math
 import random
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from sampan.infer.engine import batching
+from sampan.infer.engine.devices import usable_cores
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options
-from sampan.infer.progress import progress_bar
+from sampan.infer.progress import LOG_EVERY_SECONDS, progress_bar
 from sampan.infer.storage import write_stored
 from sampan.infer.text.codec import Codecs
 from sampan.infer.text.spec import TextSpec
 from sampan.train.eager import eager_translator
-from sampan.train.networks import TorchNetwork, pad, save_network
+from sampan.train.networks import TorchNetwork, load_network, pad, save_network
 from sampan.train.preparation import Example, PreparedRun
 from sampan.train.recipe import Training
 from sampan.train.record import RECORD, RESUME, Epoch, ResumePoint, RunRecord, restore, save
@@ -31,6 +33,13 @@ SAVE_EVERY_SECONDS = 120.0
 
 # From translations, references, their language and whether to ignore case, to a score.
 Metric = Callable[[Sequence[str], Sequence[str], str, bool], float]
+
+
+class Teacher(NamedTuple):
+    """The starting model, whose predictions are part of the target so that less is forgotten."""
+
+    network: TorchNetwork
+    share: float
 
 
 class Trainer:
@@ -45,6 +54,10 @@ class Trainer:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.network = network.to(self.device)
         self.codecs = Codecs(self.config.text, folder, Options())
+        self.teacher = None
+        if settings.start_from and settings.distillation:
+            start = load_network(Path(settings.start_from)).requires_grad_(False)
+            self.teacher = Teacher(start.to(self.device).eval(), settings.distillation)
 
         parameters = list(self.network.parameters())
         groups: list[dict[str, Any]] = [
@@ -61,7 +74,11 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(enabled=on_cuda)
         self.progress = ResumePoint()
         shape = self.config.network
-        log.info(f"{shape.title} of {shape.parameters:,} parameters, on {self.device}.")
+        place = "cuda" if on_cuda else f"{torch.get_num_threads()} of the CPU's threads"
+        log.info(
+            f"{shape.title} of {shape.parameters:,} parameters, on {place}, "
+            f"with a learning rate of up to {settings.learning_rate:g}."
+        )
 
     def run(self) -> None:
         """Train to the end, going on from the folder's save if there is one."""
@@ -74,9 +91,11 @@ class Trainer:
             )
         elif self.record.epochs:
             raise SampanError(f"{save_path} is gone, so this run cannot go on. Choose another -o.")
+        elif self.settings.start_from:
+            self._score_start()
         self.record.epochs = self.progress.epochs
         while self.progress.batches or self._share_done(0) < 1:
-            if is_out_of_patience(self.settings, self.record.epochs):
+            if is_out_of_patience(self.settings, self.record.scores):
                 log.info(f"Stopping early: no better dev BLEU in {self.settings.patience} epochs.")
                 break
             self._train_epoch()
@@ -84,6 +103,13 @@ class Trainer:
         self.record.finished = True
         write_stored(self.folder / RECORD, self.record)
         save_path.unlink()
+
+    def _score_start(self) -> None:
+        """Make the starting model the checkpoint, so that no worse epoch takes its place."""
+        self.record.start_bleu = round(self._dev_bleu(), 2)
+        save_network(self.folder, self.config, self.network)
+        write_stored(self.folder / RECORD, self.record)
+        log.info(f"The starting model has dev BLEU {self.record.start_bleu:.2f}.")
 
     def _share_done(self, of_this_epoch: float) -> float:
         epochs = len(self.progress.epochs) + of_this_epoch
@@ -93,7 +119,7 @@ class Trainer:
     def _train_epoch(self) -> None:
         settings, progress = self.settings, self.progress
         epoch = len(progress.epochs)
-        clock = last_save = time.monotonic()
+        clock = last_save = last_line = time.monotonic()
         batches = shuffled_batches(self.examples, settings.batch_tokens, f"{settings.seed}/{epoch}")
         self.network.train()
         with progress_bar(f"Epoch {epoch + 1}", "batches", len(batches), progress.batches) as tick:
@@ -110,6 +136,12 @@ class Trainer:
                 if clock - last_save >= SAVE_EVERY_SECONDS:
                     self._save()
                     last_save = clock
+                if clock - last_line >= LOG_EVERY_SECONDS and not sys.stderr.isatty():
+                    log.info(
+                        f"Epoch {epoch + 1}, batch {progress.batches:,} of {len(batches):,} "
+                        f"({done:.0%}): loss {progress.loss_sum / progress.batches:.3f}."
+                    )
+                    last_line = clock
 
     def _update(self, batch: Sequence[Example], step: int, done: float) -> float:
         settings = self.settings
@@ -121,7 +153,9 @@ class Trainer:
         on_cuda = self.device.type == "cuda"
         # Uncached: weights cast for scheduled sampling's guesses would carry no gradient.
         with torch.autocast(self.device.type, self.half, on_cuda, cache_enabled=False):
-            loss = batch_loss(self.network, batch, self.config.text, forcing, smoothing)
+            loss = batch_loss(
+                self.network, batch, self.config.text, forcing, smoothing, self.teacher
+            )
         if not math.isfinite(value := loss.item()):
             raise SampanError(
                 f"The loss became {value} at step {step + 1}. "
@@ -166,6 +200,11 @@ class Trainer:
         save(self.folder / RESUME, self.network, self.optimizer, self.progress)
 
 
+def use_threads(count: int | None) -> None:
+    """Set PyTorch's threads. Its own default knows nothing of a container's quota."""
+    torch.set_num_threads(count or min(torch.get_num_threads(), usable_cores()))
+
+
 def shuffled_batches(examples: Sequence[Example], tokens: int, seed: str) -> list[list[Example]]:
     """One epoch of batches of like lengths. Their number does not depend on the seed."""
     shuffler = random.Random(seed)
@@ -182,16 +221,23 @@ def batch_loss(
     text: TextSpec,
     forcing: float,
     smoothing: float,
+    teacher: Teacher | None = None,
 ) -> Tensor:
     """The mean loss of a batch. The decoder reads the true token with the chance `forcing`."""
     device = network.output["bias"].device
-    state: Any = network.encode(*pad([example.source for example in batch], device))
+    source = pad([example.source for example in batch], device)
+    state: Any = network.encode(*source)
     target, mask = pad([[text.start_id, *example.target] for example in batch], device)
     inputs, real = target[:, :-1], mask[:, 1:]
     if forcing < 1:
         inputs = mix_in_guesses(network, state, inputs, forcing)
     logits = network.logits(network.decode(inputs, state)[real])
-    return functional.cross_entropy(logits, target[:, 1:][real], label_smoothing=smoothing)
+    loss = functional.cross_entropy(logits, target[:, 1:][real], label_smoothing=smoothing)
+    if teacher is None:
+        return loss
+    state = teacher.network.encode(*source)
+    predicted = teacher.network.logits(teacher.network.decode(inputs, state)[real]).softmax(1)
+    return (1 - teacher.share) * loss + teacher.share * functional.cross_entropy(logits, predicted)
 
 
 @torch.no_grad()
@@ -227,9 +273,8 @@ def teacher_forcing(settings: Training, done: float) -> float:
     return first if last is None else first + (last - first) * done
 
 
-def is_out_of_patience(settings: Training, epochs: Sequence[Epoch]) -> bool:
+def is_out_of_patience(settings: Training, scores: Sequence[float]) -> bool:
     """Whether to stop early. The first epochs, while BLEU is still 0, do not count."""
-    scores = [epoch.dev_bleu for epoch in epochs]
     if not (settings.patience and any(scores)):
         return False
     return len(scores) - 1 - scores.index(max(scores)) >= settings.patience

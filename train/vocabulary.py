@@ -48,16 +48,21 @@ class TrainedTokenizer(NamedTuple):
     banned_ids: Sequence[int] = (UNKNOWN_ID, START_ID)
 
 
-def make_vocabulary(sentences: Sequence[str], side: Side, role: Role) -> TrainedTokenizer:
+def make_vocabulary(
+    sentences: Sequence[str], side: Side, role: Role, begun: Path | None = None
+) -> TrainedTokenizer:
     """Make a side's tokenizer. Only a source is normalised: output keeps its punctuation."""
     set_min_log_level(2)
     normalises = role == "source"
     if side.tokenizer in ("words", "jieba"):
-        rules = _side_rules(side, _narrowing() if normalises else {})
-        words = _count_words(sentences, side, side.tokenizer, rules)
-        return TrainedTokenizer(
-            WordsSpec(f"{role}.json"), msgspec.json.encode(words), len(words.words)
-        )
+        spec = WordsSpec(f"{role}.json")
+        # A run keeps the words that it began with, which another version of jieba may have cut.
+        if side.tokenizer == "jieba" and begun and (begun / spec.file).exists():
+            file = (begun / spec.file).read_bytes()
+        else:
+            rules = _side_rules(side, _narrowing() if normalises else {})
+            file = msgspec.json.encode(_count_words(sentences, side, side.tokenizer, rules))
+        return TrainedTokenizer(spec, file, len(spec.open(lambda _: file)))
 
     if side.model:
         model = import_sentencepiece(Path(side.model), side)

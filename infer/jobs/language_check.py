@@ -50,7 +50,7 @@ def in_source_language(chunks: Iterator[Chunk | None], codec: Codec) -> Iterator
         if chunk is None:
             break
         texts += filter(_WORD.search, chunk.texts)
-        if not (foreign := _foreign_texts(texts, codec.source.code)):
+        if not (foreign := foreign_texts(texts, codec.source.code)):
             break
         end = chunk.end
         if chunk.is_last or end.characters > _MOST_HELD_CHARACTERS or end.lines > _MOST_HELD_LINES:
@@ -61,7 +61,7 @@ def in_source_language(chunks: Iterator[Chunk | None], codec: Codec) -> Iterator
     yield from chunks
 
 
-def _foreign_texts(texts: Sequence[str], code: str) -> list[str]:
+def foreign_texts(texts: Sequence[str], code: str) -> list[str]:
     """The texts of a sample that are in another language, if most are."""
     if not (scripts := scripts_of(code)):
         return []
@@ -106,12 +106,12 @@ def _in_other_language(texts: Sequence[str], language: str, needed: float) -> li
     seems_english = len(_ENGLISH.findall(joined)) > _ENGLISH_SHARE * len(joined.split())
     if len(sentences) <= needed or seems_english == (language == "en"):
         return []
-    guesses = [_identifier().classify(text) for text in sentences]
+    guesses = [identifier().classify(text) for text in sentences]
     ((likeliest, _),) = Counter(guess for guess, _ in guesses).most_common(1)
     if language == "en":
         is_other = likeliest not in ("en", *_TAKEN_FOR_ENGLISH)
     else:
-        is_other = likeliest == "en" and language in _identifier().labels
+        is_other = likeliest == "en" and language in identifier().labels
     if not is_other or median(probability for _, probability in guesses) < _SURE:
         return []
     return [text for text, (guess, _) in zip(sentences, guesses, strict=True) if guess == likeliest]
@@ -121,7 +121,7 @@ def _explain(options: FormatOptions, foreign: Sequence[str], codec: Codec) -> st
     from babel import Locale
 
     names, source = Locale("en").languages, plain_code(codec.source.code)
-    found, probability = _identifier().classify("\n".join(dict.fromkeys(foreign)))
+    found, probability = identifier().classify("\n".join(dict.fromkeys(foreign)))
     problem = f"{options.name} is mostly not in {names.get(source, source)}"
     if found != source and found != "zxx" and probability >= _SURE:
         problem += f": it seems to be in {names.get(found, found)}"
@@ -136,7 +136,8 @@ def _explain(options: FormatOptions, foreign: Sequence[str], codec: Codec) -> st
 
 
 @cache
-def _identifier() -> Any:
+def identifier() -> Any:
+    """py3langid's language identifier."""
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -2,9 +2,10 @@ import pytest
 
 from sampan.infer import SampanError
 from sampan.train.corpus import Corpus
-from sampan.train.recipe import SHIPPED, read_recipe_file
+from sampan.train.recipe import FINE_TUNING_RATE, SHIPPED, InheritedSection, read_recipe_file
 
 MINIMAL = '[source]\nlanguage = "zh"\n[target]\nlanguage = "en"\n'
+START = "training.start_from=model"
 RECURRENT = MINIMAL + '[network]\nkind = "recurrent"\n'
 
 
@@ -40,6 +41,11 @@ def test_shipped_recipes_open_by_name_and_take_overrides(name):
         (MINIMAL, ["training.minutes=nan"], "training.minutes"),
         (MINIMAL, ["epochs"], "--set training.epochs=3"),
         (MINIMAL, ["source.tokenizer=words", "source.model=a"], "SentencePiece file"),
+        (MINIMAL, [START, "network.width=64"], "Cannot set `network.width`"),
+        (MINIMAL, [START, "source.lowercase=true"], "Cannot set `source.lowercase`"),
+        (RECURRENT + "width = [8, 16]", [START], "Cannot set `network.width`"),
+        (MINIMAL, ["training.distillation=0.5"], "needs `training.start_from`"),
+        (MINIMAL, ["network.kind=inherited"], "needs `training.start_from`"),
         (RECURRENT, ["network.cell=gpt"], "network.cell"),
         (RECURRENT, ["network.embedding=300"], "`tied_output`"),
         (RECURRENT, ["network.bidirectional=true", "network.width=5"], "even"),
@@ -80,3 +86,26 @@ def test_paths_in_a_recipe_start_at_its_folder(plan, tmp_path):
         str(tmp_path / "en.vec"),
     )
     assert corpora == [Corpus([str(tmp_path / "a.tsv")], (4, 3))]
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "rate"),
+    [
+        ("", [START], FINE_TUNING_RATE),
+        ("learning_rate = 1e-2", [START], FINE_TUNING_RATE),
+        ("learning_rate = 1e-5", [START], 1e-5),
+        ("learning_rate = 1e-2", [START, "training.learning_rate=0.003"], 3e-3),
+        ('start_from = "a"', [], FINE_TUNING_RATE),
+        ('start_from = "a"\nlearning_rate = 1e-2', [], 1e-2),
+        ('start_from = "a"', ["training.start_from="], 1e-3),
+    ],
+)
+def test_fine_tuning_takes_a_low_rate_unless_one_was_chosen_for_it(plan, text, overrides, rate):
+    ((_, recipe),) = plan(f"{MINIMAL}[training]\n{text}", *overrides).variants
+    assert recipe.training.learning_rate == rate
+    assert bool(recipe.training.distillation) == bool(recipe.training.start_from)
+
+
+def test_fine_tuning_records_no_network_but_its_dropout(plan):
+    ((_, recipe),) = plan(RECURRENT + "width = 8", START, "network.dropout=0.3").variants
+    assert recipe.network == InheritedSection(dropout=0.3)

@@ -122,6 +122,7 @@ def test_a_splitting_that_cuts_the_tokens_apart_is_warned_of(tmp_path, caplog):
             "past the 11",
         ),
         (models.SummingModel, {"source": Vocabulary("de", [*"abcdefghijkl"])}, "lacks some"),
+        (models.SummingModel, {"source": Vocabulary("cn", ["我"])}, "such as 'zh'"),
     ],
 )
 def test_what_cannot_be_represented_is_named_and_nothing_is_written(

@@ -6,11 +6,15 @@ from types import SimpleNamespace
 import filelock
 import pytest
 import safetensors.numpy
+import torch
 
 from sampan.bench.scoring import bleu
 from sampan.infer import SampanError
+from sampan.infer.text import words
 from sampan.models import load
 from sampan.train import trainer
+from sampan.train.corpus import read_corpora
+from sampan.train.networks import load_network, pad
 from sampan.train.recipe import Recipe, RecurrentSection, Side, Training, read_recipe_file
 from sampan.train.record import read_record
 from sampan.train.run import train
@@ -104,6 +108,23 @@ def test_a_run_that_was_interrupted_in_format_1_goes_on_from_its_save(tmp_path):
     assert load(tmp_path / "run").translate(["ba de fi"])[0].text
 
 
+@pytest.mark.parametrize(
+    ("stored", "rate", "unbroken"),
+    [("format-1", 0.01, [2.4322, 2.2387, 2.2272]), ("format-2", 0.0002, [2.287, 2.2743, 2.2895])],
+)
+def test_stored_fine_tuning_goes_on_at_the_rate_that_it_had(
+    tmp_path, monkeypatch, stored, rate, unbroken
+):
+    shutil.copytree(FORMAT_1 / "interrupted-training", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    Path("run").rename("start")
+    shutil.copytree(FORMAT_1.parent / stored / "interrupted-fine-tuning", "run")
+    ((_, recipe),), corpora = read_recipe_file("recipe.toml", ["training.start_from=start"])
+    record = train(recipe, read_corpora(corpora), None, Path("run"), bleu)
+    assert record.recipe.training.learning_rate == rate
+    assert [epoch.loss for epoch in record.epochs] == pytest.approx(unbroken, abs=0.01)
+
+
 def test_dev_bleu_picks_the_checkpoint(run, tmp_path, monkeypatch):
     biases = []
 
@@ -188,6 +209,61 @@ def test_a_run_starts_from_a_checkpoints_network_and_tokenizers(run, checkpoint,
         run(tmp_path / "other", *start)
 
 
+@pytest.fixture
+def fine_tune(run, checkpoint):
+    start = [f"training.start_from={checkpoint}", "source.language=fr", "target.language=en"]
+    return lambda folder, *overrides: run(folder, *start, *overrides)
+
+
+@pytest.mark.parametrize(("scores", "best"), [([5, 4, 3, 4], 5), ([5, 4, 6, 4], 6)])
+def test_only_a_better_epoch_replaces_the_starting_model(
+    fine_tune, checkpoint, tmp_path, monkeypatch, caplog, scores, best
+):
+    scripted = iter(scores)
+    monkeypatch.setattr(trainer.Trainer, "_dev_bleu", lambda self: next(scripted))
+    with caplog.at_level("INFO", "sampan"):
+        fine_tune(tmp_path / "model")
+    record = read_record(tmp_path / "model")
+    assert (record.scores, record.best_bleu) == (scores, best)
+    assert (weights(tmp_path / "model") == weights(checkpoint)) == (best == 5)
+    assert caplog.text.count("(best)") == (best == 6)
+
+
+def test_distillation_keeps_a_model_near_its_start(fine_tune, checkpoint, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer.Trainer, "_dev_bleu", lambda self: len(self.progress.epochs))
+
+    def log_probs(folder):
+        network, ids = load_network(folder).eval(), [[3, 4, 5, 6, 2], [7, 8, 9, 10, 2]]
+        state = network.encode(*pad(ids, "cpu"))
+        return network.logits(network.decode(torch.tensor(ids).roll(1, 1), state)).log_softmax(2)
+
+    drift = []
+    for share in (0, 0.9):
+        settings = [f"training.distillation={share}", "training.learning_rate=1e-2"]
+        fine_tune(folder := tmp_path / str(share), *settings)
+        drift.append(torch.kl_div(log_probs(folder), log_probs(checkpoint), log_target=True).sum())
+    assert drift[1] < drift[0] / 2
+
+
+def test_a_long_epoch_logs_its_progress(run, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(trainer, "LOG_EVERY_SECONDS", 0)
+    with caplog.at_level("INFO", "sampan"):
+        run(tmp_path / "model", "training.epochs=1")
+    assert "Epoch 1, batch 2 of 3 (33%): loss " in caplog.text
+
+
+def test_a_begun_run_keeps_its_words_if_jieba_now_cuts_others(run, tmp_path, monkeypatch):
+    settings, folder = ["source.tokenizer=jieba", "training.epochs=1"], tmp_path / "model"
+    with monkeypatch.context() as patch:
+        patch.setattr(words, "_jieba", lambda: list)
+        patch.setattr(trainer.Trainer, "_finish_epoch", lambda self: (self._save(), 1 / 0))
+        with pytest.raises(ZeroDivisionError):
+            run(folder, *settings)
+    before = (folder / "source.json").read_bytes()
+    assert run(folder, *settings).finished
+    assert (folder / "source.json").read_bytes() == before
+
+
 def test_text_in_the_wrong_script_is_refused(run, tmp_path):
     with pytest.raises(SampanError, match=r"target is zh.*--columns 2,1"):
         run(tmp_path / "model", "target.language=zh")
@@ -198,8 +274,8 @@ def test_text_in_the_wrong_script_is_refused(run, tmp_path):
     [("rnn", "dot", 1), ("gru", "additive", 0.7), ("lstm", "none", 1)],
 )
 def test_each_cell_learns_to_reverse_unseen_words(tmp_path, cell, attention, forcing):
-    words = list(dict.fromkeys(random_lines(2500, 2, 4)))
-    pairs = [(word, word[::-1]) for word in words]
+    lines = list(dict.fromkeys(random_lines(2500, 2, 4)))
+    pairs = [(word, word[::-1]) for word in lines]
     side = Side("zh-Latn", "characters")
     network = RecurrentSection(
         cell=cell, attention=attention, width=48, bidirectional=True, dropout=0
@@ -212,5 +288,5 @@ def test_each_cell_learns_to_reverse_unseen_words(tmp_path, cell, attention, for
         final_teacher_forcing=forcing,
     )
     train(Recipe(side, side, network, settings), pairs[120:], pairs[100:120], tmp_path, bleu)
-    results = load(tmp_path).translate(words[:100])
+    results = load(tmp_path).translate(lines[:100])
     assert sum(r.text == target for r, (_, target) in zip(results, pairs, strict=False)) >= 90

@@ -11,8 +11,10 @@ import msgspec
 
 from sampan.export.model import Role
 from sampan.infer.errors import SampanError
+from sampan.infer.text.scripts import scripts_of
 from sampan.infer.text.tokenizers import SentencePieceSpec, SentencePieceTokenizer, WordsSpec
 from sampan.infer.text.words import Splitting, WordList, WordTokenizer
+from sampan.train.language_check import language_of_country
 from sampan.train.recipe import Side
 from sampan.train.vocabulary import compose, import_sentencepiece, lowering
 
@@ -50,6 +52,11 @@ class Vocabulary:
 
     def store(self, role: Role) -> StoredVocabulary:
         """Turn the tokens into a tokenizer's file."""
+        if not scripts_of(self.language) and (meant := language_of_country(self.language)):
+            raise SampanError(
+                f"The {role} language '{self.language}' is a country's code. "
+                f"Give the language's, such as '{meant}'."
+            )
         fewest = max(self.special_ids, default=0) + 1
         if isinstance(self.tokens, str | PathLike):
             side = Side(self.language, lowercase=self.lowercase)
