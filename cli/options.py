@@ -67,7 +67,7 @@ _TRANSLATOR_OPTIONS = {
     ],
     "batch_tokens": Annotated[
         int | None,
-        Option(help="Source tokens in a batch, with padding. Default: up to 4096, and more on a GPU."),
+        Option(help="Source tokens in a batch, with padding. Default: up to 4096 on the CPU."),
     ],
     "self_check": Annotated[
         bool, Option(help="On a GPU, first check that it gives the scores that the CPU gave.")

@@ -4,17 +4,13 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count, islice
 from pathlib import Path
 
 import msgspec
 from msgspec import structs
 
-from sampan.export.description import Network, Recurrent
-from sampan.export.graphs.builder import Graph, WeightFile
-from sampan.export.graphs.cache import AppendOnlyCache, build_state_graph
-from sampan.export.graphs.networks import add_encoder, add_step
-from sampan.export.graphs.precisions import choose_arithmetic
+from sampan.export.calibration import arbitrary_sources, calibrate
+from sampan.export.graphs.networks import write_graphs
 from sampan.export.model import Model
 from sampan.infer import bundle
 from sampan.infer.engine import graphs, probe
@@ -25,8 +21,6 @@ from sampan.infer.errors import SampanError
 from sampan.infer.options import Precision
 from sampan.infer.storage import write_stored
 
-_COMMON_TOKENS = 2000  # vocabularies put them first
-
 
 def write_bundle(model: Model, folder: Path, precision: Precision, origin: bundle.Origin) -> None:
     """Write a model into a new folder, in one precision."""
@@ -36,30 +30,22 @@ def write_bundle(model: Model, folder: Path, precision: Precision, origin: bundl
         for name, content in model.tokenizer_files.items():
             (partial / name).write_bytes(content)
 
-        with (partial / graphs.WEIGHTS).open("wb") as file:
-            weights = WeightFile(file)
-            encoder, decoder = Graph(), Graph()
-            states = add_encoder(encoder, model, weights, precision, AppendOnlyCache)
-            add_step(decoder, model, weights, precision, AppendOnlyCache)
-        encoder.save(partial / graphs.ENCODER)
-        decoder.save(partial / graphs.DECODER)
-        build_state_graph(states).save(partial / graphs.STATE)
-
+        spec = write_graphs(calibrate(model, precision, partial), partial, precision)
         manifest = bundle.Manifest(
             origin=origin,
             architecture=model.architecture,
             parameters=model.network.parameters,
             precision=precision,
-            source_vocabulary_size=model.network.source_vocabulary,
-            vocabulary_size=model.network.target_vocabulary,
-            states={state.name: state.kind for state in states},
-            alignment=choose_arithmetic(precision, model.network).alignment,
-            widths=_widths(model.network),
+            source_vocabulary_size=spec.source_vocabulary_size,
+            vocabulary_size=spec.vocabulary_size,
+            states=spec.states,
+            alignment=spec.alignment,
+            widths=spec.widths,
             text=model.text,
             checksums={},
         )
         if precision in probe.TOLERANCE:
-            _write_probe(partial, manifest)
+            _write_probe(model, partial, spec)
         checksums = {path.name: bundle.checksum(path) for path in sorted(partial.iterdir())}
         write_stored(partial / bundle.MANIFEST, structs.replace(manifest, checksums=checksums))
 
@@ -85,25 +71,9 @@ def new_folder(folder: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _widths(network: Network) -> graphs.Widths:
-    if isinstance(network, Recurrent):
-        gates = 4 * max(network.width, network.memory_width)
-        hidden = max(gates, network.source_embedding, network.decoder_input_width)
-        return graphs.Widths(hidden, heads=0, scorer=max(1, network.attention_width))
-    hidden = max(network.width, network.feed_forward, 3 * network.heads * network.head_width)
-    return graphs.Widths(hidden, network.heads, scorer=network.heads)
-
-
-def _write_probe(folder: Path, manifest: bundle.Manifest) -> None:
+def _write_probe(model: Model, folder: Path, spec: graphs.GraphSpec) -> None:
     """Search some sources of arbitrary tokens on the CPU provider, and store its answers."""
-    text, size = manifest.text, min(manifest.source_vocabulary_size, _COMMON_TOKENS)
-    prefix, suffix = text.source_framing(text.source_languages[0], text.target_languages[0])
-    tokens = (97 * number % size for number in count(1))
-    sources = [
-        [*prefix, *islice(tokens, length), *suffix][: text.max_source_length]
-        for length in probe.SOURCE_LENGTHS
-    ]
-    settings = SessionSettings(threads=usable_cores(), brief=True)
-    backend = OnnxBackend(folder, manifest.graphs, settings)
-    found = probe.record_probe(backend, sources, text.start_id)
+    backend = OnnxBackend(folder, spec, SessionSettings(threads=usable_cores(), brief=True))
+    sources = arbitrary_sources(model, probe.SOURCE_LENGTHS)
+    found = probe.record_probe(backend, sources, model.text.start_id)
     (folder / bundle.PROBE).write_bytes(msgspec.json.encode(found))

@@ -1,6 +1,6 @@
 """What every reader returns, and all that the exporter needs."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -56,6 +56,8 @@ class Model:
     text: TextSpec
     tokenizer_files: Mapping[str, bytes]
     open_weights: Callable[[], Weights]  # late, since it may download gigabytes
+    source_only_ids: Sequence[int] = ()  # by its tokenizers, these were never a training target
+    unwritten_ids: Sequence[int] = ()  # the output layer leaves these out; see `calibration`
 
     @cached_property
     def weights(self) -> Weights:

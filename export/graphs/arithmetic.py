@@ -10,7 +10,7 @@ from sampan.export.description import Activation
 from sampan.export.graphs.builder import Graph, Value, WeightFile
 from sampan.export.model import Model, Weights
 from sampan.export.tensors import Array, checked, chunks
-from sampan.infer.engine.backend import Floats
+from sampan.infer.engine.backend import Floats, Ints
 from sampan.infer.engine.search import BANNED
 
 
@@ -21,6 +21,7 @@ class Affine(NamedTuple):
     bias: Floats | None = None
     key: str | None = None  # names a table, which is written once however many layers share it
     banned: Sequence[int] | None = None  # the output layer's tokens that get `BANNED` or less
+    padding: int = 0  # banned outputs to add after the last
 
     @classmethod
     def named(cls, weights: Weights, name: str) -> "Affine":
@@ -32,9 +33,16 @@ class Affine(NamedTuple):
         """A table, left in its stored precision. One that is tied to the output layer is that."""
         weights = model.weights
         table = cls(weights.as_stored(f"{name}.weight"), key=weights.stored_names[f"{name}.weight"])
-        if table.key != weights.stored_names["output.weight"]:
+        is_output = table.key == weights.stored_names["output.weight"]
+        if not is_output or (name != "output" and model.unwritten_ids):
             return table
         return table._replace(bias=weights.get("output.bias"), banned=model.text.banned_ids)
+
+    def only(self, outputs: Ints) -> "Affine":
+        """The output layer with only these outputs, which are ascending."""
+        banned = np.flatnonzero(np.isin(outputs, self.banned or ())).tolist()
+        bias = None if self.bias is None else self.bias[outputs]
+        return Affine(self.weight[outputs], bias, banned=banned)
 
     def bans(self, level: float) -> Floats:
         """A vector with `level` for each banned output, and 0 for the others."""
@@ -98,7 +106,9 @@ class Float32:
         """x W' + b"""
         bias = layer.bias_with_bans() if layer.banned else layer.bias
         biases = [] if bias is None else [checked(bias, np.float32)]
-        return self.graph("Gemm", x.value, self._table(layer), *biases, transB=1)
+        return self._padded(
+            self.graph("Gemm", x.value, self._table(layer), *biases, transB=1), layer
+        )
 
     def activated(self, x: LinearInput, layer: Affine, activation: Activation) -> LinearInput:
         """A linear layer and its activation."""
@@ -135,6 +145,9 @@ class Float32:
         """Like `norm`, where only linear layers read the norm."""
         x, normed = self.norm(residual, norm)
         return x, LinearInput(self.graph.cast(normed, self.residual_type, self.activation_type))
+
+    def _padded(self, y: Value, layer: Affine) -> Value:
+        return self.graph("Pad", y, [0, 0, 0, layer.padding], 2 * BANNED) if layer.padding else y
 
     def _activate(self, x: Value, activation: Activation) -> Value:
         match activation:

@@ -13,6 +13,7 @@ normalised row is n, and a layer W x + b after it, with r = sqrt(|g|):
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 from onnx import TensorProto
@@ -54,7 +55,9 @@ class Int8(Float32):
 
     def linear(self, x: LinearInput, layer: Affine) -> Value:
         y = self._product(x, layer, self._row_scales(x, layer))
-        return y if _carries_bias(x, layer) else self.graph("Add", y, np.asarray(layer.bias))
+        if layer.bias is None or _carries_bias(x, layer):
+            return y
+        return self.graph("Add", y, np.pad(layer.bias, (0, layer.padding)))
 
     def activated(self, x: LinearInput, layer: Affine, activation: Activation) -> LinearInput:
         if activation != "relu":
@@ -74,11 +77,16 @@ class Int8(Float32):
 
     def _product(self, x: LinearInput, layer: Affine, row_scales: Value | float = 1.0) -> Value:
         g, (integers, _) = self.graph, self._quantised(x, layer)
-        weights, scales = quantise_weights(_folded(x, layer), layer.weight.shape)
+        outputs, inputs = layer.weight.shape
+        parts = chain(_folded(x, layer), [np.zeros((layer.padding, inputs), np.float32)])
+        weights, scales = quantise_weights(parts, (outputs + layer.padding, inputs))
         stored = g.weight(self.file.write(chunks(weights)))
         zero_point = np.uint8(0) if x.relu else MIDDLE
         # The operator's own bias comes before a row's scale, so it is good only for bans.
-        bans: list[Operand] = ["", layer.bans(_UNSCALED_BAN)] if layer.banned else []
+        levels = np.pad(
+            layer.bans(_UNSCALED_BAN), (0, layer.padding), constant_values=_UNSCALED_BAN
+        )
+        bans: list[Operand] = ["", levels] if levels.any() else []
         operands: list[Operand] = [integers, stored, row_scales, scales, zero_point, *bans]
         return g("MatMulIntegerToFloat", *operands, domain=CONTRIB)
 

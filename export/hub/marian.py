@@ -12,6 +12,7 @@ from sampan.export.hub.repository import CONFIG, Repository, read_special_ids
 from sampan.export.model import Model
 from sampan.infer.text.languages import ANY, Language
 from sampan.infer.text.spec import TextSpec
+from sampan.infer.text.tokenizers import SentencePieceTokenizer
 
 # Converted configs record these. transformers ignores them, and builds only this form.
 _FIXED_OPTIONS = {
@@ -54,7 +55,24 @@ def read(repository: Repository) -> Model:
         **bart.length_limits(config),
     )
     weights = partial(bart.read_weights, repository, network)
-    return Model("Marian", network, text, files | more, weights)
+    files |= more
+    source_only = [] if stated.separate_vocabs else _source_only(files, target_ids)
+    return Model("Marian", network, text, files, weights, source_only)
+
+
+def _source_only(files: Mapping[str, bytes], table: Mapping[str, int]) -> list[int]:
+    """The pieces of the shared vocabulary that the target's tokenizer does not give.
+
+    It does give characters that it lacks: alone, and in runs such as XXX.
+    """
+    source, target = (
+        set(SentencePieceTokenizer(files[name]).pieces) for name in ("source.spm", "target.spm")
+    )
+    return sorted(
+        table[piece]
+        for piece in (source - target) & table.keys()
+        if len(piece) > 1 and not (piece.isascii() and target.isdisjoint(piece))
+    )
 
 
 def _tags(table: Mapping[str, int]) -> list[Language]:

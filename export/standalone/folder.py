@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from sampan.export.bundle import new_folder
+from sampan.export.calibration import calibrate
 from sampan.export.graphs.builder import WeightFile
 from sampan.export.model import Model, Role
 from sampan.export.standalone.search import Scalars, build_search
@@ -103,7 +104,8 @@ def write_standalone(
             log.warning(f"{source_file} cannot give this model's ids for all of {VECTORS}.")
 
         defaults = Scalars.defaults(target)
-        _write_graph(model, partial / GRAPH, precision, defaults, own.unknown_id)
+        calibrated = calibrate(model, precision, partial)
+        _write_graph(calibrated, partial / GRAPH, precision, defaults, own.unknown_id)
         room = text.max_source_length - len(prefix) - len(suffix)
         sources = [[*prefix, *own.encode(sample)[:room], *suffix] for sample in samples]
         _write_vectors(partial, samples, sources, writer)
