@@ -1,9 +1,9 @@
 """What every reader returns, and all that the exporter needs."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,13 @@ from sampan.infer.errors import SampanError
 from sampan.infer.text.spec import TextSpec
 
 Role = Literal["source", "target"]
+
+
+class Channels(NamedTuple):
+    """What calibration saw in each channel of a norm, before its gain and shift."""
+
+    mean: Floats
+    spread: Floats
 
 
 class Weights:
@@ -57,7 +64,9 @@ class Model:
     tokenizer_files: Mapping[str, bytes]
     open_weights: Callable[[], Weights]  # late, since it may download gigabytes
     source_only_ids: Sequence[int] = ()  # by its tokenizers, these were never a training target
-    unwritten_ids: Sequence[int] = ()  # the output layer leaves these out; see `calibration`
+    # From calibration.
+    unwritten_ids: Sequence[int] = ()  # the output layer leaves these out
+    channels: Mapping[str, Channels] = field(default_factory=dict)  # by the norm's owner
 
     @cached_property
     def weights(self) -> Weights:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sampan.export.description import Activation
 from sampan.export.graphs.builder import Graph, Value, WeightFile
-from sampan.export.model import Model, Weights
+from sampan.export.model import Channels, Model, Weights
 from sampan.export.tensors import Array, checked, chunks
 from sampan.infer.engine.backend import Floats, Ints
 from sampan.infer.engine.search import BANNED
@@ -61,6 +61,7 @@ class Norm(NamedTuple):
     gain: Floats
     shift: Floats | None  # a layer norm has one, and an RMS norm has none
     epsilon: float
+    channels: Channels | None = None
 
 
 class LinearInput(NamedTuple):
@@ -145,6 +146,11 @@ class Float32:
         """Like `norm`, where only linear layers read the norm."""
         x, normed = self.norm(residual, norm)
         return x, LinearInput(self.graph.cast(normed, self.residual_type, self.activation_type))
+
+    def post_norm(self, residual: Residual, norm: Norm) -> tuple[Residual, LinearInput]:
+        """A norm as the new residual stream, and as linear layers read it."""
+        normed = self.norm(residual, norm)[1]
+        return Residual(normed), LinearInput(normed)
 
     def _padded(self, y: Value, layer: Affine) -> Value:
         return self.graph("Pad", y, [0, 0, 0, layer.padding], 2 * BANNED) if layer.padding else y

@@ -66,6 +66,7 @@ class Graph:
         self._outputs: list[onnx.ValueInfoProto] = []
         self._initializers: dict[object, TensorProto] = outer._initializers if outer else {}
         self._output_names: dict[Value, str] = {}
+        self.norm_inputs: dict[str, Value] = {}  # by the norm's owner, for calibration to watch
 
     def input(self, name: str, shape: Shape | None, dtype: DTypeLike = np.int64) -> Value:
         """Declare an input. One that no node reads is left out of the saved graph."""

@@ -2,13 +2,14 @@
 
 One activation scale for the whole batch would make a line depend on its neighbours.
 
-Work is folded into the weights where that saves a pass. For a norm with gain g and shift h, whose
-normalised row is n, and a layer W x + b after it, with r = sqrt(|g|):
+Work is folded into the weights where that saves a pass. Take a norm with gain g and shift h, whose
+normalised row n has, by calibration, mean m and spread d in each channel. The norm is made to give
+v = r (n - m) + c, with r = |g|^(1/4) / d^(3/4) and a constant c. For a layer W x + b after it:
 
-    gain     W (g n) = (W g / r) (r n), so activations and weights share the gain's outliers
-    bias     A layer norm has mean(n) = 0. It is made to give v = r (n + c) for a constant c, and
-             then u . v = 1 for u = 1 / (r c width). So W (g n + h) + b = W' v, where
-             W' = W g / r + (W (h - g c) + b) u'
+    scale    W (g n + h) = (W g / r) v + W s, with s = h + g m - g c / r. Activations lose what is
+             constant in them, and share their outliers with the weights
+    bias     A layer norm has sum(n) = 0, so u . v = 1 for a fixed u that is a multiple of 1 / r.
+             Then the whole layer is W' v, where W' = W g / r + (W s + b) u'
     ReLU     relu(s y) = s relu(y) for s > 0, so a row's scale s can wait for the next layer
 """
 
@@ -43,21 +44,24 @@ class Int8(Float32):
         self._middles: dict[int, Value] = {}
 
     def norm_for_linear(self, residual: Residual, norm: Norm) -> tuple[Value, LinearInput]:
-        gain, shift, epsilon = norm
-        root = np.sqrt(np.maximum(np.abs(gain), np.abs(gain).mean() / 100 + 1e-20))
-        x, value = self.norm(
-            residual, Norm(root, None if shift is None else root * _OFFSET, epsilon)
-        )
-        if shift is None:
-            return x, LinearInput(value, gain=gain / root)
-        unit = 1 / (root * _OFFSET * len(root))
-        return x, LinearInput(value, gain=gain / root, shift=shift - gain * _OFFSET, unit=unit)
+        return self._rescaled_norm(residual, norm, _OFFSET)
+
+    def post_norm(self, residual: Residual, norm: Norm) -> tuple[Residual, LinearInput]:
+        if norm.channels is None:
+            return super().post_norm(residual, norm)
+        # Biases stay apart here. BART's are so large that some, once folded, drown their weights.
+        _, x = self._rescaled_norm(residual, norm, 0.0)
+        return Residual(self.graph("Mul", x.value, np.asarray(x.gain)), bias=x.shift), x
 
     def linear(self, x: LinearInput, layer: Affine) -> Value:
         y = self._product(x, layer, self._row_scales(x, layer))
-        if layer.bias is None or _carries_bias(x, layer):
+        if _carries_bias(x, layer):
             return y
-        return self.graph("Add", y, np.pad(layer.bias, (0, layer.padding)))
+        bias = _bias(x, layer.weight, 0 if layer.bias is None else layer.bias)
+        return self.graph("Add", y, np.pad(bias, (0, layer.padding)))
+
+    def branch(self, x: LinearInput, layer: Affine) -> tuple[Value, Floats | None]:
+        return self.linear(x, layer._replace(bias=None)), layer.bias
 
     def activated(self, x: LinearInput, layer: Affine, activation: Activation) -> LinearInput:
         if activation != "relu":
@@ -74,6 +78,22 @@ class Int8(Float32):
             return self._signed(self.linear(x, layer), len(layer.weight), parts)
         integers, scales = self._signed(self._product(x, layer), len(layer.weight), parts)
         return integers, self.graph("Mul", scales, self._row_scales(x, layer))
+
+    def _rescaled_norm(self, residual: Residual, norm: Norm, c: float) -> tuple[Value, LinearInput]:
+        """The residual's sum, and v."""
+        gain, shift, epsilon, channels = norm
+        mean, spread = channels or (np.zeros_like(gain), np.ones_like(gain))
+        r = np.asarray(_floored(np.abs(gain)) ** 0.25 / _floored(spread) ** 0.75, np.float32)
+        if c and shift is not None:  # a small r has a large u, whose bias would drown the weights
+            r = np.maximum(r, np.median(r) / 3)
+        r /= np.sqrt(np.mean((r * _floored(spread)) ** 2))
+        if shift is None:
+            x, v = self.norm(residual, Norm(r, None, epsilon))
+            return x, LinearInput(v, gain=gain / r)
+        offset = c - r * mean
+        x, v = self.norm(residual, Norm(r, offset, epsilon))
+        unit = 1 / r / np.sum(offset / r) if c else None
+        return x, LinearInput(v, gain=gain / r, shift=shift - gain / r * offset, unit=unit)
 
     def _product(self, x: LinearInput, layer: Affine, row_scales: Value | float = 1.0) -> Value:
         g, (integers, _) = self.graph, self._quantised(x, layer)
@@ -142,18 +162,31 @@ def quantise_weights(parts: Iterable[Array], shape: tuple[int, ...]) -> tuple[Ar
     return integers.T, np.concatenate(scales)
 
 
+def _floored(sizes: Floats) -> Floats:
+    floored: Floats = np.maximum(sizes, sizes.mean() / 100 + 1e-12)
+    return floored
+
+
 def _carries_bias(x: LinearInput, layer: Affine) -> bool:
     """Whether the product is whole without an Add."""
-    return layer.bias is None or x.unit is not None
+    return x.unit is not None or (layer.bias is None and x.shift is None)
+
+
+def _bias(x: LinearInput, weight: Array, bias: Floats | int) -> Floats:
+    """W s + b"""
+    return np.asarray(bias if x.shift is None else weight @ x.shift + bias, np.float32)
 
 
 def _folded(x: LinearInput, layer: Affine) -> Iterator[Array]:
     """The weight in runs of rows, with the input's gain and shift, and the bias, worked in."""
+    # A softmax ignores what all its inputs share, and in an output layer that is much.
+    shared = 0 if layer.banned is None else layer.weight.mean(axis=0, dtype=np.float32)
     start = 0
-    for part in chunks(layer.weight):
+    for stored in chunks(layer.weight):
+        part = stored - shared
         rows = part if x.gain is None else part * x.gain
-        if x.unit is not None and x.shift is not None:
+        if x.unit is not None:
             bias = 0 if layer.bias is None else layer.bias[start : start + len(part)]
-            rows = rows + np.outer(part @ x.shift + bias, x.unit)
+            rows = rows + np.outer(_bias(x, part, bias), x.unit)
         yield rows
         start += len(part)

@@ -1,6 +1,7 @@
 """The Transformer's layers, shared by the encoder graph and the step graph."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,13 @@ from sampan.export.graphs.state import State
 from sampan.export.model import Model
 from sampan.infer.engine.backend import Floats
 from sampan.infer.options import Precision
+
+
+class Stream(NamedTuple):
+    """What passes between blocks: a sum, and the owner of any norm that is still to be applied."""
+
+    residual: Residual
+    owner: str | None = None
 
 
 class Layers:
@@ -36,7 +44,7 @@ class Layers:
             kind(self.arithmetic, self.grid) for kind in choose_attention(precision, cache)
         )
 
-    def embed(self, stack: str, positions: Value) -> Residual:
+    def embed(self, stack: str, positions: Value) -> Stream:
         """The tokens' embeddings, with their positions."""
         g, network, arithmetic = self.graph, self.network, self.arithmetic
         words = Affine.table(self.model, f"{stack}.embedding")
@@ -50,13 +58,14 @@ class Layers:
         elif isinstance(scheme, PositionTable):
             learnt = Affine.table(self.model, f"{stack}.positions")
             x = g("Add", x, arithmetic.embed(learnt, positions))
-        if network.embedding_norm:
-            x = arithmetic.norm(Residual(x), self._norm(f"{stack}.embedding"))[1]
-        return Residual(self.attention.from_rows(x))
+        owner = f"{stack}.embedding" if network.embedding_norm else None
+        if owner and network.norm_place == "pre":
+            x, owner = arithmetic.norm(Residual(x), self._norm(owner, Residual(x)))[1], None
+        return Stream(Residual(self.attention.from_rows(x)), owner)
 
-    def encoder_attention(self, residual: Residual, block: str, mask: Value) -> Residual:
+    def encoder_attention(self, stream: Stream, block: str, mask: Value) -> Stream:
         """The encoder's self-attention block."""
-        attention, (x, normed) = self._encoder_attention, self._enter(residual, block)
+        attention, (x, normed) = self._encoder_attention, self._enter(stream, block)
         layer = self._projection(block, "query", "key", "value")
         queries, *new = attention.project(normed, layer, self.grid, 3)
         context = attention.attend(queries, attention.to_memory(*new), mask, self.grid)
@@ -68,39 +77,42 @@ class Layers:
         return self.attention.to_memory(*self.attention.project(encoded, layer, self.grid, 2))
 
     def cached_attention(
-        self, residual: Residual, block: str, mask: Value, cache: Cache, pools: Sequence[State]
-    ) -> Residual:
+        self, stream: Stream, block: str, mask: Value, cache: Cache, pools: Sequence[State]
+    ) -> Stream:
         """The decoder's self-attention block."""
-        attention, (x, normed) = self.attention, self._enter(residual, block)
+        attention, (x, normed) = self.attention, self._enter(stream, block)
         layer = self._projection(block, "query", "key", "value")
         queries, *new = attention.project(normed, layer, cache.grid, 3)
         seen = attention.from_pools(list(map(cache.append, pools, attention.to_pools(*new))))
         return self._leave_attention(x, block, attention.attend(queries, seen, mask, cache.grid))
 
     def cross_attention(
-        self, residual: Residual, block: str, mask: Value, memory: list[Value]
-    ) -> Residual:
+        self, stream: Stream, block: str, mask: Value, memory: list[Value]
+    ) -> Stream:
         """The decoder's attention to the source."""
-        attention, (x, normed) = self.attention, self._enter(residual, block)
+        attention, (x, normed) = self.attention, self._enter(stream, block)
         (queries,) = attention.project(normed, self._projection(block, "query"), self.grid, 1)
         return self._leave_attention(x, block, attention.attend(queries, memory, mask, self.grid))
 
-    def feed_forward(self, residual: Residual, block: str) -> Residual:
+    def feed_forward(self, stream: Stream, block: str) -> Stream:
         """A feed-forward block, which always works on packed rows."""
         arithmetic, activation = self.arithmetic, self.network.activation
-        x, normed = self._enter(residual, block)
+        x, normed = self._enter(stream, block)
         rows, up = self.packed(normed), self._affine(f"{block}.up")
         if self.network.gated:
             hidden = arithmetic.gated(rows, self._affine(f"{block}.gate"), up, activation)
         else:
             hidden = arithmetic.activated(rows, up, activation)
         branch, bias = arithmetic.branch(hidden, self._affine(f"{block}.down"))
-        return self._leave(Residual(x, self.attention.from_rows(branch), bias), block)
+        return self._leave(x, self.attention.from_rows(branch), bias, block)
 
-    def end_stack(self, residual: Residual, stack: str, scale: float = 1.0) -> LinearInput:
+    def end_stack(self, stream: Stream, stack: str, scale: float = 1.0) -> LinearInput:
         """What the linear layers after a stack read."""
+        residual, owner = stream
         if self.network.ends_with_norm:
-            return self.arithmetic.norm_for_linear(residual, self._norm(stack, scale))[1]
+            residual, owner = self._enter(stream, stack)[0] if owner else residual, stack
+        if owner:
+            return self.arithmetic.norm_for_linear(residual, self._norm(owner, residual, scale))[1]
         x, factor = self.arithmetic.total(residual), self.arithmetic.residual_type(scale)
         return LinearInput(x if scale == 1 else self.graph("Mul", x, factor))
 
@@ -124,15 +136,13 @@ class Layers:
             return Affine(weight)
         return Affine(weight, np.pad(bias * factors["query"], (0, len(weight) - len(bias))))
 
-    def _leave_attention(self, x: Value, block: str, context: Value) -> Residual:
+    def _leave_attention(self, x: Residual, block: str, context: Value) -> Stream:
         output = self._affine(f"{block}.output")
         if output.bias is not None:  # attention weights sum to 1
             passed_on = output.weight @ self.weights[f"{block}.value.bias"]
             output = output._replace(bias=output.bias + passed_on)
         output = output._replace(weight=output.weight * self._sizes(block, "value"))
-        return self._leave(
-            Residual(x, *self.arithmetic.branch(LinearInput(context), output)), block
-        )
+        return self._leave(x, *self.arithmetic.branch(LinearInput(context), output), block)
 
     def _sizes(self, block: str, part: str) -> Floats:
         """The relative size of each output, as a power of two: floats divide by it exactly."""
@@ -140,21 +150,28 @@ class Layers:
         sizes: Floats = np.exp2(np.log2(norms / norms.mean()).round().clip(-4, 4))
         return sizes
 
-    def _enter(self, residual: Residual, block: str) -> tuple[Value, LinearInput]:
+    def _enter(self, stream: Stream, block: str) -> tuple[Residual, LinearInput]:
         """The residual stream, and the input of the block's branch."""
-        if self.network.norm_place == "post":
-            return residual.stream, LinearInput(residual.stream)
-        return self.arithmetic.norm_for_linear(residual, self._norm(block))
-
-    def _leave(self, residual: Residual, block: str) -> Residual:
+        residual, owner = stream
         if self.network.norm_place == "pre":
-            return residual
-        return Residual(self.arithmetic.norm(residual, self._norm(block))[1])
+            x, normed = self.arithmetic.norm_for_linear(residual, self._norm(block, residual))
+            return Residual(x), normed
+        if owner:
+            return self.arithmetic.post_norm(residual, self._norm(owner, residual))
+        return residual, LinearInput(residual.stream)
 
-    def _norm(self, owner: str, scale: float = 1.0) -> Norm:
+    def _leave(self, x: Residual, branch: Value, bias: Floats | None, block: str) -> Stream:
+        if x.bias is not None:
+            bias = x.bias if bias is None else x.bias + bias
+        owner = block if self.network.norm_place == "post" else None
+        return Stream(Residual(x.stream, branch, bias), owner)
+
+    def _norm(self, owner: str, of: Residual, scale: float = 1.0) -> Norm:
+        """A norm's weights and calibration. The graph notes its input, for calibration to watch."""
+        self.graph.norm_inputs[owner] = self.arithmetic.total(of)
         gain, shift = self.weights[f"{owner}.norm.weight"], self.weights.get(f"{owner}.norm.bias")
         shift = None if shift is None else shift * scale
-        return Norm(gain * scale, shift, self.network.norm_epsilon)
+        return Norm(gain * scale, shift, self.network.norm_epsilon, self.model.channels.get(owner))
 
     def _affine(self, name: str) -> Affine:
         return Affine.named(self.weights, name)

@@ -68,7 +68,7 @@ class OnnxDecoder:
         beam_size: int,
         slots: int,
     ) -> None:
-        self._backend, self._spec, self._state = backend, backend.spec, state
+        self._backend, self._spec, self.state = backend, backend.spec, state
         self._binding = Binding(
             backend.decoder, backend.in_place, to_host=("log_probs", "ids", "slots_in_use")
         )
@@ -107,7 +107,7 @@ class OnnxDecoder:
             "slots": self._slots,
             "k": [k],
         }
-        updates, results = self._binding.run(inputs, self._state)
+        updates, results = self._binding.run(inputs, self.state)
         self._update(updates)
         self._fill, self._last_grid, self._last_places = self._fill + counts, grid, places
         self._slots_in_use = results.get("slots_in_use", self._slots_in_use)  # if it has pools
@@ -129,11 +129,11 @@ class OnnxDecoder:
             "kept_slots": [kept_slots],
             "pads": [0, 0, 0, slots - kept_slots],
         }
-        self._update(Binding(self._backend.compactor).run(inputs, self._state)[0])
+        self._update(Binding(self._backend.compactor).run(inputs, self.state)[0])
         self._sentences, self._slots = live_sentences, slots
 
     def _update(self, updates: Mapping[str, OnDevice]) -> None:
-        self._state |= {name.removeprefix(graphs.NEXT): value for name, value in updates.items()}
+        self.state |= {name.removeprefix(graphs.NEXT): value for name, value in updates.items()}
 
 
 def _require_below(what: str, indices: Ints, limit: int) -> None:

@@ -24,6 +24,7 @@ LINES = ["abc def", "The lamp is on, isn't it?", "k"]
 def rounding_errors(folder, monkeypatch, **languages):
     """How far fp16 strays from fp32 in log-probability, at each step of a search."""
     full = load(folder, device="cpu", precision="fp32", **languages)
+    load(folder, device="cpu", precision="fp16", **languages)  # exported with a true probe
     really_round(monkeypatch)
     half = load(folder, device="cpu", precision="fp16", **languages)
     both, sources = SideBySide(full.backend, half.backend), [full.codec.encode(s)[0] for s in LINES]

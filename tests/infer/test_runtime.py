@@ -35,8 +35,9 @@ def test_onnx_follows_pytorch_at_every_step_and_shape(tmp_path, norm, tied, prec
 
 
 @pytest.mark.parametrize("k", [1, 5, 72])
-def test_ranking_by_blocks_is_exact(tmp_path, k):
-    folder = random_checkpoint(tmp_path, vocabulary=2100)
+@pytest.mark.parametrize("vocabulary", [2100, 2111])  # the second is prime
+def test_ranking_by_blocks_is_exact(tmp_path, k, vocabulary):
+    folder = random_checkpoint(tmp_path, vocabulary=vocabulary)
     sources, everyone = [[3, 4, 2], [5, 2], [6, 7, 8, 2]], np.arange(3)
     rows = Rows(everyone + 3, everyone, everyone, 0 * everyone, 0)
     found, expected = (
@@ -45,6 +46,9 @@ def test_ranking_by_blocks_is_exact(tmp_path, k):
     )
     assert found[1].tolist() == expected[1].tolist()
     np.testing.assert_allclose(found[0], expected[0], atol=1e-4)
+    log_probs, ids = load(folder, precision="int8").backend.encode(sources, 1).step(rows, k)
+    assert ids.max() < vocabulary
+    np.testing.assert_allclose(log_probs, expected[0], atol=0.2)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
@@ -153,6 +157,6 @@ def test_the_cache_is_written_in_place_and_sheds_dead_slots(checkpoint):
     addresses = []
     for position in range(41):  # every row descends from the first, so the other slots die
         decoder.step(Rows(ranks + 3, 0 * ranks, 0 * ranks, ranks, position), 5)
-        addresses.append(decoder._state["keys_0"].data_ptr())
+        addresses.append(decoder.state["keys_0"].data_ptr())
     assert len(set(addresses[4:6])) == 1
-    assert decoder._state["keys_0"].shape()[2] < 41 + 4 * 8
+    assert decoder.state["keys_0"].shape()[2] < 41 + 4 * 8

@@ -64,7 +64,9 @@ def write_shape(name, checkpoint, folder):
         small, network=network, text=text, open_weights=lambda: Weights(network, tensors, names)
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sampan.export.bundle.WeightFile", lambda file: WeightFile(_Holes(file)))
+        patch.setattr(
+            "sampan.export.graphs.networks.WeightFile", lambda file: WeightFile(_Holes(file))
+        )
         patch.setattr(probe, "TOLERANCE", {})  # no probe
         write_bundle(model, folder, "fp16", Origin(name))
     return folder

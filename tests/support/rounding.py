@@ -60,6 +60,9 @@ class _Session:
         }
         self.outputs = REAL_SESSION(path, SessionSettings(brief=True)).outputs
 
+    def usable(self):
+        return self
+
 
 class _Binding:
     def __init__(self, session, in_place=None, to_host=()):
