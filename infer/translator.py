@@ -1,37 +1,28 @@
 """The public translator: texts in, translations out."""
 
-import os
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import fields, replace
-from numbers import Real
 from os import PathLike
 from pathlib import Path
 from threading import RLock
 from typing import Any, Self
 from weakref import WeakSet
 
-from sampan.infer import bundle
+from sampan.infer import bundle, calls
 from sampan.infer.engine.backend import Backend
 from sampan.infer.engine.devices import CPU, choose_device, settle
 from sampan.infer.engine.memory import MemoryBudget, gpu_share
 from sampan.infer.engine.probe import self_check
 from sampan.infer.engine.scheduler import CLOSED, Caller, Request, Scheduler
-from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import delaying_forks
 from sampan.infer.options import Options, SearchOptions, SettledOptions
 from sampan.infer.text.codec import Codec, Codecs
 from sampan.infer.text.glossary import Glossary
-from sampan.infer.text.pipeline import Pipeline, Rounds
+from sampan.infer.text.pipeline import Pipeline
 from sampan.infer.text.results import Translation
-from sampan.infer.window import windows
-
-_Search = Future[list[Hypothesis]]
-# A call's progress: each search before it is waited for, and each window's results.
-_Steps = Generator[_Search | list[Translation], None, None]
 
 _SEARCH_OPTIONS = {field.name for field in fields(SearchOptions)}
 
@@ -64,51 +55,17 @@ class BaseTranslator:
         self, lines: Iterable[str | None], **options: Any
     ) -> Generator[Translation, None, None]:
         """Like `translate`, but yield results as they come, in bounded memory."""
-        steps = self._call(lines, **options)
-
-        def flattened() -> Generator[Translation, None, None]:
-            with closing(steps):
-                for step in steps:
-                    yield from step if isinstance(step, list) else ()
-
-        return flattened()
+        return calls.results(self._call(lines, **options))
 
     async def translate_async(
         self, lines: Iterable[str | None], **options: Any
     ) -> list[Translation]:
         """Like `translate`, without blocking the event loop. Cancelling it drops its work."""
-        import asyncio
 
-        results: list[Translation] = []
+        def steps() -> calls.Steps:  # a call's glossary is indexed off the loop too
+            yield from self._call(lines, **options)
 
-        def searches() -> Generator[_Search, None, None]:
-            with closing(self._call(lines, **options)) as steps:
-                for step in steps:
-                    if isinstance(step, list):
-                        results.extend(step)
-                    else:
-                        yield step
-
-        pending, is_over = searches(), False
-
-        def close_if_over() -> None:
-            if is_over:
-                with suppress(ValueError):  # it is running, and that thread will close it
-                    pending.close()
-
-        def advance() -> _Search | None:
-            search = next(pending, None)
-            close_if_over()
-            return search
-
-        try:
-            # The text's steps borrow a thread. No thread waits for a search.
-            while search := await asyncio.to_thread(advance):
-                await asyncio.wrap_future(search)
-            return results
-        finally:
-            is_over = True
-            close_if_over()
+        return await calls.results_async(steps())
 
     def by_window(
         self, windows: Iterable[Sequence[str] | None]
@@ -118,8 +75,8 @@ class BaseTranslator:
         At None, a pause in the input, yield all that is owed.
         """
         pipeline = Pipeline(self.codec, self.options)
-        caller = Caller(is_repeatable=True)
-        with closing(self._steps(windows, pipeline, self.options, caller)) as steps:
+        submit = self._submitter(self.options, Caller(is_repeatable=True))
+        with closing(calls.window_steps(windows, pipeline, submit)) as steps:
             yield from (step for step in steps if isinstance(step, list))
 
     def close(self) -> None:
@@ -138,7 +95,7 @@ class BaseTranslator:
         source: str | None = None,
         target: str | None = None,
         **search: Any,
-    ) -> _Steps:
+    ) -> calls.Steps:
         """Check a call's arguments, and return its steps."""
         if isinstance(lines, str):
             raise SampanError("Pass a list of lines, not one string: translate([text]).")
@@ -147,77 +104,33 @@ class BaseTranslator:
         options = replace(self.options, **search) if search else self.options
         with delaying_forks():
             codec = self.codecs.get(source, target)
+            if self._has_terms and "glossary" not in search:
+                self._require_glossarys_target(codec.target.code)
             pipeline = Pipeline(codec, options)
-        if self._has_terms and "glossary" not in search:
-            self._require_default_target(codec)
+        submit = self._submitter(options, Caller())
+        return calls.line_steps(lines, self.options.batch_tokens, pipeline, submit)
 
-        def steps() -> _Steps:
-            missing, start = dict[int, Any](), 0
-            texts = windows(_texts(lines, missing), self.options.batch_tokens)
-            with closing(self._steps(texts, pipeline, options, Caller())) as own:
-                for step in own:
-                    if isinstance(step, list):
-                        for index in [index for index in missing if index < start + len(step)]:
-                            step[index - start] = Translation(missing.pop(index))
-                        start += len(step)
-                    yield step
-
-        return steps()
-
-    def _require_default_target(self, codec: Codec) -> None:
-        if any(own.code != codec.target.code for own in self.codecs.defaults.target_languages):
+    def _require_glossarys_target(self, target: str) -> None:
+        """A glossary's translations are in the target that the translator was opened with."""
+        opened, *others = {language.code for language in self.codecs.defaults.target_languages}
+        if others:
             raise SampanError(
-                "A glossary's translations are in one language, and this one was not opened "
-                f"with --to {codec.target.code}."
+                "The glossary's translations are in one language, and this model has several "
+                "targets. Name that one with --to, or in Python with target= beside glossary=."
+            )
+        if opened != target:
+            raise SampanError(
+                f"The translator's glossary is for {opened}, and this call is to {target}. "
+                "Give the call a glossary= of its own, or glossary=None."
             )
 
-    def _steps(
-        self,
-        windows: Iterable[Sequence[str] | None],
-        pipeline: Pipeline,
-        options: SearchOptions,
-        caller: Caller,
-    ) -> _Steps:
-        """Lead each window through its rounds of searches."""
-        started, process = deque[tuple[Rounds[list[Translation]], _Search]](), os.getpid()
-
-        def submit(requests: list[Request], urgent: bool = False) -> _Search:
+    def _submitter(self, options: SearchOptions, caller: Caller) -> calls.Submit:
+        def submit(requests: list[Request], urgent: bool) -> calls.Search:
             if self._is_closed:
                 raise SampanError(CLOSED)
             return self.scheduler.submit(requests, options, caller, urgent)
 
-        def finish_first() -> _Steps:
-            while True:
-                if os.getpid() != process:  # its searches are in the parent
-                    raise SampanError("A stream cannot go on in a forked child. Begin one there.")
-                rounds, search = started[0]
-                yield search
-                found = search.result()
-                try:
-                    with delaying_forks():
-                        retries = rounds.send(found)
-                except StopIteration as finished:
-                    translations: list[Translation] = finished.value
-                    break
-                # Urgent, or they would wait for all of the next window.
-                started[0] = rounds, submit(retries, urgent=True)
-            started.popleft()
-            yield translations
-
-        try:
-            for window in windows:
-                if window is not None:
-                    with delaying_forks():
-                        requests = next(rounds := pipeline.translate(window))
-                    started.append((rounds, submit(requests)))
-                # One window stays queued while another is awaited, so no worker idles between.
-                while len(started) > (window is not None):
-                    yield from finish_first()
-            while started:
-                yield from finish_first()
-        finally:
-            for _, search in started:
-                search.cancel()
+        return submit
 
 
 class Translator(BaseTranslator):
@@ -226,6 +139,7 @@ class Translator(BaseTranslator):
     It pickles as that folder's path and those options.
     """
 
+    @delaying_forks()  # loading takes locks in onnxruntime
     def __init__(self, folder: str | PathLike[str], **options: Any) -> None:
         # Here, so that training need not load onnxruntime.
         from sampan.infer.engine.runtime import OnnxBackend
@@ -256,7 +170,7 @@ class Translator(BaseTranslator):
         # As asked, not as settled: another process may have other cores and devices.
         plain = vars(asked) | {"glossary": dict(sorted((self.options.glossary or {}).items()))}
         self._pickled = str(folder.resolve()), bundle.checksum(folder / bundle.MANIFEST), plain
-        with delaying_forks(), _sharing:
+        with _sharing:
             _open.add(self)
 
     def close(self) -> None:
@@ -296,24 +210,3 @@ def _unpickle(
         vars(translator).update(vars(like))
         _open.add(translator)
         return translator
-
-
-def _texts(items: Iterable[object], missing: dict[int, Any]) -> Iterator[str]:
-    """The items, with a blank line in place of each that is missing. Those are noted by index."""
-    for index, item in enumerate(items):
-        if isinstance(item, str):
-            yield item
-        elif _is_missing(item):
-            missing[index] = item
-            yield ""
-        else:
-            raise SampanError(
-                f"The item at index {index} is of type {type(item).__name__}. "
-                "Pass strings, with None for any that is missing."
-            )
-
-
-def _is_missing(item: object) -> bool:
-    """Whether it is None, NaN or pandas' NA."""
-    is_nan = isinstance(item, Real) and item != item
-    return item is None or is_nan or type(item).__name__ == "NAType"

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import traceback
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -72,13 +73,14 @@ def test_a_direction_that_is_open_or_unknown_is_refused(t5):
         load_directed(t5)
 
 
-@pytest.mark.parametrize("opened", [None, "de"])
-def test_a_glossarys_translations_never_reach_another_language(t5, opened):
+@pytest.mark.parametrize(("opened", "message"), [(None, "several targets"), ("de", "de, .* to fr")])
+def test_a_glossarys_translations_never_reach_another_language(t5, opened, message):
     with Translator(t5, target=opened, glossary={"house": "Haus"}) as translator:
-        with pytest.raises(SampanError, match="not opened with --to fr"):
+        with pytest.raises(SampanError, match=message):
             translator.translate(["house"], target="fr")
         own = {"house": "maison"}
         assert texts(translator.translate(["house"], target="fr", glossary=own)) == ["maison"]
+        assert texts(translator.translate(["house"], target="fr", glossary=None)) != ["Haus"]
     with Translator(t5, target=opened, glossary={"Sampan": "Sampan"}) as translator:
         assert texts(translator.translate(["Sampan"], target="fr")) == ["Sampan"]
 
@@ -97,6 +99,19 @@ def test_any_other_item_is_an_error_with_its_index(item):
     with stub() as translator, pytest.raises(SampanError, match="index 2 is of type") as raised:
         translator.translate(["one", None, item])
     assert "secret" not in str(raised.value)
+
+
+def test_a_panic_in_rust_is_an_ordinary_error_without_the_text(monkeypatch):
+    class PanicException(BaseException):
+        pass
+
+    def panic(line, *_):
+        raise PanicException(line)
+
+    monkeypatch.setattr(pipeline, "split_line", panic)
+    with stub() as translator, pytest.raises(SampanError, match="crashed") as raised:
+        translator.translate(["secret".upper()])
+    assert "SECRET" not in "".join(traceback.format_exception(raised.value))
 
 
 def test_async_calls_equal_plain_ones_and_an_error_stays_with_its_caller(bundle, monkeypatch):

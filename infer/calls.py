@@ -1,0 +1,148 @@
+"""A call's steps: its windows on their way through the text pipeline and the scheduler.
+
+The steps are one generator, so that a plain call, a stream and a coroutine can all drive them.
+"""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing, contextmanager, suppress
+from numbers import Real
+from typing import Any
+
+from sampan.infer.engine.scheduler import Request
+from sampan.infer.engine.search import Hypothesis
+from sampan.infer.errors import SampanError
+from sampan.infer.forks import delaying_forks
+from sampan.infer.text.pipeline import Pipeline, Rounds
+from sampan.infer.text.results import Translation
+from sampan.infer.window import windows
+
+Search = Future[list[Hypothesis]]
+Submit = Callable[[list[Request], bool], Search]  # the requests, and whether they are urgent
+# Each search before it is waited for, and each window's results.
+Steps = Generator[Search | list[Translation], None, None]
+
+
+def window_steps(
+    texts: Iterable[Sequence[str] | None], pipeline: Pipeline, submit: Submit
+) -> Steps:
+    """Lead each window through its rounds of searches. At None, finish all that have begun."""
+    started, process = deque[tuple[Rounds[list[Translation]], Search]](), os.getpid()
+
+    def finish_first() -> Steps:
+        while True:
+            if os.getpid() != process:  # its searches are in the parent
+                raise SampanError("A stream cannot go on in a forked child. Begin one there.")
+            rounds, search = started[0]
+            yield search
+            found = search.result()
+            try:
+                with _text_work():
+                    retries = rounds.send(found)
+            except StopIteration as finished:
+                translations: list[Translation] = finished.value
+                break
+            started[0] = rounds, submit(retries, True)  # or they would wait for the next window
+        started.popleft()
+        yield translations
+
+    try:
+        for window in texts:
+            if window is not None:
+                with _text_work():
+                    requests = next(rounds := pipeline.translate(window))
+                started.append((rounds, submit(requests, False)))
+            # One window stays queued while another is awaited, so no worker idles between.
+            while len(started) > (window is not None):
+                yield from finish_first()
+        while started:
+            yield from finish_first()
+    finally:
+        for _, search in started:
+            search.cancel()
+
+
+def line_steps(
+    lines: Iterable[object], batch_tokens: int, pipeline: Pipeline, submit: Submit
+) -> Steps:
+    """The steps for a caller's lines. A missing one comes back as it is."""
+    missing, start = dict[int, Any](), 0
+    texts = windows(_texts(lines, missing), batch_tokens)
+    with closing(window_steps(texts, pipeline, submit)) as steps:
+        for step in steps:
+            if isinstance(step, list):
+                for index in [index for index in missing if index < start + len(step)]:
+                    step[index - start] = Translation(missing.pop(index))
+                start += len(step)
+            yield step
+
+
+def results(steps: Steps) -> Generator[Translation, None, None]:
+    """Take the steps on this thread, and yield each line's result."""
+    with closing(steps):
+        for step in steps:
+            if isinstance(step, list):
+                yield from step
+
+
+async def results_async(steps: Steps) -> list[Translation]:
+    """Take the steps on borrowed threads, none of which waits for a search."""
+    import asyncio  # slow to import
+
+    found: list[Translation] = []
+    is_over = False
+
+    def close_if_over() -> None:
+        if is_over:
+            with suppress(ValueError):  # they are running, and that thread will close them
+                steps.close()
+
+    def next_search() -> Search | None:
+        while isinstance(step := next(steps, None), list):
+            found.extend(step)
+        close_if_over()
+        return step
+
+    try:
+        while search := await asyncio.to_thread(next_search):
+            await asyncio.wrap_future(search)
+        return found
+    finally:
+        is_over = True
+        close_if_over()
+
+
+@contextmanager
+def _text_work() -> Iterator[None]:
+    """Around the pipeline. A panic in Rust is no Exception, and would hang a process pool."""
+    try:
+        with delaying_forks():
+            yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # each library has a class of its own
+            raise
+        failure = SampanError("The sentence splitter or the tokenizer crashed on one of the texts.")
+        raise failure.with_traceback(error.__traceback__) from None  # its message may quote that
+
+
+def _texts(items: Iterable[object], missing: dict[int, Any]) -> Iterator[str]:
+    """The items, with a blank line in place of each that is missing. Those are noted by index."""
+    for index, item in enumerate(items):
+        if isinstance(item, str):
+            yield item
+        elif _is_missing(item):
+            missing[index] = item
+            yield ""
+        else:
+            raise SampanError(
+                f"The item at index {index} is of type {type(item).__name__}. "
+                "Pass strings, with None for any that is missing."
+            )
+
+
+def _is_missing(item: object) -> bool:
+    """Whether it is None, NaN or pandas' NA."""
+    is_nan = isinstance(item, Real) and item != item
+    return item is None or is_nan or type(item).__name__ == "NAType"
