@@ -97,9 +97,9 @@ class Api:
                 return JSONResponse(await handle(request, body))
             except ClientDisconnect:
                 return Response(status_code=400)  # which nobody reads
-            except (HTTPException, asyncio.CancelledError, KeyboardInterrupt, SystemExit):
+            except HTTPException:
                 raise
-            except BaseException as error:  # the panic of a library in Rust is no Exception
+            except Exception as error:
                 # An error's message may quote the text, unless it is ours.
                 reason = str(error) if isinstance(error, SampanError) else type(error).__name__
                 frames = "".join(traceback.format_tb(error.__traceback__))

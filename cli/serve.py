@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 from ipaddress import ip_address
 from typing import Annotated, Any
 
@@ -39,7 +40,7 @@ def serve(
     options["glossary"] = glossary and read_glossary(glossary)
     with _listen(host, port, bool(key)) as listener, load(model, **options) as translator:
         server = http_server(Api(translator, key).application)
-        logging.root.addHandler(logging.NullHandler())  # other libraries may quote a request
+        _silence_libraries()
         signal.signal(signal.SIGTERM, server.handle_exit)  # so that an orderly end has status 0
         address, port, *_ = listener.getsockname()
         log.info(
@@ -48,6 +49,17 @@ def serve(
             f"threads: {translator.options.threads}."
         )
         server.run([listener])
+
+
+def _silence_libraries() -> None:
+    """Keep standard error for our own messages, since those of libraries may quote a request."""
+    logging.root.addHandler(logging.NullHandler())
+    # A panic in Rust is written straight to descriptor 2.
+    sys.stderr = os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+    for handler in logging.getLogger("sampan").handlers:
+        if isinstance(handler, logging.StreamHandler):
+            handler.setStream(sys.stderr)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _listen(host: str, port: int, has_key: bool) -> socket.socket:

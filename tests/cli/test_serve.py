@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -348,6 +349,36 @@ def test_the_command_logs_no_text_and_finishes_what_has_begun_on_sigterm(bundle)
             assert (process.wait(60), process.stderr.read()) == (0, "")
         finally:
             process.kill()
+
+
+def test_a_panic_in_rust_is_a_500_and_leaves_no_text_in_the_log(bundle):
+    script = """
+import os
+from sampan.cli.main import main
+from sampan.infer.text import pipeline
+
+class PanicException(BaseException): ...
+
+def split_line(line, *rest, split=pipeline.split_line):
+    if line.endswith("!"):
+        os.write(2, line.encode())
+        raise PanicException(line)
+    return split(line, *rest)
+
+pipeline.split_line = split_line
+main()
+"""
+    arguments = [sys.executable, "-P", "-c", script, "serve", "-m", bundle, "--port", "0"]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            client = Client(int(re.search(r":(\d+),", process.stderr.readline())[1]))
+            assert client.post(q=f"{SECRET}!")[0] == 500
+            assert client.text("abc")
+        finally:
+            process.terminate()
+        logged = process.stderr.read()
+    assert "in split_line" in logged
+    assert SECRET not in logged
 
 
 def test_the_command_refuses_before_it_opens_the_model(capitals, monkeypatch):
