@@ -1,6 +1,5 @@
 """The layout that Marian, M2M100, NLLB and mBART inherit from BART in transformers."""
 
-import logging
 from typing import Any, Literal
 
 import msgspec
@@ -8,11 +7,15 @@ import numpy as np
 
 from sampan.export.description import PositionTable, Sinusoids, Transformer
 from sampan.export.hub.repository import CONFIG, Repository, Size, read_activation
-from sampan.export.hub.weights import are_equal, read_tensors, stored_names, take_tied
+from sampan.export.hub.weights import (
+    are_equal,
+    read_tensors,
+    stored_names,
+    take_tied,
+    warn_of_untied_output,
+)
 from sampan.export.model import Weights
 from sampan.export.tensors import StoredTensor
-
-log = logging.getLogger(__name__)
 
 _RENAMES = [
     (r"^(en|de)coder\.norm\.", r"\1coder.layer_norm."),
@@ -150,12 +153,9 @@ def _tied_output(repository: Repository, tensors: dict[str, StoredTensor], embed
     if not are_equal(tensors[_OUTPUT], tensors[embedding]):
         spread = repository.json(CONFIG, _Initialisation).init_std
         if not _is_initial_noise(tensors[_OUTPUT], spread):
-            log.warning(
-                f"The config of {repository.name} ties {_OUTPUT} to the embedding, but the two "
-                f"differ. Like transformers, Sampan uses {_OUTPUT}."
-            )
+            warn_of_untied_output(repository, f"{_OUTPUT}, as transformers does")
             return _OUTPUT
-        log.info(f"{repository.name} has an untrained {_OUTPUT}. Its embedding is used instead.")
+        warn_of_untied_output(repository, f"the embedding, since {_OUTPUT} was never trained")
     del tensors[_OUTPUT]
     return embedding
 

@@ -10,7 +10,13 @@ import msgspec
 from sampan.export.description import RelativeBias, Transformer
 from sampan.export.hub import tokenizers
 from sampan.export.hub.repository import CONFIG, Repository, Size, read_activation, read_special_ids
-from sampan.export.hub.weights import are_equal, read_tensors, stored_names, take_tied
+from sampan.export.hub.weights import (
+    are_equal,
+    read_tensors,
+    stored_names,
+    take_tied,
+    warn_of_untied_output,
+)
 from sampan.export.model import Model, Weights
 from sampan.infer.errors import SampanError
 from sampan.infer.text.languages import Language
@@ -160,5 +166,7 @@ def _read_weights(repository: Repository, network: Transformer, may_be_tied: boo
     if {_OUTPUT, embedding} <= tensors.keys() and are_equal(tensors[_OUTPUT], tensors[embedding]):
         del tensors[_OUTPUT]
         may_be_tied = True
+    elif _OUTPUT in tensors and network.tied_output:
+        warn_of_untied_output(repository, f"{_OUTPUT}, as transformers does")
     names["output.weight"] = embedding if may_be_tied and _OUTPUT not in tensors else _OUTPUT
     return Weights(network, tensors, names)

@@ -1,5 +1,6 @@
 """Find a repository's tensors, and settle which of them are tied."""
 
+import logging
 import re
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from sampan.export.hub.pickles import read_pickle
 from sampan.export.hub.repository import Repository
 from sampan.export.tensors import StoredTensor, read_safetensors
 from sampan.infer.errors import SampanError
+
+log = logging.getLogger(__name__)
 
 _SAFETENSORS, _PICKLE = "model.safetensors", "pytorch_model.bin"
 
@@ -52,6 +55,14 @@ def take_tied(tensors: dict[str, StoredTensor], names: Sequence[str]) -> str:
                 "Use a sound revision of the model."
             )
     return kept
+
+
+def warn_of_untied_output(repository: Repository, choice: str) -> None:
+    """Say which matrix is used where a tied output layer is stored with values of its own."""
+    log.warning(
+        f"The config of {repository.name} ties lm_head.weight to the embedding, but the two "
+        f"differ. Sampan uses {choice}."
+    )
 
 
 def are_equal(first: StoredTensor, second: StoredTensor) -> bool:

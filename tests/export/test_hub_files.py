@@ -135,18 +135,21 @@ def test_a_tied_embedding_is_stored_once(copy, tmp_path):
     assert (tmp_path / "bundle" / "weights.bin").read_bytes().count(table.numpy().tobytes()) == 1
 
 
-def test_an_untrained_output_layer_gives_way_to_the_embedding(copy):
+def test_an_untrained_output_layer_gives_way_to_the_embedding(copy, caplog):
     folder, family = copy("marian")
     expected = results(folder, family)
     torch.manual_seed(0)
     untrained = type(family.model)(family.model.config).lm_head.weight.detach().half()
     edit_tensors(folder, lambda tensors: tensors.update({"lm_head.weight": untrained}))
     assert results(folder, family) == expected
+    assert "never trained" in caplog.text
 
 
-@pytest.mark.parametrize(("spread", "shift"), [(0.25, 0), (0.014, 0.014)])
-def test_any_other_output_layer_is_used_as_in_transformers(copy, caplog, spread, shift):
-    folder, family = copy("marian")
+@pytest.mark.parametrize(
+    ("name", "spread", "shift"), [("marian", 0.25, 0), ("marian", 0.014, 0.014), ("t5", 0.25, 0)]
+)
+def test_any_other_output_layer_is_used_as_in_transformers(copy, caplog, name, spread, shift):
+    folder, family = copy(name)
     torch.manual_seed(0)
     size = family.model.lm_head.weight.shape
     layer = spread * torch.randn(size) + shift * torch.tensor([-1, 1]).repeat(size[1] // 2)
