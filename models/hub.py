@@ -195,13 +195,13 @@ def _explanation(name: str, error: BaseException) -> SampanError:
             return _refusal(name, error.response.status_code)
 
     # The Xet client, which downloads large files, gives a cause only in words.
-    for reason in map(os.strerror, _STORAGE_ERRORS):
-        if reason in str(error):
-            return SampanError(f"Cannot store {name}: {reason}. Make room, or move HF_HOME.")
+    unstorable = [reason for reason in map(os.strerror, _STORAGE_ERRORS) if reason in str(error)]
     if huggingface_hub.is_offline_mode():
         problem = "HF_HUB_OFFLINE is set. Unset it for the first use"
     elif any(kind.__name__ == "TransportError" for kind in type(error).__mro__):
         problem = f"the hub is unreachable ({error}). Connect for the first use"
+    elif unstorable:  # after the network's errors: a firewall says "Permission denied" too
+        return SampanError(f"Cannot store {name}: {unstorable[0]}. Make room, or move HF_HOME.")
     else:
         problem = f"{' '.join(str(error).split()).rstrip('.')}. Try again"
     return Unreachable(f"Cannot download {name}: {problem}, or give a local folder.")

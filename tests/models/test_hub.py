@@ -181,6 +181,7 @@ def test_a_refused_file_is_reported_with_its_status(hub, files, status, message)
     [
         (OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), "Cannot store .* No space left"),
         (RuntimeError("I/O error: No space left on device (os error 28)"), "Cannot store"),
+        (type("TransportError", (Exception,), {})("[Errno 13] Permission denied"), "unreachable"),
         (RuntimeError("HTTP status 502"), "Cannot download owner/model: HTTP status 502. Try"),
     ],
 )
