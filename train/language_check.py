@@ -84,7 +84,6 @@ def _identify(sentences: Sequence[str]) -> str | None:
         return None
     guesses = [identifier().classify(text)[0] for text in sentences]
     # Short lines of standard Chinese are often taken for Wu or Cantonese.
-    ((language, count),) = Counter("zh" if g in ("wuu", "yue") else g for g in guesses).most_common(
-        1
-    )
+    counts = Counter("zh" if guess in ("wuu", "yue") else guess for guess in guesses)
+    ((language, count),) = counts.most_common(1)
     return language if count > _MOST * len(sentences) and language != "zxx" else None
