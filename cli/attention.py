@@ -4,19 +4,29 @@ import logging
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
+from sampan.cli.options import model_option, topic
 from sampan.infer.errors import needs_extra
 
 log = logging.getLogger(__name__)
 
+output_option = topic("Output")
+
 
 def attention(
-    sentence: Annotated[str, Argument(help="The sentence to translate.")],
-    model: Annotated[str, Option("--model", "-m", help="zh-en-tiny, or a checkpoint's folder.")],
-    output: Annotated[Path, Option("--output", "-o", help="A .png, .svg or .pdf file.")],
+    sentence: Annotated[str, Argument(metavar="SENTENCE", help="The sentence to translate.")],
+    model: Annotated[
+        str,
+        model_option(
+            "--model", "-m", metavar="MODEL", help="zh-en-tiny, or a checkpoint's folder."
+        ),
+    ],
+    output: Annotated[
+        Path, output_option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
+    ],
 ) -> None:
-    """Translate one sentence, and draw the model's attention as a heat map."""
+    """Draw a model's attention for one sentence as a heat map."""
     with needs_extra("train", "Drawing attention"):
         from sampan.bench.alignment import align, draw_attention
     from sampan.models.names import require_checkpoint

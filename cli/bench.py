@@ -5,75 +5,111 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import structs
-from typer import Option
 
-from sampan.cli.options import MODEL_HELP, Encoding, Precisions, numbers, with_translator_options
+from sampan.cli.options import (
+    MODELS_HELP,
+    Encoding,
+    Precisions,
+    file_option,
+    model_option,
+    numbers,
+    topic,
+    with_translator_options,
+)
 from sampan.infer import Options
 from sampan.infer.errors import SampanError, needs_extra
 from sampan.infer.storage import require_writable
 
 log = logging.getLogger(__name__)
 
+plan_option, sweep_option = topic("What to measure"), topic("Settings to compare")
+
 
 @with_translator_options
 def bench(
-    models: Annotated[
-        list[str], Option("--model", "-m", help=f"{MODEL_HELP} Repeat it to compare.")
+    models: Annotated[list[str], model_option("--model", "-m", metavar="MODEL", help=MODELS_HELP)],
+    input_file: Annotated[
+        Path, file_option("--input", "-i", metavar="FILE", help="The lines to translate.")
     ],
-    input_file: Annotated[Path, Option("--input", "-i", help="The lines to translate.")],
     reference: Annotated[
-        Path | None, Option("--reference", "-r", help="Their translations, for BLEU and chrF.")
+        Path | None,
+        file_option(
+            "--reference", "-r", metavar="FILE", help="Their translations, for BLEU and chrF."
+        ),
     ] = None,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="DIR", help="Write bench.md, bench.json and bench.png."),
+        file_option(
+            "--output", "-o", metavar="DIR", help="Write bench.md, bench.json and bench.png."
+        ),
     ] = None,
     thorough: Annotated[
         bool,
-        Option(
+        plan_option(
             "--thorough",
-            help="The whole input, three times, with tuned peers, fp32, eager PyTorch and "
-            "concurrent callers.",
+            help="Time the whole input three times, tune the other engines, and add fp32, eager "
+            "PyTorch and concurrent callers.",
         ),
     ] = False,
     only_latency: Annotated[
-        bool, Option("--only-latency", help="Measure only latency, with one caller and with many.")
+        bool,
+        plan_option("--only-latency", help="Measure only latency, with one caller and with many."),
     ] = False,
     seconds: Annotated[
-        int | None, Option(min=1, help="Take a sample that needs about this long. Default: 120.")
+        int | None,
+        plan_option(
+            min=1, metavar="N", help="Take a sample that needs about this long. Default: 120."
+        ),
     ] = None,
     sample_lines: Annotated[
-        int | None, Option("--lines", min=1, help="Take a sample of this many lines instead.")
+        int | None,
+        plan_option(
+            "--lines", min=1, metavar="N", help="Take a sample of this many lines instead."
+        ),
     ] = None,
     repeats: Annotated[
-        int | None, Option(min=1, help="Timed runs of each setting. Default: 1 to 3, as fit.")
+        int | None,
+        plan_option(
+            min=1, metavar="N", help="Timed runs of each setting. Default: as many as fit, up to 3."
+        ),
     ] = None,
     tune: Annotated[
-        bool | None, Option(help="Find each peer's best batch and split of threads, at each beam.")
+        bool | None, plan_option(help="Find the other engines' best batch size and use of threads.")
     ] = None,
     eager: Annotated[
-        bool | None, Option(help="Measure eager PyTorch. Default: if there is no other peer.")
+        bool | None,
+        plan_option(help="Measure eager PyTorch. Default: if there is no other engine."),
     ] = None,
     latency_lines: Annotated[
-        int | None, Option(min=0, help="Sentences to time one by one; 0 skips latency.")
+        int | None,
+        plan_option(min=0, metavar="N", help="Sentences to time one by one; 0 skips latency."),
     ] = None,
     sweep_beams: Annotated[
-        str, Option(metavar="LIST", help="The beams to measure beside --beam-size.")
+        str, sweep_option(metavar="LIST", help="The beams to measure beside --beam-size.")
     ] = "1,2,4",
     sweep_batches: Annotated[
-        str, Option(metavar="LIST", help="Also these batch sizes in tokens, as in 512,2048.")
+        str, sweep_option(metavar="LIST", help="Also these batch sizes in tokens, as in 512,2048.")
     ] = "",
     sweep_threads: Annotated[
-        str, Option(metavar="LIST", help="Also these numbers of threads, as in 1,2.")
+        str, sweep_option(metavar="LIST", help="Also these numbers of threads, as in 1,2.")
     ] = "",
     copies: Annotated[
-        int, Option(min=1, help="Also run on the input repeated so often, to see memory grow.")
+        int,
+        plan_option(
+            min=1,
+            metavar="N",
+            help="Also run on N copies of the input, to see whether memory grows.",
+        ),
     ] = 1,
     encoding: Encoding = "utf-8",
     precision: Precisions = None,
     **options: Any,
 ) -> None:
-    """Measure speed against quality, latency and memory, beside CTranslate2 or eager PyTorch."""
+    """Measure speed, quality, latency and memory.
+
+    It compares Sampan with CTranslate2 or eager PyTorch on a sample of your text, in about two
+    minutes, and names the setting to use.
+    """
     with needs_extra("bench", "Benchmarking"):
         from sampan.bench.speed import report
         from sampan.bench.speed.benchmark import BenchmarkRun

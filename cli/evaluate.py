@@ -6,44 +6,69 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import json
-from typer import Option
 
-from sampan.cli.options import MODEL_HELP, Encoding, Precisions, numbers, with_translator_options
+from sampan.cli.options import (
+    MODELS_HELP,
+    Encoding,
+    Precisions,
+    file_option,
+    model_option,
+    numbers,
+    topic,
+    with_translator_options,
+)
 from sampan.infer import Options, SampanError, SearchOptions
 from sampan.infer.errors import needs_extra
 
 log = logging.getLogger(__name__)
 
+score_option = topic("Scoring")
+
 
 @with_translator_options
 def evaluate(
-    input_file: Annotated[Path, Option("--input", "-i", help="The source lines.")],
+    input_file: Annotated[
+        Path, file_option("--input", "-i", metavar="FILE", help="The source lines.")
+    ],
     references: Annotated[
-        list[Path], Option("--reference", "-r", help="Their translations. Repeat it for more.")
+        list[Path],
+        file_option(
+            "--reference", "-r", metavar="FILE", help="Their correct translations; repeatable."
+        ),
     ],
     models: Annotated[
-        list[str] | None, Option("--model", "-m", help=f"{MODEL_HELP} Repeat it to compare.")
+        list[str] | None, model_option("--model", "-m", metavar="MODEL", help=MODELS_HELP)
     ] = None,
     hypotheses: Annotated[
-        list[Path] | None, Option(help="A file that is already translated. Repeat it to compare.")
+        list[Path] | None,
+        file_option(metavar="FILE", help="A finished translation to score; repeatable."),
     ] = None,
-    lowercase: Annotated[bool, Option("--lowercase", help="Ignore case when scoring.")] = False,
-    samples: Annotated[int, Option(min=0, help="Sentences to show side by side.")] = 3,
+    lowercase: Annotated[
+        bool, score_option("--lowercase", help="Ignore case when scoring.")
+    ] = False,
+    samples: Annotated[
+        int, score_option(min=0, metavar="N", help="Sentences to show side by side.")
+    ] = 3,
     sweep_beams: Annotated[
-        str | None, Option(metavar="LIST", help="Also score and time these beams, as in 1,2,4,8.")
+        str | None,
+        score_option(metavar="LIST", help="Also score and time these beams, as in 1,2,4,8."),
     ] = None,
     sweep_penalties: Annotated[
-        str | None, Option(metavar="LIST", help="And these length penalties, as in 0.6,1,1.4.")
+        str | None,
+        score_option(metavar="LIST", help="Also these length penalties, as in 0.6,1,1.4."),
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of tables.")] = False,
+    as_json: Annotated[bool, file_option("--json", help="Print JSON in place of tables.")] = False,
     plots: Annotated[
-        Path | None, Option(metavar="DIR", help="Draw length.png, and sweep.png for a sweep.")
+        Path | None, file_option(metavar="DIR", help="Draw length.png, and sweep.png for a sweep.")
     ] = None,
     encoding: Encoding = "utf-8",
     precision: Precisions = None,
     **options: Any,
 ) -> None:
-    """Score models or translated files with BLEU and chrF, and compare them with the first."""
+    """Score models or translated files with BLEU and chrF.
+
+    Each one is compared with the first model, or with the first file if there is no model.
+    """
     with needs_extra("evaluate", "Evaluating"):
         from sampan.bench import evaluation
     from sampan.train.corpus import read_parallel

@@ -4,29 +4,38 @@ import logging
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from sampan.cli.options import MODEL_HELP, Source, Target
+from sampan.cli.options import MODEL_HELP, Source, Target, topic
 
 log = logging.getLogger(__name__)
 
+output_option = topic("Output")
+
 
 def export(
-    model: Annotated[str, Argument(help=MODEL_HELP)],
-    output: Annotated[Path, Option("--output", "-o", help="A new or empty folder.")],
+    model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
+    output: Annotated[
+        Path, output_option("--output", "-o", metavar="DIR", help="A new or empty folder.")
+    ],
     source: Source = None,
     target: Target = None,
     precision: Annotated[
-        str, Option(help="int8 for the CPU, fp16 for CUDA, or fp32 for either.")
+        str,
+        output_option(metavar="TYPE", help="int8 for the CPU, fp16 for CUDA, or fp32 for either."),
     ] = "int8",
     standalone: Annotated[
         bool,
-        Option(
-            "--standalone", help="Write one ONNX file with the search inside, for any language."
+        output_option(
+            "--standalone",
+            help="Write one ONNX file with the search inside, to run without Python.",
         ),
     ] = False,
 ) -> None:
-    """Write a model as a bundle, which runs with no cache, no network and no onnx."""
+    """Export a model as a bundle, or as one ONNX file.
+
+    A bundle is a folder that Sampan runs as it is, with no cache and no network.
+    """
     from sampan import models
 
     models.export(

@@ -10,8 +10,11 @@ from sampan.cli.options import MODEL_HELP
 _LABEL_WIDTH = 14
 
 
-def info(model: Annotated[str | None, Argument(help=MODEL_HELP)] = None) -> None:
-    """Describe a model without downloading its weights; or, with no model, this installation."""
+def info(model: Annotated[str | None, Argument(metavar="MODEL", help=MODEL_HELP)] = None) -> None:
+    """Describe a model, or this installation.
+
+    A hub model's weights are not downloaded.
+    """
     from sampan.models.facts import installation_facts, model_facts
 
     for label, value in (model_facts(model) if model else installation_facts()).items():

@@ -1,8 +1,10 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the layout of their help."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -13,22 +15,38 @@ from sampan.infer import Options, SampanError
 
 T = TypeVar("T")
 
+
+def topic(heading: str) -> Callable[..., Any]:
+    """A maker of options that the help lists under this heading."""
+    return partial(Option, rich_help_panel=heading)
+
+
+model_option, file_option = topic("Model"), topic("Input and output")
+text_option, search_option, device_option = topic("Text"), topic("Search"), topic("Hardware")
+
 MODEL_HELP = "zh-en-tiny, a Hugging Face id, or the folder of a checkpoint, bundle or hub model."
+MODELS_HELP = f"{MODEL_HELP} Repeat it to compare models."
 _PRECISION_HELP = "int8, fp16 or fp32. auto is int8 on the CPU and fp16 on CUDA."
 
-Model = Annotated[str, Option("--model", "-m", help=MODEL_HELP)]
+Model = Annotated[str, model_option("--model", "-m", metavar="MODEL", help=MODEL_HELP)]
 Precisions = Annotated[
-    list[str] | None, Option("--precision", help=f"{_PRECISION_HELP} Repeat it to compare.")
+    list[str] | None,
+    device_option("--precision", metavar="TYPE", help=f"{_PRECISION_HELP} Repeat it to compare."),
 ]
-Encoding = Annotated[str, Option(help="The encoding of input without a byte order mark.")]
+Encoding = Annotated[
+    str, file_option(metavar="NAME", help="The encoding of input that has no byte order mark.")
+]
 GlossaryFile = Annotated[
-    Path | None, Option(help="A CSV or TSV file of terms and the translations they must get.")
+    Path | None,
+    text_option(metavar="FILE", help="A CSV or TSV file of terms and their fixed translations."),
 ]
 Source = Annotated[
-    str | None, Option("--from", metavar="LANG", help="The source language, such as zh or ja.")
+    str | None,
+    model_option("--from", metavar="LANG", help="The source language, such as zh or ja."),
 ]
 Target = Annotated[
-    str | None, Option("--to", metavar="LANG", help="The target language, such as en or zh-Hant.")
+    str | None,
+    model_option("--to", metavar="LANG", help="The target language, such as en or zh-Hant."),
 ]
 
 _NEVER_DROPPED = {
@@ -41,42 +59,81 @@ _NEVER_DROPPED = {
 _TRANSLATOR_OPTIONS = {
     "source": Source,
     "target": Target,
-    "beam_size": Annotated[int, Option(help="Hypotheses kept for a sentence; 1 is greedy.")],
-    "length_penalty": Annotated[float, Option(help="Higher values favour longer output.")],
-    "n_best": Annotated[
-        int | None, Option(metavar="N", help="Give N candidates with scores. Implies --no-prune.")
-    ],
-    "prune": Annotated[bool, Option(help="Drop hypotheses that are far behind the best.")],
     "raw": Annotated[
         bool,
-        Option(
+        text_option(
             "--raw",
-            help="No sentence splitting, protected text, retries or deduplication.",
+            help="Give each line to the model as it is: no sentence splitting, protected "
+            "text, retries or deduplication.",
         ),
     ],
     "ascii_punctuation": Annotated[
-        bool, Option("--ascii-punctuation", help="Give the model ASCII for full-width punctuation.")
+        bool,
+        text_option("--ascii-punctuation", help="Replace full-width punctuation with ASCII first."),
+    ],
+    "beam_size": Annotated[
+        int, search_option(metavar="N", help="Hypotheses kept for each sentence; 1 is greedy.")
+    ],
+    "length_penalty": Annotated[
+        float, search_option(metavar="NUMBER", help="Higher values favour longer output.")
+    ],
+    "n_best": Annotated[
+        int | None,
+        search_option(metavar="N", help="Give N candidates with scores, without pruning."),
+    ],
+    "prune": Annotated[
+        bool, search_option(help="Save time by dropping hypotheses that are far behind the best.")
     ],
     "device": Annotated[
-        str, Option(help="cpu, cuda, cuda:1 or cuda:0,1. auto takes an NVIDIA GPU if there is one.")
+        str,
+        device_option(
+            metavar="NAME",
+            help="cpu, cuda, cuda:1 or cuda:0,1. auto takes an NVIDIA GPU if there is one.",
+        ),
     ],
-    "precision": Annotated[str, Option(help=_PRECISION_HELP)],
-    "threads": Annotated[int | None, Option(help="Default: one for each core, or two a GPU.")],
+    "precision": Annotated[str, device_option(metavar="TYPE", help=_PRECISION_HELP)],
+    "threads": Annotated[
+        int | None,
+        device_option(
+            metavar="N", help="Workers. Default: one for each core, or two for each GPU."
+        ),
+    ],
     "latency": Annotated[
-        bool, Option("--latency", help="Put all threads on one batch: best for single sentences.")
+        bool,
+        device_option("--latency", help="Put all threads on one batch: best for single sentences."),
     ],
     "batch_tokens": Annotated[
         int | None,
-        Option(help="Source tokens in a batch, with padding. Default: up to 4096 on the CPU."),
+        device_option(
+            metavar="N",
+            help="The most source tokens in a batch, with padding. Default: 4096 on the CPU, "
+            "and 32768 on a GPU.",
+        ),
     ],
     "self_check": Annotated[
-        bool, Option(help="On a GPU, first check that it gives the scores that the CPU gave.")
+        bool, device_option(help="Before using a GPU, check that it gives the CPU's scores.")
     ],
 }
 
 
 class Command(TyperCommand):
-    """A command that refuses a second model, precision or file where it would use only the last."""
+    """A command whose help is grouped by topic.
+
+    It refuses a second model, precision or file where it would use only the last.
+    """
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        # typer groups options only in its boxed style, which would also box every usage error.
+        topics = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                if parameter.param_type_name == "argument":
+                    topics["Arguments"].append((parameter.metavar, record[1]))
+                else:
+                    topics[getattr(parameter, "rich_help_panel", None) or "Help"].append(record)
+        for heading, records in topics.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         *_, given = self.make_parser(ctx).parse_args(list(args))

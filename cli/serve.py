@@ -8,23 +8,29 @@ import sys
 from ipaddress import ip_address
 from typing import Annotated, Any
 
-from typer import Option
-
-from sampan.cli.options import GlossaryFile, Model, with_translator_options
+from sampan.cli.options import GlossaryFile, Model, topic, with_translator_options
 from sampan.infer import SampanError
 from sampan.infer.errors import needs_extra
 from sampan.infer.formats.glossary import read_glossary
 
 log = logging.getLogger(__name__)
 
+server_option = topic("Server")
+
 
 @with_translator_options
 def serve(
     model: Model,
     host: Annotated[
-        str, Option(help="The address to listen on. Any but loopback needs SAMPAN_API_KEY.")
+        str,
+        server_option(
+            metavar="ADDRESS",
+            help="The address to listen on. Any but loopback needs SAMPAN_API_KEY.",
+        ),
     ] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 5000,
+    port: Annotated[
+        int, server_option(min=0, max=65535, metavar="N", help="0 takes any free port.")
+    ] = 5000,
     glossary: GlossaryFile = None,
     **options: Any,
 ) -> None:

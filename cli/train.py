@@ -5,41 +5,54 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from sampan.cli.options import Encoding
+from sampan.cli.options import Encoding, file_option, topic
 from sampan.infer.errors import SampanError, needs_extra
 
 log = logging.getLogger(__name__)
 
+training_option = topic("Training")
+
 
 def train(
-    recipe: Annotated[str, Argument(help="A TOML file, or a shipped recipe such as zh-en-gru.")],
-    output: Annotated[Path, Option("--output", "-o", help="The folder for the model.")],
+    recipe: Annotated[
+        str, Argument(metavar="RECIPE", help="A TOML file, or a shipped recipe such as zh-en-gru.")
+    ],
+    output: Annotated[
+        Path, file_option("--output", "-o", metavar="DIR", help="The folder for the model.")
+    ],
     corpus: Annotated[
         list[str] | None,
-        Option(
+        file_option(
             "--train",
             metavar="FILE",
-            help="A TSV file; or, given twice, parallel files. Default: the recipe's corpora.",
+            help="A TSV file of pairs. For two parallel files, give it twice, source first. "
+            "Default: the recipe's corpora.",
         ),
     ] = None,
     dev: Annotated[
         list[str] | None,
-        Option(metavar="FILE", help="Pairs that pick the best epoch. Default: held out."),
+        file_option(
+            metavar="FILE", help="Pairs that pick the best epoch. Default: held out of the corpus."
+        ),
     ] = None,
     columns: Annotated[
-        str, Option(metavar="SOURCE,TARGET", help="The columns to read from those TSV files.")
+        str, file_option(metavar="SOURCE,TARGET", help="The columns to read from those TSV files.")
     ] = "1,2",
     minutes: Annotated[
-        float | None, Option(help="Train for this long; the learning rate fits itself to it.")
+        float | None,
+        training_option(
+            metavar="NUMBER", help="A time budget, which the learning rate's schedule follows."
+        ),
     ] = None,
     start_from: Annotated[
-        str | None, Option(metavar="MODEL", help="A checkpoint to fine-tune, such as zh-en-tiny.")
+        str | None,
+        training_option(metavar="MODEL", help="A checkpoint to fine-tune, such as zh-en-tiny."),
     ] = None,
     overrides: Annotated[
         list[str] | None,
-        Option(
+        training_option(
             "--set",
             metavar="KEY=VALUE",
             help="Change a setting, as in training.epochs=3. A list, as in "
@@ -48,10 +61,14 @@ def train(
     ] = None,
     encoding: Encoding = "utf-8",
     threads: Annotated[
-        int | None, Option(min=1, metavar="N", help="CPU threads. Default: one for each core.")
+        int | None,
+        training_option(min=1, metavar="N", help="CPU threads. Default: one for each core."),
     ] = None,
 ) -> None:
-    """Train a model. After an interruption, the same command goes on from the last save."""
+    """Train or fine-tune a model on sentence pairs.
+
+    After an interruption, the same command resumes from the last save.
+    """
     with needs_extra("train", "Training"):
         from sampan.bench import training
     from sampan.models.names import require_checkpoint

@@ -8,9 +8,16 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Option
-
-from sampan.cli.options import Encoding, GlossaryFile, Model, with_translator_options
+from sampan.cli.options import (
+    Encoding,
+    GlossaryFile,
+    Model,
+    device_option,
+    file_option,
+    text_option,
+    topic,
+    with_translator_options,
+)
 from sampan.cli.prompt import prompt
 from sampan.infer import Translator
 from sampan.infer.formats import FORMATS
@@ -24,67 +31,94 @@ log = logging.getLogger(__name__)
 
 _MOST_KINDS = 10
 
+data_option, folder_option, job_option = (
+    topic("Columns"),
+    topic("Folders"),
+    topic("Checks and resuming"),
+)
+
 
 @with_translator_options
 def translate(
     model: Model,
     inputs: Annotated[
         list[Path] | None,
-        Option("--input", "-i", help="A file or a folder; repeatable. Default: standard input."),
+        file_option(
+            "--input",
+            "-i",
+            metavar="PATH",
+            help="A file or a folder; repeatable. Default: standard input.",
+        ),
     ] = None,
     output: Annotated[
         str | None,  # a Path would lose its last slash
-        Option(
-            "--output", "-o", metavar="PATH", help="A file, or a folder. Default: standard output."
+        file_option(
+            "--output", "-o", metavar="PATH", help="A file or a folder. Default: standard output."
         ),
     ] = None,
     format_name: Annotated[
         str | None,
-        Option("--format", help=f"{', '.join(FORMATS)}. Default: by extension."),
+        file_option(
+            "--format", metavar="NAME", help=f"{', '.join(FORMATS)}. Default: by extension."
+        ),
     ] = None,
+    encoding: Encoding = "utf-8",
     columns: Annotated[
         list[str] | None,
-        Option(
-            "--column", help="A column to translate, or a path such as 'turns.*.text'; repeatable."
+        data_option(
+            "--column",
+            metavar="NAME",
+            help="A column to translate, or a path such as 'turns.*.text'; repeatable.",
         ),
     ] = None,
     replace: Annotated[
-        bool, Option("--replace", help="Put a column's translation in its place, not beside it.")
+        bool, data_option("--replace", help="Overwrite the column, and add no new one.")
     ] = False,
     include: Annotated[
         list[str] | None,
-        Option(metavar="GLOB", help="Take only these of a folder's files; repeatable."),
+        folder_option(metavar="GLOB", help="Take only the files that match; repeatable."),
     ] = None,
     exclude: Annotated[
         list[str] | None,
-        Option(metavar="GLOB", help="Leave out these of a folder's files; repeatable."),
+        folder_option(metavar="GLOB", help="Leave out the files that match; repeatable."),
     ] = None,
-    glossary: GlossaryFile = None,
-    encoding: Encoding = "utf-8",
-    wrapped: Annotated[
-        Wrapped, Option(help="Whether sentences run on from line to line, or from cue to cue.")
-    ] = "auto",
-    on_error: Annotated[
-        Literal["stop", "keep"], Option(help="keep copies a broken record through, and reports it.")
-    ] = "stop",
     report: Annotated[
-        Path | None, Option(help="List the doubtful records in this file, as JSON Lines.")
+        Path | None, job_option(metavar="FILE", help="List the doubtful records, as JSON Lines.")
     ] = None,
-    restart: Annotated[
-        bool, Option("--restart", help="Start over, in place of resuming or skipping.")
-    ] = False,
+    on_error: Annotated[
+        Literal["stop", "keep"],
+        job_option(metavar="stop|keep", help="Stop at a broken record, or copy it and go on."),
+    ] = "stop",
     language_check: Annotated[
-        bool, Option(help="Stop a file that is mostly not in the source language.")
+        bool, job_option(help="Stop a file that is mostly not in the source language.")
     ] = True,
+    restart: Annotated[
+        bool, job_option("--restart", help="Start over, and replace any earlier output.")
+    ] = False,
+    glossary: GlossaryFile = None,
+    wrapped: Annotated[
+        Wrapped,
+        text_option(
+            metavar="auto|yes|no",
+            help="Whether to join sentences that run across lines or subtitle cues.",
+        ),
+    ] = "auto",
     cluster: Annotated[
         str | None,
-        Option(metavar="ADDRESS", help="Translate on the workers of this Dask scheduler."),
+        device_option(metavar="ADDRESS", help="Translate on the workers of this Dask scheduler."),
     ] = None,
     **options: Any,
 ) -> None:
-    """Translate files, a record for a record; or, on a terminal, what you type.
+    """Translate files, folders or standard input.
 
-    After an interruption, the same command goes on where it stopped.
+    On a terminal, without -i and -o, it translates each line as you type it. After an
+    interruption, the same command resumes where it stopped.
+
+    \b
+    Examples:
+      sampan translate -m zh-en-tiny -i book.zh -o book.en
+      sampan translate -m zh-en-tiny -i reviews.csv --column body -o out.csv
+      sampan translate -m google-t5/t5-small --from en --to de -i docs/ -o de/
     """
     from sampan.models.loading import load_directed, load_on_cluster
 

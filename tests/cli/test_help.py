@@ -1,0 +1,25 @@
+"""Every command's help is grouped by topic, and shows no Python type."""
+
+import re
+
+import pytest
+from typer.testing import CliRunner
+
+from sampan.cli.main import app
+
+COMMANDS = [command.callback.__name__ for command in app.registered_commands]
+
+
+def help_of(*command):
+    return CliRunner().invoke(app, [*command, "--help"]).output
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_option_has_a_topic_and_a_name_for_its_value(command):
+    topics, ungrouped = help_of(command).split("\nHelp:\n")
+    assert not re.findall(r"<\w.*", topics)
+    assert re.findall(r"--[\w-]+", ungrouped) == ["--help"]
+
+
+def test_the_list_of_commands_cuts_no_summary_short():
+    assert "..." not in help_of().split("Commands:")[1]
