@@ -3,18 +3,20 @@
 The steps are one generator, so that a plain call, a stream and a coroutine can all drive them.
 """
 
+import atexit
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from numbers import Real
+from threading import Event, current_thread
 from typing import Any
 
-from sampan.infer.engine.scheduler import Request
+from sampan.infer.engine.scheduler import CLOSED, Request
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
-from sampan.infer.forks import delaying_forks
+from sampan.infer.forks import delaying_forks, wait_for_other_threads
 from sampan.infer.text.pipeline import Pipeline, Rounds
 from sampan.infer.text.results import Translation
 from sampan.infer.window import windows
@@ -23,6 +25,8 @@ Search = Future[list[Hypothesis]]
 Submit = Callable[[list[Request], bool], Search]  # the requests, and whether they are urgent
 # Each search before it is waited for, and each window's results.
 Steps = Generator[Search | list[Translation], None, None]
+
+_exiting = Event()
 
 
 def window_steps(
@@ -119,12 +123,21 @@ def _text_work() -> Iterator[None]:
     """Around the pipeline. A panic in Rust is no Exception, and would hang a process pool."""
     try:
         with delaying_forks():
+            if _exiting.is_set() and current_thread().daemon:
+                raise SampanError(CLOSED)
             yield
     except BaseException as error:
         if type(error).__name__ != "PanicException":  # each library has a class of its own
             raise
         failure = SampanError("The sentence splitter or the tokenizer crashed on one of the texts.")
         raise failure.with_traceback(error.__traceback__) from None  # its message may quote that
+
+
+@atexit.register
+def _end_text_work() -> None:
+    """Python would stop a caller's daemon thread inside a tokenizer, which aborts the process."""
+    _exiting.set()
+    wait_for_other_threads()
 
 
 def _texts(items: Iterable[object], missing: dict[int, Any]) -> Iterator[str]:

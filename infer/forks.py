@@ -24,6 +24,12 @@ def delaying_forks() -> Iterator[None]:
         _busy.discard(thread)
 
 
+def wait_for_other_threads() -> None:
+    """Return once each thread that is within `delaying_forks` now has left it."""
+    _before_fork()
+    _forking.release()
+
+
 def _before_fork() -> None:
     _forking.acquire()
     while _busy - {get_ident()}:

@@ -211,6 +211,31 @@ def test_an_abandoned_stream_drops_its_queued_work(monkeypatch):
     assert gate.seen == ["first", "last"]
 
 
+def test_the_program_ends_with_no_daemon_thread_inside_a_tokenizer(bundle):
+    script = """
+import atexit, contextlib, sys, threading, time
+atexit.register(lambda: (print("end"), caller.join()))  # which runs last
+from sampan.infer import SampanError, Translator
+from sampan.infer.text import pipeline
+
+def split_line(line, *rest, split=pipeline.split_line):
+    inside.set()
+    time.sleep(0.2)
+    print(line)
+    return split(line, *rest)
+
+def call():
+    for line in ("abc", "def"):
+        with contextlib.suppress(SampanError):
+            translator.translate([line])
+
+inside, translator, pipeline.split_line = threading.Event(), Translator(sys.argv[1]), split_line
+(caller := threading.Thread(target=call, daemon=True)).start()
+inside.wait()
+"""
+    assert python(script, bundle) == "abc\nend\n"
+
+
 def test_a_pickle_is_the_same_in_any_process_and_tells_options_apart(bundle):
     script = """
 import pickle, sys
