@@ -92,7 +92,7 @@ class Int8(Float32):
             return x, LinearInput(v, gain=gain / r)
         offset = c - r * mean
         x, v = self.norm(residual, Norm(r, offset, epsilon))
-        unit = 1 / r / np.sum(offset / r) if c else None
+        unit = np.reciprocal(r * np.sum(offset / r)) if c else None
         return x, LinearInput(v, gain=gain / r, shift=shift - gain / r * offset, unit=unit)
 
     def _product(self, x: LinearInput, layer: Affine, row_scales: Value | float = 1.0) -> Value:
