@@ -107,6 +107,7 @@ class _Lane:
 
     idle: list[int]  # for each worker without a thread, the index of its back end
     waiting: dict[Caller, deque[_Part]] = field(default_factory=dict)  # in the order of their turns
+    taken: list[_Part] = field(default_factory=list)  # the parts of batches that have begun
     running: int = 0  # batches, without those that have given way
 
 
@@ -226,6 +227,9 @@ class Scheduler:
 
     def _take(self, lane: _Lane) -> list[_Part]:
         """The next part of the caller whose turn it is, and those of others that fit beside it."""
+        lane.taken = [part for part in lane.taken if part.is_wanted]
+        # With more than its share, one worker's batch would grow as the others' shrank.
+        share = math.ceil((len(lane.taken) + len(lane.waiting)) / self._workers)
         batch: list[_Part] = []
         for caller, queue in list(lane.waiting.items()):
             while queue and not queue[0].is_wanted:
@@ -237,8 +241,9 @@ class Scheduler:
                 batch.append(queue.popleft())
                 if queue:
                     lane.waiting[caller] = queue
-                if caller.is_repeatable:
+                if caller.is_repeatable or len(batch) == share:
                     break
+        lane.taken += batch
         return batch
 
     def _fits(self, batch: Sequence[_Part]) -> bool:
