@@ -163,8 +163,9 @@ class Search:
         in_beam[beam_size:] = places[beam_size:] != places[:-beam_size]
         chosen, places = chosen[in_beam], places[in_beam]
         if pruner:
-            is_new = pruner.merge(places, parents.take(chosen), tokens.take(chosen))
-            chosen, places = chosen[is_new], places[is_new]
+            new = parents.take(chosen), tokens.take(chosen), sums.take(chosen)
+            is_kept = pruner.merge(places, *new, position)
+            chosen, places = chosen[is_kept], places[is_kept]
 
         counts = np.bincount(places)
         ranks = np.arange(len(places)) - (counts.cumsum() - counts)[places]

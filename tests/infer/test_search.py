@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sampan.infer import SampanError, SearchOptions
+from sampan.infer.engine.pruning import Pruner
 from sampan.infer.engine.search import Framing, Search, beam_search
 
 END, START = 0, 99
@@ -151,6 +152,16 @@ def test_pruning_leaves_no_two_hypotheses_with_the_same_last_three_tokens(prune)
         endings = {(s, prefix[-3:]) for s, prefix in zip(rows.sentences, prefixes, strict=True)}
         twins += len(prefixes) - len(endings)
     assert (twins == 0) == prune
+
+
+@pytest.mark.parametrize(("behind", "kept"), [(-3.9, [True, True]), (-4.1, [True, False])])
+def test_a_hypothesis_that_follows_another_goes_if_it_scored_worse_at_that_point(behind, kept):
+    pruner, both = Pruner(1, SearchOptions()), np.zeros(2, np.int64)
+    for length, tokens in enumerate([(1, 9), (2, 1), (3, 2), (4, 3)], 1):
+        sums = np.float32([-min(length, 3), behind if length == 4 else -length])
+        parents = both if length == 1 else np.arange(2)
+        is_kept = pruner.merge(both, parents, np.array(tokens), sums, length)
+    assert is_kept.tolist() == kept  # the first had -3 after 1 2 3, which is -1 a token
 
 
 def test_scores_that_are_not_finite_are_an_error():
