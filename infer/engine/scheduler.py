@@ -16,7 +16,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import accumulate, cycle, islice, pairwise, starmap
 from threading import Condition, Thread
 from typing import NamedTuple
@@ -152,9 +151,7 @@ class Scheduler:
                 queue = lane.waiting.setdefault(caller, deque())
                 queue.extendleft(reversed(parts)) if urgent else queue.extend(parts)
                 for _ in parts[: len(lane.idle)]:
-                    work = partial(self._work, lane, lane.idle[-1])
-                    Thread(target=work, name="sampan", daemon=True).start()
-                    lane.idle.pop()
+                    Thread(target=self._work, args=[lane], name="sampan", daemon=True).start()
         if not parts:
             submission.add([], [])
         return submission.future
@@ -212,7 +209,11 @@ class Scheduler:
             self._limits[key] = min(limit, tokens // length)
         return self._limits[key]
 
-    def _work(self, lane: _Lane, device: int) -> None:
+    def _work(self, lane: _Lane) -> None:
+        with self._changed:  # claimed here, since Ctrl-C may interrupt the thread that starts this
+            if not lane.idle:
+                return
+            device = lane.idle.pop()
         while True:
             with delaying_forks(), self._changed:
                 if not (batch := self._take(lane)):

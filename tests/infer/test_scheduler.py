@@ -1,4 +1,4 @@
-from threading import Event
+from threading import Event, Thread
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,6 +7,7 @@ import pytest
 from sampan.infer import SampanError, SearchOptions
 from sampan.infer.engine.scheduler import Caller, Request, Scheduler
 from sampan.infer.engine.search import Framing
+from tests.support.stubs import stub
 
 END, BAD, GREEDY = 0, 666, SearchOptions(beam_size=1)
 
@@ -186,3 +187,22 @@ def test_one_sentence_that_does_not_fit_fails_only_its_own_future():
         written(scheduler.submit(requests([2, 3]), GREEDY))
     backend.fits = 1
     assert written(scheduler.submit(requests([4]), GREEDY)) == [[4]]
+
+
+def test_ctrl_c_as_a_worker_starts_does_not_hang_close(monkeypatch):
+    start, workers = Thread.start, []
+
+    def interrupted(thread):
+        start(thread)
+        workers.append(thread)
+        raise KeyboardInterrupt
+
+    translator = stub()
+    monkeypatch.setattr(Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        translator.translate(["one"])
+    monkeypatch.undo()
+    workers[0].join()
+    (closing := Thread(target=translator.close, daemon=True)).start()
+    closing.join(10)
+    assert not closing.is_alive()
