@@ -73,7 +73,8 @@ def test_a_mistake_gets_a_short_message_and_destroys_nothing(bundle, source, arg
     (source.parent / "link").symlink_to(source)
     (source.parent / "gbk.txt").write_bytes("你好，世界".encode("gbk"))
     before = {path: path.read_bytes() for path in source.parent.iterdir()}
-    assert message in refusal("translate", "-m", bundle, *arguments, cwd=source.parent)
+    model = [] if "-m" in arguments else ["-m", bundle]
+    assert message in refusal("translate", *model, *arguments, cwd=source.parent)
     assert {path: path.read_bytes() for path in source.parent.iterdir()} == before
 
 
