@@ -7,8 +7,8 @@ from sampan.infer.engine.batching import BATCH_TOKENS
 
 T = TypeVar("T")
 
-WINDOW_LINES = 8192
-WINDOW_CHARACTERS = 1 << 17
+WINDOW_LINES = 4096
+WINDOW_CHARACTERS = 1 << 16
 
 
 class Window(Generic[T]):
@@ -16,7 +16,7 @@ class Window(Generic[T]):
 
     def __init__(self, batch_tokens: int) -> None:
         self.items: list[T] = []
-        self._scale = max(1, batch_tokens // BATCH_TOKENS)
+        self._scale = 1 + max(0, batch_tokens - BATCH_TOKENS) // 1024
         self._characters = 0
 
     def add(self, item: T, characters: int) -> None:

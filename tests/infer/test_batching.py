@@ -21,7 +21,7 @@ def test_windows_are_bounded_in_lines_and_in_characters():
     assert [len(own) for own in window.windows(short, 100)] == [window.WINDOW_LINES, 1]
     long = ["a" * (window.WINDOW_CHARACTERS // 2)] * 5
     assert [len(own) for own in window.windows(long, 100)] == [2, 2, 1]
-    assert [len(own) for own in window.windows(long, 8192)] == [4, 1]
+    assert [len(own) for own in window.windows(long, 4096 + 1024)] == [4, 1]
 
 
 def sizes(count, workers):
