@@ -34,7 +34,7 @@ gpu-check: $(DEV)/installed $(if $(filter cpu,$(DEVICE)),,$(DEV)/cuda)
 	$(DEV)/bin/python -m sampan.bench.gpu_check $(DEVICE) gpu-check.md
 
 node-example:
-	cd $(NODE_EXAMPLE) && npm install --onnxruntime-node-install=skip --no-audit --no-fund
+	cd $(NODE_EXAMPLE) && ONNXRUNTIME_NODE_INSTALL=skip npm install --no-audit --no-fund
 
 $(DEV)/cuda: | $(DEV)/installed
 	$(DEV)/bin/pip install --quiet 'onnxruntime-gpu[cuda,cudnn]'
