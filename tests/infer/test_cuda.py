@@ -79,6 +79,10 @@ def test_a_model_larger_than_the_card_is_a_clear_error(null_gpu, shape):
     assert "does not fit" in null_gpu.call(on_null_gpu.refusal, shape("opus-mt"), "cuda", mib=64)
 
 
+def test_a_forked_child_gets_a_clear_error(null_gpu, bundle):
+    assert null_gpu.call(on_null_gpu.forked, bundle) == 0
+
+
 def test_a_dask_worker_runs_the_batches_that_suit_its_gpu(null_gpu, bundle):
     options = {"device": "auto", "precision": "fp32", "self_check": False}
     assert null_gpu.call(on_null_gpu.dask_worker_threads, bundle, options, 8) == 2

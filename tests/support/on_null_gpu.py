@@ -1,6 +1,7 @@
 """What the tests do in a process that has the null GPU. It imports little, to start quickly."""
 
 import ctypes
+import os
 from collections import Counter
 from types import SimpleNamespace
 
@@ -114,6 +115,21 @@ def refusal(folder, device, wheels=None):
     except SampanError as error:
         return str(error)
     return None
+
+
+def forked(folder):
+    """The exit status of a child that expects to be refused, while its parent can go on."""
+    translator = opened(folder)
+    search(translator, 2, 3)
+    if not (child := os.fork()):
+        try:
+            search(translator, 2, 3)
+        except SampanError as error:
+            translator.close()
+            os._exit(0 if "forked" in str(error) and "forked" in refusal(folder, "cuda") else 2)
+        os._exit(1)
+    search(translator, 2, 3)
+    return os.waitpid(child, 0)[1]
 
 
 def dask_worker_threads(folder, options, threads):
