@@ -17,6 +17,7 @@ from sampan.infer.engine.scheduler import CLOSED, Request
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import delaying_forks, wait_for_other_threads
+from sampan.infer.options import SettledOptions
 from sampan.infer.text.pipeline import Pipeline, Rounds
 from sampan.infer.text.results import Translation
 from sampan.infer.window import windows
@@ -30,10 +31,12 @@ _exiting = Event()
 
 
 def window_steps(
-    texts: Iterable[Sequence[str] | None], pipeline: Pipeline, submit: Submit
+    texts: Iterable[Sequence[str] | None], pipeline: Pipeline, submit: Submit, workers: int
 ) -> Steps:
     """Lead each window through its rounds of searches. At None, finish all that have begun."""
     started, process = deque[tuple[Rounds[list[Translation]], Search]](), os.getpid()
+    # Windows stay queued while the first is awaited. Each has batches for about four workers.
+    ahead = 1 + workers // 4
 
     def finish_first() -> Steps:
         while True:
@@ -58,8 +61,7 @@ def window_steps(
                 with _text_work():
                     requests = next(rounds := pipeline.translate(window))
                 started.append((rounds, submit(requests, False)))
-            # One window stays queued while another is awaited, so no worker idles between.
-            while len(started) > (window is not None):
+            while len(started) > (0 if window is None else ahead):
                 yield from finish_first()
         while started:
             yield from finish_first()
@@ -69,12 +71,12 @@ def window_steps(
 
 
 def line_steps(
-    lines: Iterable[object], batch_tokens: int, pipeline: Pipeline, submit: Submit
+    lines: Iterable[object], options: SettledOptions, pipeline: Pipeline, submit: Submit
 ) -> Steps:
     """The steps for a caller's lines. A missing one comes back as it is."""
     missing, start = dict[int, Any](), 0
-    texts = windows(_texts(lines, missing), batch_tokens)
-    with closing(window_steps(texts, pipeline, submit)) as steps:
+    texts = windows(_texts(lines, missing), options.batch_tokens)
+    with closing(window_steps(texts, pipeline, submit, options.threads)) as steps:
         for step in steps:
             if isinstance(step, list):
                 for index in [index for index in missing if index < start + len(step)]:

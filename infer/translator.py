@@ -76,7 +76,7 @@ class BaseTranslator:
         """
         pipeline = Pipeline(self.codec, self.options)
         submit = self._submitter(self.options, Caller(is_repeatable=True))
-        with closing(calls.window_steps(windows, pipeline, submit)) as steps:
+        with closing(calls.window_steps(windows, pipeline, submit, self.options.threads)) as steps:
             yield from (step for step in steps if isinstance(step, list))
 
     def close(self) -> None:
@@ -108,7 +108,7 @@ class BaseTranslator:
                 self._require_glossarys_target(codec.target.code)
             pipeline = Pipeline(codec, options)
         submit = self._submitter(options, Caller())
-        return calls.line_steps(lines, self.options.batch_tokens, pipeline, submit)
+        return calls.line_steps(lines, self.options, pipeline, submit)
 
     def _require_glossarys_target(self, target: str) -> None:
         """A glossary's translations are in the target that the translator was opened with."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 BATCH_TOKENS = 4096  # on the CPU
 _BATCH_SENTENCES = 256  # more would only push a step's tensors out of the cache
-_MOST_PARTS = 16  # that a short input is cut into
+_PARTS = 8  # that an input is cut into at most, unless there are more workers
 
 
 def batches(
@@ -20,10 +20,10 @@ def batches(
     """
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
     start, left = 0, sum(lengths)
-    least = max(left, max_tokens) // _MOST_PARTS
+    least = max(left, min(max_tokens, BATCH_TOKENS)) // max(_PARTS, workers)
     while start < len(order):
         longest = order[start]
-        share = max_tokens if workers == 1 else max(least, left // (2 * workers - 1))
+        share = max_tokens if workers == 1 else max(least, 4 * left // (3 * workers))
         size = min(max_tokens, share) // lengths[longest]
         size = max(1, min(size, max_sentences(longest)) if max_sentences else size)
         yield (batch := order[start : start + size])

@@ -1,8 +1,10 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sampan.infer import window
 from sampan.infer.engine import batching
+from tests.support.stubs import stub
 
 
 @given(st.lists(st.integers(1, 40)), st.integers(1, 100), st.integers(1, 10), st.integers(1, 9))
@@ -30,6 +32,15 @@ def sizes(count, workers):
 
 def test_the_last_batches_are_smaller_but_no_crumbs():
     assert sizes(1000, workers=1) == [256, 256, 256, 232]
-    assert sizes(1000, workers=2) == [256, 248, 165, 110, 73, 62, 62, 24]
-    assert sizes(1000, workers=64) == [62] * 16 + [8]
-    assert sizes(16, workers=64) == [16]
+    assert sizes(1000, workers=2) == [256, 256, 256, 154, 78]
+    assert max(sizes(1000, workers=64)) == 20
+    assert sizes(32, workers=2) == [32]
+
+
+@pytest.mark.parametrize(("threads", "ahead"), [(1, 1), (3, 1), (16, 5)])
+def test_more_workers_have_more_windows_queued(monkeypatch, threads, ahead):
+    monkeypatch.setattr(window, "WINDOW_LINES", 1)
+    lines = iter(["a"] * 20)
+    with stub(threads=threads) as translator:
+        next(translator.stream(lines))
+    assert len(list(lines)) == 19 - ahead

@@ -68,7 +68,7 @@ def full_batches(folder, lengths):
         return results
 
     runtime.OnnxDecoder.step = filling
-    batching._MOST_PARTS = 1  # as for a long input
+    batching._PARTS = 1  # as for a long input
     translator.backend.encode = lambda sources, beam: (
         sizes.append(len(sources)) or encode(sources, beam)
     )
