@@ -25,7 +25,7 @@ from sampan.infer.formats.glossary import read_glossary
 from sampan.infer.formats.record import Wrapped
 from sampan.infer.jobs.job import OFTEN_ASSETS, Job, Summary, run_job
 from sampan.infer.jobs.packing import WindowTranslator
-from sampan.infer.jobs.report import meaning
+from sampan.infer.jobs.report import BROKEN, meaning
 
 log = logging.getLogger(__name__)
 
@@ -173,11 +173,13 @@ def translate(
 
 
 def _summarise(summary: Summary, job: Job) -> None:
-    log.info(f"Translated {_count(summary.lines, 'line')}; this run took {summary.seconds:.1f} s.")
+    counts = {"line": summary.lines - summary.records, "record": summary.records}
+    done = " and ".join(_count(count, unit) for unit, count in counts.items() if count)
+    log.info(f"Translated {done or '0 lines'}; this run took {summary.seconds:.1f} s.")
     if summary.skipped:
         log.info(f"Skipped {_count(summary.skipped, 'file')}, finished earlier.")
     if summary.report.copied:
-        log.info(f"Copied {_count(summary.report.copied, 'line')} unchanged.")
+        log.info(f"Copied {_count(summary.report.copied, 'text')} unchanged.")
     if copied := summary.copied_files:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in copied.most_common(_MOST_KINDS))
         more = ", ..." if len(copied) > _MOST_KINDS else ""
@@ -191,7 +193,8 @@ def _summarise(summary: Summary, job: Job) -> None:
     for flag, count in summary.report.counts.most_common():
         file, line = summary.report.firsts[flag]
         place = f"line {line} of {file}" if file else f"line {line}"
-        log.warning(f"{meaning(flag)}: {_count(count, 'line')}, first at {place}.")
+        unit = "record" if flag == BROKEN else "text"  # a line may hold many texts, or part of one
+        log.warning(f"{meaning(flag)}: {_count(count, unit)}, first at {place}.")
     if summary.report.counts:
         listed = f"They are listed in {job.report}."
         log.info(listed if job.report else "--report FILE would list them.")

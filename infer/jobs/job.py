@@ -72,6 +72,7 @@ class Summary:
 
     report: Report
     lines: int = 0  # of the finished files, with those of earlier runs
+    records: int = 0  # those of the `lines` that are records, since they share a line
     seconds: float = 0.0
     finished: int = 0  # files, with the skipped
     skipped: int = 0  # files that an earlier run finished
@@ -251,6 +252,7 @@ class _JobRun:
             self.summary.copied_files[content_suffix(file.path) or file.path.name] += 1
             return
         self.summary.lines += done.shown_lines
+        self.summary.records += done.records if done.records > done.lines else 0
         self.summary.passed_over += done.passed_over
         self.summary.finished += 1
         self.summary.skipped += output.is_skipped

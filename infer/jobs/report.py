@@ -20,9 +20,9 @@ from sampan.infer.storage import is_direct, replacing, require_writable
 from sampan.infer.text.flags import Flag
 from sampan.infer.text.results import Translation
 
-_BROKEN, _FORMULA = "broken", "formula"
+BROKEN, _FORMULA = "broken", "formula"
 _MEANINGS = {flag.value: flag.meaning for flag in Flag} | {
-    _BROKEN: "Broken, so copied through",
+    BROKEN: "Broken, so copied through",
     _FORMULA: "Gained a leading ', so that no spreadsheet runs it as a formula",
 }
 _BLOCK_BYTES = 1 << 20
@@ -48,7 +48,7 @@ def find(results: Sequence[tuple[Record, Sequence[Translation]]]) -> Iterator[Fi
     for place, (record, translations) in enumerate(results):
         line, later = record.line, last_on[record.line] - place
         if record.problem:
-            yield Finding(FlaggedText(line, [_BROKEN], later=later), record, None)
+            yield Finding(FlaggedText(line, [BROKEN], later=later), record, None)
         for index, translation in enumerate(translations):
             flags = [flag.value for flag in translation.flags]
             if record.is_formula and record.is_formula(translation):

@@ -1,3 +1,4 @@
+import json
 import os
 import resource
 import select
@@ -43,7 +44,18 @@ def test_an_output_that_ends_in_a_slash_is_a_folder(bundle, source):
 
 def test_a_line_in_pieces_is_reported(bundle):
     result = succeeds("translate", "-m", bundle, "-o", os.devnull, stdin="a\n" + "abc" * 30)
-    assert "in pieces: 1 line, first at line 2" in result.stderr
+    assert "in pieces: 1 text, first at line 2" in result.stderr
+
+
+def test_the_summary_names_what_it_counts(bundle, tmp_path):
+    record = json.dumps({"m": ["abc" * 30, "def" * 30]})
+    (tmp_path / "a.jsonl").write_text(f"{record}\nbroken\n")
+    (tmp_path / "b.json").write_text(f"[{record}, {record}, {record}]")
+    arguments = "-i", tmp_path, "-o", tmp_path / "out", "--column", "m", "--on-error", "keep"
+    told = succeeds("translate", "-m", bundle, *arguments).stderr
+    assert "Translated 2 lines and 3 records;" in told
+    assert "in pieces: 8 texts," in told
+    assert "copied through: 1 record," in told
 
 
 @pytest.mark.parametrize(

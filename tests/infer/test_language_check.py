@@ -132,7 +132,7 @@ def test_the_command_stops_and_goes_on_and_counts_copies():
     assert "Standard input is mostly not in Chinese" in refusal(*command, stdin=text)
     result = succeeds(*command, "--no-language-check", stdin=f"{text}\n12\n")
     assert result.stdout == f"{text}\n12\n"
-    assert "Copied 30 lines unchanged." in result.stderr
+    assert "Copied 30 texts unchanged." in result.stderr
 
 
 def test_a_cell_that_gained_an_apostrophe_is_flagged(tmp_path):
