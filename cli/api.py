@@ -156,8 +156,7 @@ class Api:
             )
             self._translator.stream((), source=source.code, target=target.code)  # the glossary's
         except SampanError as error:
-            message = str(error).replace("--from", "source").replace("--to", "target")
-            message = message.replace("sampan info MODEL", "/languages")
+            message = str(error).replace("sampan info MODEL", "/languages")
             if query.source == "auto" and len(self._spec.source_languages) > 1:
                 message = f"This server cannot detect a language. {message}"
             raise HTTPException(400, message) from None

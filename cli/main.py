@@ -21,7 +21,7 @@ from sampan.cli.options import Command
 from sampan.cli.serve import serve
 from sampan.cli.train import train
 from sampan.cli.translate import translate
-from sampan.infer import SampanError
+from sampan.infer.errors import MissingLanguageError, SampanError
 
 # What a terminal would obey: controls other than the tab and LF, and changes of direction.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -63,6 +63,8 @@ def main() -> None:
             signal.signal(number, _exit_cleanly)
     try:
         app()  # typer itself ends quietly on Ctrl-C and on a closed pipe
+    except MissingLanguageError as error:
+        log.error(f"sampan: {error.asking_for('--from' if error.side == 'source' else '--to')}")
     except SampanError as error:
         log.error(f"sampan: {error}")
     except OSError as error:

@@ -16,6 +16,21 @@ class ClusterError(SampanError):
     """The cluster cannot go on, so a job's other files would fail in the same way."""
 
 
+class MissingLanguageError(SampanError):
+    """A model has several languages on one side, and none was named."""
+
+    def __init__(self, side: str, choices: str) -> None:
+        super().__init__(side, choices)
+        self.side, self._choices = side, choices  # the side is "source" or "target"
+
+    def __str__(self) -> str:
+        return self.asking_for(f"the {self.side} parameter")
+
+    def asking_for(self, setting: str) -> str:
+        """The message, with the caller's own name for what is missing."""
+        return f"This model has several {self.side} languages: give {setting}. {self._choices}"
+
+
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Around an import, turn a missing package into the command that installs it."""

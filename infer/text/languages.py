@@ -9,7 +9,7 @@ from typing import NamedTuple
 import langcodes
 from msgspec import Struct
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import MissingLanguageError, SampanError
 
 ANY = "mul"  # a side whose languages the model neither lists nor needs to be told
 UNSPACED_LETTERS = (
@@ -41,13 +41,13 @@ class _Meaning(NamedTuple):
 
 
 def choose_source(languages: Sequence[Language], code: str | None) -> Language:
-    """The language that `--from` means."""
-    return _choose(languages, code, "--from")
+    """The source language that a code means."""
+    return _choose(languages, code, "source")
 
 
 def choose_target(languages: Sequence[Language], code: str | None) -> Language:
-    """The language that `--to` means."""
-    return _choose(languages, code, "--to")
+    """The target language that a code means."""
+    return _choose(languages, code, "target")
 
 
 def plain_code(code: str) -> str:
@@ -73,23 +73,23 @@ def has_chinese_or_japanese(text: str) -> bool:
     return bool(HAN_OR_KANA.search(text))
 
 
-def _choose(languages: Sequence[Language], code: str | None, option: str) -> Language:
+def _choose(languages: Sequence[Language], code: str | None, side: str) -> Language:
     by_code = {language.code: language for language in languages}
     codes = list(by_code)
     if codes == [ANY] or (code is None and len(codes) == 1):
         return languages[0]
     if code is None:
-        raise SampanError(f"This model has several languages: give {option}. {_hint(codes)}")
+        raise MissingLanguageError(side, _hint(codes))
     if code in by_code:
         return by_code[code]
 
     wanted = _meaning(code)
     meanings = {own: _meaning(own) for own in codes if wanted.language}
     forms = {own: form for own, form in meanings.items() if form.language == wanted.language}
-    if chosen := _best_form(forms, wanted, is_source=option == "--from"):
+    if chosen := _best_form(forms, wanted, is_source=side == "source"):
         return by_code[chosen]
     nearest = list(forms) or _nearest(code, codes)
-    raise SampanError(f"This model has no {option} {code}. {_hint(codes, nearest)}")
+    raise SampanError(f"This model has no {side} language {code}. {_hint(codes, nearest)}")
 
 
 def _best_form(forms: dict[str, _Meaning], wanted: _Meaning, is_source: bool) -> str | None:

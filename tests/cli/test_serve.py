@@ -201,7 +201,7 @@ def test_a_multilingual_model_serves_each_direction_that_it_lists(tmp_path):
             assert server.text("Go on", source="ja", target=code) == expected.text
         status, answer = server.post(q="Go", source="auto", target="en")
         assert status == 400
-        assert re.search("cannot detect.*give source", answer["error"])
+        assert re.search("cannot detect.*give the source parameter", answer["error"])
     with serving(load(tmp_path, device="cpu", source="ja", target="en")) as server:
         assert server.text("Go", source="auto")
         assert server.post(q="Go", target="zh")[0] == 400
@@ -222,7 +222,7 @@ BAD = {
     "no boundary": ("a--", {"Content-Type": "multipart/form-data"}, 400, "boundary"),
     "format": ("q=a&format=pdf", FORM, 400, "format"),
     "alternatives": ("q=a&alternatives=11", FORM, 400, "<= 10"),
-    "target": ("q=a&target=fr", FORM, 400, "no target fr. It takes de"),
+    "target": ("q=a&target=fr", FORM, 400, "no target language fr. It takes de"),
     "source": ("q=a&source=%00-", FORM, 400, "no source"),
     "list": (json.dumps({"q": ["a"] * 1001}), JSON, 413, "1,000 texts"),
     "tags": ("format=html&q=" + "<br>" * 10_001, FORM, 413, "10,000 tags"),

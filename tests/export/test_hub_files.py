@@ -13,7 +13,7 @@ from sampan.infer import SampanError, Translator
 from sampan.models import export, load
 from sampan.models.loading import load_directed
 from tests.support import hub_models
-from tests.support.command import succeeds
+from tests.support.command import refusal, succeeds
 from tests.support.hub_models import SENTENCES, edit_json
 
 FAMILIES = ["marian", "m2m100", "nllb", "mbart", "t5"]
@@ -195,18 +195,24 @@ def test_a_marian_model_of_a_group_takes_any_source(copy, stated):
 @pytest.mark.parametrize(
     ("name", "languages", "message"),
     [
-        ("nllb", {"target": "zh"}, "give --from"),
-        ("m2m100", {"source": "zh"}, "give --to"),
+        ("nllb", {"target": "zh"}, "give the source parameter"),
+        ("m2m100", {"source": "zh"}, "give the target parameter"),
         ("nllb", {"source": "jp", "target": "zh"}, "nearest: .*jpn_Jpan"),
-        ("marian", {}, "give --to. It takes cmn_Hans, cmn_Hant"),
-        ("marian", {"source": "zh", "target": "en"}, "no --from zh. It takes eng"),
-        ("t5", {"source": "de", "target": "de"}, "no --to de. It takes fr"),
+        ("marian", {}, "give the target parameter. It takes cmn_Hans, cmn_Hant"),
+        ("marian", {"source": "zh", "target": "en"}, "no source language zh. It takes eng"),
+        ("t5", {"source": "de", "target": "de"}, "no target language de. It takes fr"),
     ],
 )
 def test_a_wrong_direction_is_refused_before_the_export(copy, cache, name, languages, message):
     with pytest.raises(SampanError, match=message):
         load_directed(copy(name)[0], **languages)
     assert not cache.exists()
+
+
+def test_the_command_asks_for_a_missing_language_by_its_option(copy):
+    folder, _ = copy("nllb")
+    assert "source languages: give --from." in refusal("translate", "-m", folder, "--to", "zh")
+    assert "target languages: give --to." in refusal("translate", "-m", folder, "--from", "zh")
 
 
 def test_a_bundle_exported_for_one_direction_needs_no_languages(copy, tmp_path):

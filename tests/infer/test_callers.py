@@ -63,13 +63,13 @@ def test_a_direction_for_a_call_is_as_one_for_a_translator(tmp_path, build):
 
 def test_a_direction_that_is_open_or_unknown_is_refused(t5):
     with Translator(t5) as translator:
-        with pytest.raises(SampanError, match="give --to"):
+        with pytest.raises(SampanError, match="give the target parameter"):
             translator.stream(LINES)
-        with pytest.raises(SampanError, match="no --to ja"):
+        with pytest.raises(SampanError, match="no target language ja"):
             translator.translate(LINES, target="ja")
-    with pytest.raises(SampanError, match="no --to ja"):
+    with pytest.raises(SampanError, match="no target language ja"):
         Translator(t5, target="ja")
-    with pytest.raises(SampanError, match="give --to"):
+    with pytest.raises(SampanError, match="give the target parameter"):
         load_directed(t5)
 
 

@@ -52,20 +52,20 @@ def test_plain_codes_and_the_models_own(codes, asked, chosen):
 
 def test_a_model_of_chinese_reads_either_script_but_promises_none():
     assert choose_source(languages("zho"), "zh-Hant").code == "zho"
-    with pytest.raises(SampanError, match="no --to zh-Hant"):
+    with pytest.raises(SampanError, match="no target language zh-Hant"):
         choose_target(languages("en zh"), "zh-Hant")
 
 
 @pytest.mark.parametrize(
     ("codes", "asked", "message"),
     [
-        (NLLB, None, "give --from"),
+        (NLLB, None, "give the source parameter"),
         (NLLB, "jp", "nearest: jpn_Jpan"),
         (f"{NLLB} nob_Latn", "no", "nearest: nob_Latn"),
-        ("es_AR es_CL", "es-MX", "no --from es-MX"),
-        (NLLB, "chinese", "no --from chinese"),
+        ("es_AR es_CL", "es-MX", "no source language es-MX"),
+        (NLLB, "chinese", "no source language chinese"),
         (NLLB, "zh-Latn", "nearest: zho_Hans, zho_Hant"),
-        (NLLB, "", "no --from"),
+        (NLLB, "", "no source language"),
         ("zho", "ja", "It takes zho"),
     ],
 )
