@@ -264,6 +264,8 @@ def _parameters(request: Request, body: bytes) -> dict[str, Any]:
             return parameters | msgspec.json.decode(body, type=dict[str, Any])
         if kind == "multipart/form-data":
             return parameters | _multipart(content_type, body)
+        if body.lstrip().startswith(b"{"):
+            raise ValueError("to send JSON, set the header Content-Type: application/json")
         return parameters | _form(body)
     except UnicodeError:
         raise HTTPException(400, "Invalid request: the text is not UTF-8") from None

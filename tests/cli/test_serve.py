@@ -211,6 +211,8 @@ def test_a_multilingual_model_serves_each_direction_that_it_lists(tmp_path):
 
 BAD = {
     "no q": ("{}", JSON, 400, "missing q"),
+    "JSON as a form": ('{"q": "a"}', FORM, 400, "Content-Type: application/json"),
+    "JSON with no type": (' {"q": "a&q=b"}', {}, 400, "Content-Type: application/json"),
     "cut short": ('{"q": "a', JSON, 400, "truncated"),
     "no object": ("[]", JSON, 400, "Expected `object`"),
     "deep": ('{"q":' + "[" * 100_000, JSON, 400, "recursion"),
