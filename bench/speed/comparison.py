@@ -1,5 +1,6 @@
 """Speed against quality: each setting's scores, Sampan against its peers, and the one to use."""
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 
@@ -11,6 +12,8 @@ from sampan.bench.speed.engines import Engine
 SIGNIFICANT = 0.05
 MOST_SCORED_LINES = 5000  # the bootstrap holds every resample in memory
 _ENOUGH_LINES, _NOTABLE_GAP = 200, 0.5
+_POWER = 0.8  # the chance that a sample of the advised size shows a real loss
+_LEAST_Z = 0.5  # below this, a p-value says next to nothing of the lines needed
 
 
 class Difference(Struct):
@@ -23,6 +26,12 @@ class Difference(Struct):
     def is_lower(self) -> bool:
         """Whether the first score is measurably below the second."""
         return self.points < 0 and self.p_value < SIGNIFICANT
+
+    def lines_to_tell(self, lines: int) -> int:
+        """Roughly the lines that would show it, in hundreds, if it was measured on `lines`."""
+        z = statistics.NormalDist().inv_cdf  # z grows with the square root of the lines
+        growth = (z(1 - SIGNIFICANT) + z(_POWER)) / max(z(1 - min(self.p_value, 0.5)), _LEAST_Z)
+        return min(100 * math.ceil(lines * growth**2 / 100), MOST_SCORED_LINES)
 
 
 class Quality(Struct):
@@ -74,7 +83,8 @@ class Choice(Struct):
     best: Engine
     exact: Engine | None  # what quality was measured against, if there are no references
     lines: int
-    is_doubtful: bool  # the lines are too few to rule out a loss that matters
+    lines_needed: int | None  # if the lines are too few to rule out a loss that matters
+    recommended: Engine  # the fastest; or, with too few lines, the default
 
 
 class Judge:
@@ -99,13 +109,14 @@ class Judge:
         return _differences(scores, baseline)
 
     def choose(self, rows: Sequence[Throughput]) -> Choice:
-        """Give each row its quality, and choose among them."""
+        """Give each row its quality, and choose. A model's first row is its default setting."""
         metrics, texts = self._test.metrics(), self._texts
         # The exact search agrees with itself, so it is no standard for the agreement of others.
         best = max(
             [row for row in rows if row.engine != self._exact] or rows,
             key=lambda row: sum(m.corpus_score(texts[row.engine], None).score for m in metrics),
         )
+        default = next(row.engine for row in rows if row.engine.model == best.engine.model)
         rows = sorted(rows, key=lambda row: row is not best)
         _, scores = paired_test(self._test, [texts[row.engine] for row in rows])
         for row, own in zip(rows, scores, strict=True):
@@ -118,9 +129,13 @@ class Judge:
         good = {r.engine: r.quality for r in by_speed if r.quality and not r.quality.is_lower}
         fastest, lines = next(iter(good)), len(texts[best.engine])
         ours = next((engine for engine in good if engine.library == "Sampan"), None)
-        has_gap = any(gap.points < -_NOTABLE_GAP for gap in good[fastest].from_best or ())
-        is_doubtful = has_gap or lines < _ENOUGH_LINES
-        return Choice(fastest, ours, best.engine, self._exact, lines, is_doubtful)
+        gaps = [gap for own in (fastest, ours) if own for gap in good[own].from_best or ()]
+        sizes = [gap.lines_to_tell(lines) for gap in gaps if gap.points < -_NOTABLE_GAP]
+        needed = max(min(sizes, default=0), _ENOUGH_LINES)
+        if needed <= lines:
+            return Choice(fastest, ours, best.engine, self._exact, lines, None, fastest)
+        safe = default if default in good else best.engine
+        return Choice(fastest, ours, best.engine, self._exact, lines, needed, safe)
 
 
 def exact_search(engines: Sequence[Engine]) -> Engine | None:

@@ -73,9 +73,11 @@ def _draw_quality(
             if is_main and (ratio := ratios.get(row.engine)):
                 _label(panel, ratio, place, (lean, 30), color=colour, size=12, weight="bold")
 
-    chosen = [pair for pair in scored if pair[0].engine in {c.fastest for c in benchmark.choices}]
+    chosen = [
+        pair for pair in scored if pair[0].engine in {c.recommended for c in benchmark.choices}
+    ]
     ring = [row.lines_per_second for row, _ in chosen], [q.bleu.score for _, q in chosen]
-    label = "Fastest at the best quality, within noise"
+    label = "The setting to use"
     panel.plot(*ring, "o", color=_GREEN, mfc="none", mew=1.8, ms=16, label=label)
     if any(quality.is_lower for _, quality in scored):
         panel.plot([], [], "o", color=_GREY, mfc="white", mew=1.8, ms=8, label="Measurably lower")

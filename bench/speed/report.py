@@ -229,22 +229,23 @@ def _advice(benchmark: Benchmark, choice: Choice) -> str:
         flags *= engine.library == "Sampan"
         return f"{model}{engine.setting}{flags}, at {rows[engine].lines_per_second:,.1f} lines/s"
 
-    sentences, quality = [], rows[choice.fastest].quality
+    what = "agreement" if choice.exact else "quality"
+    if needed := choice.lines_needed:
+        more = f"--lines {needed}"
+        if needed > benchmark.input_lines:
+            more = f"an input of {needed:,} lines and {more}"
+        sentences = [
+            f"{choice.lines:,} lines are too few to tell whether a faster setting loses {what}.",
+            f"Until you measure more, use {named(choice.recommended)}.",
+            f"A run with {more} is likely to tell.",
+        ]
+    else:
+        sentences = [
+            f"The fastest setting whose {what} is not measurably below the best is "
+            f"{named(choice.fastest)}."
+        ]
+        if choice.fastest_of_sampan not in (None, choice.fastest):
+            sentences.append(f"Sampan's is {named(choice.fastest_of_sampan or choice.fastest)}.")
     if choice.exact:
         sentences.append("Agreement shows that lines changed, not that they got worse; -r tells.")
-    if choice.is_doubtful:
-        gaps = zip(_METRICS, (quality and quality.from_best) or (), strict=False)
-        below = " and ".join(f"{-gap.points:.2f} {name}" for name, gap in gaps if gap.points < 0)
-        doubt = f"whether a loss of {below} is real" if below else "small differences apart"
-        more = "--lines" if benchmark.lines < benchmark.input_lines else "a longer input"
-        sentences.append(
-            f"{choice.lines:,} lines are too few to tell {doubt}; use {more} for more."
-        )
-    what = "agreement" if choice.exact else "quality"
-    sentences.append(
-        f"The fastest setting whose {what} is not measurably below the best is "
-        f"{named(choice.fastest)}."
-    )
-    if choice.fastest_of_sampan not in (None, choice.fastest):
-        sentences.append(f"Sampan's is {named(choice.fastest_of_sampan or choice.fastest)}.")
     return "\n".join(sentences)

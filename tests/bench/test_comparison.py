@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
-from sampan.bench.speed.comparison import Judge, Throughput, comparisons
+from sampan.bench.speed.comparison import Difference, Judge, Throughput, comparisons
 from sampan.bench.speed.engines import Engine
+from sampan.bench.speed.report import _advice
 from sampan.infer import Options
 from tests.support.checkpoints import random_lines
 
@@ -37,8 +40,31 @@ def test_the_choice_is_the_fastest_that_is_not_measurably_below_the_best():
     assert [r.quality.is_lower for r in rows] == [False, True, False]
     assert (choice.best, choice.fastest) == (rows[0].engine, rows[2].engine)
     assert choice.fastest_of_sampan == rows[0].engine
-    assert not choice.is_doubtful
-    assert judge(rows, [GOOD[:30]] * 3, REFERENCE[:30]).choose(rows).is_doubtful
+    assert (choice.lines_needed, choice.recommended) == (None, choice.fastest)
+
+
+@pytest.mark.parametrize(
+    ("texts", "needed"),
+    [([GOOD[:30], [*GOOD[:29], "z"]], range(200, 5001)), ([NEARLY[170:], GOOD[170:]], [200])],
+)
+def test_too_few_lines_recommend_the_default_and_say_how_many_would_do(texts, needed):
+    rows = [row("Sampan", 4, 10), row("Sampan", 2, 11)]
+    references = REFERENCE[:30] if texts[0][0] == GOOD[0] else REFERENCE[170:]
+    choice = judge(rows, texts, references).choose(rows)
+    assert (choice.fastest, choice.recommended) == (rows[1].engine, rows[0].engine)
+    assert choice.lines_needed in needed
+    benchmark = SimpleNamespace(throughput=rows, models=["model"], input_lines=5000)
+    doubt, advice, more = _advice(benchmark, choice).splitlines()
+    assert doubt.startswith("30 lines are too few")
+    assert "--beam-size 4" in advice
+    assert f"with --lines {choice.lines_needed} " in more
+    benchmark.input_lines = 30
+    assert "an input of" in _advice(benchmark, choice)
+
+
+def test_a_less_certain_gap_needs_more_lines():
+    sizes = [Difference(-1, p_value).lines_to_tell(200) for p_value in (0.06, 0.2, 1.0)]
+    assert sizes == [600, 1800, 5000]
 
 
 def test_without_references_quality_is_agreement_with_the_unpruned_fp32_search():

@@ -52,7 +52,7 @@ def test_the_command_writes_tables_json_and_a_plot(checkpoint, bundle, tmp_path)
     assert result.stdout == (tmp_path / "out" / "bench.md").read_text()
     assert "a sample of 10 lines out of 12" in result.stdout
     assert "Sampan int8: CPUExecutionProvider" in result.stdout
-    assert result.stdout.splitlines()[-1].startswith(("The fastest setting", "Sampan's is"))
+    assert result.stdout.splitlines()[-1].startswith("A run with an input of")
     assert result.stderr.partition(" lines/s")[0].splitlines()[-1].startswith("Sampan int8, beam 4")
     assert (tmp_path / "out" / "bench.png").read_bytes().startswith(b"\x89PNG")
     found = json.loads((tmp_path / "out" / "bench.json").read_text())
@@ -111,7 +111,7 @@ def test_each_model_and_precision_is_measured_against_its_exact_search(checkpoin
     assert [choice.exact for choice in found.choices] == [ours[2].engine, ours[5].engine]
     assert ours[2].quality.same_lines == ours[5].quality.same_lines == 1
     assert {trial.engine.library for trial in found.trials} == {"Eager PyTorch", "CTranslate2"}
-    assert report.as_text(found).count("The fastest setting whose agreement") == 2
+    assert report.as_text(found).count("a faster setting loses agreement") == 2
 
 
 @pytest.mark.usefixtures("one_process")
