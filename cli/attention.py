@@ -26,7 +26,10 @@ def attention(
         Path, output_option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf file.")
     ],
 ) -> None:
-    """Draw a model's attention for one sentence as a heat map."""
+    """Draw a model's attention for one sentence as a heat map.
+
+    It needs the train extra: pip install '.[train]'
+    """
     with needs_extra("train", "Drawing attention"):
         from sampan.bench.alignment import align, draw_attention
     from sampan.models.names import require_checkpoint

@@ -108,7 +108,7 @@ def bench(
     """Measure speed, quality, latency and memory.
 
     It compares Sampan with CTranslate2 or eager PyTorch on a sample of your text, in about two
-    minutes, and names the setting to use.
+    minutes, and names the setting to use. It needs the bench extra: pip install '.[bench]'
     """
     with needs_extra("bench", "Benchmarking"):
         from sampan.bench.speed import report

@@ -68,6 +68,7 @@ def evaluate(
     """Score models or translated files with BLEU and chrF.
 
     Each one is compared with the first model, or with the first file if there is no model.
+    It needs the evaluate extra: pip install '.[evaluate]'
     """
     with needs_extra("evaluate", "Evaluating"):
         from sampan.bench import evaluation

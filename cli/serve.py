@@ -34,7 +34,10 @@ def serve(
     glossary: GlossaryFile = None,
     **options: Any,
 ) -> None:
-    """Translate over HTTP, with LibreTranslate's API."""
+    """Translate over HTTP, with LibreTranslate's API.
+
+    It needs the serve extra: pip install '.[serve]'
+    """
     with needs_extra("serve", "sampan serve"):
         from sampan.cli.api import Api
         from sampan.cli.http_server import http_server

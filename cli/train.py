@@ -67,7 +67,8 @@ def train(
 ) -> None:
     """Train or fine-tune a model on sentence pairs.
 
-    After an interruption, the same command resumes from the last save.
+    After an interruption, the same command resumes from the last save. It needs the train extra:
+    pip install '.[train]'
     """
     with needs_extra("train", "Training"):
         from sampan.bench import training

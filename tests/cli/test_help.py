@@ -23,3 +23,9 @@ def test_every_option_has_a_topic_and_a_name_for_its_value(command):
 
 def test_the_list_of_commands_cuts_no_summary_short():
     assert "..." not in help_of().split("Commands:")[1]
+
+
+@pytest.mark.parametrize("command", ["attention", "bench", "evaluate", "serve", "train"])
+def test_a_command_that_needs_an_extra_names_it(command):
+    extra = "train" if command == "attention" else command
+    assert f"pip install '.[{extra}]'" in " ".join(help_of(command).split())
