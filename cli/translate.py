@@ -25,6 +25,7 @@ from sampan.infer.formats.glossary import read_glossary
 from sampan.infer.formats.record import Wrapped
 from sampan.infer.jobs.job import OFTEN_ASSETS, Job, Summary, run_job
 from sampan.infer.jobs.packing import WindowTranslator
+from sampan.infer.jobs.paths import is_hidden
 from sampan.infer.jobs.report import BROKEN, meaning
 
 log = logging.getLogger(__name__)
@@ -186,6 +187,15 @@ def _summarise(summary: Summary, job: Job) -> None:
         log.info(f"Copied {_count(copied.total(), 'file')} unchanged: {kinds}{more}.")
     if not job.columns and (tables := [kind for kind in copied if kind[1:] in OFTEN_ASSETS]):
         log.warning(f"To translate the {' and '.join(tables)} files too, give --column.")
+    hidden = [str(path) for path in summary.left_out if is_hidden(path)]
+    if unchosen := len(summary.left_out) - len(hidden):
+        log.info(f"Left out {_count(unchosen, 'file')} by --include or --exclude.")
+    if hidden:
+        names = ", ".join(hidden[:_MOST_KINDS]) + ", ..." * (len(hidden) > _MOST_KINDS)
+        log.info(
+            f"Left out {_count(len(hidden), 'hidden path')}: {names}. "
+            "To take one with the other files, give --include '*' --include NAME."
+        )
     if summary.passed_over:
         log.warning(
             f"Passed over {_count(summary.passed_over, 'field')}: absent, null or not text."

@@ -94,6 +94,8 @@ def choose_in_folder(name: str | None, path: Path, language: str, encoding: str)
     if (chosen := choose_format(name, path, language)) == REFUSED or is_data_set_metadata(path):
         return COPIED
     is_known = FORMATS[chosen].is_binary or _named(content_suffix(path)[1:])
+    if path.name.startswith(".") and not (is_known or name):  # such as .htaccess
+        return COPIED
     return COPIED if not is_known and is_asset(path, encoding, scripts_too=not name) else chosen
 
 

@@ -77,6 +77,7 @@ class Summary:
     finished: int = 0  # files, with the skipped
     skipped: int = 0  # files that an earlier run finished
     copied_files: Counter[str] = field(default_factory=Counter)  # by their extension
+    left_out: Sequence[Path] = ()  # within the input folders: hidden, or not chosen by the globs
     passed_over: int = 0  # fields that a column chose, but that hold no text
     errors: list[SampanError] = field(default_factory=list)  # one for each file that stopped
 
@@ -85,7 +86,7 @@ def run_job(
     job: Job, open_translator: Callable[[], AbstractContextManager[WindowTranslator]]
 ) -> Summary:
     """Run a job. What can fail without the model is tried first, as that may be slow to open."""
-    pairs = pair_files(
+    pairs, left_out = pair_files(
         job.inputs, job.output, job.report, job.into_folder, job.include, job.exclude
     )
     check_encoding(job.encoding)
@@ -97,7 +98,8 @@ def run_job(
     sizes = [input_size(pair.input) for pair in pairs]
     total = None if None in sizes else sum(filter(None, sizes))
     hidden = job.output is None and sys.stdout.isatty()
-    summary, first = Summary(Report(listed=job.report is not None)), open_output(pairs[0])
+    summary = Summary(Report(listed=job.report is not None), left_out=left_out)
+    first = open_output(pairs[0])
     with first.locked(), closing(summary.report):
         if job.report:
             check_report_path(job.report)  # only now does a new output folder exist

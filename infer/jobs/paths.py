@@ -7,6 +7,7 @@ import re
 import stat
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -63,16 +64,19 @@ def pair_files(
     into_folder: bool = False,
     include: Sequence[str] = (),
     exclude: Sequence[str] = (),
-) -> list[FilePair]:
-    """A job's files. Several inputs, a folder, or an output that is a folder make a folder job."""
+) -> tuple[list[FilePair], list[Path]]:
+    """A job's files, and the paths within its folders that are left out.
+
+    Several inputs, a folder, or an output that is a folder make a folder job.
+    """
     many = len(inputs) > 1 or any(path.is_dir() for path in inputs)
-    only = next(iter(inputs), None)
+    only, left_out = next(iter(inputs), None), list[Path]()
     if (include or exclude) and not any(path.is_dir() for path in inputs):
         raise SampanError(
             "--include and --exclude choose among a folder's files. Give -i a folder."
         )
     if inputs and output and (many or into_folder or output.is_dir()):
-        pairs = list(_into_folder(inputs, output, report, _chooser(include, exclude)))
+        pairs, left_out = _into_folder(inputs, output, report, _Globs(include, exclude))
     elif many:
         raise SampanError("Several files, or a folder, need a folder to go to: -o DIR.")
     elif into_folder:
@@ -83,58 +87,97 @@ def pair_files(
     else:
         pairs = [FilePair(only, output, is_resumable=False)]
     _refuse_overlaps(pairs, report)
-    return pairs
+    return pairs, left_out
 
 
-def _chooser(include: Sequence[str], exclude: Sequence[str]) -> Callable[[Path], bool]:
-    """A test of a path within a folder. The globs are read as the lines of a .gitignore are."""
-    from pathspec import GitIgnoreSpec
+class _Globs:
+    """--include and --exclude, which are read as the lines of a .gitignore are.
 
-    def spec(globs: Sequence[str]) -> GitIgnoreSpec:
-        return GitIgnoreSpec.from_lines(re.sub(r"^\./", "/", glob) for glob in globs)
+    As in a shell, a hidden name is matched only by a part of a glob that begins with a dot.
+    """
 
-    try:
-        wanted, unwanted = spec(include), spec(exclude)
-    except ValueError as error:
-        raise SampanError(f"Cannot read a glob of --include or --exclude: {error}") from None
-    return lambda path: (not include or wanted.match_file(path)) and not unwanted.match_file(path)
+    def __init__(self, include: Sequence[str], exclude: Sequence[str]) -> None:
+        from pathspec import GitIgnoreSpec
+
+        def spec(globs: Sequence[str]) -> GitIgnoreSpec:
+            return GitIgnoreSpec.from_lines(re.sub(r"^\./", "/", glob) for glob in globs)
+
+        try:
+            self._wanted, self._unwanted = spec(include), spec(exclude)
+            self._each = {glob: spec([glob]) for glob in include}
+        except ValueError as error:
+            raise SampanError(f"Cannot read a glob of --include or --exclude: {error}") from None
+
+    def naming(self, hidden: str) -> set[str]:
+        """The globs of --include that spell out a hidden name."""
+        return {
+            glob
+            for glob in self._each
+            if any(part.startswith(".") and fnmatchcase(hidden, part) for part in glob.split("/"))
+        }
+
+    def choose(self, path: Path) -> bool:
+        """Whether the job takes a path within a folder."""
+        naming = [self.naming(part) for part in path.parts if part.startswith(".")]
+        if naming and not any(
+            self._each[own].match_file(path) for own in set.intersection(*naming)
+        ):
+            return False
+        is_wanted = not self._each or self._wanted.match_file(path)
+        return is_wanted and not self._unwanted.match_file(path)
 
 
 def _into_folder(
-    inputs: Sequence[Path], folder: Path, report: Path | None, is_chosen: Callable[[Path], bool]
-) -> Iterator[FilePair]:
+    inputs: Sequence[Path], folder: Path, report: Path | None, globs: _Globs
+) -> tuple[list[FilePair], list[Path]]:
     if folder.exists() and not folder.is_dir():
         raise SampanError(f"{folder} is a file. Several inputs need a folder: -o DIR.")
     ours = [os.path.realpath(path) for path in (folder, report) if path]
+    pairs, left_out = [], []
     for given in inputs:
         if os.path.realpath(given) == ours[0]:
             raise SampanError("The output is the input folder. Choose another path with -o.")
         if not given.is_dir():
-            yield FilePair(given, folder / given.name, folder)
+            pairs.append(FilePair(given, folder / given.name, folder))
             continue
-        found = [path.relative_to(given) for path in _files_under(given, ours)]
-        if not (names := list(filter(is_chosen, found))):
-            globs = " that --include and --exclude let through" if found else " to translate"
-            raise SampanError(f"{given} holds no files{globs}.")
-        yield from (FilePair(given / name, folder / name, folder, was_found=True) for name in names)
+        found = (path.relative_to(given) for path in _files_under(given, ours, globs))
+        chosen = {name: globs.choose(name) for name in found}
+        if not any(chosen.values()):
+            why = "that --include and --exclude let through" if chosen else "to translate"
+            if chosen and all(map(is_hidden, chosen)):
+                why = "but hidden ones, which --include must name"
+            raise SampanError(f"{given} holds no files {why}.")
+        for name, is_chosen in chosen.items():
+            if is_chosen:
+                pairs.append(FilePair(given / name, folder / name, folder, was_found=True))
+            else:
+                left_out.append(name)
+    return pairs, left_out
 
 
-def _files_under(folder: Path, excluded: Sequence[str]) -> Iterator[Path]:
+def is_hidden(path: Path) -> bool:
+    """Whether a path within a folder has a name that begins with a dot."""
+    return any(part.startswith(".") for part in path.parts)
+
+
+def _files_under(folder: Path, excluded: Sequence[str], globs: _Globs) -> Iterator[Path]:
     """The files below a folder, in order. Links are followed, but not in a circle.
 
-    A dangling link or an unreadable folder is listed too, to fail by itself in its turn.
+    A dangling link or an unreadable folder is listed too, to fail by itself in its turn. So is a
+    hidden folder that no glob names, to be left out as one.
     """
     excluded = [*excluded, real_folder := os.path.realpath(folder)]
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
         status = status_of(path)
         is_link = status and path.is_symlink()
         real = os.path.realpath(path) if is_link else f"{real_folder}{os.sep}{path.name}"
-        if path.name.startswith(".") or real in excluded:
+        if path.name == STATE_FOLDER or real in excluded:
             continue
-        if not status or stat.S_ISREG(status.st_mode):
+        is_passed = path.name.startswith(".") and not globs.naming(path.name)
+        if is_passed or not status or stat.S_ISREG(status.st_mode):
             yield path
         elif stat.S_ISDIR(status.st_mode):
-            yield from _files_under(path, excluded) if os.access(path, os.R_OK) else [path]
+            yield from _files_under(path, excluded, globs) if os.access(path, os.R_OK) else [path]
         else:
             log.warning(f"Left out {path}, which is neither a file nor a folder.")
 

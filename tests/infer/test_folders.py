@@ -280,3 +280,28 @@ def test_a_new_output_has_the_usual_mode_and_its_journal_is_as_private_as_its_in
     for path in folders.input.iterdir():
         journal = folders.output / ".sampan" / f"{path.name}.sampan-journal"
         assert journal.stat().st_mode == path.stat().st_mode
+
+
+HIDDEN = [".env", ".git/a.txt", ".nojekyll", ".notes/.env", ".notes/a.txt", "b/.env", "b/.c.txt"]
+
+
+@pytest.mark.parametrize(
+    ("include", "taken"),
+    [
+        ([], {}),
+        (["*", "**/*", "*.txt"], {}),
+        (["*", ".nojekyll"], {".nojekyll": ""}),
+        (["*", "b/.env"], {"b/.env": "a b"}),
+        (["*", ".notes/"], {".notes/a.txt": "A B\n"}),
+        (["*", ".*.txt", ".sampan"], {"b/.c.txt": "A B\n"}),
+        (["*", ".env", "!b/.env"], {".env": "a b"}),
+    ],
+)
+def test_a_hidden_file_is_taken_only_by_its_name(folders, include, taken):
+    for name in [*HIDDEN, ".sampan/a.txt", "a.txt"]:
+        (folders.input / name).parent.mkdir(exist_ok=True)
+        folders.write({name: "" if name == ".nojekyll" else "a b"})
+    summary = folders.run(include=include)
+    outputs = {name: folders.output / name for name in [*HIDDEN, ".sampan/a.txt"]}
+    assert {name: own.read_text() for name, own in outputs.items() if own.exists()} == taken
+    assert (summary.errors, Path(".git") in summary.left_out) == ([], True)

@@ -160,10 +160,13 @@ def test_a_job_that_would_do_nothing_is_refused(site, settings, message):
     assert not site[1].exists()
 
 
-def test_the_summary_counts_the_copies(site, bundle):
+def test_the_summary_counts_the_copies_and_what_is_left_out(site, bundle):
+    (site[0] / ".nojekyll").touch()
     arguments = "-i", site[0], "-o", site[1], "--exclude", "css", "--exclude", "*.png"
     told = succeeds("translate", "-m", bundle, *arguments).stderr
     assert "Copied 8 files unchanged: 1 Makefile, 1 .xyz, 1 .yml" in told
+    assert "Left out 4 files by --include or --exclude." in told
+    assert "Left out 1 hidden path: .nojekyll." in told
     assert "To translate the .json and .csv files too, give --column." in told
 
 
