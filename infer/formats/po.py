@@ -92,25 +92,37 @@ class _Entry:
             return self.ids
         return [*self.ids, self.ids[0].replace(counts[0], "1")]
 
+    def used(self, plurals: _Plurals | None, translations: Sequence[str]) -> set[int]:
+        """The places of the translations that fill a form."""
+        places = enumerate(self._places(plurals, translations))
+        return {place for index, place in places if not any(self.values[index : index + 1])}
+
+    def _places(self, plurals: _Plurals | None, translations: Sequence[str]) -> list[int]:
+        """For each form, the place of the translation that it is made from."""
+        if not self._found["plural"]:
+            return [0]
+        assert plurals
+        places = [1] * plurals.forms
+        one, many = (_placeholders(text) for text in self.ids)
+        if plurals.forms > 1 and (one == many or not plurals.is_shared):
+            has_one = translations[2:] and len(_ONE.findall(translations[2])) == 1
+            places[plurals.of_one] = 2 if has_one else 0
+        return places
+
     def filled(self, plurals: _Plurals | None, translations: Sequence[str]) -> str:
         """The entry with the translations of its texts."""
         if list(translations) == self.texts:
             return self.raw  # for an empty entry, gettext shows the same
-        if translations[2:] and len(_ONE.findall(translations[2])) == 1:
+        places = self._places(plurals, translations)
+        if 2 in places:
             count = next(filter(NUMERIC.fullmatch, _placeholders(self.ids[0])))
-            translations = [count.join(_ONE.split(translations[2])), translations[1]]
+            translations = [*translations[:2], count.join(_ONE.split(translations[2]))]
         comments = self._found["comments"]
         flags = [flag.strip() for line in _FLAGS.findall(comments) for flag in line.split(",")]
         reserved = "".join(_RESERVED.get(flag.removesuffix("-format"), "") for flag in flags)
-        texts = list(map(partial(_fitted, reserved), self.ids, translations))
-        if not self._found["plural"]:
-            forms = [f"msgstr {self.quoted(texts[0])}"]
-        else:
-            assert plurals
-            forms = [f"msgstr[{index}] {self.quoted(texts[1])}" for index in range(plurals.forms)]
-            one, many = (_placeholders(text) for text in self.ids)
-            if plurals.forms > 1 and (one == many or not plurals.is_shared):
-                forms[plurals.of_one] = f"msgstr[{plurals.of_one}] {self.quoted(texts[0])}"
+        texts = list(map(partial(_fitted, reserved), [*self.ids, self.ids[0]], translations))
+        keyword = "msgstr[{}]" if self._found["plural"] else "msgstr"
+        forms = [f"{keyword.format(n)} {self.quoted(texts[own])}" for n, own in enumerate(places)]
         for index, (form, value) in enumerate(zip(self.forms, self.values, strict=True)):
             if value:
                 forms[index : index + 1] = [form[0]]
@@ -155,7 +167,8 @@ def _parse(options: FormatOptions, source: str) -> Iterator[Segment]:
         elif options.is_output:
             yield Segment(part.raw, [part.values[0], part.values[-1], part.values[0]])
         elif part.is_empty:
-            yield Segment(part.raw, part.texts, partial(part.filled, plurals))
+            write, used = partial(part.filled, plurals), partial(part.used, plurals)
+            yield Segment(part.raw, part.texts, write, used=used)
         else:
             yield Segment(part.raw, is_record=True)
 

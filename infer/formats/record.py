@@ -62,6 +62,14 @@ class Record(NamedTuple):
     passed_over: int = 0  # fields that a column chose, but that hold no text
     is_formula: Callable[[Translation], bool] | None = None  # whether its cell gains a '
     parts: Sequence["Record"] = ()  # the lines or cues that it joins, which an output has apart
+    used: Callable[[Sequence[str]], set[int]] | None = None  # which translations, if not all
+
+    def kept(self, translations: Sequence[Translation]) -> Iterable[tuple[int, Translation]]:
+        """The translations that its output uses, each with the place of its text."""
+        if not self.used:
+            return enumerate(translations)
+        places = self.used([own.text for own in translations])
+        return [(place, translations[place]) for place in sorted(places)]
 
     def written(self, translations: Sequence[Translation]) -> bytes:
         """The record's part of the output, given a translation for each of its texts."""

@@ -238,7 +238,7 @@ class _JobRun:
             results = [(own, list(islice(remaining, len(own.texts)))) for own in chunk.records]
             findings = list(find(results))
             data = b"".join(record.written(own) for record, own in results)
-            copied = count_copied(chunk.texts, translations)
+            copied = count_copied(results)
             output.write(chunk, data, [finding.flagged for finding in findings], copied)
             report.copied += copied
             report.add(findings, output.pair.name_in_folder)

@@ -49,7 +49,7 @@ def find(results: Sequence[tuple[Record, Sequence[Translation]]]) -> Iterator[Fi
         line, later = record.line, last_on[record.line] - place
         if record.problem:
             yield Finding(FlaggedText(line, [BROKEN], later=later), record, None)
-        for index, translation in enumerate(translations):
+        for index, translation in record.kept(translations):
             flags = [flag.value for flag in translation.flags]
             if record.is_formula and record.is_formula(translation):
                 flags.append(_FORMULA)
@@ -59,9 +59,9 @@ def find(results: Sequence[tuple[Record, Sequence[Translation]]]) -> Iterator[Fi
                 yield Finding(flagged, record, translation.text)
 
 
-def count_copied(texts: Sequence[str], translations: Sequence[Translation]) -> int:
+def count_copied(results: Sequence[tuple[Record, Sequence[Translation]]]) -> int:
     """How many of the texts have letters, and are their own translation."""
-    pairs = zip(texts, translations, strict=True)
+    pairs = ((record.texts[i], own) for record, found in results for i, own in record.kept(found))
     return sum(text == own.text and any(map(str.isalpha, text)) for text, own in pairs)
 
 

@@ -9,7 +9,8 @@ import subprocess
 import pytest
 from babel.messages.pofile import read_po
 
-from sampan.infer.errors import SampanError
+from sampan.infer import Flag, SampanError, Translation
+from sampan.infer.jobs.report import find
 from tests.support.markup import hostile, records, rewritten, texts
 
 HEADER = """msgid ""
@@ -134,6 +135,28 @@ def test_the_model_is_shown_that_a_singular_counts_one():
     assert '[0] "%d Datei"\nmsgstr[1] "%d Dateien"' in rewritten(source, "po", model.get)
     model["1 file"] = "Eine Datei"
     assert '[0] "%d Dateien"' in rewritten(source, "po", model.get)
+
+
+@pytest.mark.parametrize(
+    ("written", "flagged"),
+    [
+        ({"1 file": "Drei Dateien"}, []),
+        ({"1 file": "1 Datei 5"}, ["1 file"]),
+        ({"%d file": "%d Dateien 5"}, []),
+        ({"%d file": "%d Dateien 5", "1 file": "Drei Dateien"}, ["%d file"]),
+        ({"%d files": "%d Dateien 5"}, ["%d files"]),
+    ],
+)
+def test_only_a_translation_that_is_written_is_flagged(written, flagged):
+    (record,) = [
+        own for own in records(HEADER + PLURAL.replace("a file", "%d file"), "po") if own.texts
+    ]
+    right = {"%d file": "%d Dateien", "%d files": "%d Dateien", "1 file": "1 Datei"}
+    results = [
+        Translation((right | written)[text], flags=(Flag.NUMBER,) * (text in written))
+        for text in record.texts
+    ]
+    assert [record.texts[own.flagged.index] for own in find([(record, results)])] == flagged
 
 
 def test_a_catalogue_of_another_language_is_not_filled():
