@@ -10,10 +10,13 @@ from sampan.infer.text.scripts import scripts_of
 
 _LATIN_WORD = re.compile(r"[A-Za-z]{2,}")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
+_FOUR_WORDS = re.compile(r"\b(?=([^\W\d_]++(?: [^\W\d_]++){3}))")
+_QUOTATION = re.compile('["“„«][^"“„«”»]*+["”“»]')
 _SHORTEST_SHARE = 0.3
 _FEWEST_LETTERS = 24  # a shorter source may rightly become one word
 _LONGEST_SHARED = 4  # characters of a word that Chinese and Japanese may write alike
 _LONGEST_NAME = 3  # words
+_FEWEST_LOWER_CASE = 3  # of four copied words; a title has more capitals
 _is_unspaced = cache(is_unspaced)
 
 
@@ -51,7 +54,7 @@ _MEANINGS = {
     Flag.SHORT: "Far shorter than the source",
     Flag.SPLIT: "Too long for the model, so translated in pieces",
     Flag.TAG: "A pair of tags may be around the wrong words",
-    Flag.UNCHANGED: "The model repeated the source",
+    Flag.UNCHANGED: "The model repeated the source, or a phrase of it",
     Flag.UNKNOWN: "Holds characters or words that the model does not know",
     Flag.UNTRANSLATED: "Left untranslated, as the model wrote nothing",
 }
@@ -71,6 +74,8 @@ def check(source: str, translation: str, source_code: str, target_code: str) -> 
         flags.add(Flag.SHORT)
     if _same_letters(source, translation) and _needs_translating(source, source_code, target_code):
         flags.add(Flag.UNCHANGED)
+    if _share_no_phrases(source_code, target_code) and _copies_phrase(source, translation):
+        flags.add(Flag.UNCHANGED)
     return flags
 
 
@@ -81,6 +86,23 @@ def letters(text: str) -> int:
 
 def _same_letters(source: str, translation: str) -> bool:
     return _NOT_LETTERS.sub("", source).casefold() == _NOT_LETTERS.sub("", translation).casefold()
+
+
+@cache
+def _share_no_phrases(source_code: str, target_code: str) -> bool:
+    """Whether a direction is from or to English, with a spaced source. Close pairs share many."""
+    languages = {plain_code(source_code), plain_code(target_code)}
+    return "en" in languages and len(languages) == 2 and not is_unspaced(source_code)
+
+
+def _copies_phrase(source: str, translation: str) -> bool:
+    """Whether both have four words in a row that are no name, title or quotation."""
+    if not any(map(str.islower, set(source.split()).intersection(translation.split()))):
+        return False  # most sentences, at a fraction of the cost
+    first, second = (
+        set(_FOUR_WORDS.findall(_QUOTATION.sub(".", text))) for text in (source, translation)
+    )
+    return any(sum(map(str.islower, run.split())) >= _FEWEST_LOWER_CASE for run in first & second)
 
 
 def _needs_translating(text: str, source_code: str, target_code: str) -> bool:
