@@ -215,7 +215,7 @@ def test_dasks_tls_settings_are_honoured(checkpoint, tmp_path):
     ("answers", "expected"),
     [
         ([(0,), (0, 1)], ("fp16", 32768)),
-        ([(0,), ()], ("int8", 1024)),
+        ([(0,), ()], ("int8", 4096)),
     ],
 )
 def test_a_job_has_one_precision_and_one_batch_size(answers, expected):
