@@ -110,7 +110,9 @@ class Layers:
         """What the linear layers after a stack read."""
         residual, owner = stream
         if self.network.ends_with_norm:
-            residual, owner = self._enter(stream, stack)[0] if owner else residual, stack
+            if owner:  # the last block's norm comes first
+                residual, _ = self.arithmetic.post_norm(residual, self._norm(owner, residual))
+            owner = stack
         if owner:
             return self.arithmetic.norm_for_linear(residual, self._norm(owner, residual, scale))[1]
         x, factor = self.arithmetic.total(residual), self.arithmetic.residual_type(scale)
