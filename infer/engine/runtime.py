@@ -1,7 +1,6 @@
 """A bundle's graphs as a back end of the search. State stays on the device throughout."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -29,6 +28,15 @@ class OnnxBackend:
 
     def encode(self, sources: Sequence[Sequence[int]], beam_size: int) -> "OnnxDecoder":
         self.encoder, self.decoder = self.encoder.usable(), self.decoder.usable()
+        slots = self.spec.aligned(self.spec.compaction_gap(0, beam_size) * beam_size)
+        state, _ = Binding(self.encoder).run(self._encoder_inputs(sources, slots), {})
+        return OnnxDecoder(self, state, len(sources), beam_size, slots)
+
+    def release_memory(self) -> None:
+        """Have the arena give back what is not in use."""
+        self.encoder.shrink_arena(self._encoder_inputs([[0]], self.spec.aligned(1)))
+
+    def _encoder_inputs(self, sources: Sequence[Sequence[int]], slots: int) -> dict[str, ArrayLike]:
         lengths = np.array([len(source) for source in sources])
         tokens = np.fromiter(chain.from_iterable(sources), np.int64)
         _require_below("source token", tokens, self.spec.source_vocabulary_size)
@@ -37,24 +45,13 @@ class OnnxBackend:
         places, columns = np.nonzero(positions < lengths[:, None])
         grid = np.full((len(sources), len(positions)), -1)
         grid[places, columns] = np.arange(len(tokens))
-        slots = self.spec.aligned(self.spec.compaction_gap(0, beam_size) * beam_size)
-        inputs: dict[str, ArrayLike] = {
+        return {
             **_layout(grid, places, columns),
             "tokens": tokens,
             "lengths": lengths,
             "positions": positions,
             "pool_shape": [len(sources), 1, slots, 1],
         }
-        state, _ = Binding(self.encoder).run(inputs, {})
-        return OnnxDecoder(self, state, len(sources), beam_size, slots)
-
-    def release_memory(self) -> None:
-        """Have the arena give back what is not in use. onnxruntime does so only after a run."""
-        if self.encoder.is_stale:
-            return
-        self.encoder.should_shrink = True
-        with suppress(MemoryError, SampanError):  # a device that has failed must still close
-            self.encode([[0]], 1)
 
 
 class OnnxDecoder:

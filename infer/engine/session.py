@@ -58,7 +58,6 @@ class Session:
         _require_own_device(settings.gpu)
         self.path, self.settings, self.is_stale = path, settings, False
         self.device = ("cpu", 0) if settings.gpu is None else ("cuda", settings.gpu)
-        self.should_shrink = False  # its arena, after the next run
         providers: list[Any] = [CPU]
         try:
             _share_arena(settings.gpu)
@@ -96,14 +95,19 @@ class Session:
         """This session, or a new one if it has lost its threads in a fork."""
         return Session(self.path, self.settings) if self.is_stale else self
 
-    def run_options(self) -> Any:
-        """The options of the next run. Shrinking waits for the device, so it is done only once."""
-        if not self.should_shrink:
-            return None
-        self.should_shrink, options, (kind, number) = False, ort.RunOptions(), self.device
+    def shrink_arena(self, integers: Mapping[str, ArrayLike]) -> None:
+        """Free the arena's unused regions, which onnxruntime does only at the end of a run.
+
+        It is a plain run, since a bound input or output would keep its whole region.
+        """
+        if self.is_stale:
+            return
+        options, (kind, number) = ort.RunOptions(), self.device
         arena = "cpu:0" if kind == "cpu" else f"gpu:{number}"
         options.add_run_config_entry("memory.enable_memory_arena_shrinkage", arena)
-        return options
+        feeds = {name: np.array(integers[name], dtype) for name, (_, dtype) in self.inputs.items()}
+        with suppress(Exception):  # a device that has failed must still close
+            self.inner.run(None, feeds, options)
 
 
 class Binding:
@@ -128,7 +132,7 @@ class Binding:
         session = self._session
         try:
             self._bind(integers, state)
-            session.inner.run_with_iobinding(self._io, session.run_options())
+            session.inner.run_with_iobinding(self._io)
         except RuntimeError as error:
             if _NO_MEMORY.search(str(error)):
                 raise MemoryError(error) from None
