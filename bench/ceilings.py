@@ -40,9 +40,9 @@ class _OffTheClock:
         self._session, self.io_binding = session, session.io_binding
         self.runs, self.rows, self.seconds = 0, 0, 0.0
 
-    def run_with_iobinding(self, binding: Any, options: Any) -> None:
+    def run_with_iobinding(self, binding: Any) -> None:
         started = time.thread_time()
-        self._session.run_with_iobinding(binding, options)
+        self._session.run_with_iobinding(binding)
         self.runs += 1
         self.rows += binding.get_outputs_as_ortvaluevector()[0].shape()[0]
         self.seconds += time.thread_time() - started
