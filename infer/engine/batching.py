@@ -32,4 +32,9 @@ def batches(
 
 def sentence_limit(batch_tokens: int) -> int:
     """The most sentences in a batch on the CPU."""
-    return _BATCH_SENTENCES * max(batch_tokens, BATCH_TOKENS) // BATCH_TOKENS
+    return scaled(_BATCH_SENTENCES, batch_tokens)
+
+
+def scaled(bound: int, batch_tokens: int) -> int:
+    """A bound on the default batch, raised in proportion for a larger one."""
+    return bound * max(batch_tokens, BATCH_TOKENS) // BATCH_TOKENS

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sampan.infer.engine import cuda
-from sampan.infer.engine.batching import BATCH_TOKENS, sentence_limit
+from sampan.infer.engine.batching import scaled, sentence_limit
 from sampan.infer.engine.graphs import GraphSpec, TensorType
 
 MAX_ELEMENTS = 2**31 - 1  # of a tensor: CUDA's kernels index with 32 bits
@@ -54,7 +54,7 @@ class MemoryBudget(NamedTuple):
             limits += [self.share.tensor_bytes // largest, self.share.total_bytes // total]
         else:  # a translation is about as long as its source, and the bound is soft
             usual = self._tensors(length, length, beam_size, lineages)
-            budget = CPU_BATCH_BYTES * max(batch_tokens, BATCH_TOKENS) // BATCH_TOKENS
+            budget = scaled(CPU_BATCH_BYTES, batch_tokens)
             limits += [budget // sum(map(math.prod, usual)), sentence_limit(batch_tokens)]
         return min(limits)
 
