@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import RLock, get_ident
 
@@ -30,13 +30,21 @@ def wait_for_other_threads() -> None:
     _forking.release()
 
 
+def in_each_child(function: Callable[[], None]) -> Callable[[], None]:
+    """Have a function run in every child, as soon as it is forked."""
+    _register(after_in_child=function)
+    return function
+
+
+def _register(**hooks: Callable[[], None]) -> None:
+    if hasattr(os, "register_at_fork"):  # Windows has no fork
+        os.register_at_fork(**hooks)
+
+
 def _before_fork() -> None:
     _forking.acquire()
     while _busy - {get_ident()}:
         time.sleep(0.001)
 
 
-if hasattr(os, "register_at_fork"):  # Windows has no fork
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_forking.release, after_in_child=_forking.release
-    )
+_register(before=_before_fork, after_in_parent=_forking.release, after_in_child=_forking.release)

@@ -8,7 +8,6 @@ Within a lane callers take turns, and a worker takes whatever is waiting into on
 import atexit
 import logging
 import math
-import os
 import time
 from bisect import bisect_left
 from collections import defaultdict, deque
@@ -28,7 +27,7 @@ from sampan.infer.engine.batching import batches, sentence_limit
 from sampan.infer.engine.memory import Backoff, MemoryBudget
 from sampan.infer.engine.search import Framing, Hypothesis, Search
 from sampan.infer.errors import SampanError
-from sampan.infer.forks import delaying_forks
+from sampan.infer.forks import delaying_forks, in_each_child
 from sampan.infer.options import SearchOptions
 
 log = logging.getLogger(__name__)
@@ -337,10 +336,7 @@ def _abandon_all() -> None:
         scheduler._stop(abandon=True)
 
 
+@in_each_child
 def _reset_all() -> None:
     for scheduler in _schedulers:
         scheduler._reset()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_all)

@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from sampan.infer.engine.graphs import TensorType
 from sampan.infer.engine.memory import arena_region_bytes
 from sampan.infer.errors import SampanError
+from sampan.infer.forks import in_each_child
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read at import
 import onnxruntime as ort
@@ -159,9 +160,9 @@ class Binding:
 
 
 _lost_in_forks: WeakSet[Session] = WeakSet()  # a child has no pool of threads, and no CUDA context
-_cuda_process: list[int] = []  # the one that has started CUDA, if any has
 
 
+@in_each_child
 def _after_fork() -> None:
     for session in _lost_in_forks:
         session.is_stale = True
@@ -169,15 +170,14 @@ def _after_fork() -> None:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session.inner))
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+@cache
+def _cuda_process() -> int:
+    """The process that first opened a graph on a GPU. A forked child inherits the answer."""
+    return os.getpid()
 
 
 def _require_own_device(gpu: int | None) -> None:
-    if gpu is None:
-        return
-    _cuda_process[:] = _cuda_process or [os.getpid()]
-    if _cuda_process != [os.getpid()]:
+    if gpu is not None and _cuda_process() != os.getpid():
         raise SampanError(
             "CUDA cannot be used in a child that was forked after its parent had started it. "
             "Open the translator after the fork, or start children with multiprocessing's 'spawn'."
