@@ -107,9 +107,8 @@ class Float32:
         """x W' + b"""
         bias = layer.bias_with_bans() if layer.banned else layer.bias
         biases = [] if bias is None else [checked(bias, np.float32)]
-        return self._padded(
-            self.graph("Gemm", x.value, self._table(layer), *biases, transB=1), layer
-        )
+        y = self.graph("Gemm", x.value, self._table(layer), *biases, transB=1)
+        return self.graph("Pad", y, [0, 0, 0, layer.padding], 2 * BANNED) if layer.padding else y
 
     def activated(self, x: LinearInput, layer: Affine, activation: Activation) -> LinearInput:
         """A linear layer and its activation."""
@@ -151,9 +150,6 @@ class Float32:
         """A norm as the new residual stream, and as linear layers read it."""
         normed = self.norm(residual, norm)[1]
         return Residual(normed), LinearInput(normed)
-
-    def _padded(self, y: Value, layer: Affine) -> Value:
-        return self.graph("Pad", y, [0, 0, 0, layer.padding], 2 * BANNED) if layer.padding else y
 
     def _activate(self, x: Value, activation: Activation) -> Value:
         match activation:
