@@ -5,8 +5,6 @@ import copy
 import gc
 import pickle
 import shutil
-import subprocess
-import sys
 import threading
 import traceback
 import weakref
@@ -21,6 +19,7 @@ from sampan.models import export, load
 from sampan.models.loading import load_directed
 from tests.support import hub_models
 from tests.support.checkpoints import random_lines
+from tests.support.scripts import python
 from tests.support.stubs import Gate, stub
 
 LINES = hub_models.SENTENCES[:4]
@@ -28,13 +27,6 @@ LINES = hub_models.SENTENCES[:4]
 
 def texts(results):
     return [result.text for result in results]
-
-
-def python(script, *arguments):
-    command = [sys.executable, "-P", "-W", "ignore:This process", "-c", script, *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout
 
 
 @pytest.fixture(scope="module")

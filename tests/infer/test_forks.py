@@ -1,13 +1,12 @@
 """A translator in a forked child. Each case runs in a process of its own."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 
 from sampan.models import export
 from tests.support import hub_models
+from tests.support.scripts import python
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
@@ -31,9 +30,7 @@ def texts(translator, lines=("We leave at 7.", "Go")):
 
 
 def run(script, *arguments):
-    command = [sys.executable, "-P", "-W", "ignore:This process", "-c", PREAMBLE + script]
-    result = subprocess.run([*command, *arguments], capture_output=True, text=True, timeout=120)
-    assert (result.returncode, result.stderr) == (0, "")
+    python(PREAMBLE + script, *arguments)
 
 
 @pytest.fixture(scope="module")
