@@ -10,15 +10,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from itertools import cycle, islice
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
-from sampan.bench.speed.runs import peak_memory
+from sampan.bench.speed.runs import in_own_process, peak_memory
 from sampan.infer import SampanError
 from sampan.models import load
 
@@ -79,8 +78,7 @@ def main(model: str, file: Path, targets: Sequence[str]) -> None:
     for name, rates in zip(ways, zip(*rounds, strict=True), strict=True):
         print(f"{name}: {median(rates):.1f} lines/s, from {min(rates):.1f} to {max(rates):.1f}")
     for own in (targets[:1], targets):
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            peak = pool.submit(memory, model, lines[:MEMORY_LINES], own).result()
+        peak = in_own_process(memory, model, lines[:MEMORY_LINES], own)
         print(f"To {', '.join(own)}: {peak / 1e6:.0f} MB")
 
 
