@@ -9,6 +9,7 @@ from msgspec import Struct
 from sampan.infer.engine.backend import Floats, Ints
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "silu"]
+Autoregression = Literal["self_attention", "ssru"]
 Cell = Literal["rnn", "gru", "lstm"]
 AttentionKind = Literal["none", "dot", "additive"]
 Shapes = dict[str, tuple[int, ...]]
@@ -71,7 +72,13 @@ class _Network(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
 
 
 class Transformer(_Network, frozen=True, kw_only=True, tag="transformer"):
-    """An encoder-decoder Transformer: its sizes, and the variant of each part."""
+    """An encoder-decoder Transformer: its sizes, and the variant of each part.
+
+    A decoder layer learns of earlier tokens by self-attention, or by a Simpler Simple Recurrent
+    Unit (SSRU; Kim et al., 2019), which keeps one vector c for each hypothesis, at first zero:
+
+        f = sigmoid(forget(x));  c = f c + (1 - f) input(x);  the branch is relu(c)
+    """
 
     width: int
     heads: int
@@ -94,11 +101,18 @@ class Transformer(_Network, frozen=True, kw_only=True, tag="transformer"):
     output_bias: bool = True
     scaled_attention: bool = True  # scores are divided by the root of the head width
     output_scale: float = 1.0  # multiplies the decoder's last hidden state
+    autoregression: Autoregression = "self_attention"  # the first block of a decoder layer
+    zero_start: bool = False  # the decoder's first token has a vector of zeros for its embedding
 
     @property
     def title(self) -> str:
         """The architecture's name, for people."""
-        return "Transformer"
+        return "Transformer with an SSRU decoder" if self.has_ssru else "Transformer"
+
+    @property
+    def has_ssru(self) -> bool:
+        """Whether the decoder has SSRUs in place of self-attention."""
+        return self.autoregression == "ssru"
 
     @property
     def ends_with_norm(self) -> bool:
@@ -128,6 +142,9 @@ class Transformer(_Network, frozen=True, kw_only=True, tag="transformer"):
         blocks = {"self_attention": attention, "feed_forward": feed_forward}
         if stack == "decoder":
             blocks["cross_attention"] = attention
+        if stack == "decoder" and self.has_ssru:
+            del blocks["self_attention"]
+            blocks["ssru"] = {"input": (width, width), "forget": (width, width)}
 
         shapes: Shapes = {f"{stack}.embedding.weight": (vocabulary, width)}
         if isinstance(self.positions, RelativeBias):
@@ -142,7 +159,7 @@ class Transformer(_Network, frozen=True, kw_only=True, tag="transformer"):
                 owners.append(owner := f"{stack}.layers.{layer}.{block}")
                 for name, shape in matrices.items():
                     shapes[f"{owner}.{name}.weight"] = shape
-                    if self.biases:
+                    if self.biases and (block, name) != ("ssru", "input"):
                         shapes[f"{owner}.{name}.bias"] = shape[:1]
         parts = ("weight", "bias") if self.norm_kind == "layer" else ("weight",)
         return shapes | {f"{owner}.norm.{part}": (width,) for owner in owners for part in parts}

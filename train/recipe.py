@@ -64,6 +64,7 @@ class TransformerSection(Section, frozen=True, tag_field="kind", tag="transforme
     feed_forward: Count = 1024
     encoder_layers: Count = 3
     decoder_layers: Count = 3
+    autoregression: description.Autoregression = "self_attention"
     norm: Literal["pre", "post"] = "pre"
     tied_output: bool = True
     dropout: Fraction = 0.1
@@ -86,6 +87,7 @@ class TransformerSection(Section, frozen=True, tag_field="kind", tag="transforme
             norm_place=self.norm,
             tied_output=self.tied_output,
             embedding_scale=self.width**0.5,
+            autoregression=self.autoregression,
         )
 
 

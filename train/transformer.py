@@ -10,6 +10,10 @@ from sampan.export import description
 from sampan.train.dropout import Dropout
 
 KeysValues = tuple[Tensor, Tensor]  # each [batch, heads, length, head width]
+# What a layer keeps of earlier tokens: keys and values, or an SSRU's cell. At first it is empty.
+Past = tuple[Tensor, ...]
+
+_ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU}
 
 
 @dataclass
@@ -18,18 +22,18 @@ class TransformerState:
 
     memory: list[KeysValues]  # per layer, projected once
     source_mask: Tensor  # [batch, 1, 1, source length], true at real tokens
-    past: list[KeysValues | None]  # per layer, the self-attention cache
+    past: list[Past]  # per layer
 
     def select(self, rows: Tensor) -> "TransformerState":
         """The state of these rows."""
 
-        def pick(pair: KeysValues) -> KeysValues:
-            return pair[0].index_select(0, rows), pair[1].index_select(0, rows)
+        def pick(tensor: Tensor) -> Tensor:
+            return tensor.index_select(0, rows)
 
         return TransformerState(
-            [pick(memory) for memory in self.memory],
-            self.source_mask.index_select(0, rows),
-            [past and pick(past) for past in self.past],
+            [(pick(keys), pick(values)) for keys, values in self.memory],
+            pick(self.source_mask),
+            [tuple(map(pick, past)) for past in self.past],
         )
 
 
@@ -74,10 +78,36 @@ class _Attention(_Block):
         return x.view(*x.shape[:2], self.heads, -1).transpose(1, 2)
 
 
+class _CausalAttention(_Attention):
+    def forward(self, x: Tensor, past: Past) -> tuple[Tensor, Past]:
+        normed = self.enter(x)
+        keys, values = self.project(normed)
+        if past:
+            keys, values = torch.cat((past[0], keys), 2), torch.cat((past[1], values), 2)
+        return self.leave(x, self.attend(normed, (keys, values), causal=not past)), (keys, values)
+
+
+class _Ssru(_Block):
+    def __init__(self, shape: description.Transformer, dropout: float) -> None:
+        super().__init__(shape, dropout)
+        self.input = nn.Linear(shape.width, shape.width, bias=False)
+        self.forget = nn.Linear(shape.width, shape.width)
+
+    def forward(self, x: Tensor, past: Past) -> tuple[Tensor, Past]:
+        normed = self.enter(x)
+        inputs, gates = self.input(normed), self.forget(normed).sigmoid()  # [batch, length, width]
+        cell = past[0] if past else torch.zeros_like(inputs[:, 0])
+        cells = []
+        for new, forget in zip(inputs.unbind(1), gates.unbind(1), strict=True):
+            cell = torch.lerp(new, cell, forget)
+            cells.append(cell)
+        return self.leave(x, torch.stack(cells, 1).relu()), (cell,)
+
+
 class _FeedForward(_Block):
     def __init__(self, shape: description.Transformer, dropout: float) -> None:
         super().__init__(shape, dropout)
-        self.activation = {"relu": nn.ReLU, "gelu": nn.GELU}[shape.activation]()
+        self.activation = _ACTIVATIONS[shape.activation]()
         self.up = nn.Linear(shape.width, shape.feed_forward)
         self.down = nn.Linear(shape.feed_forward, shape.width)
 
@@ -101,21 +131,19 @@ class _EncoderLayer(nn.Module):
 class _DecoderLayer(nn.Module):
     def __init__(self, shape: description.Transformer, dropout: float) -> None:
         super().__init__()
-        self.self_attention = _Attention(shape, dropout)
+        self.autoregression = shape.autoregression
+        first_block = _Ssru if shape.has_ssru else _CausalAttention
+        self.add_module(self.autoregression, first_block(shape, dropout))
         self.cross_attention = _Attention(shape, dropout)
         self.feed_forward = _FeedForward(shape, dropout)
 
     def forward(
-        self, x: Tensor, past: KeysValues | None, memory: KeysValues, source_mask: Tensor
-    ) -> tuple[Tensor, KeysValues]:
-        own, cross = self.self_attention, self.cross_attention
-        normed = own.enter(x)
-        keys, values = own.project(normed)
-        if past:
-            keys, values = torch.cat((past[0], keys), 2), torch.cat((past[1], values), 2)
-        x = own.leave(x, own.attend(normed, (keys, values), causal=past is None))
+        self, x: Tensor, past: Past, memory: KeysValues, source_mask: Tensor
+    ) -> tuple[Tensor, Past]:
+        x, past = self.get_submodule(self.autoregression)(x, past)
+        cross = self.cross_attention
         x = cross.leave(x, cross.attend(cross.enter(x), memory, source_mask))
-        return self.feed_forward(x), (keys, values)
+        return self.feed_forward(x), past
 
 
 class _FixedPositions(nn.Module):
@@ -151,13 +179,15 @@ class _Stack(nn.Module):
         normed = shape.ends_with_norm
         self.norm = nn.LayerNorm(shape.width, shape.norm_epsilon) if normed else nn.Identity()
 
-    def embed(self, tokens: Tensor, first: int = 0) -> Tensor:
-        positions = self.positions.weight[first : first + tokens.shape[1]]
-        return self.dropout.forward(self.embedding(tokens) * self.shape.embedding_scale + positions)
+    def embed(self, tokens: Tensor, first: int = 0, zero_start: bool = False) -> Tensor:
+        x = self.embedding(tokens) * self.shape.embedding_scale
+        if zero_start and first == 0:
+            x[:, 0] = 0
+        return self.dropout.forward(x + self.positions.weight[first : first + tokens.shape[1]])
 
 
 class TorchTransformer(nn.Module):
-    """A Transformer's encoder and decoder, with a key/value cache."""
+    """A Transformer's encoder and decoder, which keeps what it needs of earlier tokens."""
 
     def __init__(
         self, shape: description.Transformer, max_positions: int, dropout: float = 0.0
@@ -191,11 +221,11 @@ class TorchTransformer(nn.Module):
         x = self.encoder.norm(x)
         layers = [layer for layer in self.decoder.layers if isinstance(layer, _DecoderLayer)]
         memory = [layer.cross_attention.project(x) for layer in layers]
-        return TransformerState(memory, mask, [None] * len(layers))
+        return TransformerState(memory, mask, [()] * len(layers))
 
     def decode(self, tokens: Tensor, state: TransformerState, position: int = 0) -> Tensor:
-        """Decode a whole target, or one token after the cached ones, and extend the cache."""
-        x = self.decoder.embed(tokens, position)
+        """Decode a whole target, or one token after those in the state, and update the state."""
+        x = self.decoder.embed(tokens, position, self.shape.zero_start)
         for index, layer in enumerate(self.decoder.layers):
             x, state.past[index] = layer(
                 x, state.past[index], state.memory[index], state.source_mask

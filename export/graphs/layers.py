@@ -47,8 +47,7 @@ class Layers:
     def embed(self, stack: str, positions: Value) -> Stream:
         """The tokens' embeddings, with their positions."""
         g, network, arithmetic = self.graph, self.network, self.arithmetic
-        words = Affine.table(self.model, f"{stack}.embedding")
-        x = arithmetic.embed(words, self.tokens, network.embedding_scale)
+        x = self._token_vectors(stack, positions)
         if isinstance(scheme := network.positions, Sinusoids):
             values = scheme.table(self.model.text.max_positions, network.width)
             table = arithmetic.file.write_once(
@@ -86,6 +85,16 @@ class Layers:
         seen = attention.from_pools(list(map(cache.append, pools, attention.to_pools(*new))))
         return self._leave_attention(x, block, attention.attend(queries, seen, mask, cache.grid))
 
+    def ssru(self, stream: Stream, block: str, previous: Value) -> tuple[Stream, Value]:
+        """The decoder's SSRU block, and its new cell. Cells have the layout of hidden states."""
+        g, arithmetic = self.graph, self.arithmetic
+        x, normed = self._enter(stream, block)
+        new = arithmetic.linear(normed, self._affine(f"{block}.input"))
+        forget = g("Sigmoid", arithmetic.linear(normed, self._affine(f"{block}.forget")))
+        cell = g("Add", new, g("Mul", forget, g("Sub", previous, new)))
+        branch = g.cast(g("Relu", cell), arithmetic.activation_type, arithmetic.residual_type)
+        return self._leave(x, branch, None, block), cell
+
     def cross_attention(
         self, stream: Stream, block: str, mask: Value, memory: list[Value]
     ) -> Stream:
@@ -121,6 +130,16 @@ class Layers:
     def packed(self, x: LinearInput) -> LinearInput:
         """Hidden states without the grid's empty cells."""
         return x._replace(value=self.attention.to_rows(x.value))
+
+    def _token_vectors(self, stack: str, positions: Value) -> Value:
+        g, network, arithmetic = self.graph, self.network, self.arithmetic
+        words = Affine.table(self.model, f"{stack}.embedding")
+        if stack == "encoder" or not network.zero_start:
+            return arithmetic.embed(words, self.tokens, network.embedding_scale)
+        scales = np.full(self.model.text.max_positions, network.embedding_scale)
+        scales[0] = 0
+        scale = g("Gather", scales.astype(arithmetic.residual_type), positions)
+        return g("Mul", arithmetic.embed(words, self.tokens), scale)
 
     def _projection(self, block: str, *parts: str) -> Affine:
         """Several projections as one, with keys and values brought to one size in every channel.

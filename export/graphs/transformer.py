@@ -1,18 +1,22 @@
 """A Transformer's encoder and its step, written into a graph."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sampan.export.description import RelativeBias
-from sampan.export.graphs.builder import Graph, Value, WeightFile
+from sampan.export.graphs.builder import Graph, Shape, Value, WeightFile
 from sampan.export.graphs.cache import Cache, start_pools
 from sampan.export.graphs.grid import padding_mask
-from sampan.export.graphs.layers import Layers
+from sampan.export.graphs.layers import Layers, Stream
 from sampan.export.graphs.ranking import add_best_tokens
 from sampan.export.graphs.state import State, pool
 from sampan.export.model import Model
 from sampan.infer.options import Precision
 
 _SLOT_POSITIONS = pool("slot_positions", 1, 1, np.int64)
+
+_FirstBlock = Callable[[Stream, int], Stream]  # adds that of a decoder layer, given its number
 
 
 def add_encoder(
@@ -21,14 +25,13 @@ def add_encoder(
     """Add the encoder, and return the states that it starts."""
     layers = Layers(g, model, file, precision, cache)
     grid, network, attention = layers.grid, layers.network, layers.attention
-    states, pools = [_source_mask(layers)], []
+    states = [_source_mask(layers)]
 
     mask = g("Unsqueeze", padding_mask(g, grid.rows, attention.dtype), [1, 2])
     _source_mask(layers).start(g, mask)
     mask = attention.source_mask(mask)
     if isinstance(network.positions, RelativeBias):
         mask = g("Add", mask, _encoder_bias(layers, network.positions))
-        pools.append(_SLOT_POSITIONS)
 
     x = layers.embed("encoder", grid.columns)
     for layer in range(network.encoder_layers):
@@ -41,10 +44,7 @@ def add_encoder(
         for state, value in zip(attention.memory(layer), memory, strict=True):
             state.start(g, value)
             states.append(state)
-        pools += attention.pools(layer)
-    size = g.input("pool_shape", [4])  # sentences, 1, slots, 1
-    start_pools(g, pools, size)
-    return [*states, *cache.start(g, size, attention.dtype), *pools]
+    return states + (_start_cells(layers) if network.has_ssru else _start_cache(layers, cache))
 
 
 def add_step(
@@ -52,26 +52,76 @@ def add_step(
 ) -> None:
     """Add one step of the decoder."""
     layers = Layers(g, model, file, precision, cache)
-    network, attention, past = (
-        layers.network,
-        layers.attention,
-        cache(layers.grid, layers.attention.dtype),
-    )
+    network, attention = layers.network, layers.attention
     position = g.input("position", [])
-    source_mask, mask = attention.source_mask(_source_mask(layers).read(g)), past.mask
-    if isinstance(network.positions, RelativeBias):
-        mask = g("Add", mask, _decoder_bias(layers, network.positions, past, position))
+    source_mask = attention.source_mask(_source_mask(layers).read(g))
+    first_block = _ssru(layers) if network.has_ssru else _self_attention(layers, cache, position)
 
     x = layers.embed("decoder", position)
     for layer in range(network.decoder_layers):
-        name, pools = f"decoder.layers.{layer}", attention.pools(layer)
+        name = f"decoder.layers.{layer}"
         memory = [state.read(g) for state in attention.memory(layer)]
-        x = layers.cached_attention(x, f"{name}.self_attention", mask, past, pools)
+        x = first_block(x, layer)
         x = layers.cross_attention(x, f"{name}.cross_attention", source_mask, memory)
         x = layers.feed_forward(x, f"{name}.feed_forward")
 
     last = layers.end_stack(x, "decoder", network.output_scale)
     add_best_tokens(layers.arithmetic, layers.packed(last), model)
+
+
+def _start_cache(layers: Layers, cache: type[Cache]) -> list[State]:
+    """Start what self-attention keeps of earlier steps."""
+    g, network, attention = layers.graph, layers.network, layers.attention
+    pools = [_SLOT_POSITIONS] if isinstance(network.positions, RelativeBias) else []
+    for layer in range(network.decoder_layers):
+        pools += attention.pools(layer)
+    size = g.input("pool_shape", [4])  # sentences, 1, slots, 1
+    start_pools(g, pools, size)
+    return [*cache.start(g, size, attention.dtype), *pools]
+
+
+def _self_attention(layers: Layers, cache: type[Cache], position: Value) -> _FirstBlock:
+    past = cache(layers.grid, layers.attention.dtype)
+    mask = past.mask
+    if isinstance(scheme := layers.network.positions, RelativeBias):
+        mask = layers.graph("Add", mask, _decoder_bias(layers, scheme, past, position))
+
+    def add_block(x: Stream, layer: int) -> Stream:
+        block = f"decoder.layers.{layer}.self_attention"
+        return layers.cached_attention(x, block, mask, past, layers.attention.pools(layer))
+
+    return add_block
+
+
+def _start_cells(layers: Layers) -> list[State]:
+    """Start each SSRU with a row of zeros for each sentence."""
+    g, network = layers.graph, layers.network
+    zeros = np.zeros((1, network.width), layers.attention.dtype)
+    first_row = g("Mul", g.input("lengths", ["sentences"], np.int32), np.int32(0))
+    cells = [_cell(layers, layer) for layer in range(network.decoder_layers)]
+    for state in cells:
+        state.start(g, g("Gather", zeros, first_row))
+    return cells
+
+
+def _ssru(layers: Layers) -> _FirstBlock:
+    g, attention = layers.graph, layers.attention
+    # In the layout of hidden states, so that one Gather both reorders a cell and lays it out.
+    parents = attention.from_rows(g.input("parents", ["rows"]))
+
+    def add_block(x: Stream, layer: int) -> Stream:
+        state = _cell(layers, layer)
+        previous = g("Gather", state.read(g), parents)
+        x, cell = layers.ssru(x, f"decoder.layers.{layer}.ssru", previous)
+        state.update(g, attention.to_rows(cell))
+        return x
+
+    return add_block
+
+
+def _cell(layers: Layers, layer: int) -> State:
+    shape: Shape = ["hypotheses", layers.network.width]
+    return State(f"cell_{layer}", "hypothesis", shape, layers.attention.dtype)
 
 
 def _source_mask(layers: Layers) -> State:

@@ -15,7 +15,7 @@ from sampan.models.loading import bundle_for
 from tests.support import hub_models
 from tests.support.architectures import ARCHITECTURES
 from tests.support.backends import SideBySide
-from tests.support.checkpoints import random_variant
+from tests.support.checkpoints import LIKE_FIREFOX, random_checkpoint, random_variant
 from tests.support.rounding import really_round
 
 LINES = ["abc def", "The lamp is on, isn't it?", "k"]
@@ -48,6 +48,7 @@ def test_fp16_follows_fp32_when_it_really_rounds(architecture, monkeypatch):
     [
         {"activation": "gelu_tanh"},
         {"gated": True},
+        {"autoregression": "ssru", "norm_kind": "rms", "biases": False},
         {"norm_kind": "rms"},
         {"norm_kind": "rms", "norm_place": "post"},
         {"final_norm": False, "output_scale": 0.5},
@@ -71,6 +72,12 @@ def test_a_step_is_fused_and_ranks_its_logits_in_one_pass(checkpoint):
     assert (found["Attention"], found["SkipLayerNormalization"]) == (4, 6)
     assert (found["LogSoftmax"], found["TopK"]) == (1, 1)
     assert found["Cast"] == 2  # of the k best scores, and of the count of slots
+
+
+def test_an_ssru_step_has_no_cache(tmp_path):
+    found = operators(random_checkpoint(tmp_path, **LIKE_FIREFOX))
+    assert (found["Attention"], found["Sigmoid"], found["SkipLayerNormalization"]) == (2, 2, 6)
+    assert found["TensorScatter"] == found["OneHot"] == 0
 
 
 @pytest.fixture(params=["relu", "gated-gelu"])

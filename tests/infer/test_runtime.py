@@ -8,13 +8,17 @@ from sampan.infer.engine.search import beam_search
 from sampan.models import load
 from sampan.train.eager import load_eager
 from tests.support.backends import SideBySide
-from tests.support.checkpoints import random_checkpoint, random_lines
+from tests.support.checkpoints import LIKE_FIREFOX, random_checkpoint, random_lines
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("int8", 0.4)])
-@pytest.mark.parametrize(("norm", "tied"), [("pre", True), ("pre", False), ("post", True)])
-def test_onnx_follows_pytorch_at_every_step_and_shape(tmp_path, norm, tied, precision, tolerance):
-    folder = random_checkpoint(tmp_path, norm=norm, tied=tied)
+@pytest.mark.parametrize(
+    "variant",
+    [{"tied": True}, {}, {"norm": "post", "tied": True}, {"autoregression": "ssru"}, LIKE_FIREFOX],
+    ids=str,
+)
+def test_onnx_follows_pytorch_at_every_step_and_shape(tmp_path, variant, precision, tolerance):
+    folder = random_checkpoint(tmp_path, **variant)
     eager = load_eager(folder)
     both = SideBySide(eager.backend, load(folder, precision=precision).backend)
     for count, longest, beam_size, prune in [

@@ -3,7 +3,7 @@
 from itertools import product
 
 from tests.support import hub_models
-from tests.support.checkpoints import random_checkpoint, random_recurrent
+from tests.support.checkpoints import LIKE_FIREFOX, random_checkpoint, random_recurrent
 
 
 def _hub(build, **options):
@@ -19,6 +19,7 @@ ARCHITECTURES = {
     "pre-norm": _ours(random_checkpoint, tied=True),
     "ranked-by-blocks": _ours(random_checkpoint, vocabulary=2000),
     "post-norm": _ours(random_checkpoint, norm="post"),
+    "ssru": _ours(random_checkpoint, **LIKE_FIREFOX),
     "marian": _hub(hub_models.marian),
     "marian-gelu": _hub(hub_models.marian, separate=True, activation="gelu"),
     "m2m100": _hub(hub_models.m2m100),

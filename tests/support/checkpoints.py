@@ -18,6 +18,7 @@ from sampan.train.recipe import RecurrentSection, Side
 from sampan.train.vocabulary import END_ID, START_ID, UNKNOWN_ID, make_vocabulary
 
 LETTERS = "abcdefghijkl"
+LIKE_FIREFOX = {"norm": "post", "tied": True, "autoregression": "ssru", "zero_start": True}
 
 
 def random_lines(count, shortest=1, longest=12, seed=0):
@@ -36,7 +37,7 @@ def random_recurrent(folder, **settings):
     return _write(folder, RecurrentSection(width=16, **settings).describe(size, size), seed=0)
 
 
-def random_checkpoint(folder, seed=0, width=32, norm="pre", tied=False, vocabulary=None):
+def random_checkpoint(folder, seed=0, width=32, norm="pre", tied=False, vocabulary=None, **variant):
     size = len(SentencePieceTokenizer(letter_tokenizer()))
     shape = description.Transformer(
         source_vocabulary=size,
@@ -50,6 +51,7 @@ def random_checkpoint(folder, seed=0, width=32, norm="pre", tied=False, vocabula
         norm_place=norm,
         tied_output=tied,
         embedding_scale=1.5,
+        **variant,
     )
     return _write(folder, shape, seed)
 

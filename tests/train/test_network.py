@@ -6,12 +6,12 @@ from sampan.train.dropout import Dropout
 from sampan.train.eager import load_eager
 from sampan.train.networks import pad
 from tests.support.backends import forced_log_probs
-from tests.support.checkpoints import random_checkpoint
+from tests.support.checkpoints import LIKE_FIREFOX, random_checkpoint
 
 
-@pytest.mark.parametrize("norm", ["pre", "post"])
-def test_cached_steps_on_a_padded_batch_equal_teacher_forcing_alone(tmp_path, norm):
-    backend = load_eager(random_checkpoint(tmp_path, norm=norm)).backend
+@pytest.mark.parametrize("variant", [{"norm": "pre"}, {"norm": "post"}, LIKE_FIREFOX], ids=str)
+def test_cached_steps_on_a_padded_batch_equal_teacher_forcing_alone(tmp_path, variant):
+    backend = load_eager(random_checkpoint(tmp_path, **variant)).backend
     sources = [[3, 4, 5, 6, 7, 2], [8, 2], [9, 3, 2]]
     targets = np.random.default_rng(0).integers(3, 12, size=(3, 9)).tolist()
     stepped = forced_log_probs(backend, sources, targets)

@@ -74,6 +74,16 @@ def test_a_model_learns_to_copy_and_runs_from_the_command_line_without_torch(rec
     assert sum(copy == line for copy, line in zip(copies, unseen, strict=True)) >= 95
 
 
+def test_a_recipe_trains_an_ssru_decoder(run, tmp_path):
+    lines = list(dict.fromkeys(random_lines(3200, 3, 6)))
+    unseen, pairs = lines[:100], [(line, line) for line in lines[100:]]
+    run(tmp_path / "model", "network.autoregression=ssru", "training.epochs=6", pairs=pairs)
+    translator = load(tmp_path / "model", raw=True)
+    assert translator.manifest.architecture == "Transformer with an SSRU decoder"
+    copies = [result.text for result in translator.translate(unseen)]
+    assert sum(copy == line for copy, line in zip(copies, unseen, strict=True)) >= 90
+
+
 @pytest.mark.parametrize("stop_at", [0, 3, 4])  # before any save, after an epoch, within one
 def test_an_interrupted_run_ends_like_an_unbroken_one(run, tmp_path, monkeypatch, stop_at):
     monkeypatch.setattr(trainer, "SAVE_EVERY_SECONDS", 0)
