@@ -52,6 +52,11 @@ def digest(paths: Iterable[Path]) -> str:
     return total.hexdigest()[:16]
 
 
+def short_hash(text: str) -> str:
+    """A hash of the text that suits a folder's name."""
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
+
+
 def cache_root() -> Path:
     """The cache's folder."""
     return Path(os.environ.get("SAMPAN_CACHE") or platformdirs.user_cache_dir("sampan"))
@@ -60,8 +65,8 @@ def cache_root() -> Path:
 def bundle_path(source: ModelSource, precision: Precision) -> Path:
     """Where the bundle is, or will be: bundles/MODEL/PRECISION-EXPORTER/WEIGHTS."""
     label = re.sub(r"[^\w.-]+", "-", source.origin.name, flags=re.ASCII)[-60:]
-    home = cache_root() / "bundles" / f"{label}-{_short_hash(source.address)}"
-    return home / f"{precision}-{_exporter_version()}" / _short_hash(source.version())
+    home = cache_root() / "bundles" / f"{label}-{short_hash(source.address)}"
+    return home / f"{precision}-{_exporter_version()}" / short_hash(source.version())
 
 
 def cached_bundle(source: ModelSource, precision: Precision) -> Path | None:
@@ -134,7 +139,3 @@ def _exporter_version() -> str:
     """The code itself, so that no change to it can forget to raise a number."""
     folders = (*sampan.export.__path__, *sampan.infer.__path__)
     return digest(path for folder in folders for path in Path(folder).rglob("*.py"))
-
-
-def _short_hash(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]

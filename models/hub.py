@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import huggingface_hub  # which loads its slow parts only when they are used
 import msgspec
@@ -68,6 +68,11 @@ def pin_for(name: str, revision: str | None) -> Pin:
         if known := known or _already_downloaded(name, label):
             return known
         raise
+
+
+def pinned_names() -> list[str]:
+    """The ids that have been used, and so need no network."""
+    return sorted(unquote(path.parent.name) for path in cache_root().glob(f"pins/*/{MAIN}.json"))
 
 
 def _path(name: str, revision: str) -> Path:

@@ -12,6 +12,7 @@ from sampan.export.model import Model
 from sampan.infer import bundle
 from sampan.infer.engine import graphs
 from sampan.infer.errors import SampanError
+from sampan.models import firefox
 from sampan.models.cache import ModelSource, digest
 from sampan.models.hub import MAIN, RemoteRepository, card_licence, pin_for
 
@@ -21,8 +22,13 @@ _HUB_ID = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>.+))?", re.AS
 _HUB_SUFFIXES = (".json", ".safetensors", ".spm", ".model")
 
 
-def find(name: str) -> ModelSource | Path:
-    """Return a bundle's folder, or something to export. A local model wins over a name."""
+def find(name: str, source: str | None = None, target: str | None = None) -> ModelSource | Path:
+    """Return a bundle's folder, or something to export.
+
+    The languages choose one of Firefox's models. A local model wins over any other name.
+    """
+    if firefox.is_firefox(name):
+        return firefox.model_source(*firefox.choose_direction(name, source, target), name)
     folder = _folder(name)
     if (folder / bundle.MANIFEST).exists() or (folder / graphs.ENCODER).exists():
         return folder

@@ -7,12 +7,15 @@ import torch
 from hypothesis import settings
 
 from sampan.infer.engine import cuda
-from sampan.models import export
+from sampan.models import export, firefox
 from tests.support import null_gpu as null_gpu_module
 from tests.support.architectures import ARCHITECTURES
 from tests.support.checkpoints import random_checkpoint
+from tests.support.mock_registry import MockRegistry
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# No test may ask Mozilla: neither a command that it starts, nor this process without the variable.
+os.environ[firefox.REGISTRY_VARIABLE] = firefox.MOZILLA_REGISTRY = "file:///no-registry/models.json"
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
 # The models are tiny, and OpenMP threads that wait for a busy core are very slow.
@@ -56,6 +59,16 @@ def cache(tmp_path, monkeypatch):
     """An empty cache."""
     monkeypatch.setenv("SAMPAN_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def registry(cache, monkeypatch):
+    """A registry of Firefox's models that lists nothing yet, and an empty cache."""
+    with MockRegistry() as server:
+        monkeypatch.setenv(firefox.REGISTRY_VARIABLE, server.url)
+        for variable in ("no_proxy", "NO_PROXY"):
+            monkeypatch.setenv(variable, "127.0.0.1")
+        yield server
 
 
 @pytest.fixture(scope="session")
