@@ -8,6 +8,8 @@ from pathlib import Path
 from sampan.export import checkpoint
 from sampan.export.hub import read_hub_model
 from sampan.export.hub.repository import CONFIG, LocalRepository
+from sampan.export.marian import folder as marian
+from sampan.export.marian import read_marian
 from sampan.export.model import Model
 from sampan.infer import bundle
 from sampan.infer.engine import graphs
@@ -38,6 +40,8 @@ def find(name: str, source: str | None = None, target: str | None = None) -> Mod
         return _local(
             folder, lambda: _hub_files(folder), lambda _: read_hub_model(LocalRepository(folder))
         )
+    if marian.is_marian(folder):
+        return _marian(folder, source, target)
     if not folder.exists() and (match := _HUB_ID.fullmatch(name)):
         return _on_the_hub(match["name"], match["revision"])
 
@@ -45,7 +49,7 @@ def find(name: str, source: str | None = None, target: str | None = None) -> Mod
     shipped = ", ".join(sorted(path.name for path in SHIPPED.iterdir()))
     raise SampanError(
         f"{problem}. Give {shipped}, a Hugging Face id such as google-t5/t5-small, or a folder "
-        f"that holds {checkpoint.CONFIG}, {bundle.MANIFEST} or {CONFIG}."
+        f"that holds {checkpoint.CONFIG}, {bundle.MANIFEST}, {CONFIG} or Marian's .npz or .bin."
     )
 
 
@@ -70,6 +74,16 @@ def _local(
 ) -> ModelSource:
     origin = bundle.Origin(folder.resolve().name, licence=card_licence(folder))
     return ModelSource(origin, str(folder.resolve()), lambda: digest(files()), lambda: read(folder))
+
+
+def _marian(path: Path, source: str | None, target: str | None) -> ModelSource:
+    """Marian's files need not state their languages. If they do not, they are those asked for."""
+    if stated := marian.stated_languages(path):
+        source, target = stated
+    found = _local(
+        path, lambda: list(marian.find_files(path)), lambda _: read_marian(path, source, target)
+    )
+    return found._replace(address=f"{found.address}#{source or ''}-{target or ''}")
 
 
 def _on_the_hub(name: str, revision: str | None) -> ModelSource:
