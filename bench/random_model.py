@@ -1,15 +1,18 @@
-"""A network of OPUS-MT's size with random weights, and input on which every engine works alike.
+"""A network of a published size with random weights, and input on which every engine works alike.
 
-    python -m sampan.bench.random_model DIR [LINES] [--tokenizer MODEL --input FILE]
+    python -m sampan.bench.random_model DIR [LINES] [--tokenizer MODEL --input FILE | --firefox]
 
-DIR becomes a hub model's folder, and DIR/input.txt holds the lines. The end token never wins, and
-the table of positions stops every translation at 47 tokens.
+DIR becomes a hub model's folder of OPUS-MT's size, and DIR/input.txt holds the lines. The end token
+never wins, and the table of positions stops every translation at 47 tokens.
 
 By default the vocabulary is made up, and each line has 24 tokens. With --tokenizer it is that of
 an OPUS-MT model, given as a folder or a hub id, and the lines are those of FILE: cut to 24 tokens,
 and without any so short that its translation would stop earlier. Pieces of several characters that
 are in source.spm and not in target.spm are never a training target, so they get an output bias of
 -20, as training would leave them far below the rest.
+
+With --firefox, DIR holds Firefox's base-memory shape in its own int8 files, with a made-up
+vocabulary of 64,000 pieces. Each line has 24 tokens, and Sampan stops its translation at 82.
 """
 
 import argparse
@@ -18,7 +21,7 @@ import json
 import random
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,6 +30,7 @@ import sentencepiece
 import torch
 import transformers
 
+from sampan.bench import marian_files
 from sampan.bench.speed.transformers_peer import silence_transformers
 from sampan.export.bundle import new_folder
 from sampan.export.hub import read_hub_model
@@ -47,11 +51,26 @@ _TOKENIZER_FILES = ("source.spm", "target.spm", "vocab.json", "tokenizer_config.
 def write_random_model(folder: Path, lines: int, sizes: dict[str, int] = OPUS_MT) -> list[str]:
     """Write the model, a made-up vocabulary and input into a new folder, and return the input."""
     words = [f"w{index}" for index in range(sizes["vocab_size"] - 3)]
-    chance, count = random.Random(0), _POSITIONS // 2 - 1
-    texts = [" ".join(chance.choices(words[:_SOURCE_WORDS], k=count)) for _ in range(lines)]
+    texts = _made_up_lines(words, lines)
     with new_folder(folder) as partial:
         _write_tokenizer(partial, words)
         _write_network(partial, sizes)
+        _write_input(partial, texts)
+    return texts
+
+
+def write_random_firefox(
+    folder: Path, lines: int, options: Mapping[str, Any] = marian_files.BASE_MEMORY
+) -> list[str]:
+    """Like `write_random_model`, for a shape in Marian's options, and in Firefox's files."""
+    words = [f"w{index}" for index in range(options["dim-vocabs"][0] - marian_files.FIRST_WORD)]
+    texts = _made_up_lines(words, lines)
+    tensors = marian_files.random_tensors(options, spread=0.03)
+    tensors[marian_files.OUTPUT_BIAS][0, : marian_files.FIRST_WORD] = -1000  # the end, and bytes
+    vocabulary = marian_files.made_up_vocabulary([f"▁{word}" for word in words])
+    with new_folder(folder) as partial:
+        marian_files.write_int8(tensors, partial / "model.ende.intgemm.alphas.bin")
+        (partial / "vocab.ende.spm").write_bytes(vocabulary)
         _write_input(partial, texts)
     return texts
 
@@ -74,6 +93,11 @@ def write_with_tokenizer(
             raise SampanError("No line of the input is long enough. Give whole sentences.")
         _write_input(partial, kept)
     return kept
+
+
+def _made_up_lines(words: Sequence[str], lines: int) -> list[str]:
+    chance, count = random.Random(0), _POSITIONS // 2 - 1  # and the end token
+    return [" ".join(chance.choices(words[:_SOURCE_WORDS], k=count)) for _ in range(lines)]
 
 
 def _write_network(folder: Path, sizes: dict[str, int]) -> None:
@@ -152,7 +176,9 @@ def main() -> None:
     )
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("lines", type=int, metavar="LINES", nargs="?", default=256)
-    parser.add_argument("--tokenizer", metavar="MODEL")
+    shape = parser.add_mutually_exclusive_group()
+    shape.add_argument("--firefox", action="store_true")
+    shape.add_argument("--tokenizer", metavar="MODEL")
     parser.add_argument("--input", "-i", type=Path, metavar="FILE")
     given = parser.parse_args()
     if bool(given.tokenizer) != bool(given.input):
@@ -160,6 +186,8 @@ def main() -> None:
     if given.tokenizer:
         (texts,) = read_parallel([given.input], "utf-8")
         write_with_tokenizer(given.folder, given.tokenizer, texts, given.lines)
+    elif given.firefox:
+        write_random_firefox(given.folder, given.lines)
     else:
         write_random_model(given.folder, given.lines)
 

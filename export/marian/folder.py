@@ -82,9 +82,12 @@ def plain_name(path: Path) -> str:
 
 
 def _weight_files(path: Path) -> list[Path]:
-    if path.is_dir():
-        return _files(path, _WEIGHTS)
-    return [path] if path.is_file() and _WEIGHTS.fullmatch(plain_name(path)) else []
+    if not path.is_dir():
+        return [path] if path.is_file() and _WEIGHTS.fullmatch(plain_name(path)) else []
+    found = _files(path, _WEIGHTS)
+    if usual := [file for file in found if file.name.startswith("model")]:
+        return usual
+    return found if _files(path, _VOCABULARY) else []
 
 
 def _vocabularies(folder: Path) -> tuple[Path, Path]:

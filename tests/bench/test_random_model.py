@@ -2,9 +2,18 @@ import json
 
 from safetensors.numpy import load_file
 
-from sampan.bench.random_model import NEVER_A_TARGET, write_with_tokenizer
+from sampan.bench.random_model import NEVER_A_TARGET, write_random_firefox, write_with_tokenizer
 from sampan.models import load
 from tests.bench.test_gpu_check import SMALL
+from tests.support.marian_models import TINY
+
+
+def test_firefoxs_shape_gives_equal_work(tmp_path):
+    lines = write_random_firefox(tmp_path, 20, TINY | {"dim-vocabs": [2000, 2000]})
+    assert (tmp_path / "input.txt").read_text().splitlines() == lines
+    with load(tmp_path, device="cpu", raw=True) as translator:
+        assert [len(*translator.codec.encode(line)) for line in lines] == [24] * 20
+        assert [len(result.text.split()) for result in translator.translate(lines)] == [82] * 20
 
 
 def test_a_published_tokenizer_gives_equal_work_and_no_source_only_piece(data, tmp_path):
