@@ -41,7 +41,8 @@ _OUTPUT, _TRANSPOSED_OUTPUT = "decoder_ff_logit_out_W", "decoder_ff_logit_out_Wt
 _GZIP_MAGIC, _LFS_MAGIC = b"\x1f\x8b", b"version https://git-lfs"
 _CHUNK_BYTES = 1 << 20
 _MOST_GROWTH = 32  # when unpacked; weights and vocabularies grow less than 5 times
-_MOST_TENSORS, _MOST_CONFIG_BYTES, _MOST_VOCABULARY_BYTES = 100_000, 1 << 16, 1 << 26
+_MOST_TENSORS, _MOST_VOCABULARY_BYTES = 100_000, 1 << 26
+_MOST_CONFIG_BYTES, _MOST_BRACKETS = 1 << 15, 100
 
 _Content = bytes | mmap.mmap
 
@@ -198,6 +199,8 @@ def _bin_reader(
 def _options(config: StoredTensor) -> Options:
     _require(math.prod(config.shape) <= _MOST_CONFIG_BYTES, f"its {CONFIG} is too large")
     text = config.read().tobytes().partition(b"\0")[0]
+    # The parser is slow on deep nesting.
+    _require(text.count(b"[") + text.count(b"{") <= _MOST_BRACKETS, f"its {CONFIG} is not a config")
     try:
         # This loader makes only text, lists and mappings.
         return msgspec.convert(yaml.load(text, yaml.BaseLoader), dict[str, object])
