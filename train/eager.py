@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from sampan.export.checkpoint import read_config
+from sampan.export.checkpoint import read_checkpoint
+from sampan.export.model import Model
 from sampan.infer.engine.backend import Floats, Ints, Rows
 from sampan.infer.engine.devices import CPU, settle
 from sampan.infer.engine.scheduler import Scheduler
@@ -15,7 +16,7 @@ from sampan.infer.engine.search import BANNED
 from sampan.infer.options import Options
 from sampan.infer.text.codec import Codecs
 from sampan.infer.translator import BaseTranslator
-from sampan.train.networks import TorchNetwork, load_network, pad
+from sampan.train.networks import TorchNetwork, network_of, pad
 
 
 class EagerBackend:
@@ -58,12 +59,15 @@ class EagerDecoder:
 
 def load_eager(checkpoint: Path, **options: Any) -> BaseTranslator:
     """Open a checkpoint in PyTorch, in fp32 unless fp16 is asked for. `threads` counts workers."""
-    settings = Options(**options)
-    config = read_config(checkpoint)
-    network = load_network(checkpoint)
+    return open_eager(read_checkpoint(checkpoint), checkpoint, **options)
+
+
+def open_eager(model: Model, tokenizers: Path, **options: Any) -> BaseTranslator:
+    """Like `load_eager`, for a model that has been read. `tokenizers` is the folder of its own."""
+    settings, network = Options(**options), network_of(model)
     dtype = torch.float16 if settings.precision == "fp16" else torch.float32
     network.to("cpu" if settings.device == "auto" else settings.device, dtype).eval()
-    return eager_translator(network, Codecs(config.text, checkpoint, settings), settings)
+    return eager_translator(network, Codecs(model.text, tokenizers, settings), settings)
 
 
 def eager_translator(network: TorchNetwork, codecs: Codecs, options: Options) -> BaseTranslator:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sampan.export import description
 from sampan.export.checkpoint import Config, read_checkpoint, write_checkpoint
+from sampan.export.model import Model
 from sampan.train.recurrent import TorchRecurrent
 from sampan.train.transformer import TorchTransformer
 
@@ -22,10 +23,14 @@ def build_network(config: Config, dropout: float = 0.0) -> TorchNetwork:
 
 def load_network(checkpoint: Path) -> TorchNetwork:
     """A checkpoint's network."""
-    model = read_checkpoint(checkpoint)
+    return network_of(read_checkpoint(checkpoint))
+
+
+def network_of(model: Model) -> TorchNetwork:
+    """The network of a checkpoint or of a Marian model. An output bias that it lacks stays 0."""
     network = build_network(Config(network=model.network, text=model.text))
-    names = model.network.weight_shapes()
-    network.load_state_dict({name: torch.from_numpy(model.weights[name]) for name in names})
+    weights = {name: torch.tensor(model.weights[name]) for name in model.network.weight_shapes()}
+    network.load_state_dict({"output.bias": network.output["bias"]} | weights)
     return network
 
 

@@ -8,14 +8,17 @@ import numpy as np
 import pytest
 import yaml
 
-from sampan.bench.marian_files import OUTPUT_BIAS, made_up_vocabulary
+from sampan.bench.marian_files import FIRST_WORD, OUTPUT_BIAS, made_up_vocabulary
 from sampan.bench.scoring import bleu
 from sampan.export.marian import read_marian
 from sampan.export.marian.config import describe
 from sampan.export.marian.storage import CONFIG
-from sampan.infer import SampanError
+from sampan.infer import Options, SampanError
 from sampan.models import export, load
+from sampan.models.loading import bundle_for
 from sampan.models.names import find
+from sampan.train.eager import open_eager
+from tests.support.backends import forced_log_probs
 from tests.support.checkpoints import random_lines
 from tests.support.command import succeeds
 from tests.support.marian_models import (
@@ -116,6 +119,24 @@ def test_both_forms_hold_the_same_model(tmp_path, changes, gzipped):
     for name, shape in floats.network.weight_shapes().items():
         assert floats.weights[name].shape == shape
         np.testing.assert_allclose(packed.weights[name], floats.weights[name], atol=0.005)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        TWO_VOCABULARIES | {"transformer-ffn-activation": "swish"},
+        SELF_ATTENTION | UNTIED | {"output-omit-bias": True},
+    ],
+    ids=str,
+)
+def test_pytorch_runs_the_same_network(tmp_path, changes):
+    folder = write_marian(tmp_path, changes=changes)
+    bundle = bundle_for(folder, Options(**GREEDY))
+    backends = open_eager(read_marian(folder), bundle).backend, load(bundle).backend
+    sources, targets = [[260, 261, 262, 0], [270, 0]], [[0, 263, 264, 265], [0, 280, 0, 281]]
+    expected, found = (forced_log_probs(backend, sources, targets) for backend in backends)
+    np.testing.assert_allclose(found[..., FIRST_WORD:], expected[..., FIRST_WORD:], atol=1e-3)
 
 
 def test_an_untied_output_layer_is_read_in_either_layout(tmp_path):
