@@ -65,7 +65,7 @@ def read_marian(folder: Path, source: str | None = None, target: str | None = No
 
 
 def _read_vocabulary(path: Path, name_in_bundle: str) -> _Vocabulary:
-    spec, content = SentencePieceSpec(name_in_bundle), storage.read_vocabulary(path)
+    spec, content = SentencePieceSpec(name_in_bundle), storage.read_file(path)
     try:
         tokenizer = spec.open(lambda _: content)
         pieces = tokenizer.pieces

@@ -12,7 +12,6 @@ No size that a file states is believed before it is checked against the file.
 import gzip
 import io
 import math
-import mmap
 import struct
 import zipfile
 from collections.abc import Callable, Iterator
@@ -41,10 +40,8 @@ _OUTPUT, _TRANSPOSED_OUTPUT = "decoder_ff_logit_out_W", "decoder_ff_logit_out_Wt
 _GZIP_MAGIC, _LFS_MAGIC = b"\x1f\x8b", b"version https://git-lfs"
 _CHUNK_BYTES = 1 << 20
 _MOST_GROWTH = 32  # when unpacked; weights and vocabularies grow less than 5 times
-_MOST_TENSORS, _MOST_VOCABULARY_BYTES = 100_000, 1 << 26
+_MOST_BYTES, _MOST_TENSORS = 4 << 30, 100_000
 _MOST_CONFIG_BYTES, _MOST_BRACKETS = 1 << 15, 100
-
-_Content = bytes | mmap.mmap
 
 
 class _Damage(Exception):
@@ -54,13 +51,10 @@ class _Damage(Exception):
 def read_model(path: Path) -> tuple[Options, dict[str, StoredTensor]]:
     """A model's options, and its weights in floats and in a description's layout."""
     with _reading(path):
-        content = _content(path)
         if plain_name(path).endswith(".npz"):
-            tensors = _npz_tensors(
-                io.BytesIO(content) if isinstance(content, bytes) else path, path
-            )
+            tensors = _npz_tensors(read_file(path), path.stat().st_size)
         else:
-            tensors = _bin_tensors(content)
+            tensors = _bin_tensors(read_file(path))
         _require(CONFIG in tensors, f"it has no {CONFIG}")
         options = _options(tensors.pop(CONFIG))
         weights = {name: _as_weight(name, tensor, path) for name, tensor in tensors.items()}
@@ -69,12 +63,21 @@ def read_model(path: Path) -> tuple[Options, dict[str, StoredTensor]]:
     return options, weights
 
 
-def read_vocabulary(path: Path) -> bytes:
-    """The content of a vocabulary's file."""
-    with _reading(path):
-        content = _content(path)
-        _require(len(content) <= _MOST_VOCABULARY_BYTES, "it is too large for a vocabulary")
-        return bytes(content)
+def read_file(path: Path) -> bytes:
+    """A file's content. A gzipped one is unpacked, for as long as it grows as models do."""
+    with _reading(path), path.open("rb") as file:
+        size, start = path.stat().st_size, file.peek(len(_LFS_MAGIC))
+        _require(size > 0, "it is empty")
+        _require_plausible_size(size, size)
+        if start.startswith(_LFS_MAGIC):
+            raise SampanError(f"{path} is only a pointer of Git LFS. Fetch it with git lfs pull.")
+        if not start.startswith(_GZIP_MAGIC):
+            return file.read()
+        unpacked = io.BytesIO()
+        with gzip.open(file) as stream:
+            while unpacked.write(stream.read(_CHUNK_BYTES)):
+                _require_plausible_size(unpacked.tell(), file.tell())
+        return unpacked.getvalue()
 
 
 def damaged(path: Path, problem: str) -> SampanError:
@@ -103,31 +106,16 @@ def _require(condition: bool, problem: str) -> None:
         raise _Damage(problem)
 
 
-def _require_usual_growth(unpacked: int, packed: int) -> None:
+def _require_plausible_size(unpacked: int, packed: int) -> None:
+    _require(unpacked <= _MOST_BYTES, f"it holds over {_MOST_BYTES >> 30} GiB")
     limit = _MOST_GROWTH * packed + _CHUNK_BYTES
     _require(unpacked <= limit, f"it unpacks to over {_MOST_GROWTH} times its size")
 
 
-def _content(path: Path) -> _Content:
-    """A plain file is mapped. A gzipped one is unpacked, for as long as it grows as models do."""
-    with path.open("rb") as file:
-        start = file.peek(len(_LFS_MAGIC))
-        _require(bool(start), "it is empty")
-        if start.startswith(_LFS_MAGIC):
-            raise SampanError(f"{path} is only a pointer of Git LFS. Fetch it with git lfs pull.")
-        if not start.startswith(_GZIP_MAGIC):
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        unpacked = io.BytesIO()
-        with gzip.open(file) as stream:
-            while unpacked.write(stream.read(_CHUNK_BYTES)):
-                _require_usual_growth(unpacked.tell(), file.tell())
-        return unpacked.getvalue()
-
-
-def _npz_tensors(file: Path | io.BytesIO, path: Path) -> dict[str, StoredTensor]:
-    archive = zipfile.ZipFile(file)
+def _npz_tensors(content: bytes, file_size: int) -> dict[str, StoredTensor]:
+    archive = zipfile.ZipFile(io.BytesIO(content))
     entries = archive.infolist()
-    _require_usual_growth(sum(entry.file_size for entry in entries), path.stat().st_size)
+    _require_plausible_size(sum(entry.file_size for entry in entries), file_size)
 
     def read(entry: zipfile.ZipInfo) -> Array:
         with archive.open(entry) as member:
@@ -150,7 +138,7 @@ def _npz_tensors(file: Path | io.BytesIO, path: Path) -> dict[str, StoredTensor]
     return tensors
 
 
-def _bin_tensors(content: _Content) -> dict[str, StoredTensor]:
+def _bin_tensors(content: bytes) -> dict[str, StoredTensor]:
     view, position = memoryview(content), 0
 
     def take(size: int) -> memoryview:

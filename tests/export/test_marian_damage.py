@@ -76,7 +76,6 @@ def test_a_mutated_file_is_read_whole_or_refused_in_one_line(tmp_path, form, gzi
     (path,) = write_marian(tmp_path, form, changes=ONE_LAYER, gzipped=gzipped).glob(pattern)
     content, chance, messages = path.read_bytes(), random.Random(0), []
     for _ in range(MUTATIONS):
-        path.unlink()
         path.write_bytes(mutated(content, chance))
         try:
             read_whole(tmp_path)
@@ -92,7 +91,6 @@ def test_a_truncated_file_is_named(tmp_path, form, gzipped):
     (path,) = write_marian(tmp_path, form, changes=ONE_LAYER, gzipped=gzipped).glob("model*")
     content = path.read_bytes()
     for size in (0, 1, 20, len(content) // 2, len(content) - 1):
-        path.unlink()
         path.write_bytes(content[:size])
         assert refusal(tmp_path).startswith(f"{path} is damaged")
 
@@ -114,6 +112,12 @@ def test_a_gzip_bomb_is_refused_as_soon_as_it_grows(tmp_path, form, pattern):
     with path.open("ab") as file:  # a sound beginning, and then 4 GiB
         file.write(gzip.compress(bytes(1 << 22)) * 1024)
     assert "unpacks to over 32 times its size" in refusal(tmp_path)
+
+
+def test_so_is_a_huge_file(tmp_path):
+    (path,) = write_marian(tmp_path).glob("model*")
+    os.truncate(path, 5 << 30)
+    assert "holds over 4 GiB" in refusal(tmp_path)
 
 
 def test_so_is_a_zip_bomb(tmp_path):
