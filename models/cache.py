@@ -37,6 +37,7 @@ class ModelSource(NamedTuple):
     version: Callable[[], str]  # changes whenever the model does
     read: Callable[[], Model]
     remember: Callable[[], None] = lambda: None  # once it works: the name now means this version
+    for_transformers: bool = False  # that library reads its files too
 
     def stamped_origin(self) -> bundle.Origin:
         """The origin with the model's version, as a bundle records it."""

@@ -21,6 +21,7 @@ import langcodes
 import msgspec
 from msgspec import Meta, Struct
 
+from sampan.export.marian import read_marian
 from sampan.export.model import Model
 from sampan.infer import bundle
 from sampan.infer.errors import SampanError
@@ -173,8 +174,6 @@ def model_source(source: str, target: str, name: str = NAME) -> ModelSource:
     release = _release_of(by_pair, f"{source}-{target}")
 
     def read() -> Model:
-        from sampan.export.marian import read_marian
-
         return read_marian(downloaded(release), source, target)
 
     origin = bundle.Origin(release.name, release.version, LICENCE)

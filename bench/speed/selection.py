@@ -85,7 +85,7 @@ def entries(model: str, options: Options, plan: BenchmarkPlan, has_references: b
 
     is_free = not plan.precisions and options.precision == "auto"
     if is_free if has_references else plan.agreement:
-        precision = default.options.precision if isinstance(find(model), Path) else "fp32"
+        precision = default.options.precision if isinstance(_find(model, options), Path) else "fp32"
         widest = max(beams)
         prune = options.prune and widest == 1
         exact = default.with_options(precision=precision, beam_size=widest, prune=prune)
@@ -118,7 +118,7 @@ def _sampan_engines(model: str, options: Options, plan: BenchmarkPlan) -> list[E
     for each in asked:
         own = replace(with_bundles_precision(model, each), device=str(device), threads=threads)
         own = replace(own, precision=choose_precision(own), raw=True)
-        if isinstance(find(model), Path):
+        if isinstance(_find(model, options), Path):
             bundle_for(model, own)  # a bundle of another precision fails before anything is timed
         workers = 1 if options.latency else threads
         engines.append(Engine(model=model, library="Sampan", options=own, workers=workers))
@@ -132,13 +132,14 @@ def _peers(ours: Engine, eager: bool | None) -> Iterator[Engine]:
         changed = ours.with_options(ours.threads, precision=precision, batch_tokens=None)
         return structs.replace(changed, library=library)
 
-    if isinstance(find(ours.model), Path) or not _installed("torch"):
+    found = _find(ours.model, ours.options)
+    if isinstance(found, Path) or not _installed("torch"):
         return
     floats = "fp16" if ours.options.precision == "fp16" else "fp32"
     if checkpoint_folder(ours.model):
         if eager is not False:
             yield peer("Eager PyTorch", floats)
-    elif _installed("transformers"):
+    elif found.for_transformers and _installed("transformers"):
         is_quick = _installed("ctranslate2") and (ours.options.device, floats) != ("cpu", "fp16")
         if is_quick:
             yield peer("CTranslate2", ours.options.precision)
@@ -151,7 +152,7 @@ def prepared(engine: Engine, bundle: str = "") -> Engine:
     if engine.library == "Sampan":
         bundle = str(bundle_for(engine.model, engine.options))
         return structs.replace(engine, weights=bundle, bundle=bundle)
-    source = find(engine.model)
+    source = _find(engine.model, engine.options)
     assert isinstance(source, ModelSource)
     revision = source.origin.revision
     weights = source.origin.name if revision else source.address
@@ -216,6 +217,10 @@ def tune(start: Engine, lines: Sequence[str], rate: Callable[[Engine], float]) -
     splits = (best.with_options(count) for count in range(threads, 0, -1) if threads % count == 0)
     climb(max(splits, key=attempt))
     return [Trial(*pair) for pair in sorted(trials.items(), key=lambda pair: -pair[1])]
+
+
+def _find(model: str, options: Options) -> ModelSource | Path:
+    return find(model, options.source, options.target)
 
 
 def _installed(package: str) -> bool:

@@ -46,7 +46,7 @@ def read(repository: Repository) -> Model:
     pad = network.target_vocabulary - 1
     text = TextSpec(
         source_languages=_source_languages(stated.source_lang),
-        target_languages=_tags(source_ids) or [Language(stated.target_lang or ANY)],
+        target_languages=tagged_languages(source_ids) or [Language(stated.target_lang or ANY)],
         source_tokenizer=source,
         target_tokenizer=target,
         source_end_id=source_ids[tokenizers.END],
@@ -75,7 +75,8 @@ def _source_only(files: Mapping[str, bytes], table: Mapping[str, int]) -> list[i
     )
 
 
-def _tags(table: Mapping[str, int]) -> list[Language]:
+def tagged_languages(table: Mapping[str, int]) -> list[Language]:
+    """The targets that a vocabulary has tags for, such as >>fra<<."""
     tags = sorted(piece for piece in table if tokenizers.is_tag(piece))
     return [Language(tag[2:-2], source_ids=(table[tag],)) for tag in tags]
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from sampan.export.description import PositionTable
 from sampan.export.hub import bart, tokenizers
-from sampan.export.hub.repository import CONFIG, Repository, read_special_ids
+from sampan.export.hub.repository import CONFIG, Repository, generation_setting, read_special_ids
 from sampan.export.model import Model
 from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
@@ -41,9 +41,13 @@ def read(repository: Repository) -> Model:
     spec, files, ids = _vocabulary(repository, config.vocab_size)
     codes = [code for code in _LANGUAGE_ORDER.split() if code in ids]
     repository.refuse_if(not codes, "a tokenizer without language codes")
+    # A model that was tuned for one target, such as many-to-one, forces that language's token.
+    forced = generation_setting(repository, "forced_bos_token_id", None)
+    targets = [code for code in codes if forced in (None, ids[code])]
+    repository.refuse_if(not targets, "a forced_bos_token_id that is no language's token")
     text = TextSpec(
         source_languages=[Language(code, source_ids=(ids[code],)) for code in codes],
-        target_languages=[Language(code, forced_ids=(ids[code],)) for code in codes],
+        target_languages=[Language(code, forced_ids=(ids[code],)) for code in targets],
         source_tokenizer=spec,
         target_tokenizer=spec,
         source_end_id=ids[tokenizers.END],

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from sampan.export.hub.repository import Repository
+from sampan.export.hub.repository import ModelFiles
 from sampan.infer.errors import SampanError
 from sampan.infer.text.tokenizers import JsonSpec, MappedSpec
 
@@ -32,12 +32,12 @@ class TokenizerConfig(msgspec.Struct):
     legacy_behaviour: bool = False  # NLLB
 
 
-def read_tokenizer_config(repository: Repository) -> TokenizerConfig:
+def read_tokenizer_config(repository: ModelFiles) -> TokenizerConfig:
     """Read `tokenizer_config.json`, or give the defaults."""
     return repository.json("tokenizer_config.json", TokenizerConfig, optional=True)
 
 
-def read_table(repository: Repository, file: str, vocabulary: int) -> dict[str, int]:
+def read_table(repository: ModelFiles, file: str, vocabulary: int) -> dict[str, int]:
     """Read a piece-to-id table such as `vocab.json`."""
     table = repository.json(file, dict[str, int])
     if not {END, UNKNOWN} <= table.keys() or max(table.values()) >= vocabulary:
@@ -46,18 +46,18 @@ def read_table(repository: Repository, file: str, vocabulary: int) -> dict[str, 
 
 
 def mapped_tokenizer(
-    repository: Repository, model: str, table: Mapping[str, int], table_file: str
+    repository: ModelFiles, model: str, table: Mapping[str, int], table_file: str
 ) -> tuple[MappedSpec, dict[str, bytes]]:
     """The spec and files of a SentencePiece model whose pieces a table numbers."""
     refuse_added_words(repository)
     # M2M100 has pieces of NULs, which SentencePiece refuses and no translation should hold.
     text_only = {p: i for p, i in table.items() if not (p in _SPECIALS or is_tag(p) or "\0" in p)}
-    files = {model: repository.path(model).read_bytes(), table_file: msgspec.json.encode(text_only)}
+    files = {model: repository.read(model), table_file: msgspec.json.encode(text_only)}
     return MappedSpec(model, table_file, table[UNKNOWN]), files
 
 
 def json_tokenizer(
-    repository: Repository, vocabulary: int, **overrides: Any
+    repository: ModelFiles, vocabulary: int, **overrides: Any
 ) -> tuple[JsonSpec, dict[str, bytes], dict[str, int]]:
     """The spec and files of `tokenizer.json`, and the ids of its special tokens."""
     definition = repository.json(TOKENIZER_JSON, dict[str, Any])
@@ -79,14 +79,14 @@ def json_tokenizer(
     return JsonSpec(TOKENIZER_JSON), {TOKENIZER_JSON: msgspec.json.encode(definition)}, specials
 
 
-def misfit(repository: Repository, file: str) -> SampanError:
+def misfit(repository: ModelFiles, file: str) -> SampanError:
     """The error for a tokenizer's file that belongs to another model."""
     return SampanError(
         f"{file} of {repository.name} does not fit the model. Use the one saved with it."
     )
 
 
-def refuse_added_words(repository: Repository) -> None:
+def refuse_added_words(repository: ModelFiles) -> None:
     """Stop at words that were added to a SentencePiece model, which cannot give their ids."""
     added = read_tokenizer_config(repository).added_tokens_decoder.values()
     words = [t.content for t in added if not (t.special or t.content in _SPECIALS)]

@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from tests.support import hub_models
+from tests.support import ctranslate2_models, hub_models
 from tests.support.checkpoints import LIKE_FIREFOX, random_checkpoint, random_recurrent
 
 
@@ -20,6 +20,7 @@ ARCHITECTURES = {
     "ranked-by-blocks": _ours(random_checkpoint, vocabulary=2000),
     "post-norm": _ours(random_checkpoint, norm="post"),
     "ssru": _ours(random_checkpoint, **LIKE_FIREFOX),
+    "ctranslate2": _ours(ctranslate2_models.quickmt, quantization="int8"),
     "marian": _hub(hub_models.marian),
     "marian-gelu": _hub(hub_models.marian, separate=True, activation="gelu"),
     "m2m100": _hub(hub_models.m2m100),
