@@ -17,6 +17,7 @@ from sampan.cli.bench import bench
 from sampan.cli.evaluate import evaluate
 from sampan.cli.export import export
 from sampan.cli.info import info
+from sampan.cli.models import models
 from sampan.cli.options import Command
 from sampan.cli.serve import serve
 from sampan.cli.train import train
@@ -33,7 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (translate, serve, train, export, evaluate, attention, bench, info):
+for command in (translate, serve, train, export, evaluate, attention, bench, models, info):
     app.command(cls=Command)(command)
 
 

@@ -81,6 +81,11 @@ def cached_bundle(source: ModelSource, precision: Precision) -> Path | None:
     return None
 
 
+def cached_bundles() -> list[Path]:
+    """Every finished bundle in the cache, whichever version of Sampan exported it."""
+    return [path.with_suffix("") for path in cache_root().glob("bundles/*/*/*.digest")]
+
+
 def export_into_cache(source: ModelSource, model: Model, precision: Precision) -> Path:
     """Export the model, unless another process does so first, and evict what is outdated."""
     import filelock

@@ -10,7 +10,9 @@ from sampan.infer.engine.devices import usable_cores
 from sampan.infer.options import Precision
 from sampan.infer.text.languages import ANY, Language
 from sampan.infer.text.spec import TextSpec
-from sampan.models.cache import bundle_path, cache_root, cached_bundle
+from sampan.models import firefox
+from sampan.models.cache import ModelSource, bundle_path, cache_root, cached_bundle
+from sampan.models.inventory import folder_size
 from sampan.models.names import find
 
 
@@ -37,13 +39,14 @@ def installation_facts() -> dict[str, str]:
 
 
 def model_facts(name: str) -> dict[str, str]:
-    """What `sampan info MODEL` shows, by label. No weights are downloaded."""
+    """What `sampan info MODEL` shows, by label. Only CTranslate2's weights are downloaded."""
+    if firefox.is_firefox(name):
+        return _firefox_facts(name)
     source = find(name)
     if isinstance(source, Path):
         bundles = [source]
     else:
-        paths = (cached_bundle(source, precision) for precision in get_args(Precision))
-        bundles = [path for path in paths if path]
+        bundles = _bundles(source)
         if not bundles:
             model = source.read()
             facts = _facts(source.origin, model.architecture, model.network.parameters, model.text)
@@ -52,13 +55,43 @@ def model_facts(name: str) -> dict[str, str]:
                 "Bundle": f"not exported yet; it will be in {bundle_path(source, 'int8')}",
             }
 
+    return _bundle_facts(bundles)
+
+
+def _firefox_facts(name: str) -> dict[str, str]:
+    """Of all the pairs, or of one. Until that is exported, the registry's listing has to do."""
+    releases = firefox.releases(name)
+    if len(releases) == 1 and (
+        bundles := _bundles(firefox.model_source(*releases[0].direction, name))
+    ):
+        return _bundle_facts(bundles)
+    sources, targets = zip(*(release.direction for release in releases), strict=True)
+    sizes = [f"{size / 1e6:,.0f}" for size in sorted(each.files.model.size for each in releases)]
+    downloaded = [release.pair for release in releases if release.folder.is_dir()]
+    return {
+        "Model": f"{name}, with {len(releases)} directions" if len(releases) > 1 else name,
+        "Architecture": ", ".join(sorted({release.architecture for release in releases})),
+        "From": " ".join(sorted(set(sources))),
+        "To": " ".join(sorted(set(targets))),
+        "Size": f"{' to '.join(dict.fromkeys([sizes[0], sizes[-1]]))} MB for a direction",
+        "Licence": firefox.LICENCE,
+        "Registry": firefox.registry_url(),
+        "Downloaded": " ".join(downloaded) or "nothing yet",
+    }
+
+
+def _bundles(source: ModelSource) -> list[Path]:
+    paths = (cached_bundle(source, precision) for precision in get_args(Precision))
+    return [path for path in paths if path]
+
+
+def _bundle_facts(bundles: list[Path]) -> dict[str, str]:
     manifests = [bundle.read_manifest(path) for path in bundles]
     first = manifests[0]
     facts = _facts(first.origin, first.architecture, first.parameters, first.text)
     facts["Precision"] = ", ".join(manifest.precision for manifest in manifests)
     for path, manifest in zip(bundles, manifests, strict=True):
-        size = sum(file.stat().st_size for file in path.iterdir())
-        facts[f"Bundle, {manifest.precision}"] = f"{path} ({size / 1e6:,.0f} MB)"
+        facts[f"Bundle, {manifest.precision}"] = f"{path} ({folder_size(path) / 1e6:,.0f} MB)"
     return facts
 
 

@@ -113,6 +113,19 @@ def test_mbart_without_its_output_bias(copy):
     assert results(folder, family) == expected
 
 
+@pytest.mark.parametrize("file", ["config.json", "generation_config.json"])
+def test_an_mbart_that_forces_its_first_token_offers_only_that_target(copy, file):
+    folder, family = copy("mbart")
+    edit_json(folder / file, forced_bos_token_id=family.tokenizer.convert_tokens_to_ids("en_XX"))
+    with load(folder, source="ja") as translator:
+        assert translator.codec.target.code == "en_XX"
+    with pytest.raises(SampanError, match="no target language zh"):
+        load(folder, **family.languages)
+    edit_json(folder / file, forced_bos_token_id=5)
+    with pytest.raises(SampanError, match="forced_bos_token_id that is no language"):
+        load(folder, **family.languages)
+
+
 def test_the_first_mbart_is_refused(copy):
     folder, family = copy("mbart")
     edit_json(folder / "tokenizer_config.json", tokenizer_class="MBartTokenizer")

@@ -10,8 +10,10 @@ import pytest
 
 from sampan.infer import SampanError
 from sampan.infer.errors import MissingLanguageError
-from sampan.models import download, firefox
+from sampan.models import download, firefox, load
 from sampan.models.names import SHIPPED, find
+from tests.support.command import sampan
+from tests.support.marian_models import TWO_VOCABULARIES, write_marian
 from tests.support.mock_registry import LISTING
 
 VOCABULARY = SHIPPED / "zh-en-tiny" / "target.spm"
@@ -247,3 +249,26 @@ def test_an_unusable_address_is_refused_and_not_repeated(registry, cache, monkey
     message = failure(firefox.directions, cache)
     assert "must be the address of a models.json" in message
     assert "secret" not in message
+
+
+@pytest.mark.parametrize("changes", [None, TWO_VOCABULARIES])
+def test_a_pair_translates_as_its_files_do_and_then_needs_no_network(registry, tmp_path, changes):
+    def translate(model, precision):
+        with load(model, precision=precision, device="cpu") as translator:
+            return translator.translate(["abc def"])[0].text
+
+    registry.add("en", "zh_hant", folder := write_marian(tmp_path / "m", "bin", "enzh", changes))
+    assert translate("firefox:en-zh-Hant", "int8") == translate(folder, "int8")
+    registry.stop()
+    assert translate("firefox:en-zh-Hant", "fp32") == translate(folder, "fp32")
+    assert find("firefox").read().text.target_languages[0].code == "zh-Hant"
+
+
+def test_the_command_ends_with_one_line_for_a_fault(registry, files):
+    registry.faults[registry.add("zh", "en", files())["files"]["model"]["path"]] = "cut"
+    result = sampan("translate", "-m", "firefox:zh-en", stdin="你好")
+    fetching, downloading, error = result.stderr.splitlines()
+    assert (result.returncode, result.stdout) == (1, "")
+    assert registry.url in fetching
+    assert downloading.startswith("Downloading Firefox's zh-en model")
+    assert error.startswith("sampan: Cannot download")

@@ -15,7 +15,7 @@ import torch
 
 from sampan.infer import SampanError
 from sampan.models.hub import Pin, RemoteRepository
-from tests.support import hub_models
+from tests.support import ctranslate2_models, hub_models
 from tests.support.command import refusal, succeeds
 from tests.support.mock_hub import NAME, MockHub
 
@@ -65,6 +65,22 @@ def test_only_needed_files_are_fetched_and_only_once(hub, files, pickled):
     hub.requests.clear()
     assert translate() == first
     assert hub.requests == []
+
+
+def test_a_model_in_ctranslate2s_format(hub, tmp_path):
+    ctranslate2_models.quickmt(folder := tmp_path / "quickmt")
+    needed = {path.name: path.read_bytes() for path in folder.iterdir()}
+    hub.commit(needed | {"eole-model/model.00.safetensors": b"x", "src.eole.vocab": b"x"})
+    assert translate() == translate(folder)
+    assert hub.downloads == needed.keys()
+    hub.requests.clear()
+    assert translate()
+    assert hub.requests == []
+
+
+def test_transformers_weights_are_preferred_to_a_conversion_beside_them(hub, files):
+    hub.commit(files | {"model.bin": b"x", "shared_vocabulary.json": b"x"})
+    assert "Marian" in succeeds("info", NAME).stdout
 
 
 def test_a_model_stays_at_its_revision_until_another_is_asked_for(hub, files, monkeypatch):
