@@ -38,6 +38,7 @@ class ModelSource(NamedTuple):
     read: Callable[[], Model]
     remember: Callable[[], None] = lambda: None  # once it works: the name now means this version
     for_transformers: bool = False  # that library reads its files too
+    for_eager: bool = False  # Sampan's own PyTorch networks can run it
 
     def stamped_origin(self) -> bundle.Origin:
         """The origin with the model's version, as a bundle records it."""

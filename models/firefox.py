@@ -178,7 +178,9 @@ def model_source(source: str, target: str, name: str = NAME) -> ModelSource:
 
     origin = bundle.Origin(release.name, release.version, LICENCE)
     address = f"{registry_url()}#{release.pair}"
-    return ModelSource(origin, address, lambda: release.version, read, lambda: _pin(release))
+    return ModelSource(
+        origin, address, lambda: release.version, read, lambda: _pin(release), for_eager=True
+    )
 
 
 def registry_url() -> str:

@@ -48,7 +48,9 @@ def find(name: str, source: str | None = None, target: str | None = None) -> Mod
     if (folder / bundle.MANIFEST).exists() or (folder / graphs.ENCODER).exists():
         return folder
     if found := checkpoint_folder(name):
-        return _local(found, lambda: checkpoint.checkpoint_files(found), checkpoint.read_checkpoint)
+        return _local(
+            found, lambda: checkpoint.checkpoint_files(found), checkpoint.read_checkpoint
+        )._replace(for_eager=True)
     if folder.is_file() and folder.suffix == argos.SUFFIX:
         return _ctranslate2(folder, argos.ArgosArchive(folder), source, target)
     if folder.is_dir() and is_ctranslate2((files := LocalRepository(folder)).files):
@@ -93,7 +95,7 @@ def _marian(path: Path, source: str | None, target: str | None) -> ModelSource:
     found = _local(
         path, lambda: list(marian.find_files(path)), lambda _: read_marian(path, source, target)
     )
-    return _labelled(found, source, target)
+    return _labelled(found, source, target)._replace(for_eager=True)
 
 
 def _ctranslate2(

@@ -228,11 +228,14 @@ class _OpenSampan:
         else:
             import torch
 
-            from sampan.train.eager import load_eager
+            from sampan.models.names import find
+            from sampan.train.eager import open_eager
 
             torch.set_num_threads(engine.threads_each)
-            weights = Path(engine.weights)
-            self._pipeline = load_eager(weights, **options | {"threads": engine.workers})
+            found = find(engine.model, engine.options.source, engine.options.target)
+            assert not isinstance(found, Path)
+            options = options | {"threads": engine.workers}
+            self._pipeline = open_eager(found.read(), Path(engine.bundle), **options)
             self.provider = engine.options.device
         self.codec, self.batch_tokens = self._pipeline.codec, self._pipeline.options.batch_tokens
 

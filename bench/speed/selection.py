@@ -17,7 +17,7 @@ from sampan.infer import Options, SampanError
 from sampan.infer.engine.devices import choose_device, choose_precision, settle
 from sampan.models.cache import ModelSource, bundle_path, cache_root, writing_to_cache
 from sampan.models.loading import bundle_for, with_bundles_precision
-from sampan.models.names import checkpoint_folder, find
+from sampan.models.names import find
 
 # An untuned peer's batch in source tokens, or twice this in greedy search. Tuning starts here.
 _CPU_BATCH, _GPU_BATCH = 1024, 16384
@@ -136,7 +136,7 @@ def _peers(ours: Engine, eager: bool | None) -> Iterator[Engine]:
     if isinstance(found, Path) or not _installed("torch"):
         return
     floats = "fp16" if ours.options.precision == "fp16" else "fp32"
-    if checkpoint_folder(ours.model):
+    if found.for_eager:
         if eager is not False:
             yield peer("Eager PyTorch", floats)
     elif found.for_transformers and _installed("transformers"):

@@ -19,6 +19,7 @@ from tests.bench.test_gpu_check import SMALL
 from tests.support import hub_models
 from tests.support.checkpoints import random_lines
 from tests.support.command import command, sampan, succeeds
+from tests.support.marian_models import write_marian
 
 ONE_CORE = Options(device="cpu", threads=1)
 
@@ -124,6 +125,18 @@ def test_a_peer_that_fails_is_left_out(marian, monkeypatch, cache):
     found = run_benchmark([str(marian)], ["w1 w2"], ["w3"], ONE_CORE, plan)
     assert [row.engine.library for row in (*found.throughput, *found.latency)] == ["Sampan"] * 4
     assert not list(cache.glob("ctranslate2/*/*/*"))
+
+
+def test_marians_files_run_beside_eager_pytorch(tmp_path):
+    options = Options(device="cpu", precision="fp32", threads=1)
+    rows = selection.entries(
+        str(write_marian(tmp_path)), options, BenchmarkPlan(beam_sizes=[]), True
+    )
+    assert [row.engine.library for row in rows] == ["Sampan", "Eager PyTorch"]
+    ours = selection.prepared(rows[0].engine)
+    engines, lines = (ours, selection.prepared(rows[1].engine, ours.bundle)), random_lines(5)
+    expected, found = (list(open_engine(engine).texts(lines)) for engine in engines)
+    assert found == expected
 
 
 @pytest.mark.usefixtures("one_process")
