@@ -22,6 +22,8 @@ from sampan.infer.engine.devices import CPU, GPU_BATCH_TOKENS, settle
 from sampan.infer.engine.runtime import OnnxBackend
 from sampan.infer.jobs.job import Job, Summary, run_job
 from sampan.infer.jobs.packing import WindowTranslator
+from sampan.infer.loadable import Bundle
+from sampan.infer.routes import Route
 from sampan.models.loading import bundle_for, load
 
 
@@ -49,7 +51,7 @@ class _OffTheClock:
 
 
 class _IdleWorkers(ClusterTranslator):
-    def submit(self, lines: Sequence[str], priority: int) -> Future[Any]:
+    def submit(self, lines: Sequence[str], route: Route, priority: int) -> Future[Any]:
         return self.connection.submit(_echo, pickle.dumps(list(lines)), priority=priority)
 
 
@@ -74,7 +76,7 @@ def client_ceiling(model: str, file: Path) -> float:
     folder = bundle_for(model, options)
     with LocalCluster(n_workers=1, threads_per_worker=4, dashboard_address=None) as cluster:
         connection = Connection(cluster.scheduler_address)
-        summary = _job(file, partial(_IdleWorkers, connection, folder, options))
+        summary = _job(file, partial(_IdleWorkers, connection, [Bundle(folder)], options))
     return summary.lines / summary.seconds
 
 

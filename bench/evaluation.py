@@ -17,8 +17,8 @@ from sampan.bench.scoring import Score, TestSet, guess_language, paired_test
 from sampan.bench.speed.runs import timed
 from sampan.infer import SearchOptions, Translator
 from sampan.infer.text.languages import ANY
+from sampan.models.loadables import find_loadable
 from sampan.models.loading import load_directed
-from sampan.models.names import find
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ def evaluate(
     Each model runs in each of `precisions`, or else in that of the options.
     """
     for model in models:
-        find(model)  # a misspelt name fails before any model runs
+        find_loadable(model)  # a misspelt name fails before any model runs
     test = TestSet(sources, references, guess_language(references[0]), lowercase)
     if test.language == "und" and options.get("target"):
         test = test._replace(language=options["target"])
@@ -102,8 +102,8 @@ def evaluate(
     for model, precision in product(models, precisions or [options.get("precision", "auto")]):
         name = f"{model} {precision}" if len(precisions) > 1 else model
         with load_directed(model, **{**options, "precision": precision}) as translator:
-            if test.language == "und" and translator.codec.target.code != ANY:
-                test = test._replace(language=translator.codec.target.code)
+            if test.language == "und" and (target := translator.router.route().target.code) != ANY:
+                test = test._replace(language=target)
             log.info(f"Translating with {name}, on {translator.device}.")
             translations[name] = [result.text for result in translator.translate(sources)]
             sweep += [_measure(name, translator, test, search) for search in sweep_settings]

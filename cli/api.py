@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import traceback
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
@@ -15,7 +15,6 @@ from typing import Annotated, Any, Literal
 from urllib.parse import parse_qs
 
 import msgspec
-from babel import Locale
 from python_multipart.multipart import Field, File, parse_form
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -27,8 +26,15 @@ from starlette.types import Receive, Scope, Send
 from sampan.infer import SampanError, Translation
 from sampan.infer.formats import document
 from sampan.infer.formats.html import parse_html
-from sampan.infer.text.languages import ANY, Language, language_tag, plain_code
-from sampan.infer.text.spec import TextSpec
+from sampan.infer.routes import Router
+from sampan.infer.text.languages import (
+    ANY,
+    Language,
+    choose_source,
+    choose_target,
+    language_name,
+    language_tag,
+)
 from sampan.infer.translator import BaseTranslator
 
 log = logging.getLogger(__name__)
@@ -68,12 +74,13 @@ class Api:
 
     def __init__(self, translator: BaseTranslator, key: str = "") -> None:
         self._translator, self._key = translator, os.fsencode(key)
-        self._spec = translator.codecs.defaults  # only the languages that --from and --to leave
-        self._languages = _languages(self._spec)
+        self._router = translator.router
+        self._sources = self._router.sources()  # only those that --from and --to leave
+        self._languages = _languages(self._router)
         self._queued_requests = self._queued_characters = 0
         # What a first call loads is loaded now, and a glossary that cannot serve is refused.
-        source = self._spec.source_languages[0].code
-        target = self._spec.narrowed(source, None).target_languages[0].code
+        source = self._sources[0]
+        target = self._router.targets(source)[0]
         translator.translate(["1 a 一"], source=source, target=target)
 
         self.application = Starlette(
@@ -150,17 +157,21 @@ class Api:
 
     def _direction(self, query: _Query) -> tuple[Language, Language]:
         codes = None if query.source == "auto" else query.source, query.target
+        source, target = (own and _ALIASES.get(own, own) for own in codes)
+        options = self._translator.options
         try:
-            source, target = self._spec.direction(
-                *(own and _ALIASES.get(own, own) for own in codes)
-            )
-            self._translator.stream((), source=source.code, target=target.code)  # the glossary's
+            if options.source is not None:
+                choose_source([Language(self._sources[0])], source)
+            route = self._router.route(options.source or source, options.target or target)
+            if options.target is not None:
+                choose_target([route.target], target)
+            self._translator.require_glossary_for(route)
         except SampanError as error:
             message = str(error).replace("sampan info MODEL", "/languages")
-            if query.source == "auto" and len(self._spec.source_languages) > 1:
+            if query.source == "auto" and len(self._sources) > 1:
                 message = f"This server cannot detect a language. {message}"
             raise HTTPException(400, message) from None
-        return source, target
+        return route.source, route.target
 
     @contextmanager
     def _queued(self, query: _Query) -> Iterator[None]:
@@ -319,24 +330,19 @@ async def _while_connected(
         leaving.cancel()
 
 
-def _languages(spec: TextSpec) -> list[dict[str, Any]]:
+def _languages(router: Router) -> list[dict[str, Any]]:
     """Each language of either side, with the targets that it has as a source."""
-    codes = {language.code for language in (*spec.source_languages, *spec.target_languages)}
-    tags = defaultdict(list)
-    for code in sorted(codes):
-        tags[language_tag(code)].append(code)
-    # Two codes that come to one tag keep the model's spelling.
-    shown = {code: code if own[1:] else tag for tag, own in tags.items() for code in own}
+    reached = {source: router.targets(source) for source in router.sources()}
+    # Two codes of one model that come to one tag keep its spelling.
+    shown = {code: language_tag(code) for code in sorted(set(reached).union(*reached.values()))}
+    for model in router.models:
+        codes = {language.code for side in model.directions for language in side} & shown.keys()
+        uses = Counter(map(language_tag, codes))
+        shown |= {code: code for code in codes if uses[language_tag(code)] > 1}
     targets: dict[str, set[str]] = {code: set() for code in shown.values()}
-    for source in spec.source_languages:
-        reached = spec.narrowed(source.code, None).target_languages
-        targets[shown[source.code]] |= {shown[target.code] for target in reached}
-    names = Locale("en").languages
+    for source, own in reached.items():
+        targets[shown[source]] |= {shown[target] for target in own}
     return [
-        {
-            "code": code,
-            "name": names.get(code.replace("-", "_")) or names.get(plain_code(code), code),
-            "targets": sorted(own),
-        }
+        {"code": code, "name": language_name(code), "targets": sorted(own)}
         for code, own in targets.items()
     ]

@@ -19,7 +19,10 @@ def attention(
     model: Annotated[
         str,
         model_option(
-            "--model", "-m", metavar="MODEL", help="zh-en-tiny, or a checkpoint's folder."
+            "--model",
+            "-m",
+            metavar="MODEL",
+            help="A checkpoint's folder, or zh-en-tiny, a demonstration.",
         ),
     ],
     output: Annotated[

@@ -8,7 +8,7 @@ import re
 import signal
 import sys
 from types import FrameType
-from typing import TextIO
+from typing import Annotated, TextIO
 
 import typer
 
@@ -36,6 +36,24 @@ app = typer.Typer(
 )
 for command in (translate, serve, train, export, evaluate, attention, bench, models, info):
     app.command(cls=Command)(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"sampan {version('sampan')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 class _Messages(logging.StreamHandler[TextIO]):

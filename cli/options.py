@@ -12,6 +12,7 @@ from typer import Option
 from typer.core import TyperCommand
 
 from sampan.infer import Options, SampanError
+from sampan.infer.text.languages import language_code
 
 T = TypeVar("T")
 
@@ -23,12 +24,25 @@ def topic(heading: str) -> Callable[..., Any]:
 
 model_option, file_option = topic("Model"), topic("Input and output")
 text_option, search_option, device_option = topic("Text"), topic("Search"), topic("Hardware")
+language_option = partial(model_option, metavar="LANG", parser=language_code)
 
-MODEL_HELP = "zh-en-tiny, a Hugging Face id, or the folder of a checkpoint, bundle or hub model."
+MODEL_HELP = (
+    "firefox, a Hugging Face id, a model's file or folder, or zh-en-tiny, which is only a "
+    "demonstration."
+)
 MODELS_HELP = f"{MODEL_HELP} Repeat it to compare models."
 _PRECISION_HELP = "int8, fp16 or fp32. auto is int8 on the CPU and fp16 on CUDA."
 
-Model = Annotated[str, model_option("--model", "-m", metavar="MODEL", help=MODEL_HELP)]
+RouteModels = Annotated[
+    list[str] | None,
+    model_option(
+        "--model",
+        "-m",
+        metavar="MODEL",
+        help=f"{MODEL_HELP} Default: firefox. If repeated, a direction goes to the first model "
+        "that has it, or else through English.",
+    ),
+]
 Precisions = Annotated[
     list[str] | None,
     device_option("--precision", metavar="TYPE", help=f"{_PRECISION_HELP} Repeat it to compare."),
@@ -42,11 +56,11 @@ GlossaryFile = Annotated[
 ]
 Source = Annotated[
     str | None,
-    model_option("--from", metavar="LANG", help="The source language, such as zh or ja."),
+    language_option("--from", help="The source language, such as zh or Japanese."),
 ]
 Target = Annotated[
     str | None,
-    model_option("--to", metavar="LANG", help="The target language, such as en or zh-Hant."),
+    language_option("--to", help="The target language, such as en, zh-Hant or German."),
 ]
 
 _NEVER_DROPPED = {

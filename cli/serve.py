@@ -8,10 +8,11 @@ import sys
 from ipaddress import ip_address
 from typing import Annotated, Any
 
-from sampan.cli.options import GlossaryFile, Model, topic, with_translator_options
+from sampan.cli.options import GlossaryFile, RouteModels, topic, with_translator_options
 from sampan.infer import SampanError
 from sampan.infer.errors import needs_extra
 from sampan.infer.formats.glossary import read_glossary
+from sampan.infer.loadable import ModelGroup
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ server_option = topic("Server")
 
 @with_translator_options
 def serve(
-    model: Model,
+    models: RouteModels = None,
     host: Annotated[
         str,
         server_option(
@@ -47,14 +48,16 @@ def serve(
         raise SampanError("Leave out --n-best: each request asks for its own alternatives.")
     key = os.environ.get("SAMPAN_API_KEY", "").strip()
     options["glossary"] = glossary and read_glossary(glossary)
-    with _listen(host, port, bool(key)) as listener, load(model, **options) as translator:
+    with _listen(host, port, bool(key)) as listener, load(models or None, **options) as translator:
+        if any(isinstance(model, ModelGroup) for model in translator.router.models):
+            translator.router.route()  # or clients could have every model downloaded and kept
         server = http_server(Api(translator, key).application)
         _silence_libraries()
         signal.signal(signal.SIGTERM, server.handle_exit)  # so that an orderly end has status 0
         address, port, *_ = listener.getsockname()
         log.info(
             f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}, on "
-            f"{translator.device} in {translator.manifest.precision}, "
+            f"{translator.device} in {translator.precision}, "
             f"threads: {translator.options.threads}."
         )
         server.run([listener])

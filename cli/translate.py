@@ -4,14 +4,17 @@ import logging
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from typer import Argument
+
 from sampan.cli.options import (
     Encoding,
     GlossaryFile,
-    Model,
+    RouteModels,
     device_option,
     file_option,
     text_option,
@@ -31,6 +34,8 @@ from sampan.infer.jobs.report import BROKEN, meaning
 log = logging.getLogger(__name__)
 
 _MOST_KINDS = 10
+_DEMONSTRATION = "zh-en-tiny"
+_MANY_FLAGGED = 0.2  # flagged texts for each line
 
 data_option, folder_option, job_option = (
     topic("Columns"),
@@ -41,14 +46,18 @@ data_option, folder_option, job_option = (
 
 @with_translator_options
 def translate(
-    model: Model,
+    paths: Annotated[
+        list[Path] | None,
+        Argument(metavar="[PATH]...", help="Files or folders. Default: standard input."),
+    ] = None,
+    models: RouteModels = None,
     inputs: Annotated[
         list[Path] | None,
         file_option(
             "--input",
             "-i",
             metavar="PATH",
-            help="A file or a folder; repeatable. Default: standard input.",
+            help="A file or a folder, like an argument; repeatable.",
         ),
     ] = None,
     output: Annotated[
@@ -112,25 +121,25 @@ def translate(
 ) -> None:
     """Translate files, folders or standard input.
 
-    On a terminal, without -i and -o, it translates each line as you type it. After an
-    interruption, the same command resumes where it stopped.
+    Without -m, it uses Firefox's models, and downloads those that it needs. Without --from, it
+    detects each file's language. On a terminal, with no input and no -o, it translates each line
+    as you type it. After an interruption, the same command resumes where it stopped.
 
     \b
     Examples:
-      sampan translate -m zh-en-tiny -i book.zh -o book.en
-      sampan translate -m zh-en-tiny -i reviews.csv --column body -o out.csv
-      sampan translate -m google-t5/t5-small --from en --to de -i docs/ -o de/
+      sampan translate notes.md --to en -o notes.en.md
+      sampan translate reviews.csv --column body --to English -o out.csv
+      sampan translate docs/ -m google-t5/t5-small --to de -o de/
     """
-    from sampan.models.loading import load_directed, load_on_cluster
+    from sampan.models.loading import load_directed, load_for_job, load_on_cluster
 
     options["glossary"] = glossary and read_glossary(glossary)
+    models, inputs = models or None, [*(paths or []), *(inputs or [])]
 
-    def open_translator() -> Translator:
-        translator = load_directed(model, **options)
-        precision = translator.manifest.precision
-        log.info(
-            f"Running on {translator.device} in {precision}, threads: {translator.options.threads}."
-        )
+    def open_translator(load: Callable[..., Translator] = load_for_job) -> Translator:
+        translator = load(models, **options)
+        device, threads = translator.device, translator.options.threads
+        log.info(f"Running on {device} in {translator.precision}, threads: {threads}.")
         return translator
 
     def open_cluster() -> AbstractContextManager[WindowTranslator]:
@@ -138,13 +147,13 @@ def translate(
         loggers = ("asyncio", "distributed", "distributed.client", "tornado.application")
         os.environ.setdefault("DASK_LOGGING", repr(dict.fromkeys(loggers, "critical")))
         warnings.filterwarnings("ignore", module="distributed")
-        translator = load_on_cluster(model, str(cluster), **options)
-        precision, threads = translator.manifest.precision, translator.connection.threads()
+        translator = load_on_cluster(models, str(cluster), **options)
+        precision, threads = translator.options.precision, translator.connection.threads()
         log.info(f"Running on {cluster} in {precision}, threads: {threads}.")
         return translator
 
     job = Job(
-        inputs=[] if inputs == [Path("-")] else inputs or [],
+        inputs=[] if inputs == [Path("-")] else inputs,
         output=None if output is None or output == "-" else Path(output),
         into_folder=output is not None and output.endswith(("/", os.sep)),
         report=report,
@@ -161,7 +170,7 @@ def translate(
     )
     if not (job.inputs or job.output or report or format_name or cluster) and sys.stdin.isatty():
         options["latency"] = True
-        with open_translator() as translator:
+        with open_translator(load_directed) as translator:
             prompt(translator)
         return
     summary = run_job(job, open_translator if cluster is None else open_cluster)
@@ -208,6 +217,12 @@ def _summarise(summary: Summary, job: Job) -> None:
     if summary.report.counts:
         listed = f"They are listed in {job.report}."
         log.info(listed if job.report else "--report FILE would list them.")
+    is_poor = summary.report.flagged > _MANY_FLAGGED * summary.lines
+    if is_poor and _DEMONSTRATION in summary.models:
+        log.warning(
+            f"{_DEMONSTRATION} is only a demonstration, which knows short everyday sentences. "
+            "For real text, leave out -m and give --to, to use Firefox's models."
+        )
 
 
 def _count(count: int, noun: str) -> str:

@@ -2,6 +2,7 @@
 
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -27,6 +28,13 @@ class Origin(Struct, frozen=True):
     digest: str = ""  # of what was exported: the same in every precision and every Sampan
 
 
+class Version(NamedTuple):
+    """What decides the translations of a bundle."""
+
+    digest: str  # its origin's
+    precision: str
+
+
 class Manifest(Struct, frozen=True, kw_only=True):
     """The content of a bundle's `manifest.json`."""
 
@@ -43,6 +51,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
     widths: Widths = Widths(hidden=16384, heads=32, scorer=1024)
     text: TextSpec
     checksums: dict[FileName, int]  # the CRC-32 of every other file
+
+    @property
+    def version(self) -> Version:
+        """What a resumed job must find unchanged."""
+        return Version(self.origin.digest, self.precision)
 
     @property
     def graphs(self) -> GraphSpec:

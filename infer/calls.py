@@ -7,7 +7,7 @@ import atexit
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from contextlib import closing, contextmanager, suppress
 from numbers import Real
 from threading import Event, current_thread
@@ -18,65 +18,108 @@ from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import delaying_forks, wait_for_other_threads
 from sampan.infer.options import SettledOptions
-from sampan.infer.text.pipeline import Pipeline, Rounds
+from sampan.infer.text.drafting import Rounds
+from sampan.infer.text.pipeline import Pipeline
 from sampan.infer.text.results import Translation
 from sampan.infer.window import windows
 
 Search = Future[list[Hypothesis]]
 Submit = Callable[[list[Request], bool], Search]  # the requests, and whether they are urgent
-# Each search before it is waited for, and each window's results.
-Steps = Generator[Search | list[Translation], None, None]
+# Each future before it is waited for, and each window's results.
+Steps = Generator[Future[None] | list[Translation], None, None]
 
 _exiting = Event()
 
 
+class _WindowUnderWay:
+    """A window's rounds, and the searches of the one that it is in: at most one for each leg."""
+
+    def __init__(self, rounds: Rounds[list[Translation]], submits: Sequence[Submit]) -> None:
+        self._rounds, self._submits = rounds, submits
+        self._begun_legs: set[int] = set()
+        self.searches: dict[int, Search] = {}  # by leg
+        self.translations: list[Translation] | None = None
+        with _text_work():
+            self._requests = next(rounds)
+
+    def submit(self) -> None:
+        """Begin the searches of the round."""
+        for leg, submit in enumerate(self._submits):
+            if requests := [request for own, request in self._requests if own == leg]:
+                is_retry = leg in self._begun_legs  # and must not wait for the next window
+                self.searches[leg] = submit(requests, is_retry)
+                self._begun_legs.add(leg)
+
+    def can_advance(self, is_first: bool) -> bool:
+        """Whether the round is over. A failure waits until the earlier windows are given out."""
+        return self.translations is None and all(
+            search.done() and (is_first or not search.exception())
+            for search in self.searches.values()
+        )
+
+    def advance(self) -> None:
+        """Go on to the next round, or to the translations."""
+        found = {leg: iter(search.result()) for leg, search in self.searches.items()}
+        hypotheses = [next(found[leg]) for leg, _ in self._requests]
+        self.searches, self._requests = {}, []
+        try:
+            with _text_work():
+                self._requests = self._rounds.send(hypotheses)
+        except StopIteration as finished:
+            self.translations = finished.value
+        self.submit()
+
+
 def window_steps(
-    texts: Iterable[Sequence[str] | None], pipeline: Pipeline, submit: Submit, workers: int
+    texts: Iterable[Sequence[str] | None],
+    pipeline: Pipeline,
+    submits: Sequence[Submit],
+    workers: int,
 ) -> Steps:
-    """Lead each window through its rounds of searches. At None, finish all that have begun."""
-    started, process = deque[tuple[Rounds[list[Translation]], Search]](), os.getpid()
+    """Lead each window through its rounds of searches. At None, finish all that have begun.
+
+    Any window goes on as soon as its round is over, so the legs of a route work side by side.
+    """
+    started, process = deque[_WindowUnderWay](), os.getpid()
     # Windows stay queued while the first is awaited. Each has batches for about four workers.
-    ahead = 1 + workers // 4
+    ahead = len(submits) * (1 + workers // 4)
 
     def finish_first() -> Steps:
-        while True:
-            if os.getpid() != process:  # its searches are in the parent
-                raise SampanError("A stream cannot go on in a forked child. Begin one there.")
-            rounds, search = started[0]
-            yield search
-            found = search.result()
-            try:
-                with _text_work():
-                    retries = rounds.send(found)
-            except StopIteration as finished:
-                translations: list[Translation] = finished.value
-                break
-            started[0] = rounds, submit(retries, True)  # or they would wait for the next window
+        if os.getpid() != process:  # its searches are in the parent
+            raise SampanError("A stream cannot go on in a forked child. Begin one there.")
+        first = started[0]
+        while first.translations is None:
+            running = [one for own in started for one in own.searches.values() if not one.done()]
+            if ready := next((own for own in started if own.can_advance(own is first)), None):
+                ready.advance()
+            else:
+                yield (change := _first_to_end(running))
+                change.result()
         started.popleft()
-        yield translations
+        yield first.translations
 
     try:
         for window in texts:
             if window is not None:
-                with _text_work():
-                    requests = next(rounds := pipeline.translate(window))
-                started.append((rounds, submit(requests, False)))
+                started.append(_WindowUnderWay(pipeline.translate(window), submits))
+                started[-1].submit()
             while len(started) > (0 if window is None else ahead):
                 yield from finish_first()
         while started:
             yield from finish_first()
     finally:
-        for _, search in started:
-            search.cancel()
+        for unfinished in started:
+            for search in unfinished.searches.values():
+                search.cancel()
 
 
 def line_steps(
-    lines: Iterable[object], options: SettledOptions, pipeline: Pipeline, submit: Submit
+    lines: Iterable[object], options: SettledOptions, pipeline: Pipeline, submits: Sequence[Submit]
 ) -> Steps:
     """The steps for a caller's lines. A missing one comes back as it is."""
     missing, start = dict[int, Any](), 0
     texts = windows(_texts(lines, missing), options.batch_tokens)
-    with closing(window_steps(texts, pipeline, submit, options.threads)) as steps:
+    with closing(window_steps(texts, pipeline, submits, options.threads)) as steps:
         for step in steps:
             if isinstance(step, list):
                 for index in [index for index in missing if index < start + len(step)]:
@@ -105,19 +148,32 @@ async def results_async(steps: Steps) -> list[Translation]:
             with suppress(ValueError):  # they are running, and that thread will close them
                 steps.close()
 
-    def next_search() -> Search | None:
+    def next_wait() -> Future[None] | None:
         while isinstance(step := next(steps, None), list):
             found.extend(step)
         close_if_over()
         return step
 
     try:
-        while search := await asyncio.to_thread(next_search):
-            await asyncio.wrap_future(search)
+        while awaited := await asyncio.to_thread(next_wait):
+            await asyncio.wrap_future(awaited)
         return found
     finally:
         is_over = True
         close_if_over()
+
+
+def _first_to_end(searches: Iterable[Search]) -> Future[None]:
+    """A future that is done when any of the searches is."""
+    change: Future[None] = Future()
+
+    def notify(_: Search) -> None:
+        with suppress(InvalidStateError):  # another was first, or the caller has left
+            change.set_result(None)
+
+    for search in searches:
+        search.add_done_callback(notify)
+    return change
 
 
 @contextmanager

@@ -19,16 +19,17 @@ class ClusterError(SampanError):
 class MissingLanguageError(SampanError):
     """A model has several languages on one side, and none was named."""
 
-    def __init__(self, side: str, choices: str) -> None:
-        super().__init__(side, choices)
-        self.side, self._choices = side, choices  # the side is "source" or "target"
+    def __init__(self, subject: str, side: str, choices: str) -> None:
+        super().__init__(subject, side, choices)
+        self.side = side  # "source" or "target"
+        self._subject, self._choices = subject, choices
 
     def __str__(self) -> str:
         return self.asking_for(f"the {self.side} parameter")
 
     def asking_for(self, setting: str) -> str:
         """The message, with the caller's own name for what is missing."""
-        return f"This model has several {self.side} languages: give {setting}. {self._choices}"
+        return f"{self._subject} several {self.side} languages: give {setting}. {self._choices}"
 
 
 @contextmanager

@@ -1,51 +1,101 @@
 """The public translator: texts in, translations out."""
 
+import pickle
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import fields, replace
+from functools import partial
 from os import PathLike
-from pathlib import Path
-from threading import RLock
+from threading import Lock, RLock
 from typing import Any, Self
 from weakref import WeakSet
 
-from sampan.infer import bundle, calls
+from sampan.infer import calls
+from sampan.infer.bundle import Manifest, Version
 from sampan.infer.engine.backend import Backend
-from sampan.infer.engine.devices import CPU, choose_device, settle
-from sampan.infer.engine.memory import MemoryBudget, gpu_share
-from sampan.infer.engine.probe import self_check
+from sampan.infer.engine.devices import choose_device, choose_precision, settle
 from sampan.infer.engine.scheduler import CLOSED, Caller, Request, Scheduler
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import delaying_forks
+from sampan.infer.loadable import (
+    Bundle,
+    Loadable,
+    ModelGroup,
+    OpenBundle,
+    OpenModel,
+    exported_precision,
+)
 from sampan.infer.options import Options, SearchOptions, SettledOptions
-from sampan.infer.text.codec import Codec, Codecs
+from sampan.infer.routes import Route, Router
+from sampan.infer.text.codec import Codec
 from sampan.infer.text.glossary import Glossary
 from sampan.infer.text.pipeline import Pipeline
 from sampan.infer.text.results import Translation
 
 _SEARCH_OPTIONS = {field.name for field in fields(SearchOptions)}
 
+_Given = str | PathLike[str] | Loadable | ModelGroup
+
 
 class BaseTranslator:
-    """A translator on any back end. It joins the text pipeline to the scheduler."""
+    """A translator on any back end. It joins the text pipeline to the models of each route.
 
-    def __init__(self, scheduler: Scheduler, codecs: Codecs, options: SettledOptions) -> None:
-        self.scheduler, self.codecs, self._is_closed = scheduler, codecs, False
+    A model is opened when a route first needs it: now, if it is the only one or the options
+    leave no other route.
+    """
+
+    def __init__(self, models: Sequence[Loadable | ModelGroup], options: SettledOptions) -> None:
+        self.router, self._is_closed = Router(models, options.source, options.target), False
         glossary = Glossary.of(options.glossary)  # indexed once
         self.options, self._has_terms = replace(options, glossary=glossary), glossary.translates
+        self._opened: dict[Loadable, OpenModel] = {}
+        self._opening: dict[Loadable, Lock] = {}
+        if options.source is not None and options.target is not None:
+            self.prepare(self.router.route())
+        elif not self.router.has_several_models:
+            self._first_model()
+
+    @property
+    def scheduler(self) -> Scheduler:
+        """The scheduler of its only model, or of the first on its own route."""
+        return self._first_model().scheduler
 
     @property
     def backend(self) -> Backend:
-        """The network, on the first device."""
+        """That model's network, on the first device."""
         if not self.scheduler.backends:
             raise SampanError(CLOSED)
         return self.scheduler.backends[0]
 
     @property
     def codec(self) -> Codec:
-        """The codec of the direction that the translator was opened with."""
-        return self.codecs.get()
+        """That model's codec, for the direction that the translator was opened with."""
+        return self._codecs(self.router.route())[0]
+
+    def prepare(self, route: Route) -> list[Version]:
+        """Open the models of a route, and return the version of each."""
+        return [model.version for model in self._models_of(route)]
+
+    def require_glossary_for(self, route: Route) -> None:
+        """Refuse a route that the translator's own glossary cannot serve.
+
+        Its translations are in the target that the translator was opened with.
+        """
+        Glossary.of(self.options.glossary).require_direction(route.source.code, route.target.code)
+        if not self._has_terms:
+            return
+        opened, *others = self.router.targets()
+        if others:
+            raise SampanError(
+                "The glossary's translations are in one language, and there are several "
+                "targets. Name that one with --to, or in Python with target= beside glossary=."
+            )
+        if self.router.find(route.source.code, self.options.target or opened) != route:
+            raise SampanError(
+                f"The translator's glossary is for {opened}, and this call is to "
+                f"{route.target.code}. Give the call a glossary= of its own, or glossary=None."
+            )
 
     def translate(self, lines: Iterable[str | None], **options: Any) -> list[Translation]:
         """Return one result for each line. Keywords are `source`, `target` and `SearchOptions`."""
@@ -68,20 +118,25 @@ class BaseTranslator:
         return await calls.results_async(steps())
 
     def by_window(
-        self, windows: Iterable[Sequence[str] | None]
+        self, windows: Iterable[Sequence[str] | None], route: Route
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results, from batches that no timing and no other caller changes.
 
         At None, a pause in the input, yield all that is owed.
         """
-        pipeline = Pipeline(self.codec, self.options)
-        submit = self._submitter(self.options, Caller(is_repeatable=True))
-        with closing(calls.window_steps(windows, pipeline, submit, self.options.threads)) as steps:
+        pipeline = Pipeline(self._codecs(route), self.options)
+        submits = self._submitters(route, self.options, Caller(is_repeatable=True))
+        with closing(calls.window_steps(windows, pipeline, submits, self.options.threads)) as steps:
             yield from (step for step in steps if isinstance(step, list))
 
     def close(self) -> None:
-        """Wait for the batches that are running, then free the threads and the model."""
-        self.scheduler.close()
+        """Wait for the batches that are running, then free the threads and the models."""
+        self._is_closed = True
+        for model, opening in list(self._opening.items()):
+            with delaying_forks(), opening:
+                opened = self._opened.get(model)
+            if opened:
+                opened.scheduler.close()
 
     def __enter__(self) -> Self:
         return self
@@ -103,87 +158,105 @@ class BaseTranslator:
             raise TypeError(f"Not a search option: {', '.join(sorted(unknown))}")
         options = replace(self.options, **search) if search else self.options
         with delaying_forks():
-            codec = self.codecs.get(source, target)
-            if self._has_terms and "glossary" not in search:
-                self._require_glossarys_target(codec.target.code)
-            pipeline = Pipeline(codec, options)
-        submit = self._submitter(options, Caller())
-        return calls.line_steps(lines, self.options, pipeline, submit)
+            route = self.router.route(source, target)
+            if "glossary" not in search:
+                self.require_glossary_for(route)
+            pipeline = Pipeline(self._codecs(route), options)
+        submits = self._submitters(route, options, Caller())
+        return calls.line_steps(lines, self.options, pipeline, submits)
 
-    def _require_glossarys_target(self, target: str) -> None:
-        """A glossary's translations are in the target that the translator was opened with."""
-        opened, *others = {language.code for language in self.codecs.defaults.target_languages}
-        if others:
-            raise SampanError(
-                "The glossary's translations are in one language, and this model has several "
-                "targets. Name that one with --to, or in Python with target= beside glossary=."
-            )
-        if opened != target:
-            raise SampanError(
-                f"The translator's glossary is for {opened}, and this call is to {target}. "
-                "Give the call a glossary= of its own, or glossary=None."
-            )
+    def _codecs(self, route: Route) -> list[Codec]:
+        return [
+            model.codecs.get(leg.source.code, leg.target.code)
+            for model, leg in zip(self._models_of(route), route.legs, strict=True)
+        ]
 
-    def _submitter(self, options: SearchOptions, caller: Caller) -> calls.Submit:
-        def submit(requests: list[Request], urgent: bool) -> calls.Search:
+    def _submitters(
+        self, route: Route, options: SearchOptions, caller: Caller
+    ) -> list[calls.Submit]:
+        def submit(model: OpenModel, requests: list[Request], urgent: bool) -> calls.Search:
             if self._is_closed:
                 raise SampanError(CLOSED)
-            return self.scheduler.submit(requests, options, caller, urgent)
+            return model.scheduler.submit(requests, options, caller, urgent)
 
-        return submit
+        return [partial(submit, model) for model in self._models_of(route)]
+
+    def _models_of(self, route: Route) -> list[OpenModel]:
+        self.router.announce(route)
+        return [self._open(leg.model) for leg in route.legs]
+
+    def _first_model(self) -> OpenModel:
+        only, *others = self.router.models
+        if isinstance(only, Loadable) and not others:
+            return self._open(only)
+        return self._models_of(self.router.route())[0]
+
+    def _open(self, model: Loadable) -> OpenModel:
+        """The model, open. Calls that need other models do not wait while it loads."""
+        if model not in self._opened:
+            # Loading takes locks in onnxruntime, which a forked child must not inherit.
+            with delaying_forks(), self._opening.setdefault(model, Lock()):
+                if self._is_closed:
+                    raise SampanError(CLOSED)
+                if model not in self._opened:
+                    models_at_once = 2 if self.router.has_several_models else 1
+                    self._opened[model] = model.open(self.options, models_at_once)
+        return self._opened[model]
 
 
 class Translator(BaseTranslator):
-    """A translator for the bundle in a folder. Keywords are the fields of `Options`.
+    """A translator for the bundle in a folder, or for a list of them.
 
-    It pickles as that folder's path and those options.
+    Keywords are the fields of `Options`. It pickles as the folders' paths and those options.
     """
 
-    @delaying_forks()  # loading takes locks in onnxruntime
-    def __init__(self, folder: str | PathLike[str], **options: Any) -> None:
-        # Here, so that training need not load onnxruntime.
-        from sampan.infer.engine.runtime import OnnxBackend
-        from sampan.infer.engine.session import SessionSettings
+    @delaying_forks()
+    def __init__(self, folder: _Given | Sequence[_Given], **options: Any) -> None:
+        asked = Options(**options)
+        given = [folder] if isinstance(folder, str) or not isinstance(folder, Sequence) else folder
+        models = [Bundle(own) if isinstance(own, str | PathLike) else own for own in given]
 
-        asked, folder = Options(**options), Path(folder)
-        self.manifest = manifest = bundle.verify(folder, asked.precision)
-        self.device = device = choose_device(asked.device, manifest.precision)
-        settled, codecs = settle(asked, device), Codecs(manifest.text, folder, asked)
+        # All run on one device, which must suit those that are exported already.
+        exported = exported_precision(models)
+        self.device = choose_device(asked.device, exported or asked.precision)
+        settled = settle(replace(asked, device=str(self.device)), self.device)
+        self.precision = exported or choose_precision(settled)
+        super().__init__(models, settled)
 
-        workers, threads_each = settled.threads, 1
-        if settled.latency and device == CPU:
-            workers, threads_each = 1, settled.threads
-        backends = []
-        for gpu in device.gpus or [None]:
-            backends.append(
-                OnnxBackend(folder, manifest.graphs, SessionSettings(gpu, threads_each))
-            )
-            if gpu is not None and settled.self_check and bundle.PROBE in manifest.checksums:
-                self_check(backends[-1], folder / bundle.PROBE, manifest.precision, gpu)
-        self.provider = backends[0].decoder.provider
-
-        states = list(backends[0].encoder.outputs.values())
-        memory = MemoryBudget(manifest.graphs, states, gpu_share(device.gpus, workers))
-        scheduler = Scheduler(backends, workers, settled.batch_tokens, memory)
-        super().__init__(scheduler, codecs, settled)
-
+        if not self.router.has_several_models:  # so that no other process needs to export it
+            models = [Bundle(self._first_bundle().folder)]
         # As asked, not as settled: another process may have other cores and devices.
         plain = vars(asked) | {"glossary": dict(sorted((self.options.glossary or {}).items()))}
-        self._pickled = str(folder.resolve()), bundle.checksum(folder / bundle.MANIFEST), plain
+        self._pickled = pickle.dumps(models), plain
         with _sharing:
             _open.add(self)
 
+    @property
+    def manifest(self) -> Manifest:
+        """The manifest of its only model, or of the first on its own route."""
+        return self._first_bundle().manifest
+
+    @property
+    def provider(self) -> str:
+        """The execution provider that runs that model."""
+        return self._first_bundle().provider
+
     def close(self) -> None:
-        """Take no more calls. The threads and the model go with the last copy that shares them."""
+        """Take no more calls. The threads and the models go with the last copy that shares them."""
         with delaying_forks(), _sharing:
             self._is_closed = True
             _open.discard(self)
-            if any(other.scheduler is self.scheduler for other in _open):
+            if any(other._opened is self._opened for other in _open):
                 return
         super().close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (type(self), *self._pickled)
+
+    def _first_bundle(self) -> OpenBundle:
+        model = self._first_model()
+        assert isinstance(model, OpenBundle)
+        return model
 
 
 _sharing = RLock()
@@ -192,20 +265,13 @@ _open: WeakSet[Translator] = WeakSet()
 _last_unpickled: deque[Translator] = deque(maxlen=2)
 
 
-def _unpickle(
-    kind: type[Translator], folder: str, checksum: int, options: dict[str, Any]
-) -> Translator:
+def _unpickle(kind: type[Translator], models: bytes, options: dict[str, Any]) -> Translator:
     """A translator that shares the weights and the threads of an open one like it, if any is."""
     with delaying_forks(), _sharing:
-        like = next((own for own in _open if own._pickled == (folder, checksum, options)), None)
+        like = next((own for own in _open if own._pickled == (models, options)), None)
         if like is None:
-            bundle.read_manifest(Path(folder))
-            if bundle.checksum(Path(folder, bundle.MANIFEST)) != checksum:
-                raise SampanError(
-                    f"{folder} is not the bundle that this translator was pickled with. "
-                    "Copy that one there, or open this one anew."
-                )
-            _last_unpickled.append(like := Translator(folder, **options))
+            _last_unpickled.append(like := Translator(pickle.loads(models), **options))
+            like._pickled = models, options  # equal models need not pickle to the same bytes
         translator = kind.__new__(kind)
         vars(translator).update(vars(like))
         _open.add(translator)

@@ -1,86 +1,96 @@
 """Open or export a model by name."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from sampan.infer import Options, SampanError, Translator
 from sampan.infer.bundle import read_manifest, verify
 from sampan.infer.engine.devices import choose_precision
-from sampan.infer.errors import DamagedError, needs_extra
-from sampan.infer.text.spec import TextSpec
-from sampan.models.cache import cached_bundle, export_into_cache
+from sampan.infer.errors import needs_extra
+from sampan.infer.loadable import exported_precision
+from sampan.infer.routes import Router
+from sampan.models import firefox
+from sampan.models.loadables import find_loadable
 from sampan.models.names import find
 
 if TYPE_CHECKING:
     from sampan.infer.cluster.translator import ClusterTranslator
 
-T = TypeVar("T")
+Name = str | PathLike[str]
+Names = Name | Sequence[Name] | None  # None is Firefox's models
 
 
-def load(model: str | PathLike[str], **options: Any) -> Translator:
-    """Open a model, exporting it on first use. Keywords are the fields of `Options`."""
-    opening = partial(Translator, **options)
-    return _with_bundle(model, Options(**options), opening, TextSpec.narrowed)
+def load(model: Names = None, **options: Any) -> Translator:
+    """Open a model, a list of them, or by default Firefox's. Keywords are the fields of `Options`.
+
+    A model is downloaded and exported when it is first needed.
+    """
+    return Translator(_router(model, Options(**options)).models, **options)
 
 
-def load_directed(model: str | PathLike[str], **options: Any) -> Translator:
+def load_directed(model: Names, **options: Any) -> Translator:
     """Like `load`, for work in one direction: it fails at once if the options leave that open."""
-    asked = Options(**options)
-
-    def opening(folder: Path) -> Translator:
-        read_manifest(folder).text.direction(asked.source, asked.target)
-        return Translator(folder, **options)
-
-    return _with_bundle(model, asked, opening)
+    router = _router(model, Options(**options))
+    router.route()
+    return Translator(router.models, **options)
 
 
-def load_on_cluster(
-    model: str | PathLike[str], address: str, **options: Any
-) -> "ClusterTranslator":
-    """Like `load`, for the workers of the Dask scheduler at an address."""
+def load_for_job(model: Names, **options: Any) -> Translator:
+    """Like `load_directed`, but the source may be left open, as a job can detect it."""
+    router = _router(model, Options(**options))
+    router.only_target()
+    return Translator(router.models, **options)
+
+
+def load_on_cluster(model: Names, address: str, **options: Any) -> "ClusterTranslator":
+    """Like `load_for_job`, for the workers of the Dask scheduler at an address."""
     with needs_extra("cluster", "--cluster"):
         from sampan.infer.cluster.connection import Connection
         from sampan.infer.cluster.translator import ClusterTranslator
 
-    asked = with_bundles_precision(model, Options(**options))
+    asked = Options(**options)
     if not address.strip():
         raise SampanError("--cluster needs a scheduler's address, as in tcp://10.0.0.1:8786.")
     if asked.threads:
         raise SampanError("On a cluster, set the threads with dask worker --nthreads.")
+    router = _router(model, asked)
+    router.only_target()
+    if asked.precision == "auto":
+        asked = replace(asked, precision=exported_precision(router.models) or "auto")
     connection = Connection(address)
     try:
-        settings = connection.settle(asked)
-        folder = bundle_for(model, replace(settings, device="cpu"))  # this machine needs no GPU
-        return ClusterTranslator(connection, folder, settings)
+        return ClusterTranslator(connection, router.models, connection.settle(asked))
     except BaseException:
         connection.close()
         raise
 
 
-def with_bundles_precision(model: str | PathLike[str], options: Options) -> Options:
+def with_bundles_precision(model: Name, options: Options) -> Options:
     """The options, with a precision of `auto` settled if the model is already a bundle."""
-    if isinstance(source := find(fspath(model)), Path) and options.precision == "auto":
+    source = find(fspath(model), options.source, options.target)
+    if isinstance(source, Path) and options.precision == "auto":
         return replace(options, precision=read_manifest(source).precision)
     return options
 
 
-def bundle_for(model: str | PathLike[str], options: Options) -> Path:
-    """The folder of the bundle that `load` would open."""
+def bundle_for(model: Name, options: Options) -> Path:
+    """The folder of the bundle that `load` would open, for a direction that needs only one."""
 
     def verified(folder: Path) -> Path:
         verify(folder, options.precision)
         return folder
 
-    return _with_bundle(model, options, verified)
+    route = _router(model, options).route()
+    if len(route.legs) > 1:
+        raise SampanError(f"This takes one model, and the route is {route}. Take each in turn.")
+    return route.legs[0].model.with_bundle(options, verified)
 
 
 def export(
-    model: str | PathLike[str],
+    model: Name,
     folder: str | PathLike[str],
     *,
     precision: str = "int8",
@@ -93,7 +103,7 @@ def export(
     Languages given here need not be given again to use it.
     """
     chosen = choose_precision(Options(precision=precision, device="cpu"))
-    found = find(fspath(model))
+    found = find(fspath(model), source, target)
     if isinstance(found, Path):
         raise SampanError(f"{found} is already a bundle. Export the model that it was made from.")
     whole, origin = found.read(), found.stamped_origin()
@@ -109,25 +119,11 @@ def export(
     found.remember()
 
 
-def _with_bundle(
-    model: str | PathLike[str],
-    options: Options,
-    use: Callable[[Path], T],
-    check_languages: Callable[[TextSpec, str | None, str | None], object] = TextSpec.direction,
-) -> T:
-    """`use` verifies the bundle that it is given."""
-    source = find(fspath(model))
-    if isinstance(source, Path):
-        return use(source)
-
-    precision = choose_precision(options)
-    result = None
-    if folder := cached_bundle(source, precision):
-        with suppress(DamagedError):
-            result = use(folder)
-    if result is None:
-        unexported = source.read()
-        check_languages(unexported.text, options.source, options.target)  # before any download
-        result = use(export_into_cache(source, unexported, precision))
-    source.remember()
-    return result
+def _router(model: Names, options: Options) -> Router:
+    """The routes among the named models. A wrong language is refused before any download."""
+    given = firefox.NAME if model is None else model
+    names = [given] if isinstance(given, str | PathLike) else given
+    distinct = dict.fromkeys(fspath(name) for name in names)
+    languages = (options.source, options.target) if len(distinct) == 1 else ()
+    models = [find_loadable(name, *languages) for name in distinct]
+    return Router(models, options.source, options.target)

@@ -13,6 +13,7 @@ from sampan.infer.engine.backend import Floats, Ints, Rows
 from sampan.infer.engine.devices import CPU, settle
 from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import BANNED
+from sampan.infer.loadable import OpenModel
 from sampan.infer.options import Options
 from sampan.infer.text.codec import Codecs
 from sampan.infer.translator import BaseTranslator
@@ -74,6 +75,5 @@ def eager_translator(network: TorchNetwork, codecs: Codecs, options: Options) ->
     """A translator on a PyTorch network, with one worker unless `threads` asks for more."""
     settled = settle(replace(options, threads=options.threads or 1), CPU)
     backend = EagerBackend(network, codecs.spec.banned_ids)
-    return BaseTranslator(
-        Scheduler([backend], settled.threads, settled.batch_tokens), codecs, settled
-    )
+    scheduler = Scheduler([backend], settled.threads, settled.batch_tokens)
+    return BaseTranslator([OpenModel(scheduler, codecs)], settled)

@@ -11,7 +11,8 @@ import langcodes
 from langcodes.data_dicts import LIKELY_SUBTAGS
 
 from sampan.infer.errors import SampanError
-from sampan.infer.jobs.language_check import foreign_texts, identifier
+from sampan.infer.jobs.language_check import foreign_texts
+from sampan.infer.text.detection import identifier
 from sampan.infer.text.languages import ANY, has_chinese_or_japanese, is_unspaced, plain_code
 from sampan.infer.text.scripts import LATIN, letters_outside
 from sampan.train.corpus import Pair

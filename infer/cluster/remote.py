@@ -18,10 +18,10 @@ T = TypeVar("T")
 
 
 class BundlePlugin(WorkerPlugin):
-    """A plugin that brings a bundle to every worker, present or future, and opens it there."""
+    """A plugin that brings a route's bundles to every worker, present or future, to open there."""
 
-    def __init__(self, files: Mapping[str, bytes], options: Mapping[str, Any]) -> None:
-        self.files, self.options = dict(files), options
+    def __init__(self, bundles: Sequence[Mapping[str, bytes]], options: Mapping[str, Any]) -> None:
+        self.bundles, self.options = [dict(files) for files in bundles], options
 
     def setup(self, worker: Worker) -> None:
         self._threads = worker.state.nthreads
@@ -34,20 +34,23 @@ class BundlePlugin(WorkerPlugin):
         threading.Thread(target=self._close).start()
 
     def translate(self, lines: Sequence[str]) -> Any:
-        """Translate a window. The first one opens the bundle."""
+        """Translate a window. The first one opens the bundles."""
         from sampan.infer import Translator
         from sampan.infer.engine.devices import choose_device
 
         with self._lock:
             if self._translator is None:
-                for name in list(self.files):
-                    Path(self._folder.name, name).write_bytes(self.files[name])
-                    del self.files[name]
+                folders = [Path(self._folder.name, str(n)) for n in range(len(self.bundles))]
+                for folder, files in zip(folders, self.bundles, strict=True):
+                    folder.mkdir(exist_ok=True)
+                    for name in list(files):
+                        (folder / name).write_bytes(files[name])
+                        del files[name]
                 # A GPU takes the batches that suit it, however many threads feed it.
                 on_gpu = choose_device(self.options["device"], self.options["precision"]).gpus
                 threads = None if on_gpu else self._threads
-                self._translator = Translator(self._folder.name, **self.options, threads=threads)
-        (results,) = self._translator.by_window([lines])
+                self._translator = Translator(folders, **self.options, threads=threads)
+        (results,) = self._translator.by_window([lines], self._translator.router.route())
         return results
 
     def _close(self) -> None:

@@ -4,6 +4,7 @@ import pickle
 import secrets
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +14,9 @@ from sampan.infer import bundle
 from sampan.infer.cluster import remote
 from sampan.infer.cluster.connection import Connection
 from sampan.infer.errors import SampanError
+from sampan.infer.loadable import Loadable, ModelGroup
 from sampan.infer.options import SettledOptions
-from sampan.infer.text.codec import Codec
+from sampan.infer.routes import Route, Router
 from sampan.infer.text.results import Translation
 
 _WINDOWS_PER_THREAD = 2  # one runs, and one waits
@@ -24,37 +26,51 @@ _MOST_BUNDLE_BYTES = 4 * 10**9  # one value in a message of Dask's
 class ClusterTranslator:
     """A translator that sends each window to a Dask worker."""
 
-    def __init__(self, connection: Connection, folder: Path, options: SettledOptions) -> None:
-        self.manifest = bundle.verify(folder, options.precision)
-        self.codec = Codec(self.manifest.text, folder, options)
+    def __init__(
+        self,
+        connection: Connection,
+        models: Sequence[Loadable | ModelGroup],
+        options: SettledOptions,
+    ) -> None:
+        self.router = Router(models, options.source, options.target)
         self.options, self.connection = options, connection
-        self._plugin = f"sampan-{secrets.token_hex(8)}"
-        names = [bundle.MANIFEST, *self.manifest.checksums]
-        if sum((folder / name).stat().st_size for name in names) > _MOST_BUNDLE_BYTES:
-            raise SampanError("A cluster takes a model of 4 GB at most. Use a smaller precision.")
-        files = {name: (folder / name).read_bytes() for name in names}
-        settings = vars(options) | {"glossary": dict(options.glossary or {})}  # no class of ours
+        self._plugins: dict[Route, str] = {}
+
+    def prepare(self, route: Route) -> list[bundle.Version]:
+        """Send the bundles of a route to the workers, and return the version of each."""
+        self.router.announce(route)
+        here = replace(self.options, device="cpu")  # this machine needs no GPU
+        models = dict.fromkeys(leg.model for leg in route.legs)
+        bundles = {model: model.with_bundle(here, self._read_bundle) for model in models}
+        settings = vars(self.options) | {
+            "source": route.source.code,
+            "target": route.target.code,
+            "glossary": dict(self.options.glossary or {}),  # no class of ours
+        }
         del settings["threads"]  # each worker has as many as Dask gives it
-        connection.install(remote.BundlePlugin(files, settings), self._plugin)
+        plugin = remote.BundlePlugin([files for _, files in bundles.values()], settings)
+        self._plugins[route] = f"sampan-{secrets.token_hex(8)}"
+        self.connection.install(plugin, self._plugins[route])
+        return [bundles[leg.model][0] for leg in route.legs]
 
     def by_window(
-        self, windows: Iterable[Sequence[str] | None]
+        self, windows: Iterable[Sequence[str] | None], route: Route
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results. At None, a pause in the input, yield all that is owed."""
         pending: deque[Future[Any]] = deque()
         for number, window in enumerate(windows):
             if window is not None:
-                pending.append(self.submit(window, priority=-number))
+                pending.append(self.submit(window, route, priority=-number))
             while pending and (self._is_full(pending) or window is None):
                 yield from self._first_if_done(pending)
         while pending:
             self.connection.threads()  # stops if no worker is left
             yield from self._first_if_done(pending)
 
-    def submit(self, lines: Sequence[str], priority: int) -> Future[Any]:
+    def submit(self, lines: Sequence[str], route: Route, priority: int) -> Future[Any]:
         """Start the task of one window."""
         # As bytes, since Dask searches a list of strings for the keys of other tasks.
-        arguments = self.connection.version, self._plugin, pickle.dumps(list(lines))
+        arguments = self.connection.version, self._plugins[route], pickle.dumps(list(lines))
         return self.connection.submit(remote.translate_window, *arguments, priority=priority)
 
     def __enter__(self) -> Self:
@@ -62,6 +78,13 @@ class ClusterTranslator:
 
     def __exit__(self, *exception: object) -> None:
         self.connection.close()
+
+    def _read_bundle(self, folder: Path) -> tuple[bundle.Version, dict[str, bytes]]:
+        manifest = bundle.verify(folder, self.options.precision)
+        names = [bundle.MANIFEST, *manifest.checksums]
+        if sum((folder / name).stat().st_size for name in names) > _MOST_BUNDLE_BYTES:
+            raise SampanError("A cluster takes a model of 4 GB at most. Use a smaller precision.")
+        return manifest.version, {name: (folder / name).read_bytes() for name in names}
 
     def _is_full(self, pending: deque[Future[Any]]) -> bool:
         """Asked again and again, so that a worker that joins gets windows."""

@@ -3,11 +3,13 @@
 import hashlib
 import os
 import stat
-from collections.abc import Generator, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from io import BufferedReader, RawIOBase
 from pathlib import Path
 from queue import Empty, Queue
-from threading import Thread
-from typing import BinaryIO, NamedTuple
+from threading import Lock, Thread
+from typing import Any, BinaryIO, NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats import format_of, read_records
@@ -58,11 +60,76 @@ class Chunk(NamedTuple):
         return self.is_last and size in (0, self.end.characters)
 
 
+class RecordedPipe:
+    """An input that cannot be rewound, but may be opened twice: its start is kept for that."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._file: BufferedReader | None = None
+        self._recorded: deque[bytes] = deque()
+        self._is_replaying = False
+        self._reading = Lock()  # the first reader's thread may still be waiting for the writer
+
+    def open(self) -> BufferedReader:
+        """A reader from the start. Opening the second one ends the first."""
+        self._is_replaying = self._file is not None
+        file = self._file = self._file or _open(self._path)
+        read = self._replay if self._is_replaying else self._record
+        return BufferedReader(_Stream(file, read))
+
+    def close(self) -> None:
+        """Close the pipe, unless a thread is waiting on it."""
+        if self._file and self._reading.acquire(blocking=False):
+            self._file.close()
+            self._reading.release()
+
+    def _record(self, file: BufferedReader, size: int) -> bytes:
+        with self._reading:
+            if self._is_replaying:
+                raise EOFError
+            self._recorded.append(piece := file.read1(size))
+            return piece
+
+    def _replay(self, file: BufferedReader, size: int) -> bytes:
+        if not self._recorded:
+            with self._reading:
+                if not self._recorded:
+                    return file.read1(size)
+        piece = self._recorded.popleft()
+        if len(piece) > size:
+            self._recorded.appendleft(piece[size:])
+        return piece[:size]
+
+
+class _Stream(RawIOBase):
+    """A file, as a function reads it."""
+
+    def __init__(self, file: BufferedReader, read: Callable[[BufferedReader, int], bytes]) -> None:
+        self._file, self._read, self._offset = file, read, 0
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._read(self._file, len(buffer))
+        buffer[: len(piece)] = piece
+        self._offset += len(piece)
+        return len(piece)
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._offset
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+
 class InputFile:
     """An input, and how far it has been read. It is opened only when a record is needed."""
 
-    def __init__(self, path: Path | None, options: FormatOptions) -> None:
-        self.size = input_size(path)
+    def __init__(
+        self, path: Path | None, options: FormatOptions, pipe: RecordedPipe | None = None
+    ) -> None:
+        self.size, self._pipe = input_size(path), pipe
         self.path, self.options = path, options._replace(may_pause=self.size is None)
         self.format = format_of(options)
         self.is_stopped = False  # by an error in translating or writing, so reading on is no use
@@ -143,8 +210,7 @@ class InputFile:
             self._records.close()
 
     def _read(self) -> Generator[Record, None, None]:
-        # Not sys.stdin, which Python cannot close at exit while a thread waits on it.
-        with open_input(self.path) if self.path else open(0, "rb", closefd=False) as file:
+        with self._pipe.open() if self._pipe else _open(self.path) as file:
             if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
                 self._opened_as, self.mode = _version(status), status.st_mode
             for count, record in enumerate(read_records(file, self.options)):
@@ -185,6 +251,11 @@ def input_size(path: Path | None) -> int | None:
     if not (status := status_of(path) if path else os.fstat(0)) or stat.S_ISDIR(status.st_mode):
         return 0  # opening it will say what is wrong
     return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def _open(path: Path | None) -> BufferedReader:
+    # Not sys.stdin, which Python cannot close at exit while a thread waits on it.
+    return open_input(path) if path else open(0, "rb", closefd=False)
 
 
 def _version(status: os.stat_result) -> object:

@@ -1,30 +1,35 @@
-"""A job: one or many files through one model, with one report."""
+"""A job: one or many files through one translator, with one report."""
 
 import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from sampan.infer.bundle import Version
 from sampan.infer.errors import ClusterError, SampanError
 from sampan.infer.formats import COPIED, FORMATS, REFUSED, choose_format, choose_in_folder
 from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.lines import check_encoding
 from sampan.infer.formats.record import FormatOptions, Wrapped
 from sampan.infer.formats.unsupported import corpus_language, is_data_set_note
-from sampan.infer.jobs.input import Chunk, InputFile, input_size
+from sampan.infer.jobs.input import Chunk, InputFile, RecordedPipe, input_size
 from sampan.infer.jobs.language_check import in_source_language
 from sampan.infer.jobs.output import Output, open_output
 from sampan.infer.jobs.packing import TranslatedChunk, WindowTranslator, translate_chunks
 from sampan.infer.jobs.paths import FilePair, pair_files
 from sampan.infer.jobs.report import Report, check_report_path, count_copied, find
+from sampan.infer.jobs.sources import Readings, RoutedFiles, route_by_language
+from sampan.infer.options import Options
 from sampan.infer.progress import JobProgress
+from sampan.infer.routes import Route
 from sampan.infer.text.glossary import Glossary
-from sampan.infer.text.languages import ANY, plain_code
+from sampan.infer.text.languages import ANY, language_code, plain_code
 
 OFTEN_ASSETS = ("json", "csv", "tsv")  # among documents, these are copied if no column is given
 _WITH_COLUMNS = [name for name, entry in FORMATS.items() if entry.has_columns]
@@ -79,6 +84,7 @@ class Summary:
     copied_files: Counter[str] = field(default_factory=Counter)  # by their extension
     left_out: Sequence[Path] = ()  # within the input folders: hidden, or not chosen by the globs
     passed_over: int = 0  # fields that a column chose, but that hold no text
+    models: set[str] = field(default_factory=set)  # the names of those that were used
     errors: list[SampanError] = field(default_factory=list)  # one for each file that stopped
 
 
@@ -94,7 +100,7 @@ def run_job(
     needs_model = any(
         corpus_language(path) for pair in pairs if (path := pair.input or pair.output)
     )
-    readings = None if needs_model else _plan(job, pairs)
+    readings = None if needs_model else _plan(job, dict.fromkeys(pairs, ANY))
     sizes = [input_size(pair.input) for pair in pairs]
     total = None if None in sizes else sum(filter(None, sizes))
     hidden = job.output is None and sys.stdout.isatty()
@@ -103,11 +109,24 @@ def run_job(
     with first.locked(), closing(summary.report):
         if job.report:
             check_report_path(job.report)  # only now does a new output folder exist
-        with open_translator() as translator, closing(JobProgress(total, hidden)) as progress:
-            readings = readings or _plan(job, pairs, *_languages(translator))
-            started = monotonic()
-            _JobRun(job, translator, summary, progress).translate(readings)
-            summary.seconds = monotonic() - started
+        with open_translator() as translator, ExitStack() as open_pipes:
+            router, target = translator.router, _target(translator)
+
+            def plan(sources: Mapping[FilePair, str]) -> Readings:
+                return readings or _plan(job, sources, target)
+
+            pipes = {}
+            if len(router.sources()) > 1:
+                for pair, size in zip(pairs, sizes, strict=True):
+                    if pair.input is None or size is None:
+                        pipes[pair] = open_pipes.enter_context(closing(RecordedPipe(pair.input)))
+                files = route_by_language(pairs, plan, pipes, router)
+            else:
+                route = router.route()
+                source = translator.options.source or route.source.code
+                files = RoutedFiles({route: plan(dict.fromkeys(pairs, source))}, {})
+            run = _JobRun(job, translator, summary, pipes)
+            run.translate(files, partial(JobProgress, total, hidden))
         # If every file stopped, an earlier report still describes the outputs that are there.
         if job.report and (summary.finished or not job.report.is_file()):
             summary.report.write(job.report)
@@ -116,13 +135,11 @@ def run_job(
     return summary
 
 
-def _plan(
-    job: Job, pairs: Sequence[FilePair], source: str = ANY, target: str = ANY
-) -> dict[FilePair, FormatOptions]:
-    """How to read each input. A job that cannot succeed is refused."""
-    readings = {pair: job.format_options(pair, source, target) for pair in pairs}
+def _plan(job: Job, sources: Mapping[FilePair, str], target: str = ANY) -> Readings:
+    """How to read each input, given its language. A job that cannot succeed is refused."""
+    readings = {pair: job.format_options(pair, source, target) for pair, source in sources.items()}
     notes = {
-        pair for pair in pairs if pair.was_found and pair.input and is_data_set_note(pair.input)
+        pair for pair in sources if pair.was_found and pair.input and is_data_set_note(pair.input)
     }
     rest = [own for pair, own in readings.items() if pair not in notes and own.format != COPIED]
     if rest and all(own.columns for own in rest):  # the folder is a data set
@@ -163,35 +180,66 @@ def _check_parquet(pair: FilePair, reading: FormatOptions) -> None:
 
 @dataclass
 class _JobRun:
-    """One run of a job. Reading runs some windows ahead of writing, across the files."""
+    """One run of a job. Reading runs some windows ahead of writing, across a route's files."""
 
     job: Job
     translator: WindowTranslator
     summary: Summary
-    progress: JobProgress
+    pipes: Mapping[FilePair, RecordedPipe]
+    progress: JobProgress = field(init=False)
     outputs: dict[InputFile, Output] = field(default_factory=dict)  # read, and not yet written
 
-    def translate(self, readings: Mapping[FilePair, FormatOptions]) -> None:
-        """Translate the files in order. An error stops only its file, unless it is a cluster's."""
+    def translate(self, files: RoutedFiles, open_progress: Callable[[], JobProgress]) -> None:
+        """Translate the files route by route. An error stops only its file, or its route's."""
         if self.job.replace and self.translator.options.n_best:
             raise SampanError("--replace leaves no place for candidates. Leave out --n-best.")
+        for pair, error in files.stopped.items():
+            self._stop_file(pair, error)
+        versions = self._prepare(list(files.by_route))
+        by_route = {route: files.by_route[route] for route in versions}
         if self.job.restart:  # all at once, so that this run too can be resumed
-            readings = {pair: own for pair, own in readings.items() if self._restart(pair)}
-        with (
-            closing(self._read(readings)) as chunks,
-            closing(translate_chunks(self.translator, chunks)) as translated,
-        ):
+            for route, readings in by_route.items():
+                by_route[route] = {
+                    pair: own for pair, own in readings.items() if self._restart(pair)
+                }
+        started = monotonic()
+        with closing(open_progress()) as self.progress:  # only now, as a download has its own bar
             try:
-                for file, own in groupby(translated, key=lambda done: done[0].file):
-                    output = self.outputs.pop(file)
-                    try:
-                        self._write(file, output, own)
-                    except BaseException as error:
-                        file.is_stopped = True
-                        output.close(interrupted=not isinstance(error, SampanError))
-                        self._stop_file(output.pair, error)
+                for route, readings in by_route.items():
+                    self._translate_files(readings, route, versions[route])
             except ClusterError as error:
                 self.summary.errors.append(SampanError(str(error)))
+        self.summary.seconds = monotonic() - started
+
+    def _prepare(self, routes: Sequence[Route]) -> dict[Route, list[Version]]:
+        """The versions of the models of each route that can be used."""
+        glossary, versions = Glossary.of(self.translator.options.glossary), {}
+        for route in routes:
+            try:
+                glossary.require_direction(route.source.code, plain_code(route.target.code))
+                versions[route] = self.translator.prepare(route)
+            except SampanError as error:
+                if len(routes) == 1 or isinstance(error, ClusterError):
+                    raise
+                self.summary.errors.append(SampanError(f"Cannot translate {route}. {error}"))
+        self.summary.models = {leg.model.name for route in versions for leg in route.legs}
+        return versions
+
+    def _translate_files(
+        self, readings: Readings, route: Route, versions: Sequence[Version]
+    ) -> None:
+        with (
+            closing(self._read(readings, route, versions)) as chunks,
+            closing(translate_chunks(self.translator, route, chunks)) as translated,
+        ):
+            for file, own in groupby(translated, key=lambda done: done[0].file):
+                output = self.outputs.pop(file)
+                try:
+                    self._write(file, output, own)
+                except BaseException as error:
+                    file.is_stopped = True
+                    output.close(interrupted=not isinstance(error, SampanError))
+                    self._stop_file(output.pair, error)
 
     def _restart(self, pair: FilePair) -> bool:
         try:
@@ -202,28 +250,27 @@ class _JobRun:
         return True
 
     def _read(
-        self, readings: Mapping[FilePair, FormatOptions]
+        self, readings: Readings, route: Route, versions: Sequence[Version]
     ) -> Generator[Chunk | None, None, None]:
         """What is left to do of each file. An error travels in a chunk, to be met in its turn."""
-        options = self.translator.options
-        _, target = _languages(self.translator)
+        options, target = self.translator.options, _target(self.translator)
         for pair, planned in readings.items():
             reading = planned._replace(
                 language=target,
                 n_best=options.n_best,
-                source_language=self.translator.codec.source.code,
+                source_language=route.source.code,
                 wrapped=self.job.wrapped,
                 raw=options.raw,
             )
-            with closing(InputFile(pair.input, reading)) as file:
+            with closing(InputFile(pair.input, reading, self.pipes.get(pair))) as file:
                 output = self.outputs[file] = open_output(pair, self.summary.report.listed)
                 try:
                     if pair.folder and reading.columns:
                         file.check()
-                    output.resume(file, _settings(self.translator, reading))
+                    output.resume(file, _settings(options, route, versions, reading))
                     chunks = file.chunks(options.batch_tokens)
                     if self.job.language_check and not (options.raw or output.earlier_end.lines):
-                        chunks = in_source_language(chunks, self.translator.codec)
+                        chunks = in_source_language(chunks, route)
                     yield from chunks
                 except (SampanError, OSError) as error:
                     yield Chunk(file, (), file.position, True, error)
@@ -268,20 +315,22 @@ class _JobRun:
         self.summary.errors.append(SampanError(str(error)))  # a traceback would hold a window
 
 
-def _languages(translator: WindowTranslator) -> tuple[str, str]:
-    """The source and the target, as the user named them if they did."""
-    options, codec = translator.options, translator.codec
-    return options.source or codec.source.code, options.target or plain_code(codec.target.code)
+def _target(translator: WindowTranslator) -> str:
+    """The code of the job's one target, as the user spelt it if they did."""
+    target = translator.router.only_target()
+    return language_code(target) if translator.options.target else plain_code(target)
 
 
-def _settings(translator: WindowTranslator, reading: FormatOptions) -> dict[str, Any]:
+def _settings(
+    options: Options, route: Route, versions: Sequence[Version], reading: FormatOptions
+) -> dict[str, Any]:
     """What may not change while an output is unfinished. Batches and threads may."""
-    options, ending = translator.options, "" if reading.replace else f"_{reading.language}"
+    ending = "" if reading.replace else f"_{reading.language}"
     return {
-        "model": translator.manifest.origin.digest,
-        "precision": translator.manifest.precision,
-        "source language": translator.codec.source.code,
-        "target language": translator.codec.target.code,
+        "model": " then ".join(version.digest for version in versions),
+        "precision": " then ".join(version.precision for version in versions),
+        "source language": route.source.code,
+        "target language": route.target.code,
         "beam size": options.beam_size,
         "length penalty": options.length_penalty,
         "--n-best setting": options.n_best,

@@ -4,32 +4,25 @@ Scripts tell most languages apart. Where they cannot, a count of English words r
 and only then is a language identifier loaded, since that takes most of a second and 100 MB.
 """
 
-import random
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
 from statistics import median
-from typing import Any
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.jobs.input import Chunk
-from sampan.infer.text.codec import Codec
+from sampan.infer.routes import Route
+from sampan.infer.text.detection import WORD, identifier, is_prose, may_be_japanese, sample_of
 from sampan.infer.text.flags import letters
-from sampan.infer.text.languages import HAN_OR_KANA, plain_code
-from sampan.infer.text.protected import find_spans, mask
+from sampan.infer.text.languages import language_name, plain_code
 from sampan.infer.text.scripts import LATIN, letters_of, letters_outside, scripts_of
 
 _MOSTLY = 0.8
-_SAMPLE = 100  # texts
 _FEWEST_TEXTS, _FEWEST_LETTERS = 20, 1000  # a file with less of both is too small to judge
 _MOST_HELD_CHARACTERS, _MOST_HELD_LINES = 4_000_000, 100_000
 _SURE = 0.6  # the probability of an identified language
 
-_WORD = re.compile(r"[^\W\d_]+")
-_CODE = re.compile(r"[{}=_<>\\|]|;$|\w[(\[]|^\s*(?:import|from|def|return|else)\b", re.MULTILINE)
-_KANA = re.compile("[\u3041-\u30fa]")
 _ENGLISH = re.compile(  # words that other languages lack
     r"(?i)\b(?:the|and|of|that|this|with|you|your|it|are|have|not|she|they|what|from|his|were)\b"
 )
@@ -37,7 +30,7 @@ _ENGLISH_SHARE = 0.06  # of the words; English prose has about three times this
 _TAKEN_FOR_ENGLISH = ("pcm", "zxx", "la")  # Pidgin, no language, and lorem ipsum
 
 
-def in_source_language(chunks: Iterator[Chunk | None], codec: Codec) -> Iterator[Chunk | None]:
+def in_source_language(chunks: Iterator[Chunk | None], route: Route) -> Iterator[Chunk | None]:
     """A file's chunks, unless it is in another language.
 
     They are held back for as long as it seems so, since a mixed file may begin in the other one.
@@ -49,12 +42,12 @@ def in_source_language(chunks: Iterator[Chunk | None], codec: Codec) -> Iterator
         held.append(chunk)
         if chunk is None:
             break
-        texts += filter(_WORD.search, chunk.texts)
-        if not (foreign := foreign_texts(texts, codec.source.code)):
+        texts += filter(WORD.search, chunk.texts)
+        if not (foreign := foreign_texts(texts, route.source.code)):
             break
         end = chunk.end
         if chunk.is_last or end.characters > _MOST_HELD_CHARACTERS or end.lines > _MOST_HELD_LINES:
-            raise SampanError(_explain(chunk.file.options, foreign, codec))
+            raise SampanError(_explain(chunk.file.options, foreign, route))
     texts.clear()
     while held:
         yield held.pop(0)
@@ -65,13 +58,10 @@ def foreign_texts(texts: Sequence[str], code: str) -> list[str]:
     """The texts of a sample that are in another language, if most are."""
     if not (scripts := scripts_of(code)):
         return []
-    # At random, since a stride could meet only one side of a bilingual file.
-    sample = random.Random(0).sample(texts, min(len(texts), _SAMPLE))
-    sample = [mask(text, find_spans(text), " ") for text in sample]
-    sample = list(filter(_WORD.search, sample))
+    sample = sample_of(texts)
     if len(sample) < _FEWEST_TEXTS and sum(map(letters, sample)) < _FEWEST_LETTERS:
         return []
-    prose = [text for text in sample if len(_CODE.findall(text)) * 50 < len(text)]
+    prose = list(filter(is_prose, sample))
     foreign = [text for text in prose if _in_other_script(text, code)]
     needed = _MOSTLY * len(sample)
     if len(foreign) <= needed and LATIN in scripts:
@@ -84,10 +74,8 @@ def _in_other_script(text: str, code: str) -> bool:
     if language == "ko":  # which has Chinese characters only here and there
         scripts -= {"Hani"}
     own = len(letters_of(scripts).findall(text))
-    if language == "ja" and own and not _KANA.search(text):
-        # Japanese names and headings have no kana either, but its sentences do.
-        characters = "".join(HAN_OR_KANA.findall(text))
-        return text.endswith(tuple("。？！")) or b"?" in characters.encode("cp932", "replace")
+    if language == "ja" and own and not may_be_japanese(text):
+        return True
     others = len(letters_outside(scripts | {LATIN}).findall(text))
     if own or others:
         return others > own / 3
@@ -100,7 +88,7 @@ def _in_other_language(texts: Sequence[str], language: str, needed: float) -> li
     sentences = [
         text
         for text in texts
-        if len(words := _WORD.findall(text)) > 2 and any(map(str.islower, words))
+        if len(words := WORD.findall(text)) > 2 and any(map(str.islower, words))
     ]
     joined = "\n".join(sentences)
     seems_english = len(_ENGLISH.findall(joined)) > _ENGLISH_SHARE * len(joined.split())
@@ -117,15 +105,13 @@ def _in_other_language(texts: Sequence[str], language: str, needed: float) -> li
     return [text for text, (guess, _) in zip(sentences, guesses, strict=True) if guess == likeliest]
 
 
-def _explain(options: FormatOptions, foreign: Sequence[str], codec: Codec) -> str:
-    from babel import Locale
-
-    names, source = Locale("en").languages, plain_code(codec.source.code)
+def _explain(options: FormatOptions, foreign: Sequence[str], route: Route) -> str:
+    source = plain_code(route.source.code)
     found, probability = identifier().classify("\n".join(dict.fromkeys(foreign)))
-    problem = f"{options.name} is mostly not in {names.get(source, source)}"
+    problem = f"{options.name} is mostly not in {language_name(source)}"
     if found != source and found != "zxx" and probability >= _SURE:
-        problem += f": it seems to be in {names.get(found, found)}"
-    if found == plain_code(codec.target.code):
+        problem += f": it seems to be in {language_name(found)}"
+    if found == plain_code(route.target.code):
         cause = "Is it translated already, or is the direction reversed?"
     elif options.encoding != "utf-8":
         cause = f"Is its encoding really {options.encoding}?"
@@ -133,11 +119,3 @@ def _explain(options: FormatOptions, foreign: Sequence[str], codec: Codec) -> st
         cause = "Is this the right model for it?"
     suspects = "-m, --from and --column" if options.columns else "-m and --from"
     return f"{problem}. {cause} Check {suspects}, or add --no-language-check to go on as it is."
-
-
-@cache
-def identifier() -> Any:
-    """py3langid's language identifier."""
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

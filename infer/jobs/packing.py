@@ -6,11 +6,11 @@ from contextlib import closing
 from itertools import islice
 from typing import Protocol
 
-from sampan.infer.bundle import Manifest
+from sampan.infer.bundle import Version
 from sampan.infer.errors import ClusterError, SampanError
 from sampan.infer.jobs.input import COPIED_SHARE, Chunk
 from sampan.infer.options import SettledOptions
-from sampan.infer.text.codec import Codec
+from sampan.infer.routes import Route, Router
 from sampan.infer.text.results import Translation
 from sampan.infer.window import WINDOW_CHARACTERS, WINDOW_LINES, Window
 
@@ -22,21 +22,20 @@ _LINE_WEIGHT = WINDOW_CHARACTERS // WINDOW_LINES  # so that a window's count of 
 class WindowTranslator(Protocol):
     """What a job needs of a translator, whether that runs here or on a cluster."""
 
-    manifest: Manifest
     options: SettledOptions
+    router: Router
 
-    @property
-    def codec(self) -> Codec:
-        """The codec of the job's direction."""
+    def prepare(self, route: Route) -> list[Version]:
+        """Make the models of a route ready, and return the version of each."""
 
     def by_window(
-        self, windows: Iterable[Sequence[str] | None]
+        self, windows: Iterable[Sequence[str] | None], route: Route
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results. At None, a pause in the input, yield all that is owed."""
 
 
 def translate_chunks(
-    translator: WindowTranslator, chunks: Iterable[Chunk | None]
+    translator: WindowTranslator, route: Route, chunks: Iterable[Chunk | None]
 ) -> Generator[TranslatedChunk, None, None]:
     """Yield each chunk with its translations, or with the error that the model met in it."""
     windows = _pack(chunks, translator.options.batch_tokens)
@@ -50,7 +49,7 @@ def translate_chunks(
 
     while True:
         try:
-            with closing(translator.by_window(texts())) as results:
+            with closing(translator.by_window(texts(), route)) as results:
                 for translations in map(iter, results):
                     for chunk in waiting.popleft():
                         yield chunk, list(islice(translations, len(chunk.texts)))
@@ -60,7 +59,7 @@ def translate_chunks(
                 raise
         # Any chunk under way may be the cause, so each is tried alone before the stream goes on.
         while waiting:
-            yield from (_translate_alone(translator, chunk) for chunk in waiting.popleft())
+            yield from (_translate_alone(translator, route, chunk) for chunk in waiting.popleft())
 
 
 def _pack(chunks: Iterable[Chunk | None], batch_tokens: int) -> Iterator[list[Chunk] | None]:
@@ -83,11 +82,11 @@ def _pack(chunks: Iterable[Chunk | None], batch_tokens: int) -> Iterator[list[Ch
         yield shared.items
 
 
-def _translate_alone(translator: WindowTranslator, chunk: Chunk) -> TranslatedChunk:
+def _translate_alone(translator: WindowTranslator, route: Route, chunk: Chunk) -> TranslatedChunk:
     if chunk.file.is_stopped:
         return chunk, []
     try:
-        (translations,) = translator.by_window([chunk.texts])
+        (translations,) = translator.by_window([chunk.texts], route)
     except ClusterError:
         raise
     except SampanError as error:

@@ -97,6 +97,7 @@ class Report:
     def __init__(self, listed: bool) -> None:
         self.listed = listed
         self.counts: Counter[str] = Counter()
+        self.flagged = 0  # texts and records, however many flags each has
         self.copied = 0  # texts, which are counted but not listed
         self.firsts: dict[str, tuple[str | None, int]] = {}  # by flag: a file's name, and a line
         self._spool: SpooledTemporaryFile[bytes] | None = None
@@ -105,6 +106,7 @@ class Report:
         """Add findings. `file` is their file's name in a folder job."""
         for flagged, record, translation in findings:
             self.counts.update(flagged.flags)
+            self.flagged += 1
             for flag in flagged.flags:
                 self.firsts.setdefault(flag, (file, flagged.line))
             if not self.listed:
@@ -124,6 +126,7 @@ class Report:
     def extend(self, other: "Report") -> None:
         """Add the findings of another report after these."""
         self.counts += other.counts
+        self.flagged += other.flagged
         self.copied += other.copied
         self.firsts = other.firsts | self.firsts
         if other._spool:

@@ -71,14 +71,11 @@ class Codecs:
 
     def __init__(self, spec: TextSpec, folder: Path, options: Options) -> None:
         self.spec, self._folder, self._options = spec, folder, options
-        self.defaults = spec.narrowed(options.source, options.target)  # refuses a wrong code now
         self._tokenizers = _open_tokenizers(spec, folder)
         self._made: dict[tuple[Language, Language], Codec] = {}
 
-    def get(self, source: str | None = None, target: str | None = None) -> Codec:
-        """The codec of a direction. A side that is left out is that of the options."""
-        source = self._options.source if source is None else source
-        target = self._options.target if target is None else target
+    def get(self, source: str, target: str) -> Codec:
+        """The codec of a direction."""
         if (direction := self.spec.direction(source, target)) not in self._made:
             options = replace(self._options, source=source, target=target)
             self._made[direction] = Codec(self.spec, self._folder, options, self._tokenizers)

@@ -1,9 +1,9 @@
-"""A model's languages, and the choice of one by the user's code."""
+"""A model's languages, and the choice of one by the user's code or its name."""
 
 import difflib
 import re
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import langcodes
@@ -12,6 +12,7 @@ from msgspec import Struct
 from sampan.infer.errors import MissingLanguageError, SampanError
 
 ANY = "mul"  # a side whose languages the model neither lists nor needs to be told
+ENGLISH = "en"
 UNSPACED_LETTERS = (
     "\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 )
@@ -21,6 +22,7 @@ _UNSPACED_SCRIPTS = ("Hans", "Hant", "Hani", "Jpan", "Hira", "Kana")
 # The standard tags for codes that OPUS-MT, M2M100 and mBART spell in a way of their own.
 _STANDARD_TAGS = {"jap": "ja", "pob": "pt-BR", "ns": "nso", "ar_AR": "ar"}
 _MOST_CODES_SHOWN = 8
+_CODE = re.compile(r"[A-Za-z]{0,3}([-_].*)?")  # anything else may be a name
 
 
 class Language(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -31,6 +33,29 @@ class Language(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     closing_ids: tuple[int, ...] = ()  # go after the source's end token
     forced_ids: tuple[int, ...] = ()  # begin the translation
     only_from: str | None = None  # the one source language that this target entry serves
+
+
+class Directions(NamedTuple):
+    """The languages that a model reads, and those that it writes."""
+
+    sources: Sequence[Language]
+    targets: Sequence[Language]
+
+    def find(self, source: str, target: str) -> tuple[Language, Language] | None:
+        """The direction that two codes mean, if the model has it."""
+        read = _find(self.sources, source, "source")
+        written = read and _find(self.targets_of([read]), target, "target")
+        return (read, written) if read and written else None
+
+    def reached_from(self, source: str) -> list[Language]:
+        """The targets of the source that a code means. There are none if the model lacks it."""
+        read = _find(self.sources, source, "source")
+        return self.targets_of([read]) if read else []
+
+    def targets_of(self, sources: Sequence[Language]) -> list[Language]:
+        """The targets that any of these sources has."""
+        codes = {None, *(language.code for language in sources)}
+        return [language for language in self.targets if language.only_from in codes]
 
 
 class _Meaning(NamedTuple):
@@ -48,6 +73,53 @@ def choose_source(languages: Sequence[Language], code: str | None) -> Language:
 def choose_target(languages: Sequence[Language], code: str | None) -> Language:
     """The target language that a code means."""
     return _choose(languages, code, "target")
+
+
+def language_error(
+    codes: Sequence[str], code: str | None, side: str, of_several: bool = False
+) -> SampanError:
+    """The error for a code that is missing, or is none of these of one model or of several."""
+    subject, verb = (
+        ("These models have", "They take") if of_several else ("This model has", "It takes")
+    )
+    if len(codes) <= _MOST_CODES_SHOWN:
+        hint = f"{verb} {', '.join(codes)}."
+    else:
+        hint = f"sampan info MODEL lists all {len(codes)}."
+        if code is not None and (nearest := _nearest(code, codes)):
+            hint = f"The nearest: {', '.join(nearest[:_MOST_CODES_SHOWN])}. {hint}"
+    if code is None:
+        return MissingLanguageError(subject, side, hint)
+    return SampanError(f"{subject} no {side} language {code}. {hint}")
+
+
+def merged_codes(models: Iterable[Iterable[Language]]) -> list[str]:
+    """The codes of several models' languages, each as the first model that has it spells it."""
+    codes: dict[str, object] = {}
+    for languages in models:
+        known = set(codes.values())
+        for language in languages:
+            meaning = _meaning(language.code)
+            identity = meaning._replace(states_script=False) if meaning.language else language.code
+            if identity not in known:
+                codes[language.code] = identity
+    return list(codes)
+
+
+def language_code(given: str) -> str:
+    """The code of a language's English name, such as zh-Hant for "Chinese (Traditional)".
+
+    Anything else comes back as it is.
+    """
+    return given if _CODE.fullmatch(given) else _codes_by_name().get(_words(given), given)
+
+
+def language_name(code: str) -> str:
+    """The language's name in English, or else its code."""
+    names = _names()
+    return names.get(language_tag(code).replace("-", "_")) or names.get(
+        _meaning(code).language, code
+    )
 
 
 def plain_code(code: str) -> str:
@@ -74,22 +146,28 @@ def has_chinese_or_japanese(text: str) -> bool:
 
 
 def _choose(languages: Sequence[Language], code: str | None, side: str) -> Language:
+    if chosen := _find(languages, code, side):
+        return chosen
+    raise language_error(merged_codes([languages]), code, side)
+
+
+def _find(languages: Sequence[Language], code: str | None, side: str) -> Language | None:
     by_code = {language.code: language for language in languages}
     codes = list(by_code)
     if codes == [ANY] or (code is None and len(codes) == 1):
         return languages[0]
     if code is None:
-        raise MissingLanguageError(side, _hint(codes))
+        return None
     if code in by_code:
         return by_code[code]
+    chosen = _best_form(_forms(code, codes), _meaning(code), is_source=side == "source")
+    return by_code[chosen] if chosen else None
 
-    wanted = _meaning(code)
-    meanings = {own: _meaning(own) for own in codes if wanted.language}
-    forms = {own: form for own, form in meanings.items() if form.language == wanted.language}
-    if chosen := _best_form(forms, wanted, is_source=side == "source"):
-        return by_code[chosen]
-    nearest = list(forms) or _nearest(code, codes)
-    raise SampanError(f"This model has no {side} language {code}. {_hint(codes, nearest)}")
+
+def _forms(code: str, codes: Sequence[str]) -> dict[str, _Meaning]:
+    """Those of a model's codes that are of this code's language, in any script or country."""
+    language = _meaning(code).language
+    return {own: _meaning(own) for own in codes if language and _meaning(own).language == language}
 
 
 def _best_form(forms: dict[str, _Meaning], wanted: _Meaning, is_source: bool) -> str | None:
@@ -110,7 +188,8 @@ def _best_form(forms: dict[str, _Meaning], wanted: _Meaning, is_source: bool) ->
 
 @lru_cache(maxsize=1024)  # a call that names its direction asks for each of the model's codes
 def _meaning(code: str) -> _Meaning:
-    spelt = _STANDARD_TAGS.get(code, code).removesuffix("_XX")  # mBART's mark for no one country
+    spelt = _STANDARD_TAGS.get(code) or language_code(code)
+    spelt = spelt.removesuffix("_XX")  # mBART's mark for no one country
     try:
         tag = langcodes.Language.get(spelt).prefer_macrolanguage()
     except ValueError:
@@ -121,6 +200,8 @@ def _meaning(code: str) -> _Meaning:
 
 def _nearest(code: str, codes: Sequence[str]) -> list[str]:
     """Related languages first, such as nob_Latn for no, and then codes that are spelt alike."""
+    if forms := _forms(code, codes):
+        return list(forms)
     plain = {own: plain_code(own) for own in codes}
     related = [own for own in codes if langcodes.tag_distance(plain_code(code), plain[own]) < 10]
     begun = [own for own in codes if code and own.lower().startswith(code.lower())]
@@ -129,10 +210,17 @@ def _nearest(code: str, codes: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*related, *begun, *(spellings[spelling] for spelling in alike)]))
 
 
-def _hint(codes: Sequence[str], nearest: Sequence[str] = ()) -> str:
-    if len(codes) <= _MOST_CODES_SHOWN:
-        return f"It takes {', '.join(codes)}."
-    listing = f"sampan info MODEL lists all {len(codes)}."
-    return (
-        f"The nearest: {', '.join(nearest[:_MOST_CODES_SHOWN])}. {listing}" if nearest else listing
-    )
+@cache
+def _names() -> dict[str | None, str]:
+    from babel import Locale  # slow to import
+
+    return dict(Locale("en").languages)
+
+
+@cache
+def _codes_by_name() -> dict[frozenset[str], str]:
+    return {_words(name): str(code).replace("_", "-") for code, name in _names().items()}
+
+
+def _words(name: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", name.casefold()))

@@ -4,21 +4,19 @@ It runs no search itself. Its steps are generators that yield requests and are s
 hypotheses, so each attempt of all the sentences in a window is batched together.
 """
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import TypeVar
 
-from sampan.infer.engine.scheduler import Request
-from sampan.infer.engine.search import Hypothesis
 from sampan.infer.options import SearchOptions
-from sampan.infer.text import punctuation
-from sampan.infer.text.codec import Codec, Segment
+from sampan.infer.text.codec import Codec
+from sampan.infer.text.drafting import Drafter, Rounds
 from sampan.infer.text.flags import Flag, check
 from sampan.infer.text.glossary import Glossary, missing_terms
 from sampan.infer.text.icu import IcuMessages
 from sampan.infer.text.languages import is_unspaced, plain_code
-from sampan.infer.text.loops import cut_loops
 from sampan.infer.text.placeholders import Phrases, Placeholders
 from sampan.infer.text.projection import Projection, replace_terms
 from sampan.infer.text.protected import Marked, Span, mask, substitute
@@ -28,7 +26,6 @@ from sampan.infer.text.scripts import has_third_script
 from sampan.infer.text.sentences import Sentence, SplitLine, has_words, split_line, whole_line
 
 T = TypeVar("T")
-Rounds = Generator[list[Request], list[Hypothesis], T]  # of searches; there is at least one
 
 _MOST_PLACEHOLDERS = 8  # models lose one of more than these
 _MOST_TERMS = 50  # of a sentence, for the ways whose cost is quadratic in them
@@ -36,16 +33,25 @@ _MOST_TASKS = 1 << 14  # at once: each holds kilobytes, and one line may have a 
 
 
 class Pipeline:
-    """Splits lines into sentences, protects what is not prose, retries loops and checks results."""
+    """Splits lines into sentences, protects what is not prose, and has the rest drafted.
 
-    def __init__(self, codec: Codec, options: SearchOptions) -> None:
-        self._codec, self._raw, self._n_best = codec, options.raw, options.n_best
-        self._source, self._target = codec.source.code, plain_code(codec.target.code)
+    There is a codec for each leg of the route. Only the plain text goes through English, so
+    markup and terms are put back, and checked, once: in the final translation.
+    """
+
+    def __init__(self, codecs: Sequence[Codec], options: SearchOptions, leg: int = 0) -> None:
+        self._raw, self._n_best = options.raw, options.n_best
+        self._source, self._target_code = codecs[leg].source.code, codecs[-1].target.code
+        self._target = plain_code(self._target_code)
         self._glossary = Glossary.of(options.glossary)
         self._glossary.require_direction(self._source, self._target)
-        self._from_unspaced = is_unspaced(codec.source.code)
-        self._joiner = "" if is_unspaced(codec.target.code) else " "
+        self._from_unspaced = is_unspaced(self._source)
+        self._joiner = "" if is_unspaced(self._target_code) else " "
         self._adds_spaces = self._from_unspaced and bool(self._joiner)
+        self._drafter = Drafter(codecs[leg], leg)
+        self._from_english: Pipeline | None = None  # one sentence may become several there
+        if leg + 1 < len(codecs):
+            self._from_english = Pipeline(codecs, replace(options, glossary=None), leg + 1)
 
     def translate(self, lines: Sequence[str]) -> Rounds[list[Translation]]:
         """Translate a window of lines. A sentence that is repeated is translated once."""
@@ -72,7 +78,7 @@ class Pipeline:
         return texts
 
     def _split(self, line: Translation) -> SplitLine:
-        split = split_line(line.text, self._source, self._codec.target.code, self._glossary)
+        split = split_line(line.text, self._source, self._target_code, self._glossary)
         is_foreign = has_third_script(line.text, self._source, self._target)
         flags = (*split.flags, *line.flags, *[Flag.SCRIPT] * is_foreign)
         return split._replace(flags=flags) if flags else split
@@ -102,9 +108,7 @@ class Pipeline:
                 return [drafts[index] for index in range(len(tasks))]
 
     def _translate_raw(self, sentence: Sentence) -> Rounds[Draft]:
-        segments = self._codec.encode(sentence.text)
-        found = yield list(map(self._codec.request, segments))
-        return self._join_segments(sentence.text, [*map(self._decode, segments, found)])
+        return self._translate_text(sentence.text)
 
     def _translate_sentence(self, sentence: Sentence) -> Rounds[Draft]:
         """The translation with the glossary's terms, its marks and its source's spelling."""
@@ -191,49 +195,20 @@ class Pipeline:
         return Draft(candidates, flags | {Flag.PROTECTED} if phrases.texts else flags)
 
     def _translate_text(self, text: str) -> Rounds[Draft]:
-        """Search, search again where the result loops, and check it."""
-        segments = self._codec.encode(text)
-        found = yield list(map(self._codec.request, segments))
-        drafts = list(map(self._decode, segments, found))
-        looping = [i for i, draft in enumerate(drafts) if _without_loops(text, segments[i], draft)]
-        if looping:
-            found = yield [self._codec.request(segments[i], avoid_repeats=True) for i in looping]
-            for index, best in zip(looping, found, strict=True):
-                draft = self._decode(segments[index], best)
-                drafts[index] = _without_loops(text, segments[index], draft) or draft
-        return self._check(text, self._join_segments(text, drafts))
-
-    def _decode(self, segment: Segment, best: Hypothesis) -> Draft:
-        decode = self._codec.decode
-        candidates = [Candidate(decode(one.tokens), one.score) for one in (best, *best.runners_up)]
-        doubts = {
-            Flag.CAPPED: best.capped,
-            Flag.UNKNOWN: self._codec.holds_unknown(segment, best.tokens),
-            Flag.UNTRANSLATED: not candidates[0].text,
-        }
-        candidates[1:] = [candidate for candidate in candidates[1:] if candidate.text]
-        return Draft(candidates, {flag for flag, applies in doubts.items() if applies})
-
-    def _check(self, text: str, draft: Draft) -> Draft:
-        """The draft in the target's punctuation, with the flags that its source shows."""
-        candidates, flags = draft
-        if not self._joiner and Flag.UNTRANSLATED not in flags:
-            spaced = self._from_unspaced and len(text.split()) > 1  # as subtitles are
-            candidates = [
-                Candidate(punctuation.to_native(written, self._target, spaced), score)
-                for written, score in candidates
-            ]
-        found = check(text, candidates[0].text, self._source, self._target)
-        flags |= found - {Flag.UNCHANGED} if Flag.UNTRANSLATED in flags else found
+        """The draft of a text that has no spans, from every leg of the route."""
+        draft = yield from (self._drafter.raw(text) if self._raw else self._drafter.checked(text))
+        is_copy = Flag.UNTRANSLATED in draft.flags and draft.text == text
+        if self._from_english is None or is_copy:
+            return draft
+        (onward,) = yield from self._from_english.translate([draft.text])
+        candidates = [
+            Candidate(written, (draft.candidates[0].score + score) / 2)
+            for written, score in onward.candidates or [(onward.text, onward.score)]
+        ]
+        flags = draft.flags.union(onward.flags)
+        if not self._raw:  # each leg may pass its own check, and the two still lose a name
+            flags |= check(text, onward.text, self._source, self._target)
         return Draft(candidates, flags)
-
-    def _join_segments(self, text: str, drafts: Sequence[Draft]) -> Draft:
-        draft = combine(drafts, lambda texts: self._joiner.join(filter(None, texts)) or text)
-        if len(drafts) > 1:
-            draft.flags.add(Flag.SPLIT)
-        elif text and not drafts:  # the tokenizer removed all of it
-            draft.flags.add(Flag.UNTRANSLATED)
-        return draft
 
     def _join(self, line: SplitLine, drafts: Sequence[Draft]) -> Translation:
         first, *rest = line.translated_gaps(self._joiner, self._from_unspaced)
@@ -250,12 +225,3 @@ class Pipeline:
         seen: dict[T, int] = {}
         places = [seen.setdefault(item, len(seen)) for item in items]
         return list(seen), places
-
-
-def _without_loops(text: str, segment: Segment, draft: Draft) -> Draft | None:
-    """The draft with its loops cut, if it has any."""
-    (written, score), *others = draft.candidates
-    source = text[: 20 * len(segment) + 2000]  # enough of a huge sentence, for each segment
-    if (cut := cut_loops(written, source)) == written:
-        return None
-    return Draft([Candidate(cut, score), *others], draft.flags | {Flag.LOOP})

@@ -5,7 +5,7 @@ from typing import Self
 
 from msgspec import Struct, structs
 
-from sampan.infer.text.languages import Language, choose_source, choose_target
+from sampan.infer.text.languages import Directions, Language, choose_source, choose_target
 from sampan.infer.text.tokenizers import TokenizerSpec
 
 CAP_ALLOWANCE = 10  # short sentences vary most in length
@@ -33,6 +33,11 @@ class TextSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
         return sorted({*self.source_tokenizer.files, *self.target_tokenizer.files})
 
     @property
+    def directions(self) -> Directions:
+        """The languages of both sides."""
+        return Directions(self.source_languages, self.target_languages)
+
+    @property
     def max_positions(self) -> int:
         """The most positions that the encoder or the decoder will see."""
         forced = max(len(language.forced_ids) for language in self.target_languages)
@@ -46,7 +51,7 @@ class TextSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     def direction(self, source: str | None, target: str | None) -> tuple[Language, Language]:
         """The source and the target that the user's codes mean."""
         chosen = choose_source(self.source_languages, source)
-        return chosen, choose_target(self._targets_of([chosen]), target)
+        return chosen, choose_target(self.directions.targets_of([chosen]), target)
 
     def source_framing(
         self, source: Language, target: Language
@@ -60,12 +65,8 @@ class TextSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
         sources = self.source_languages
         if source:
             sources = [choose_source(sources, source)]
-        targets = self._targets_of(sources)
+        targets = self.directions.targets_of(sources)
         if target:
             code = choose_target(targets, target).code
             targets = [language for language in targets if language.code == code]
         return structs.replace(self, source_languages=sources, target_languages=targets)
-
-    def _targets_of(self, sources: list[Language]) -> list[Language]:
-        codes = {None, *(language.code for language in sources)}
-        return [language for language in self.target_languages if language.only_from in codes]

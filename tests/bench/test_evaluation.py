@@ -71,7 +71,7 @@ def test_each_precision_is_a_system(checkpoint, tmp_path):
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["translate", "-m", "zh-en-tiny", "--model=other"],
+        ["translate", "-m", "zh-en-tiny", "--precision", "int8", "--precision=fp32"],
         ["attention", "-m", "zh-en-tiny", "-m", "other", "-o", "a.png", "text"],
         ["export", "zh-en-tiny", "-o", "out", "--precision", "int8", "--precision", "fp32"],
     ],

@@ -21,6 +21,7 @@ from sampan.infer.jobs.job import Job, run_job
 from tests.support.checkpoints import random_lines
 from tests.support.cluster import Cluster, until
 from tests.support.command import command, refusal, succeeds
+from tests.support.marian_models import write_marian
 from tests.support.stubs import stub
 
 IMPATIENT = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}
@@ -105,6 +106,21 @@ def test_workers_that_join_and_die_leave_the_bytes_of_a_local_run(checkpoint, lo
     assert windows_of(late)
 
 
+def test_files_of_two_languages_go_through_english_as_in_a_local_run(registry, cluster, tmp_path):
+    for seed, pair in enumerate([("fr", "en"), ("pl", "en"), ("en", "de")]):
+        registry.add(*pair, write_marian(tmp_path / "models" / str(seed), seed=seed))
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a").write_text("Nous prendrons le <b>bateau</b> demain matin.")
+    (tmp_path / "in" / "b").write_text("Jutro rano przepłyniemy łodzią na drugi brzeg.")
+    cluster.add_worker()
+    for name, options in [("there", ["--cluster", cluster.address]), ("here", [])]:
+        arguments = "in", "--to", "de", "-o", name, "--device", "cpu", *options
+        assert succeeds("translate", *arguments, cwd=tmp_path).stderr.count("through English") == 2
+        shutil.rmtree(tmp_path / name / ".sampan")
+    assert contents(tmp_path / "there") == contents(tmp_path / "here")
+    assert len(set(contents(tmp_path / "there").values())) == 2
+
+
 def test_data_sets_and_assets_come_out_as_in_a_local_run(checkpoint, cluster, tmp_path):
     (tmp_path / "in").mkdir()
     rows = [{"t": [line]} for line in random_lines(20, 1, 6)]
@@ -156,7 +172,7 @@ def test_a_frozen_scheduler_is_lost_whatever_is_asked_of_it(cluster):
         with pytest.raises(ClusterError, match="Lost the cluster"):
             connection.result(task)
         with pytest.raises(ClusterError, match="Lost the cluster"):
-            connection.install(remote.BundlePlugin({}, {}), "bundle")
+            connection.install(remote.BundlePlugin([], {}), "bundle")
 
 
 def test_a_killed_client_leaves_no_bundle_on_the_workers(checkpoint, local, cluster):

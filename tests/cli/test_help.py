@@ -1,6 +1,7 @@
 """Every command's help is grouped by topic, and shows no Python type."""
 
 import re
+from importlib.metadata import version
 
 import pytest
 from typer.testing import CliRunner
@@ -19,6 +20,16 @@ def test_every_option_has_a_topic_and_a_name_for_its_value(command):
     topics, ungrouped = help_of(command).split("\nHelp:\n")
     assert not re.findall(r"<\w.*", topics)
     assert re.findall(r"--[\w-]+", ungrouped) == ["--help"]
+
+
+def test_the_version_is_that_of_the_package():
+    assert CliRunner().invoke(app, ["--version"]).output == f"sampan {version('sampan')}\n"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_help_that_offers_the_tiny_model_says_what_it_is(command):
+    text = " ".join(help_of(command).split())
+    assert "demonstration" in text or "zh-en-tiny" not in text or command == "train"
 
 
 def test_the_list_of_commands_cuts_no_summary_short():

@@ -27,7 +27,7 @@ from sampan.infer.text import pipeline
 from sampan.models import load
 from tests.support import hub_models
 from tests.support.command import command, refusal
-from tests.support.stubs import Gate, stub
+from tests.support.stubs import Gate, routed, stub, stub_model
 
 JSON = {"Content-Type": "application/json"}
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
@@ -194,8 +194,8 @@ def test_a_multilingual_model_serves_each_direction_that_it_lists(tmp_path):
     with serving(translator := load(tmp_path, device="cpu")) as server:
         listed = {language["code"]: language for language in server.send("/languages")[1]}
         assert listed["zh-Hant"]["name"] == "Traditional Chinese"
-        meant = {translator.codecs.get(code, code).target for code in listed}
-        assert meant == set(translator.codecs.spec.target_languages)
+        meant = {translator.router.route(code, code).target for code in listed}
+        assert meant == set(translator.manifest.text.target_languages)
         for code, own in {"zh": "zho_Hans", "zh-Hans": "zho_Hans", "zt": "zho_Hant"}.items():
             (expected,) = translator.translate(["Go on"], source="ja", target=own)
             assert server.text("Go on", source="ja", target=code) == expected.text
@@ -207,6 +207,18 @@ def test_a_multilingual_model_serves_each_direction_that_it_lists(tmp_path):
         assert server.post(q="Go", target="zh")[0] == 400
     with pytest.raises(SampanError, match=r"glossary.*--to"):
         api.Api(load(tmp_path, device="cpu", glossary={"Go": "Los"}))
+
+
+def test_several_models_serve_their_own_directions_and_those_through_english():
+    pairs = [("fra_Latn", "eng_Latn"), ("en", "de"), ("en", "fr")]
+    models = [stub_model(f"{{}} {target}".format, source, target) for source, target in pairs]
+    with serving(routed(models)) as server:
+        listed = {own["code"]: own["targets"] for own in server.send("/languages")[1]}
+        assert listed == {"fr": ["de", "en"], "en": ["de", "fr"], "de": []}
+        assert (
+            server.text("<p>Oui", source="fr", target="de", format="html") == "<p>Oui eng_Latn de"
+        )
+        assert server.post(q="Ja", source="de", target="fr")[0] == 400
 
 
 BAD = {

@@ -224,7 +224,7 @@ def test_a_wrong_direction_is_refused_before_the_export(copy, cache, name, langu
 
 def test_the_command_asks_for_a_missing_language_by_its_option(copy):
     folder, _ = copy("nllb")
-    assert "source languages: give --from." in refusal("translate", "-m", folder, "--to", "zh")
+    assert "Name the source with --from." in refusal("translate", "-m", folder, "--to", "zh")
     assert "target languages: give --to." in refusal("translate", "-m", folder, "--from", "zh")
 
 

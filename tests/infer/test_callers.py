@@ -49,7 +49,7 @@ def test_a_direction_for_a_call_is_as_one_for_a_translator(tmp_path, build):
                 assert texts(fixed.translate(LINES, target="de")) == found["de"]
             assert texts(anywhere.translate(LINES, source="en", target=target)) == found[target]
         assert found["de"] != found["fr"]
-        german, french = (anywhere.codecs.get("en", target) for target in found)
+        german, french = (anywhere._codecs(anywhere.router.route("en", own))[0] for own in found)
         assert german.source_tokenizer is french.source_tokenizer
 
 

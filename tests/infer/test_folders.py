@@ -31,8 +31,8 @@ class Folders:
     def run(self, model=None, options=None, **settings):
         translator, self.windows = stub(model or Model(), **options or {}), []
         by_window = translator.by_window
-        translator.by_window = lambda windows: by_window(
-            self.windows.append(own) or own for own in windows
+        translator.by_window = lambda windows, route: by_window(
+            (self.windows.append(own) or own for own in windows), route
         )
         job = Job(inputs=[self.input], output=self.output, report=self.report, **settings)
         return run_job(job, lambda: translator)

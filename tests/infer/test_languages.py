@@ -7,6 +7,7 @@ from sampan.infer.text.languages import (
     choose_source,
     choose_target,
     is_unspaced,
+    language_code,
     language_tag,
 )
 
@@ -30,6 +31,9 @@ def languages(codes):
         (NLLB, "ko", "kor_Hang"),
         (NLLB, "ar", "arb_Arab"),
         (NLLB, "en-GB", "eng_Latn"),
+        (NLLB, "Chinese", "zho_Hans"),
+        (NLLB, "traditional chinese", "zho_Hant"),
+        ("english german", "german", "german"),
         (OPUS, "zh", "cmn_Hans"),
         (OPUS, "zh-Hant", "cmn_Hant"),
         (OPUS, "cmn", "cmn"),
@@ -63,7 +67,7 @@ def test_a_model_of_chinese_reads_either_script_but_promises_none():
         (NLLB, "jp", "nearest: jpn_Jpan"),
         (f"{NLLB} nob_Latn", "no", "nearest: nob_Latn"),
         ("es_AR es_CL", "es-MX", "no source language es-MX"),
-        (NLLB, "chinese", "no source language chinese"),
+        (NLLB, "chinesse", "no source language chinesse"),
         (NLLB, "zh-Latn", "nearest: zho_Hans, zho_Hant"),
         (NLLB, "", "no source language"),
         ("zho", "ja", "It takes zho"),
@@ -77,6 +81,21 @@ def test_a_wrong_or_missing_code_is_an_error_with_the_nearest(codes, asked, mess
 def test_a_models_own_spelling_is_not_written_into_documents():
     tags = [language_tag(code) for code in ("pob", "en_XX", "ar_AR", "zh_CN")]
     assert tags == ["pt-BR", "en", "ar", "zh-CN"]
+
+
+@pytest.mark.parametrize(
+    ("given", "code"),
+    [
+        ("English", "en"),
+        (" GERMAN ", "de"),
+        ("Chinese (Traditional)", "zh-Hant"),
+        ("Brazilian Portuguese", "pt-BR"),
+        ("zho_Hans", "zho_Hans"),
+        ("Elvish", "Elvish"),
+    ],
+)
+def test_a_name_stands_for_its_code(given, code):
+    assert language_code(given) == code
 
 
 def test_which_languages_join_without_spaces():

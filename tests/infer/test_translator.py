@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from sampan.infer import Flag, SampanError, Translator, window
 from sampan.infer.engine.search import beam_search
-from sampan.infer.text import pipeline
+from sampan.infer.text import drafting
 from sampan.models import export
 from tests.support.checkpoints import random_lines
 
@@ -49,7 +49,7 @@ def test_order_survives_windows_batches_and_workers(bundle, translator, monkeypa
 def test_only_raw_translates_repeats_again(translator, monkeypatch, raw, searched):
     seen, encode = [], translator.backend.encode
     monkeypatch.setattr(translator.backend, "encode", lambda s, b: seen.extend(s) or encode(s, b))
-    monkeypatch.setattr(pipeline, "cut_loops", lambda text, source: text)  # so nothing is retried
+    monkeypatch.setattr(drafting, "cut_loops", lambda text, source: text)  # so nothing is retried
     assert len(translator.translate(["abc"] * 5, raw=raw)) == 5
     assert len(seen) == searched
 

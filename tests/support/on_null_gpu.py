@@ -136,7 +136,7 @@ def dask_worker_threads(folder, options, threads):
     """The workers of the translator that a Dask worker with so many threads opens."""
     from sampan.infer.cluster.remote import BundlePlugin
 
-    plugin = BundlePlugin({path.name: path.read_bytes() for path in folder.iterdir()}, options)
+    plugin = BundlePlugin([{path.name: path.read_bytes() for path in folder.iterdir()}], options)
     plugin.setup(SimpleNamespace(state=SimpleNamespace(nthreads=threads), local_directory=None))
     plugin.translate(["abc"])
     return plugin._translator.options.threads

@@ -7,10 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 
 from sampan.infer import Options
+from sampan.infer.bundle import Version
 from sampan.infer.engine.devices import CPU, settle
 from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import BANNED
 from sampan.infer.jobs.job import Job, run_job
+from sampan.infer.loadable import OpenModel
 from sampan.infer.text.codec import Codecs
 from sampan.infer.text.languages import Language
 from sampan.infer.text.spec import TextSpec
@@ -68,6 +70,14 @@ class Gate:
 
 
 def stub(model=str, source="en", target="de", digest="one", **options):
+    return routed([stub_model(model, source, target, digest, **options)], **options)
+
+
+def routed(models, **options):
+    return BaseTranslator(models, settle(Options(**options), CPU))
+
+
+def stub_model(model, source, target, digest="one", **options):
     spec = TextSpec(
         source_languages=[Language(source)],
         target_languages=[Language(target)],
@@ -82,9 +92,9 @@ def stub(model=str, source="en", target="de", digest="one", **options):
     )
     settings = settle(Options(**options), CPU)
     scheduler = Scheduler([Scripted(model)], 1, settings.batch_tokens)
-    translator = BaseTranslator(scheduler, Codecs(spec, Path(), settings), settings)
-    translator.manifest = SimpleNamespace(origin=SimpleNamespace(digest=digest), precision="fp32")
-    return translator
+    opened = OpenModel(scheduler, Codecs(spec, Path(), settings), f"{source}-{target}")
+    opened.version = Version(digest, "fp32")
+    return opened
 
 
 def translate(line, *arguments, **options):

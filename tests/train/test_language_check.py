@@ -28,7 +28,7 @@ def check(codes, texts):
     [
         ("cn en", "zh en", "source is cn.*--set source.language=zh"),
         ("en jp", "en ja", "target is jp.*--set target.language=ja"),
-        ("chinese en", "zh en", "source.language=zh"),
+        ("mandarin en", "zh en", "source.language=zh"),
         ("ja en", "zh en", "source.language=zh"),
         ("zh en", "ja en", "source.language=ja"),
         ("kr en", "ko en", "source.language=ko"),

@@ -1,0 +1,148 @@
+"""The language and the route of each file, where no source is named and there is a choice."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from sampan.infer.errors import SampanError
+from sampan.infer.formats import COPIED
+from sampan.infer.formats.record import FormatOptions
+from sampan.infer.formats.unsupported import corpus_language
+from sampan.infer.jobs.input import InputFile, RecordedPipe
+from sampan.infer.jobs.paths import FilePair
+from sampan.infer.routes import Route, Router
+from sampan.infer.text.detection import SAMPLE_SIZE, WORD, detect, sample_of
+from sampan.infer.text.flags import letters
+from sampan.infer.text.languages import ANY, language_name, plain_code
+
+log = logging.getLogger(__name__)
+
+_FEWEST_LETTERS = 200  # an unclear file with fewer is short, and one with more is mixed
+_MOST_READ_CHARACTERS = 4_000_000
+_WRITTEN_FORMS = {"no": "nb"}  # the identifier's Norwegian is what most models call Bokmål
+
+
+Readings = dict[FilePair, FormatOptions]
+
+
+class RoutedFiles(NamedTuple):
+    """A job's files by their route, and those that have none."""
+
+    by_route: dict[Route, Readings]
+    stopped: dict[FilePair, Exception]
+
+
+class _Source(NamedTuple):
+    """What a file's start shows of its language."""
+
+    language: str | None
+    is_blank: bool
+    error: Exception | None  # that was met in reading it
+
+
+def route_by_language(
+    pairs: Sequence[FilePair],
+    plan: Callable[[Mapping[FilePair, str]], Readings],
+    pipes: Mapping[FilePair, RecordedPipe],
+    router: Router,
+) -> RoutedFiles:
+    """Detect and name each file's language. `plan` says how to read files in given languages."""
+    # news.pl is tried as Polish, and is Perl again if it turns out not to be.
+    tried = plan({pair: _named_language(pair) for pair in pairs})
+    sources = _detect({pair: own for pair, own in tried.items() if own.format != COPIED}, pipes)
+    languages = {pair: own.language for pair, own in sources.items() if own.language}
+    readings = plan(dict.fromkeys(pairs, ANY) | languages)
+
+    routes, stopped = dict[FilePair, Route](), dict[FilePair, Exception]()
+    for pair, reading in readings.items():
+        if reading.format != COPIED and not (pair.folder and sources[pair].is_blank):
+            try:
+                routes[pair] = _route_from(sources[pair], reading.name, router)
+            except (SampanError, OSError) as error:
+                stopped[pair] = error
+    _say_detected({readings[pair].name: languages[pair] for pair in routes})
+    if not (routes or stopped):
+        raise SampanError("No file has text to tell its language by. Name it with --from.")
+
+    by_route: dict[Route, Readings] = {route: {} for route in routes.values()}
+    for pair, reading in readings.items():
+        if by_route and pair not in stopped:  # a file with nothing to translate takes any route
+            by_route[routes.get(pair) or next(iter(by_route))][pair] = reading
+    return RoutedFiles(by_route, stopped)
+
+
+def _detect(readings: Readings, pipes: Mapping[FilePair, RecordedPipe]) -> dict[FilePair, _Source]:
+    """The source of each file. Those too short to tell follow the others, if all of them agree."""
+    sources: dict[FilePair, _Source] = {}
+    short_files: list[FilePair] = []
+    short_texts: list[str] = []
+    for pair, reading in readings.items():
+        sample, error = _read_sample(pair, reading, pipes.get(pair))
+        sources[pair] = _Source(detect(sample), not (sample or error), error)
+        is_short = not sources[pair].language and sum(map(letters, sample)) < _FEWEST_LETTERS
+        if is_short and _named_language(pair) == ANY:
+            short_files.append(pair)
+            short_texts += sample
+
+    found = {source.language for source in sources.values()} | {detect(sample_of(short_texts))}
+    if len(clear := found - {None}) == 1:
+        (language,) = clear
+        sources |= {pair: sources[pair]._replace(language=language) for pair in short_files}
+    return sources
+
+
+def _named_language(pair: FilePair) -> str:
+    return (pair.input and corpus_language(pair.input)) or ANY
+
+
+def _route_from(source: _Source, name: str, router: Router) -> Route:
+    """The route for a file, or an error that says why it has none."""
+    if not (code := source.language):
+        raise source.error or SampanError(
+            f"{name} has too little text to tell its language, or has several languages. "
+            "Name the source with --from."
+        )
+    found, target = f"{name} seems to be in {language_name(code)}", router.only_target()
+    if plain_code(code) == plain_code(target):
+        raise SampanError(f"{found} already. To translate it even so, give --from.")
+    if route := router.find(code, target) or router.find(_WRITTEN_FORMS.get(code, code), target):
+        return route
+    raise SampanError(
+        f"{found}, and no model translates that to {language_name(target)}, directly or through "
+        "English. Give another -m, or name the source with --from."
+    )
+
+
+def _say_detected(languages: Mapping[str, str]) -> None:
+    """`languages` has a code for each file's name."""
+    for code, count in Counter(languages.values()).items():
+        first = next(name for name, own in languages.items() if own == code)
+        files = f"{first} seems" if count == 1 else f"{count:,} files, such as {first}, seem"
+        log.info(f"{files} to be in {language_name(code)}. If not, give --from.")
+
+
+def _read_sample(
+    pair: FilePair, reading: FormatOptions, pipe: RecordedPipe | None
+) -> tuple[list[str], Exception | None]:
+    """A sample of a file's first texts, and any error that ended them.
+
+    At a pause it stops as soon as it has any, since whoever writes may be waiting for an answer.
+    """
+    texts: list[str] = []
+    error: Exception | None = None
+    # Text is read raw, or what its reader says of joined lines would be said twice.
+    raw = reading._replace(raw=reading.format == "text")
+    with closing(InputFile(pair.input, raw, pipe)) as file:
+        try:
+            for chunk in file.chunks(batch_tokens=0):
+                if chunk:
+                    texts += filter(WORD.search, chunk.texts)
+                    error = chunk.error
+                is_enough = len(texts) >= (SAMPLE_SIZE if chunk else 1)
+                if is_enough or file.position.characters > _MOST_READ_CHARACTERS:
+                    break
+        except (SampanError, OSError) as stop:
+            error = stop
+    return sample_of(texts), error

@@ -1,0 +1,93 @@
+"""Detection: the language that a sample of texts is in."""
+
+import random
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from sampan.infer.text.flags import letters
+from sampan.infer.text.languages import HAN_OR_KANA
+from sampan.infer.text.protected import find_spans, mask
+
+WORD = re.compile(r"[^\W\d_]+")
+SAMPLE_SIZE = 100  # texts
+
+_SURE = 0.8  # the probability of a language. Of 4,500 sentences, one is then given a wrong one
+_MOSTLY = 0.8  # of the letters, for a sample that has several languages
+_LONGEST_TEXT = 1000  # characters that are read of each
+_CODE = re.compile(r"[{}=_<>\\|]|;$|\w[(\[]|^\s*(?:import|from|def|return|else)\b", re.MULTILINE)
+_KANA = re.compile("[\u3041-\u30fa]")
+_NO_LANGUAGE = "zxx"
+# The identifier spreads the probability of a standard language over these varieties of it.
+_STANDARD_LANGUAGES = {"yue": "zh", "wuu": "zh", "ary": "ar", "arz": "ar", "pcm": "en"}
+
+
+def sample_of(texts: Sequence[str]) -> list[str]:
+    """Some of the texts, always the same, without their protected text. Each has a word."""
+    # At random, since a stride could meet only one side of a bilingual file.
+    sample = random.Random(0).sample(texts, min(len(texts), SAMPLE_SIZE))
+    masked = (mask(text, find_spans(text), " ") for text in sample)
+    return list(filter(WORD.search, masked))
+
+
+def is_prose(text: str) -> bool:
+    """Whether a text has few of the signs of code."""
+    return len(_CODE.findall(text)) * 50 < len(text)
+
+
+def detect(sample: Sequence[str]) -> str | None:
+    """The code of a sample's language. None if it is too short to tell, or is in several."""
+    if not (texts := [text[:_LONGEST_TEXT] for text in sample if is_prose(text)]):
+        return None
+    languages = list(map(_sure_language, texts))
+    votes: Counter[str] = Counter()
+    for text, language in zip(texts, languages, strict=True):
+        if language:
+            votes[language] += letters(text)
+    # Short texts say little alone, and much together.
+    likeliest = max(votes, key=votes.__getitem__, default=None)
+    joined = "\n".join(
+        text for text, own in zip(texts, languages, strict=True) if own in (None, likeliest)
+    )
+    language = _sure_language(joined)
+    if language is None or votes[language] < _MOSTLY * votes.total():
+        return None
+    return "zh-Hant" if language == "zh" and _is_traditional(joined) else language
+
+
+def may_be_japanese(text: str) -> bool:
+    """Whether a text in Chinese characters has kana, or could be a Japanese name or heading."""
+    is_sentence = text.endswith(tuple("。？！"))  # which in Japanese would have kana
+    return bool(_KANA.search(text)) or not (is_sentence or _lacking(text, "cp932"))
+
+
+@cache
+def identifier() -> Any:
+    """py3langid's language identifier. It takes half a second and 100 MB to load."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def _sure_language(text: str) -> str | None:
+    probabilities: Counter[str] = Counter()
+    for label, probability in identifier().rank(text):
+        probabilities[_STANDARD_LANGUAGES.get(label, label)] += probability
+    ((language, probability),) = probabilities.most_common(1)
+    if probability < _SURE or language == _NO_LANGUAGE:
+        return None
+    is_ambiguous = language == "zh" and not _KANA.search(text) and may_be_japanese(text)
+    return None if is_ambiguous else language
+
+
+def _is_traditional(chinese: str) -> bool:
+    """Whether most characters that only one script has are traditional. A mixture is plain zh."""
+    traditional, simplified = _lacking(chinese, "gb2312"), _lacking(chinese, "big5")
+    return traditional > _MOSTLY * (traditional + simplified)
+
+
+def _lacking(text: str, encoding: str) -> int:
+    """How many of the text's Chinese characters a national encoding does not have."""
+    return "".join(HAN_OR_KANA.findall(text)).encode(encoding, "replace").count(b"?")
