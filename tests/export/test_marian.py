@@ -16,7 +16,6 @@ from sampan.export.marian.storage import CONFIG
 from sampan.infer import Options, SampanError
 from sampan.models import export, load
 from sampan.models.loading import bundle_for
-from sampan.models.names import find
 from sampan.train.eager import open_eager
 from tests.support.backends import forced_log_probs
 from tests.support.checkpoints import random_lines
@@ -194,7 +193,8 @@ def test_metadata_wins_over_names_and_arguments_over_both(tmp_path):
 def test_options_give_the_languages_that_a_folder_does_not_state(tmp_path):
     named, unnamed = write_marian(tmp_path / "a"), write_marian(tmp_path / "b", pair="best")
     for source, target in (("en", "ja"), ("de", "fr")):
-        assert languages(find(str(unnamed), source, target).read()) == (source, target)
+        with load(unnamed, source=source, target=target, **GREEDY) as translator:
+            assert languages(translator.manifest) == (source, target)
     with pytest.raises(SampanError, match="target language fr"):
         load(named, source="zh", target="fr", **GREEDY)
 
