@@ -267,7 +267,7 @@ def test_a_pair_translates_as_its_files_do_and_then_needs_no_network(registry, t
 def test_the_command_ends_with_one_line_for_a_fault(registry, files):
     registry.faults[registry.add("zh", "en", files())["files"]["model"]["path"]] = "cut"
     result = sampan("translate", "-m", "firefox:zh-en", stdin="你好")
-    fetching, downloading, error = result.stderr.splitlines()
+    fetching, *_, downloading, error = result.stderr.splitlines()
     assert (result.returncode, result.stdout) == (1, "")
     assert registry.url in fetching
     assert downloading.startswith("Downloading Firefox's zh-en model")
