@@ -24,8 +24,8 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from sampan.infer import SampanError, Translation
-from sampan.infer.formats import document
-from sampan.infer.formats.html import parse_html
+from sampan.infer.formats.documents import document
+from sampan.infer.formats.documents.html import parse_html
 from sampan.infer.routes import Router
 from sampan.infer.text.languages import (
     ANY,

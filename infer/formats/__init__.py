@@ -9,10 +9,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import content_suffix, decompressed
-from sampan.infer.formats.json import read_json, read_jsonl
+from sampan.infer.formats.data.json import read_json, read_jsonl
+from sampan.infer.formats.data.table import read_table
+from sampan.infer.formats.plain.text import read_text
 from sampan.infer.formats.record import FormatOptions, Reader, Record, from_lines
-from sampan.infer.formats.table import read_table
-from sampan.infer.formats.text import read_text
 from sampan.infer.formats.unsupported import (
     corpus_language,
     is_asset,
@@ -47,20 +47,20 @@ FORMATS = {
     "jsonl": Format(from_lines(read_jsonl), ["ndjson"], has_columns=True),
     "json": Format(from_lines(read_json), has_columns=True),
     "parquet": Format(
-        _late("parquet", "read_parquet"),
+        _late("data.parquet", "read_parquet"),
         ["parq", "pq"],
         has_columns=True,
         is_binary=True,
-        assemble=_late("parquet", "assemble"),
+        assemble=_late("data.parquet", "assemble"),
     ),
     "csv": Format(from_lines(partial(read_table, delimiters=",;\t|")), has_columns=True),
     "tsv": Format(from_lines(partial(read_table, delimiters="\t")), ["tab"], has_columns=True),
-    "srt": Format(from_lines(partial(_late("subtitles", "read_subtitles"), web=False))),
-    "vtt": Format(from_lines(partial(_late("subtitles", "read_subtitles"), web=True)), ["webvtt"]),
-    "ass": Format(from_lines(_late("ass", "read_ass")), ["ssa"]),
-    "markdown": Format(_late("markdown", "read_markdown"), ["md", "mdown", "mkd"]),
-    "html": Format(_late("html", "read_html"), ["htm", "xhtml"]),
-    "po": Format(_late("po", "read_po"), ["pot"]),
+    "srt": Format(from_lines(_late("subtitles.srt", "read_srt"))),
+    "vtt": Format(from_lines(_late("subtitles.srt", "read_webvtt")), ["webvtt"]),
+    "ass": Format(from_lines(_late("subtitles.ass", "read_ass")), ["ssa"]),
+    "markdown": Format(_late("documents.markdown", "read_markdown"), ["md", "mdown", "mkd"]),
+    "html": Format(_late("documents.html", "read_html"), ["htm", "xhtml"]),
+    "po": Format(_late("documents.po", "read_po"), ["pot"]),
 }
 
 

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from sampan.infer.formats.document import join
-from sampan.infer.formats.html import parse_html
+from sampan.infer.formats.documents.document import join
+from sampan.infer.formats.documents.html import parse_html
 from tests.support.markup import hostile, records, rewritten, shape, texts
 from tests.support.stubs import run
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import webencodings
 from turbohtml import Token, TokenType, tokenize
 
-from sampan.infer.formats.document import (
+from sampan.infer.formats.documents.document import (
     MAX_DEPTH,
     Edit,
     LimitError,
@@ -22,7 +22,7 @@ from sampan.infer.formats.document import (
     is_utf8,
     read_document,
 )
-from sampan.infer.formats.passages import (
+from sampan.infer.formats.documents.passages import (
     TEMPLATE,
     WHITESPACE,
     Kind,

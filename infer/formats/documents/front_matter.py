@@ -9,7 +9,7 @@ from functools import partial
 import regex
 import yaml
 
-from sampan.infer.formats.document import Edit, LimitError, Segment, edited
+from sampan.infer.formats.documents.document import Edit, LimitError, Segment, edited
 from sampan.infer.formats.record import to_json
 
 _KEYS = ("title", "description")

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from sampan.infer import Translation, window
-from sampan.infer.formats import json as json_format
-from sampan.infer.formats import parquet
+from sampan.infer.formats.data import json as json_format
+from sampan.infer.formats.data import parquet
 from sampan.infer.jobs.job import Job, run_job
 from tests.support.stubs import stub
 

@@ -11,7 +11,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from sampan.infer import SampanError, Translation
-from sampan.infer.formats import read_records, table
+from sampan.infer.formats import read_records
+from sampan.infer.formats.data import table
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
 from sampan.infer.formats.record import FormatOptions
 from tests.support.formats import hostile, rewritten

@@ -16,7 +16,7 @@ from itertools import chain, islice, pairwise
 from typing import Any, BinaryIO
 
 from sampan.infer.errors import SampanError, needs_extra
-from sampan.infer.formats.columns import Columns, MapKey
+from sampan.infer.formats.data.columns import Columns, MapKey
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
 from sampan.infer.formats.record import FormatOptions, Record, Steps, scored, to_json
 from sampan.infer.text.results import Translation

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import regex
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats.document import Segment, is_utf8, read_document
+from sampan.infer.formats.documents.document import Segment, is_utf8, read_document
 from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.text.languages import ANY, language_tag, plain_code
 from sampan.infer.text.placeholders import NUMERIC

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
-from sampan.infer.formats.paragraphs import (
+from sampan.infer.formats.plain.paragraphs import (
     END_MARK,
     Margin,
     is_wrapped,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import regex
 
-from sampan.infer.formats.document import Edit, Segment, edited, join
+from sampan.infer.formats.documents.document import Edit, Segment, edited, join
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
 from sampan.infer.text.languages import UNSPACED_LETTERS
 from sampan.infer.text.protected import find_spans

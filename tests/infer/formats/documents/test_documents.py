@@ -10,7 +10,7 @@ import pytest
 
 from sampan.infer import window
 from sampan.infer.errors import SampanError
-from sampan.infer.formats.document import MAX_CHARACTERS, MAX_DEPTH
+from sampan.infer.formats.documents.document import MAX_CHARACTERS, MAX_DEPTH
 from tests.support.jobs import Model
 from tests.support.markup import records, rewritten
 from tests.support.stubs import run

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from sampan.infer.formats.cues import Cue, cue_records, seconds
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
 from sampan.infer.formats.record import FormatOptions, Record
+from sampan.infer.formats.subtitles.cues import Cue, cue_records, seconds
 
 _TIMES = re.compile(r"\s*([\d:.,]+)\s*-->\s*([\d:.,]+)")
 _WEB_BLOCK = re.compile(r"WEBVTT|(NOTE|STYLE|REGION)\b")
@@ -15,9 +15,14 @@ _LIKE_HEAD = re.compile(r"\s*(?:\d+\s*$|\d+[:：]\d\d[:：.,]\d)|.*-->")  # a nu
 _MOST_BLANK_LINES = 3  # inside a cue
 
 
-def read_subtitles(lines: Lines, options: FormatOptions, web: bool) -> Iterator[Record]:
-    """The records of a file of SRT or, with `web`, of WebVTT."""
-    return cue_records(_cues(lines, web), lines, options, _escape_web if web else _escape)
+def read_srt(lines: Lines, options: FormatOptions) -> Iterator[Record]:
+    """The records of a file of SRT."""
+    return cue_records(_cues(lines, web=False), lines, options, _escape)
+
+
+def read_webvtt(lines: Lines, options: FormatOptions) -> Iterator[Record]:
+    """The records of a file of WebVTT."""
+    return cue_records(_cues(lines, web=True), lines, options, _escape_web)
 
 
 def _cues(lines: Lines, web: bool) -> Iterator[Cue]:

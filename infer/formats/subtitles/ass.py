@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from sampan.infer.formats.cues import Cue, cue_records, seconds
 from sampan.infer.formats.lines import Line, Lines
 from sampan.infer.formats.record import FormatOptions, Record, encode_lines
+from sampan.infer.formats.subtitles.cues import Cue, cue_records, seconds
 
 log = logging.getLogger(__name__)
 

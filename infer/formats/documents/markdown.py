@@ -11,10 +11,10 @@ import pyromark
 import regex
 from pyromark import Options
 
-from sampan.infer.formats.document import MAX_DEPTH, LimitError, Segment, read_document
-from sampan.infer.formats.front_matter import front_matter
-from sampan.infer.formats.html import HTML, Elements
-from sampan.infer.formats.passages import (
+from sampan.infer.formats.documents.document import MAX_DEPTH, LimitError, Segment, read_document
+from sampan.infer.formats.documents.front_matter import front_matter
+from sampan.infer.formats.documents.html import HTML, Elements
+from sampan.infer.formats.documents.passages import (
     TEMPLATE,
     Kind,
     Piece,

@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sampan.infer import SampanError, window
-from sampan.infer.formats import json as json_format
 from sampan.infer.formats import lines, read_records
+from sampan.infer.formats.data import json as json_format
 from sampan.infer.formats.record import FormatOptions
 from tests.support.command import command
 from tests.support.formats import TEXTS, hostile, mapped, rewritten
@@ -229,7 +229,7 @@ def test_a_resumed_job_ends_with_the_same_output_and_report(
 
 
 def test_the_manuals_example_runs_as_written(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "data-sets.md").read_text("utf-8")
+    page = (Path(__file__).parents[4] / "docs" / "data-sets.md").read_text("utf-8")
     script, shown = re.findall(r"```(?:sh|json)\n(.*?)```", page, re.DOTALL)
     script = f'sampan() {{ {shlex.join(command())} "$@"; }}\n{script}'
     result = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True)

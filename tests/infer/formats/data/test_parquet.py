@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sampan.infer import SampanError, window
-from sampan.infer.formats import parquet
+from sampan.infer.formats.data import parquet
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.jobs.job import Job, run_job
 from tests.support.command import refusal

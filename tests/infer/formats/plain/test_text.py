@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sampan.infer import SampanError, window
 from sampan.infer.formats import read_records
-from sampan.infer.formats import text as text_format
+from sampan.infer.formats.plain import text as text_format
 from sampan.infer.formats.record import FormatOptions
 from tests.support.documents import records, texts, written
 from tests.support.stubs import run

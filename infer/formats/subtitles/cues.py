@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import Lines
-from sampan.infer.formats.paragraphs import FULL_STOP
+from sampan.infer.formats.plain.paragraphs import FULL_STOP
 from sampan.infer.formats.record import FormatOptions, Record, encode_lines
-from sampan.infer.formats.speeches import (
+from sampan.infer.formats.subtitles.speeches import (
     BEFORE_DASH,
     STYLED,
     TAG,

@@ -1,0 +1,1 @@
+"""Data sets: tables and nested records, of which the user chooses columns."""

@@ -1,0 +1,1 @@
+"""Documents and catalogues: files that are parsed whole, and hold markup."""

@@ -1,0 +1,1 @@
+"""Plain text, in which a line is translated as a line."""

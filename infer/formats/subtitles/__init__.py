@@ -1,0 +1,1 @@
+"""Subtitles: texts that are each shown for a time."""
