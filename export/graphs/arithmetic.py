@@ -151,6 +151,10 @@ class Float32:
         normed = self.norm(residual, norm)[1]
         return Residual(normed), LinearInput(normed)
 
+    def peaks(self, blocks: Value) -> Value:
+        """The maximum of each block: [rows, blocks, size] to [rows, blocks]."""
+        return self.graph("ReduceMax", blocks, [2], keepdims=0)
+
     def _activate(self, x: Value, activation: Activation) -> Value:
         match activation:
             case "relu":

@@ -1,4 +1,4 @@
-"""Attention in three forms: plain floats, u8 keys and values, and one fused operator."""
+"""Attention in its forms: plain floats, one fused operator, and u8 keys and values."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from sampan.export.graphs.arithmetic import Affine, Float32, LinearInput
 from sampan.export.graphs.builder import CONTRIB, Shape, Value
-from sampan.export.graphs.grid import Grid
+from sampan.export.graphs.grid import MASKED, Grid
 from sampan.export.graphs.int8 import MIDDLE, Int8
 from sampan.export.graphs.state import State, pool
 
@@ -51,6 +51,11 @@ class Attention:
     def source_mask(self, mask: Value) -> Value:
         """A mask of [sentences, 1, 1, source], as `attend` takes it."""
         return mask
+
+    def slot_mask(self, mask: Value, bias: Value | None) -> Value:
+        """The same of [sentences, 1, columns, slots], plus any [sentences, 1, slots, heads]."""
+        g = self.graph
+        return g("Add", mask, g("Transpose", bias, perm=[0, 3, 1, 2])) if bias else mask
 
     def project(self, x: LinearInput, layer: Affine, grid: Grid, parts: int) -> list[Heads]:
         """Queries, keys or values, from a layer that stacks this many of them."""
@@ -119,6 +124,38 @@ class FusedAttention(Attention):
     def attend(self, queries: Heads, seen: list[Value], mask: Value, grid: Grid) -> Value:
         heads = {"q_num_heads": self.heads, "kv_num_heads": self.heads}
         return self.graph("Attention", queries.cells, *seen, mask, scale=1.0, **heads)
+
+
+class FoldedAttention(FusedAttention):
+    """Fused attention for a step, with the heads folded into the sequence.
+
+    The kernel works on tiles of 64 queries by 64 keys, of which a beam fills only a few rows. So
+    each pair of a position and a head becomes a position of one head, and the mask keeps a query
+    to its own head's keys. No data moves.
+    """
+
+    def source_mask(self, mask: Value) -> Value:
+        return self.slot_mask(super().source_mask(mask), None)
+
+    def slot_mask(self, mask: Value, bias: Value | None) -> Value:
+        g = self.graph
+        mask = g("Unsqueeze", mask, [3, 5])  # [sentences, 1, columns, 1, keys, 1]
+        if bias:
+            mask = g("Add", mask, g("Unsqueeze", bias, [2, 3]))
+        other_heads = (MASKED * (1 - np.eye(self.heads))).astype(self.dtype)
+        mask = g("Add", mask, other_heads[:, None])  # [sentences, 1, columns, heads, keys, heads]
+        # A Reshape can work out only one size, so keys and queries are folded in turn.
+        mask = g("Reshape", mask, [0, 0, 0, 0, -1])
+        return g("Squeeze", g("Reshape", mask, [0, 0, -1, 1, 0]), [3])
+
+    def from_pools(self, pools: list[Value]) -> list[Value]:
+        return pools  # folding drops their axis of one head
+
+    def attend(self, queries: Heads, seen: list[Value], mask: Value, grid: Grid) -> Value:
+        g, one_head = self.graph, {"q_num_heads": 1, "kv_num_heads": 1}
+        folded = (g("Reshape", part, [0, -1, self.width]) for part in (queries.cells, *seen))
+        context = g("Attention", *folded, mask, scale=1.0, **one_head)
+        return g("Reshape", context, [0, -1, self.heads * self.width])
 
 
 class Int8Attention(Attention):

@@ -9,6 +9,7 @@ from sampan.export.graphs.arithmetic import Affine, Float32, LinearInput, Norm, 
 from sampan.export.graphs.builder import CONTRIB, Operand, Value
 from sampan.export.tensors import Array, checked, chunks
 from sampan.infer.engine.backend import Floats
+from sampan.infer.engine.graphs import LOGITS_BLOCK
 from sampan.infer.engine.search import BANNED
 
 _PADDING_LOGIT = 1.5 * BANNED  # so that a padding token ranks after every real one
@@ -56,6 +57,11 @@ class Float16(Float32):
         )[::3]
         return total, normed
 
+    def peaks(self, blocks: Value) -> Value:
+        # On CUDA, ReduceMax goes through cuDNN, and is several times slower than this.
+        g = self.graph
+        return g("Flatten", g("GatherElements", blocks, g("ArgMax", blocks, axis=2), axis=2))
+
     def _product(self, x: Value, layer: Affine, dtype: type[np.floating]) -> Value:
         weight = self.file.write(checked(rows, dtype) for rows in chunks(layer.weight.T))
         return self.graph("MatMul", x, self.graph.weight(weight))
@@ -67,12 +73,12 @@ class Float16(Float32):
         return self.graph("Slice", rows, [0], [table.weight.shape[1]], [1])
 
     def _table_rows(self, layer: Affine) -> Iterator[Array]:
-        """The output layer's also hold its bias, and are padded to the alignment both ways."""
+        """The output layer's also hold its bias, and are padded both ways."""
         if layer.banned is None:
             yield from super()._table_rows(layer)
             return
         (tokens, width), start = layer.weight.shape, 0
-        padding = np.zeros((-tokens % self.alignment, width), np.float16)
+        padding = np.zeros((-tokens % LOGITS_BLOCK, width), np.float16)
         bias = np.pad(layer.bias_with_bans(), (0, len(padding)), constant_values=_PADDING_LOGIT)
         for rows in (*chunks(layer.weight), padding):
             wide = np.pad(checked(rows, np.float16), [(0, 0), (0, self._bias_columns(layer))])

@@ -40,9 +40,8 @@ class Layers:
         self.tokens = graph.input("tokens", ["rows"])
         self.arithmetic = choose_arithmetic(precision, self.network)(graph, file, self.tokens)
         self.grid = Grid.from_inputs(graph, self.network.heads, self.network.head_width)
-        self._encoder_attention, self.attention = (
-            kind(self.arithmetic, self.grid) for kind in choose_attention(precision, cache)
-        )
+        kinds = choose_attention(precision, cache, self.network.heads)
+        self.source_attention, self.attention = (kind(self.arithmetic, self.grid) for kind in kinds)
 
     def embed(self, stack: str, positions: Value) -> Stream:
         """The tokens' embeddings, with their positions."""
@@ -64,7 +63,7 @@ class Layers:
 
     def encoder_attention(self, stream: Stream, block: str, mask: Value) -> Stream:
         """The encoder's self-attention block."""
-        attention, (x, normed) = self._encoder_attention, self._enter(stream, block)
+        attention, (x, normed) = self.source_attention, self._enter(stream, block)
         layer = self._projection(block, "query", "key", "value")
         queries, *new = attention.project(normed, layer, self.grid, 3)
         context = attention.attend(queries, attention.to_memory(*new), mask, self.grid)

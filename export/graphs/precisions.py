@@ -2,10 +2,11 @@
 
 from sampan.export.description import Network, Transformer
 from sampan.export.graphs.arithmetic import Float32
-from sampan.export.graphs.attention import Attention, FusedAttention, Int8Attention
+from sampan.export.graphs.attention import Attention, FoldedAttention, FusedAttention, Int8Attention
 from sampan.export.graphs.cache import AppendOnlyCache, Cache
 from sampan.export.graphs.float16 import Float16, MixedFloat16
 from sampan.export.graphs.int8 import Int8
+from sampan.infer.engine.graphs import MOST_FOLDED_HEADS
 from sampan.infer.options import Precision
 
 
@@ -22,11 +23,11 @@ def choose_arithmetic(precision: Precision, network: Network) -> type[Float32]:
 
 
 def choose_attention(
-    precision: Precision, cache: type[Cache]
+    precision: Precision, cache: type[Cache], heads: int
 ) -> tuple[type[Attention], type[Attention]]:
     """The encoder's attention and the decoder's."""
     if precision == "int8":
         return Attention, Int8Attention  # the encoder reads its keys only once
     if precision == "fp16" and cache is AppendOnlyCache:  # a standalone graph is for the CPU
-        return FusedAttention, FusedAttention
+        return FusedAttention, FoldedAttention if heads <= MOST_FOLDED_HEADS else FusedAttention
     return Attention, Attention

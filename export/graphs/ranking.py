@@ -6,6 +6,7 @@ import numpy as np
 
 from sampan.export.graphs.arithmetic import Affine, Float32, LinearInput
 from sampan.export.model import Model
+from sampan.infer.engine.graphs import LOGITS_BLOCK
 from sampan.infer.engine.search import MOST_SPARE_CANDIDATES
 from sampan.infer.options import MAX_BEAM_SIZE
 
@@ -18,13 +19,12 @@ def add_best_tokens(arithmetic: Float32, x: LinearInput, model: Model) -> None:
     k, written = g.input("k", [1]), np.delete(np.arange(len(layer.weight)), [*model.unwritten_ids])
     if model.unwritten_ids:
         layer = layer.only(written)
-    # The CPU's TopK is slow for each element, and the k best tokens lie in the k blocks with the
-    # best peaks. On a GPU, which fp16 is for, TopK is one pass.
-    if dtype != np.float16 and (block := _block_size(len(written))):
+    # TopK is slow for each element, and the k best tokens lie in the k blocks with the best peaks.
+    if block := _block_size(len(written), dtype):
         layer = layer._replace(padding=-len(written) % block)
         log_probs = g("LogSoftmax", arithmetic.linear(x, layer))
         members = np.arange(len(written) + layer.padding).reshape(-1, block)
-        peaks = g("ReduceMax", g("Reshape", log_probs, [-1, *members.shape]), [2], keepdims=0)
+        peaks = arithmetic.peaks(g("Reshape", log_probs, [-1, *members.shape]))
         _, best_blocks = g.node("TopK", [peaks, k], 2, sorted=0)
         tokens = g("Flatten", g("Gather", members, best_blocks))  # [rows, k x block]
         best, places = g.node("TopK", [g("GatherElements", log_probs, tokens, axis=1), k], 2)
@@ -37,10 +37,11 @@ def add_best_tokens(arithmetic: Float32, x: LinearInput, model: Model) -> None:
     g.output("ids", ids, ["rows", "k"], np.int64)
 
 
-def _block_size(vocabulary: int) -> int | None:
+def _block_size(vocabulary: int, dtype: type[np.floating]) -> int | None:
     """A size that keeps both top-ks short, if the vocabulary is large enough. A divisor is best."""
     ideal = 0.7 * vocabulary**0.5
-    sizes = [size for size in range(16, 513) if vocabulary // size >= _LEAST_BLOCKS]
+    allowed = [LOGITS_BLOCK] if dtype == np.float16 else range(16, 513)
+    sizes = [size for size in allowed if vocabulary // size >= _LEAST_BLOCKS]
     return min(
         sizes,
         key=lambda size: abs(math.log2(size / ideal)) + bool(vocabulary % size),

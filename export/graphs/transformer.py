@@ -29,7 +29,7 @@ def add_encoder(
 
     mask = g("Unsqueeze", padding_mask(g, grid.rows, attention.dtype), [1, 2])
     _source_mask(layers).start(g, mask)
-    mask = attention.source_mask(mask)
+    mask = layers.source_attention.source_mask(mask)
     if isinstance(network.positions, RelativeBias):
         mask = g("Add", mask, _encoder_bias(layers, network.positions))
 
@@ -82,9 +82,10 @@ def _start_cache(layers: Layers, cache: type[Cache]) -> list[State]:
 
 def _self_attention(layers: Layers, cache: type[Cache], position: Value) -> _FirstBlock:
     past = cache(layers.grid, layers.attention.dtype)
-    mask = past.mask
+    bias = None
     if isinstance(scheme := layers.network.positions, RelativeBias):
-        mask = layers.graph("Add", mask, _decoder_bias(layers, scheme, past, position))
+        bias = _decoder_bias(layers, scheme, past, position)
+    mask = layers.attention.slot_mask(past.mask, bias)
 
     def add_block(x: Stream, layer: int) -> Stream:
         block = f"decoder.layers.{layer}.self_attention"
@@ -141,7 +142,7 @@ def _encoder_bias(layers: Layers, scheme: RelativeBias) -> Value:
 
 
 def _decoder_bias(layers: Layers, scheme: RelativeBias, cache: Cache, position: Value) -> Value:
-    """The relative position bias: [sentences, heads, 1, slots]."""
+    """The relative position bias: [sentences, 1, slots, heads]."""
     g = layers.graph
     buckets = scheme.one_sided(np.arange(layers.model.text.max_positions))
     by_distance = layers.weights["decoder.position_bias.weight"][buckets].astype(
@@ -149,4 +150,4 @@ def _decoder_bias(layers: Layers, scheme: RelativeBias, cache: Cache, position: 
     )
     now = g("Unsqueeze", g("Add", g("Mul", cache.grid.rows, 0), position), [1, 3])
     distances = g("Sub", position, g("Squeeze", cache.append(_SLOT_POSITIONS, now), [3]))
-    return g("Transpose", g("Gather", by_distance, distances), perm=[0, 3, 1, 2])
+    return g("Gather", by_distance, distances)

@@ -12,6 +12,10 @@ ENCODER, DECODER, STATE = "encoder.onnx", "decoder.onnx", "state.onnx"
 WEIGHTS = "weights.bin"
 NEXT = "next_"  # before a state's name, the output that replaces it
 
+# Two facts of fp16 graphs, which a batch's memory depends on.
+MOST_FOLDED_HEADS = 8  # a step with no more has a mask for each pair of heads
+LOGITS_BLOCK = 256  # the output layer is padded to a multiple of this
+
 StateKind = Literal["sentence", "hypothesis", "append_only"]
 
 
@@ -58,4 +62,4 @@ class GraphSpec(NamedTuple):
         if self.precision == "int8":  # fills one more block of 16 slots
             return max(2, 16 // beam_size, math.isqrt(position // beam_size))
         gap = max(2, math.isqrt(max(position, 4) * 4 // beam_size))
-        return gap if self.alignment == 1 else 2 * gap  # a GPU attends in blocks of 64 slots
+        return gap if self.alignment == 1 else 4 * gap  # on a GPU, gathering costs more

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sampan.infer.engine import cuda
 from sampan.infer.engine.batching import scaled, sentence_limit
-from sampan.infer.engine.graphs import GraphSpec, TensorType
+from sampan.infer.engine.graphs import LOGITS_BLOCK, MOST_FOLDED_HEADS, GraphSpec, TensorType
 
 MAX_ELEMENTS = 2**31 - 1  # of a tensor: CUDA's kernels index with 32 bits
 _MAX_SENTENCES = 65535  # attention launches a block for each, along an axis of this length
@@ -63,15 +63,20 @@ class MemoryBudget(NamedTuple):
         source = spec.aligned(length)
         slots = spec.aligned(lineages * steps + rows * spec.compaction_gap(steps, rows))
         sizes = {"sentences": 1, "hypotheses": rows, "source": source, "slots": slots}
-        itemsize = 2 if spec.precision == "fp16" else 4
+        logits, itemsize, folded_mask = spec.aligned(spec.vocabulary_size), 4, 0
+        if spec.precision == "fp16":
+            logits, itemsize = logits + -logits % LOGITS_BLOCK, 2
+            if heads <= MOST_FOLDED_HEADS:
+                folded_mask = heads * heads * rows * max(source, slots)
         scores = max(heads * source * source, heads * rows * slots, scorer * rows * source)
         return [
             # A compaction holds each state twice.
             *(_Tensor(state.elements(sizes), state.dtype.itemsize, 2) for state in self.states),
             # The logits and their log-softmax. A bias makes a third, in some graphs.
-            _Tensor(rows * spec.aligned(spec.vocabulary_size), itemsize, 2 + (spec.alignment == 1)),
+            _Tensor(rows * logits, itemsize, 2 + (spec.alignment == 1)),
             _Tensor(max(source, rows) * hidden, 4, 3),
             _Tensor(scores, 4, 3),
+            _Tensor(folded_mask, itemsize, 2),
         ]
 
 

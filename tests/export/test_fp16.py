@@ -8,6 +8,7 @@ from sampan.bench.gpu_check.checks import check_fp16
 from sampan.bench.samples import zh_en_sample
 from sampan.export.graphs import precisions
 from sampan.infer import Options, SampanError, SearchOptions
+from sampan.infer.bundle import PROBE
 from sampan.infer.engine import probe
 from sampan.infer.engine.search import beam_search
 from sampan.models import load
@@ -52,6 +53,7 @@ def test_fp16_follows_fp32_when_it_really_rounds(architecture, monkeypatch):
         {"norm_kind": "rms"},
         {"norm_kind": "rms", "norm_place": "post"},
         {"final_norm": False, "output_scale": 0.5},
+        {"heads": 9},  # too many to fold
         {"width": 20, "head_width": 5, "tied_output": True},
     ],
     ids=str,
@@ -67,11 +69,21 @@ def operators(folder, **languages):
     return Counter(node.op_type for node in onnx.load(folder / "decoder.onnx").graph.node)
 
 
-def test_a_step_is_fused_and_ranks_its_logits_in_one_pass(checkpoint):
+def test_a_step_is_fused_and_ranks_a_small_vocabulary_in_one_pass(checkpoint):
     found = operators(checkpoint)
     assert (found["Attention"], found["SkipLayerNormalization"]) == (4, 6)
     assert (found["LogSoftmax"], found["TopK"]) == (1, 1)
     assert found["Cast"] == 2  # of the k best scores, and of the count of slots
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_large_vocabulary_is_ranked_by_blocks(tmp_path, device, tied):
+    folder = random_checkpoint(tmp_path, vocabulary=19_001, tied=tied)  # the last block is padded
+    in_fp32 = probe.read_probe(bundle_for(folder, Options(device="cpu", precision="fp32")) / PROBE)
+    with load(folder, device=device, precision="fp16") as translator:
+        assert probe.probe_error(translator.backend, in_fp32) < 0.1
+    found = operators(folder)
+    assert (found["LogSoftmax"], found["ArgMax"], found["TopK"]) == (1, 1, 2)
 
 
 def test_an_ssru_step_has_no_cache(tmp_path):
