@@ -72,7 +72,7 @@ def new_folder(folder: Path) -> Iterator[Path]:
 
 
 def _write_probe(model: Model, folder: Path, spec: graphs.GraphSpec) -> None:
-    """Search some sources of arbitrary tokens on the CPU provider, and store its answers."""
+    """Decode some sources of arbitrary tokens on the CPU provider, and store its answers."""
     backend = OnnxBackend(folder, spec, SessionSettings(threads=usable_cores(), brief=True))
     sources = arbitrary_sources(model, probe.SOURCE_LENGTHS)
     found = probe.record_probe(backend, sources, model.text.start_id)

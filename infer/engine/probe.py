@@ -1,26 +1,28 @@
-"""The probe: a short search recorded on the CPU at export, which a GPU must repeat.
+"""The probe: a few steps recorded on the CPU at export, which a GPU must repeat.
 
-It has padded sources, a beam that is reordered, and compactions that drop a finished sentence.
+It has padded sources, beams that are reordered, and compactions that drop a finished sentence.
+A GPU's kernels change course past 64 source tokens and past 256 slots, so it passes both.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from sampan.infer.engine import cuda
-from sampan.infer.engine.backend import Backend, Floats, Ints, Rows
-from sampan.infer.engine.search import BANNED, Framing, beam_search
+from sampan.infer.engine.backend import Backend, Ints, Rows
+from sampan.infer.engine.search import BANNED, require_finite
 from sampan.infer.errors import SampanError
-from sampan.infer.options import Precision, SearchOptions
+from sampan.infer.options import Precision
 
 # In log-probability. Rounding to fp16 moves a real model's by 0.02, and a wrong slot by 2 or more.
 TOLERANCE: dict[Precision, float] = {"fp16": 0.3, "fp32": 0.02}
-SOURCE_LENGTHS = (11, 2, 6)
+SOURCE_LENGTHS = (70, 2, 6)
 
-_CAPS = (10, 2, 7)
-_BEAM_SIZE = 4
+# For each source. A wide beam fills many slots in few steps.
+_BEAM_SIZES = (36, 2, 4)
+_STEPS = (11, 2, 9)
+_CANDIDATES = 5
 
 
 class Step(msgspec.Struct):
@@ -43,11 +45,31 @@ class Probe(msgspec.Struct):
 
 
 def record_probe(backend: Backend, sources: list[list[int]], start: int) -> Probe:
-    """Search the sources on a back end that is trusted."""
-    recorder = _Recorder(backend)
-    options = SearchOptions(beam_size=_BEAM_SIZE, prune=False)
-    beam_search(recorder, sources, _CAPS, Framing(start, end=-1), options)  # each to its cap
-    return Probe(sources, _BEAM_SIZE, recorder.steps)
+    """Step a back end that is trusted through seeded choices among its best tokens."""
+    decoder, chance = backend.encode(sources, max(_BEAM_SIZES)), np.random.default_rng(0)
+    everyone, k = np.arange(len(sources)), min(_CANDIDATES, backend.vocabulary_size)
+    rows, steps = Rows(np.full_like(everyone, start), everyone, everyone, 0 * everyone, 0), []
+    while True:
+        log_probs, ids = decoder.step(rows, k)
+        require_finite(log_probs)
+        recorded = *rows[:4], log_probs.astype(float).round(4), ids
+        steps.append(Step(*(array.tolist() for array in recorded)))
+        if len(steps) == max(_STEPS):
+            return Probe(sources, max(_BEAM_SIZES), steps)
+        rows = _next_rows(rows, ids, chance)
+
+
+def _next_rows(rows: Rows, ids: Ints, chance: np.random.Generator) -> Rows:
+    """Each beam shuffled, with one hypothesis dropped and another forked."""
+    position, beams = rows.position + 1, []
+    for sentence, (beam_size, steps) in enumerate(zip(_BEAM_SIZES, _STEPS, strict=True)):
+        if position < steps:
+            own = chance.permutation(np.flatnonzero(rows.sentences == sentence))
+            beams.append(np.resize(own[: beam_size - 1], beam_size))
+    parents = np.concatenate(beams)
+    ranks = np.concatenate([np.arange(len(beam)) for beam in beams])
+    tokens = ids[parents, chance.integers(ids.shape[1], size=len(parents))]
+    return Rows(tokens, parents, rows.sentences[parents], ranks, position)
 
 
 def read_probe(path: Path) -> Probe:
@@ -86,24 +108,3 @@ def probe_error(backend: Backend, probe: Probe) -> float:
         error = np.maximum(np.abs(found - expected), np.abs(found - own))
         errors.append(error[expected > BANNED / 2].max())
     return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))
-
-
-class _Recorder:
-    """A back end for one batch, which keeps every step."""
-
-    def __init__(self, backend: Backend) -> None:
-        self._backend, self.vocabulary_size = backend, backend.vocabulary_size
-        self.steps: list[Step] = []
-
-    def encode(self, sources: Sequence[Sequence[int]], beam_size: int) -> "_Recorder":
-        self._decoder = self._backend.encode(sources, beam_size)
-        return self
-
-    def release_memory(self) -> None:
-        self._backend.release_memory()
-
-    def step(self, rows: Rows, k: int) -> tuple[Floats, Ints]:
-        log_probs, ids = self._decoder.step(rows, k)
-        recorded = *rows[:4], log_probs.astype(float).round(4), ids
-        self.steps.append(Step(*(array.tolist() for array in recorded)))
-        return log_probs, ids

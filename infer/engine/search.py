@@ -51,6 +51,15 @@ def beam_search(
     return search.best(range(len(sources)))
 
 
+def require_finite(log_probs: Floats) -> None:
+    """Stop at a step whose scores are infinite or NaN."""
+    if not np.isfinite(log_probs).all():
+        raise SampanError(
+            "The model's scores are not finite. In fp16 that is an overflow: use "
+            "--precision fp32. In other precisions, its weights are damaged."
+        )
+
+
 class _Finished(NamedTuple):
     """Finished hypotheses."""
 
@@ -101,11 +110,7 @@ class Search:
             tokens = np.full_like(rows.tokens, forced[rows.position])
             self._rows = rows._replace(tokens=tokens, position=rows.position + 1)
             return
-        if not np.isfinite(log_probs).all():
-            raise SampanError(
-                "The model's scores are not finite. In fp16 that is an overflow: use "
-                "--precision fp32. In other precisions, its weights are damaged."
-            )
+        require_finite(log_probs)
         if not self._past:  # text never translates to nothing
             log_probs = np.where(ids == self._framing.end, np.float32(-np.inf), log_probs)
         if self._avoid_repeats:

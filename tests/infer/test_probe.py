@@ -5,7 +5,7 @@ import pytest
 
 from sampan.infer import Options
 from sampan.infer.bundle import PROBE
-from sampan.infer.engine import runtime
+from sampan.infer.engine import probe, runtime
 from sampan.infer.engine.probe import TOLERANCE, probe_error, read_probe
 from sampan.models import load
 from sampan.models.loading import bundle_for
@@ -35,7 +35,22 @@ def test_the_cpu_repeats_the_probe_of_every_architecture(architecture, precision
     )
 
 
-def test_real_rounding_stays_well_within_the_tolerance(monkeypatch):
+@pytest.mark.parametrize("precision", TOLERANCE)
+@pytest.mark.parametrize("architecture", ["t5"], indirect=True)
+def test_it_reaches_long_sources_and_large_pools(architecture, monkeypatch, precision):
+    measure = error(architecture.folder, precision, **architecture.languages)
+    run, fed = runtime.Binding.run, []
+    monkeypatch.setattr(
+        runtime.Binding, "run", lambda *arguments: fed.append(arguments[1]) or run(*arguments)
+    )
+    measure()
+    assert fed[0]["lengths"].max() > 64
+    assert max(inputs.get("old_slots", 0) for inputs in fed) > 256
+    assert fed[-1]["own_slots"].max() > 256
+
+
+def test_real_rounding_stays_well_within_the_tolerance(monkeypatch, cache):
+    monkeypatch.setattr(probe, "_BEAM_SIZES", (4, 2, 4))  # the evaluator is slow
     measure = error("zh-en-tiny", "fp16")
     really_round(monkeypatch)
     assert 0 < measure() < TOLERANCE["fp16"] / 10
