@@ -19,7 +19,7 @@ from sampan.models.names import find
 def installation_facts() -> dict[str, str]:
     """What `sampan info` shows of this installation, by label."""
     driver, problem = cuda.driver(), cuda.obstacle()
-    if not cuda.has_gpu():
+    if not (cuda.has_gpu() and cuda.has_extra()):
         choice = "cpu, in int8"
     else:
         choice = "stops, since a GPU is here but unusable" if problem else "cuda:0, in fp16"

@@ -100,6 +100,11 @@ def obstacle(number: int = 0) -> str | None:
     return _kernel_obstacle(found.gpus[number]) or _library_obstacle(found.major)
 
 
+def has_extra() -> bool:
+    """Whether all that the `cuda` extra brings is installed: the GPU wheel, and its libraries."""
+    return list(wheels()) != ["onnxruntime"] and not _missing_libraries()
+
+
 def free_memory(number: int) -> int:
     """The bytes that are free on a GPU, which other programs may be using too."""
     from sampan.infer.engine.session import preload_cuda_libraries
@@ -157,17 +162,24 @@ def _library_obstacle(driver_major: int) -> str | None:
     major = preload_cuda_libraries()
     if driver_major < major:
         return f"the driver runs CUDA {driver_major}, and onnxruntime needs {major}. Upgrade it"
-    # The provider links all but cuDNN, without which it would fail only at its first reduction.
-    needed = {"cudart": major, "cublas": major, "cublasLt": major, "curand": 10, "cudnn": 9}
-    if _WINDOWS:
-        del needed["curand"]  # onnxruntime does not load it there
-    files = (_file_name(name, version) for name, version in needed.items())
-    if missing := [file for file in files if not _loads(file)]:
+    if missing := _missing_libraries():
         return (
             f"NVIDIA's libraries are missing ({', '.join(missing)}). In Sampan's source folder, "
             "run: pip install '.[cuda]'"
         )
     return None
+
+
+def _missing_libraries() -> list[str]:
+    from sampan.infer.engine.session import preload_cuda_libraries
+
+    major = preload_cuda_libraries()
+    # The provider links all but cuDNN, without which it would fail only at its first reduction.
+    needed = {"cudart": major, "cublas": major, "cublasLt": major, "curand": 10, "cudnn": 9}
+    if _WINDOWS:
+        del needed["curand"]  # onnxruntime does not load it there
+    files = (_file_name(name, version) for name, version in needed.items())
+    return [file for file in files if not _loads(file)]
 
 
 def _file_name(library: str, version: int) -> str:

@@ -1,10 +1,12 @@
 """The choice of a device, and of the precision, threads and batch that suit it."""
 
+import logging
 import math
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -13,11 +15,13 @@ from sampan.infer.engine.batching import BATCH_TOKENS
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, Precision, SettledOptions
 
+log = logging.getLogger(__name__)
+
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIPS = Path("/proc/self/cgroup")
 
 GPU_BATCH_TOKENS = 32768  # at most: each batch is also fitted to the card's memory
-_WORKERS_PER_GPU = 2  # one's search overlaps the other's step
+_WORKERS_PER_GPU = 3  # one's search and launches overlap the others' kernels
 
 
 class Device(NamedTuple):
@@ -33,7 +37,7 @@ CPU = Device()
 
 
 def choose_device(request: str, precision: str) -> Device:
-    """The device that `--device` means here. Nothing falls back to the CPU."""
+    """The device that `--device` means here. Only `auto` without the extra passes over a GPU."""
     if request == "cpu" or (request == "auto" and precision == "int8"):
         return CPU
     if precision == "int8":
@@ -48,11 +52,19 @@ def choose_device(request: str, precision: str) -> Device:
                 "MODEL -o DIR --precision int8), or run this one slowly with --device cpu."
             )
         return CPU
+    if request == "auto" and precision != "fp16" and not cuda.has_extra():
+        _say_why_cpu()
+        return CPU
     numbers = tuple(dict.fromkeys(map(int, (request.partition(":")[2] or "0").split(","))))
     for number in numbers:
         if problem := cuda.obstacle(number):
             raise SampanError(f"Cannot use cuda:{number}: {problem}. Or use --device cpu.")
     return Device(numbers)
+
+
+@cache
+def _say_why_cpu() -> None:
+    log.warning(f"Using the CPU, not the NVIDIA GPU: {cuda.obstacle()}")
 
 
 def choose_precision(options: Options) -> Precision:

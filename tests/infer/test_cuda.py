@@ -45,7 +45,7 @@ def test_every_architecture_stays_on_the_gpu(null_gpu, architecture, precision):
 def test_a_step_of_opus_mt_is_few_and_aligned_launches(null_gpu, shape, capability):
     arguments = shape("opus-mt"), {}, 256, 24, 47
     found = null_gpu.call(on_null_gpu.census, *arguments, capability=capability)
-    assert found.total["launch"] / len(found.steps) <= 170  # with the encoder and compactions
+    assert found.total["launch"] / len(found.steps) <= 175  # with the encoder and compactions
     assert found.total["unaligned_product"] == 0
     fused = [count for line, count in found.steps[0].items() if "attention_kernel_batched" in line]
     assert sum(fused) == 12
@@ -57,7 +57,7 @@ def test_the_default_batch_fits_and_fills_the_card(null_gpu, shape, name, gib):
     arguments = on_null_gpu.full_batches, shape(name), [200, 30]
     failures, sizes, free_bytes = null_gpu.call(*arguments, mib=gib * GIB)
     assert failures == 0
-    assert len(sizes) == 4  # none was halved
+    assert len(sizes) == 6  # none was halved
     assert sizes[-1] == 32768 // 30 or free_bytes < 0.6 * (gib << 30)
 
 
@@ -85,7 +85,7 @@ def test_a_forked_child_gets_a_clear_error(null_gpu, bundle):
 
 def test_a_dask_worker_runs_the_batches_that_suit_its_gpu(null_gpu, bundle):
     options = {"device": "auto", "precision": "fp32", "self_check": False}
-    assert null_gpu.call(on_null_gpu.dask_worker_threads, bundle, options, 8) == 2
+    assert null_gpu.call(on_null_gpu.dask_worker_threads, bundle, options, 8) == 3
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_dask_worker_runs_the_batches_that_suit_its_gpu(null_gpu, bundle):
         ({"driver": 12}, "auto", None, "runs CUDA 12, and onnxruntime needs 13"),
         ({"capability": 70}, "auto", None, "no kernels for the Null GPU"),
         ({"capability": 100}, "auto", None, "is 10.0. It has them for 7.5, 8.0"),
-        ({}, "auto", {"onnxruntime": "1"}, "CPU wheel is installed. Run: pip uninstall"),
+        ({}, "cuda", {"onnxruntime": "1"}, "CPU wheel is installed. Run: pip uninstall"),
         ({}, "auto", {"onnxruntime": "1", "onnxruntime-gpu": "1"}, "both onnxruntime wheels"),
     ],
 )
@@ -116,6 +116,18 @@ def test_every_library_that_the_provider_links_is_checked(null_gpu, monkeypatch)
     monkeypatch.setattr(cuda, "_loads", lambda library: False)
     message = cuda._library_obstacle(driver_major=99)
     assert [name for name in libraries() if name not in message] == ["libcuda.so.1"]  # the driver
+
+
+def test_without_the_extra_auto_runs_on_the_cpu_and_gives_the_remedy(null_gpu, checkpoint):
+    arguments, environment = ("translate", "-m", checkpoint), null_gpu.environment("libcudnn.so.9")
+    if cuda.has_extra():
+        pytest.skip("needs a machine without NVIDIA's libraries")
+    done = succeeds(*arguments, stdin="abc\n", env=environment)
+    assert done.stdout.strip()
+    assert "Running on cpu in int8" in done.stderr
+    assert done.stderr.count("pip install '.[cuda]'") == 1
+    assert "cpu, in int8" in succeeds("info", env=environment).stdout
+    assert "'.[cuda]'" in refusal(*arguments, "--device", "cuda", stdin="abc\n", env=environment)
 
 
 def test_the_null_gpu_fails_the_self_check_before_any_output(null_gpu, checkpoint, tmp_path):

@@ -35,13 +35,13 @@ def test_threads_follow_the_affinity_mask_and_the_quota(
     assert devices.usable_cores() == expected
 
 
-def test_a_gpu_has_two_workers_and_a_larger_batch_unless_told_otherwise():
+def test_a_gpu_has_three_workers_and_a_larger_batch_unless_told_otherwise():
     two = devices.Device((0, 1))
     settled = (
         devices.settle(Options(), two),
         devices.settle(Options(batch_tokens=50, threads=1), two),
     )
-    assert [(own.threads, own.batch_tokens) for own in settled] == [(4, 32768), (2, 50)]
+    assert [(own.threads, own.batch_tokens) for own in settled] == [(6, 32768), (2, 50)]
 
 
 @pytest.fixture
@@ -54,10 +54,20 @@ def driverless_gpu(monkeypatch, tmp_path):
 
 
 @without_gpu
-def test_a_gpu_without_a_driver_stops_the_job_before_any_export(driverless_gpu, cache):
+def test_with_the_extra_a_gpu_without_a_driver_stops_the_job(driverless_gpu, cache, monkeypatch):
+    monkeypatch.setattr(cuda, "has_extra", lambda: True)
     with pytest.raises(SampanError, match=r"no NVIDIA driver\. Install.*--device cpu"):
         load("zh-en-tiny")
     assert not cache.exists()
+
+
+@without_gpu
+def test_without_the_extra_it_does_not(driverless_gpu, monkeypatch):
+    monkeypatch.setattr(cuda, "has_extra", lambda: False)
+    assert devices.choose_device("auto", "auto") == devices.CPU
+    for request, precision in (("cuda", "auto"), ("auto", "fp16")):
+        with pytest.raises(SampanError, match="no NVIDIA driver"):
+            devices.choose_device(request, precision)
 
 
 def test_an_int8_model_or_a_hidden_gpu_means_the_cpu(driverless_gpu, monkeypatch):
