@@ -42,8 +42,13 @@ class MemoryBudget(NamedTuple):
     states: Sequence[TensorType]
     share: GpuShare | None  # None on the CPU
 
-    def max_sentences(self, length: int, steps: int, beam_size: int, batch_tokens: int) -> int:
-        """The most sentences of this length that fit, if each may be searched for so many steps."""
+    def max_sentences(
+        self, length: int, steps: int, beam_size: int, batch_tokens: int, portion: float = 1.0
+    ) -> int:
+        """The most sentences of this length that fit, if each may be searched for so many steps.
+
+        On a GPU they get this portion of the worker's share.
+        """
         worst = self._tensors(length, steps, beam_size, beam_size)
         limits = [MAX_ELEMENTS // max(tensor.elements for tensor in worst), _MAX_SENTENCES]
         lineages = min(beam_size, _LINEAGES)
@@ -51,7 +56,8 @@ class MemoryBudget(NamedTuple):
             likely = self._tensors(length, steps, beam_size, lineages)
             largest = max(tensor.elements * tensor.itemsize for tensor in likely)
             total = sum(map(math.prod, likely))
-            limits += [self.share.tensor_bytes // largest, self.share.total_bytes // total]
+            budget = int(portion * self.share.total_bytes)
+            limits += [self.share.tensor_bytes // largest, budget // total]
         else:  # a translation is about as long as its source, and the bound is soft
             usual = self._tensors(length, length, beam_size, lineages)
             budget = scaled(CPU_BATCH_BYTES, batch_tokens)

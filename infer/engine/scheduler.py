@@ -38,6 +38,7 @@ _NO_MEMORY = (
 )
 
 _LANE_TOKENS = (256, 2048, math.inf)  # the most source tokens of a submission in each lane
+_LANE_PORTIONS = (0.1, 0.15, 0.75)  # of a GPU's memory, since all lanes may hold batches at once
 _LONGEST_PAUSE = 3  # of a batch that gives way, against the time that it has just run
 _ASSUMED_WORKERS = 4  # for a repeatable caller, so that their number changes no result
 
@@ -103,6 +104,7 @@ class _Part(NamedTuple):
 class _Lane:
     """The waiting parts of submissions of like size, and the workers for them."""
 
+    portion: float  # of a GPU's memory
     idle: list[int]  # for each worker without a thread, the index of its back end
     waiting: dict[Caller, deque[_Part]] = field(default_factory=dict)  # in the order of their turns
     taken: list[_Part] = field(default_factory=list)  # the parts of batches that have begun
@@ -125,7 +127,7 @@ class Scheduler:
     ) -> None:
         self.backends, self._batch_tokens, self._memory = list(backends), batch_tokens, memory
         self._workers, self._backoff = workers, Backoff()
-        self._limits: dict[tuple[int, int, int], int] = {}  # of `_max_sentences`
+        self._limits: dict[tuple[int, int, int, float], int] = {}  # of `_max_sentences`
         self._is_closed = self._is_abandoned = False
         self._reset()
         _schedulers.add(self)
@@ -140,13 +142,13 @@ class Scheduler:
         """Queue the requests, before the caller's others if `urgent`. The future can cancel."""
         submission, caller = _Submission(requests, options), caller or Caller()
         workers = _ASSUMED_WORKERS if caller.is_repeatable else self._workers
-        parts = list(self._parts(submission, workers))
         tokens = sum(len(request.source) for request in requests)
+        lane = self._lanes[bisect_left(_LANE_TOKENS, tokens)]
+        parts = list(self._parts(submission, workers, lane))
         with self._changed:
             if self._is_closed:
                 raise SampanError(CLOSED)
             if parts:
-                lane = self._lanes[bisect_left(_LANE_TOKENS, tokens)]
                 queue = lane.waiting.setdefault(caller, deque())
                 queue.extendleft(reversed(parts)) if urgent else queue.extend(parts)
                 for _ in parts[: len(lane.idle)]:
@@ -165,7 +167,7 @@ class Scheduler:
     def _reset(self) -> None:
         """Begin with no work and no threads, as a forked child must too."""
         devices = list(islice(cycle(range(len(self.backends))), self._workers))
-        self._lanes = [_Lane(devices[::-1]) for _ in _LANE_TOKENS]
+        self._lanes = [_Lane(portion, devices[::-1]) for portion in _LANE_PORTIONS]
         self._changed = Condition()
 
     def _stop(self, abandon: bool = False) -> None:
@@ -182,7 +184,7 @@ class Scheduler:
                 )
             )
 
-    def _parts(self, submission: _Submission, workers: int) -> Iterator[_Part]:
+    def _parts(self, submission: _Submission, workers: int, lane: _Lane) -> Iterator[_Part]:
         """Cut a submission into parts that each fit a batch."""
         requests, options = submission.requests, submission.options
         search = options.beam_size, options.length_penalty, options.n_best, options.prune
@@ -194,17 +196,20 @@ class Scheduler:
             lengths = [len(request.source) for request in own]
 
             def limit(longest: int, own: list[Request] = own) -> int:
-                return self._max_sentences(own[longest], options.beam_size)
+                return self._max_sentences(own[longest], options.beam_size, lane)
 
             for batch in batches(lengths, self._batch_tokens, limit, workers):
                 yield _Part(submission, [indices[place] for place in batch], (kind, search))
 
-    def _max_sentences(self, longest: Request, beam_size: int) -> int:
+    def _max_sentences(self, longest: Request, beam_size: int, lane: _Lane) -> int:
         """The most sentences in a batch with this longest one."""
         length, steps = len(longest.source), len(longest.framing.forced) + longest.cap
-        if (key := (length, steps, beam_size)) not in self._limits:
-            memory, tokens = self._memory, self._batch_tokens
-            limit = memory.max_sentences(*key, tokens) if memory else sentence_limit(tokens)
+        if (key := (length, steps, beam_size, lane.portion)) not in self._limits:
+            tokens = self._batch_tokens
+            if self._memory:
+                limit = self._memory.max_sentences(length, steps, beam_size, tokens, lane.portion)
+            else:
+                limit = sentence_limit(tokens)
             self._limits[key] = min(limit, tokens // length)
         return self._limits[key]
 
@@ -234,7 +239,7 @@ class Scheduler:
         for caller, queue in list(lane.waiting.items()):
             while queue and not queue[0].is_wanted:
                 queue.popleft()
-            if queue and batch and (caller.is_repeatable or not self._fits([*batch, queue[0]])):
+            if queue and batch and (caller.is_repeatable or not self._fits(batch, queue[0], lane)):
                 continue
             del lane.waiting[caller]
             if queue:
@@ -246,10 +251,11 @@ class Scheduler:
         lane.taken += batch
         return batch
 
-    def _fits(self, batch: Sequence[_Part]) -> bool:
+    def _fits(self, begun: Sequence[_Part], added: _Part, lane: _Lane) -> bool:
+        batch = [*begun, added]
         longest = max((part.longest for part in batch), key=lambda request: len(request.source))
-        limit = self._max_sentences(longest, batch[0].submission.options.beam_size)
-        return batch[0].kind == batch[-1].kind and sum(len(p.indices) for p in batch) <= limit
+        limit = self._max_sentences(longest, added.submission.options.beam_size, lane)
+        return batch[0].kind == added.kind and sum(len(p.indices) for p in batch) <= limit
 
     def _run(self, batch: Sequence[_Part], lane: _Lane, backend: Backend) -> None:
         """Search a batch, in halves if it does not fit in memory or fails for several callers."""

@@ -6,7 +6,8 @@ import pytest
 
 from sampan.infer.engine import memory
 from sampan.infer.engine.graphs import TensorType, Widths
-from sampan.infer.engine.memory import MemoryBudget
+from sampan.infer.engine.memory import GpuShare, MemoryBudget
+from sampan.infer.engine.scheduler import Request, Scheduler
 from sampan.models import export, load
 from tests.support.checkpoints import random_checkpoint
 
@@ -66,3 +67,15 @@ def test_the_scheduler_keeps_to_that_bound(checkpoint, monkeypatch):
     )
     assert len(translator.translate(["abcdefgh"] * 40)) == sum(sizes) == 40
     assert 1 < max(sizes) <= 20_000 // (4 * 28 * 8)  # rows x steps x head width
+
+
+def test_the_batches_of_all_lanes_fit_one_share_of_a_gpu(checkpoint):
+    translator = load(checkpoint, device="cpu", precision="fp16")
+    backend, request = translator.backend, Request((3,) * 8, 20, translator.codec.framing)
+    budget = MemoryBudget(
+        backend.spec, backend.encoder.outputs.values(), GpuShare(8 << 20, 1 << 30)
+    )
+    scheduler = Scheduler([backend], 1, 1 << 20, budget)
+    sizes = [scheduler._max_sentences(request, 4, lane) for lane in scheduler._lanes]
+    assert min(sizes) > 0
+    assert 2 * sizes[-1] > budget.max_sentences(8, 20, 4, 1 << 20) >= sum(sizes)
