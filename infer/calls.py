@@ -13,7 +13,8 @@ from numbers import Real
 from threading import Event, current_thread
 from typing import Any
 
-from sampan.infer.engine.scheduler import CLOSED, Request
+from sampan.infer.engine.requests import Request
+from sampan.infer.engine.scheduler import CLOSED
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import delaying_forks, wait_for_other_threads

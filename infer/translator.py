@@ -15,7 +15,8 @@ from sampan.infer import calls
 from sampan.infer.bundle import Manifest, Version
 from sampan.infer.engine.backend import Backend
 from sampan.infer.engine.devices import choose_device, choose_precision, settle
-from sampan.infer.engine.scheduler import CLOSED, Caller, Request, Scheduler
+from sampan.infer.engine.requests import Caller, Request
+from sampan.infer.engine.scheduler import CLOSED, Scheduler
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import delaying_forks
 from sampan.infer.loadable import (

@@ -7,6 +7,7 @@ from typing import get_args
 from sampan.infer import bundle
 from sampan.infer.engine import cuda
 from sampan.infer.engine.devices import usable_cores
+from sampan.infer.engine.driver import driver, has_gpu
 from sampan.infer.options import Precision
 from sampan.infer.text.languages import ANY, Language
 from sampan.infer.text.spec import TextSpec
@@ -18,8 +19,8 @@ from sampan.models.names import find
 
 def installation_facts() -> dict[str, str]:
     """What `sampan info` shows of this installation, by label."""
-    driver, problem = cuda.driver(), cuda.obstacle()
-    if not (cuda.has_gpu() and cuda.has_extra()):
+    nvidia, problem = driver(), cuda.obstacle()
+    if not (has_gpu() and cuda.has_extra()):
         choice = "cpu, in int8"
     else:
         choice = "stops, since a GPU is here but unusable" if problem else "cuda:0, in fp16"
@@ -27,10 +28,10 @@ def installation_facts() -> dict[str, str]:
         "Sampan": version("sampan"),
         "onnxruntime": ", ".join(map(" ".join, cuda.wheels().items())) or "not from a wheel",
         "CPU cores": str(usable_cores()),
-        "NVIDIA driver": f"for CUDA {driver.major}" if driver.major else "none",
+        "NVIDIA driver": f"for CUDA {nvidia.major}" if nvidia.major else "none",
         **{
             f"cuda:{number}": f"{gpu.name}, {gpu.memory / 2**30:.0f} GiB"
-            for number, gpu in enumerate(driver.gpus)
+            for number, gpu in enumerate(nvidia.gpus)
         },
         "CUDA": f"unusable: {problem}" if problem else "ready",
         "--device auto": choice,

@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import settings
 
-from sampan.infer.engine import cuda
+from sampan.infer.engine.driver import has_gpu
 from sampan.models import export, firefox
 from tests.support import null_gpu as null_gpu_module
 from tests.support.architectures import ARCHITECTURES
@@ -24,7 +24,7 @@ torch.set_num_threads(1)
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not cuda.has_gpu():
+    if item.get_closest_marker("gpu") and not has_gpu():
         pytest.skip("needs an NVIDIA GPU")
 
 

@@ -29,8 +29,8 @@ from sampan.bench.speed.latency import Latency, Sharing
 from sampan.bench.speed.runs import Measurement
 from sampan.bench.speed.selection import BenchmarkPlan, Entry, Trial
 from sampan.infer import Options, SampanError
-from sampan.infer.engine import cuda
 from sampan.infer.engine.devices import usable_cores
+from sampan.infer.engine.driver import driver
 
 log = logging.getLogger(__name__)
 
@@ -299,5 +299,5 @@ def machine_facts(device: str) -> dict[str, str]:
         "Python": platform.python_version(),
     }
     if device != "cpu":
-        facts["GPU"] = cuda.driver().gpus[int(device.partition(":")[2])].name
+        facts["GPU"] = driver().gpus[int(device.partition(":")[2])].name
     return facts | {p: found.version for p in _PACKAGES for found in metadata.distributions(name=p)}

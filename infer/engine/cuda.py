@@ -1,78 +1,19 @@
-"""What this machine has of CUDA, and why it cannot be used, if it cannot."""
+"""Whether onnxruntime can use a GPU, and why not, if it cannot.
+
+The session is imported late, since that loads onnxruntime.
+"""
 
 import ctypes
 import mmap
-import os
 import struct
-import sys
 from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
-from pathlib import Path
-from typing import NamedTuple
 
-PCI_DEVICES = Path("/sys/bus/pci/devices")
+from sampan.infer.engine.driver import WINDOWS, Gpu, driver
 
-_NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
-_NO_GPU_ERRORS = (34, 100)  # a stub library, and no device
-_CAPABILITY_ATTRIBUTES = (75, 76)
 _FAT_BINARY = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # the header: magic, version and size
 _PTX, _ONE_CARD_ONLY = 1, 1 << 20  # a kind of entry, and the flag of a target such as sm_90a
-_WINDOWS = sys.platform == "win32"
-
-
-class Gpu(NamedTuple):
-    """One card, as the driver describes it."""
-
-    name: str
-    memory: int  # in bytes
-    capability: tuple[int, int]
-
-
-class Driver(NamedTuple):
-    """NVIDIA's driver, and the cards that it sees."""
-
-    gpus: tuple[Gpu, ...] = ()
-    major: int = 0  # the newest CUDA that it runs; 0 if there is no driver
-    error: int = 0  # from starting it
-
-
-@cache
-def driver() -> Driver:
-    """The driver, asked directly: onnxruntime's GPU wheel offers CUDA even with no GPU."""
-    try:
-        library = ctypes.CDLL("nvcuda.dll" if _WINDOWS else "libcuda.so.1")
-    except OSError:
-        return Driver()
-    version, count = ctypes.c_int(0), ctypes.c_int(0)
-    library.cuDriverGetVersion(ctypes.byref(version))
-    error = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))
-    gpus = []
-    for number in range(count.value):
-        handle, memory, name = ctypes.c_int(0), ctypes.c_size_t(0), ctypes.create_string_buffer(256)
-        library.cuDeviceGet(ctypes.byref(handle), number)
-        library.cuDeviceGetName(name, len(name), handle)
-        library.cuDeviceTotalMem_v2(ctypes.byref(memory), handle)
-        major, minor = ctypes.c_int(0), ctypes.c_int(0)
-        for part, attribute in zip((major, minor), _CAPABILITY_ATTRIBUTES, strict=True):
-            library.cuDeviceGetAttribute(ctypes.byref(part), attribute, handle)
-        gpus.append(
-            Gpu(name.value.decode(errors="replace"), memory.value, (major.value, minor.value))
-        )
-    return Driver(tuple(gpus), version.value // 1000, error)
-
-
-def has_gpu() -> bool:
-    """Whether an NVIDIA GPU is here, usable or not, that the user has not hidden."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return False
-    if driver().gpus or driver().error not in (0, *_NO_GPU_ERRORS):
-        return True
-    return any(
-        vendor.read_text().startswith(_NVIDIA)
-        and vendor.with_name("class").read_text().startswith(_DISPLAY_CLASS)
-        for vendor in PCI_DEVICES.glob("*/vendor")
-    )
 
 
 def wheels() -> dict[str, str]:
@@ -86,7 +27,7 @@ def obstacle(number: int = 0) -> str | None:
     found, installed = driver(), wheels()
     if not found.major:
         return "there is no NVIDIA driver. Install one; a container also needs --gpus all"
-    if found.error not in (0, *_NO_GPU_ERRORS):
+    if found.has_failed:
         return f"the NVIDIA driver fails with error {found.error}. Reboot, or install it again"
     if number >= len(found.gpus):
         seen = {0: "no GPU", 1: "only cuda:0"}.get(len(found.gpus), f"{len(found.gpus)} GPUs")
@@ -122,8 +63,8 @@ def _kernel_obstacle(gpu: Gpu) -> str | None:
     from sampan.infer.engine.session import VERSION
 
     major, minor = gpu.capability
-    targets, own = _kernel_targets(), 10 * major + minor
-    if not targets or any(lowest <= own <= highest for lowest, highest in targets):
+    targets, capability = _kernel_targets(), 10 * major + minor
+    if not targets or any(lowest <= capability <= highest for lowest, highest in targets):
         return None
     listed = ", ".join(f"{lowest / 10:.1f}" for lowest, _ in sorted(targets))
     return (
@@ -176,14 +117,14 @@ def _missing_libraries() -> list[str]:
     major = preload_cuda_libraries()
     # The provider links all but cuDNN, without which it would fail only at its first reduction.
     needed = {"cudart": major, "cublas": major, "cublasLt": major, "curand": 10, "cudnn": 9}
-    if _WINDOWS:
+    if WINDOWS:
         del needed["curand"]  # onnxruntime does not load it there
     files = (_file_name(name, version) for name, version in needed.items())
     return [file for file in files if not _loads(file)]
 
 
 def _file_name(library: str, version: int) -> str:
-    return f"{library}64_{version}.dll" if _WINDOWS else f"lib{library}.so.{version}"
+    return f"{library}64_{version}.dll" if WINDOWS else f"lib{library}.so.{version}"
 
 
 def _loads(library: str) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, cast
 
 from sampan.infer.engine import cuda
 from sampan.infer.engine.batching import BATCH_TOKENS
+from sampan.infer.engine.driver import has_gpu
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, Precision, SettledOptions
 
@@ -45,7 +46,7 @@ def choose_device(request: str, precision: str) -> Device:
             "int8 has no CUDA kernels. Use --device cpu, or an fp16 model: "
             "sampan export MODEL -o DIR --precision fp16"
         )
-    if request == "auto" and not cuda.has_gpu():
+    if request == "auto" and not has_gpu():
         if precision == "fp16":
             raise SampanError(
                 "fp16 is for CUDA, and there is no NVIDIA GPU. Use an int8 model (sampan export "

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sampan.infer.engine import cuda
 from sampan.infer.engine.batching import scaled, sentence_limit
+from sampan.infer.engine.driver import arena_region_bytes
 from sampan.infer.engine.graphs import LOGITS_BLOCK, MOST_FOLDED_HEADS, GraphSpec, TensorType
 
 MAX_ELEMENTS = 2**31 - 1  # of a tensor: CUDA's kernels index with 32 bits
@@ -16,7 +17,6 @@ _USABLE_SHARE = 0.6  # the arena loses the rest between its blocks, as caches gr
 # Linux kills a process rather than fail an allocation, so a default batch is bounded beforehand.
 CPU_BATCH_BYTES = 256 << 20
 _MOST_PATIENCE = 256
-_REGIONS = 12  # of a full arena
 _LINEAGES = 2  # of a beam's hypotheses, how many stay apart; the others soon share their past
 
 
@@ -69,21 +69,25 @@ class MemoryBudget(NamedTuple):
         source = spec.aligned(length)
         slots = spec.aligned(lineages * steps + rows * spec.compaction_gap(steps, rows))
         sizes = {"sentences": 1, "hypotheses": rows, "source": source, "slots": slots}
-        logits, itemsize, folded_mask = spec.aligned(spec.vocabulary_size), 4, 0
-        if spec.precision == "fp16":
-            logits, itemsize = logits + -logits % LOGITS_BLOCK, 2
-            if heads <= MOST_FOLDED_HEADS:
-                folded_mask = heads * heads * rows * max(source, slots)
         scores = max(heads * source * source, heads * rows * slots, scorer * rows * source)
-        return [
-            # A compaction holds each state twice.
-            *(_Tensor(state.elements(sizes), state.dtype.itemsize, 2) for state in self.states),
-            # The logits and their log-softmax. A bias makes a third, in some graphs.
-            _Tensor(rows * logits, itemsize, 2 + (spec.alignment == 1)),
+        tensors = [
+            self._logits(rows),
             _Tensor(max(source, rows) * hidden, 4, 3),
             _Tensor(scores, 4, 3),
-            _Tensor(folded_mask, itemsize, 2),
         ]
+        for state in self.states:  # a compaction holds each twice
+            tensors.append(_Tensor(state.elements(sizes), state.dtype.itemsize, 2))
+        if spec.precision == "fp16" and heads <= MOST_FOLDED_HEADS:  # the two masks
+            tensors.append(_Tensor(heads * heads * rows * max(source, slots), 2, 2))
+        return tensors
+
+    def _logits(self, rows: int) -> _Tensor:
+        """The logits and their log-softmax."""
+        width, itemsize = self.spec.aligned(self.spec.vocabulary_size), 4
+        if self.spec.precision == "fp16":
+            width, itemsize = math.ceil(width / LOGITS_BLOCK) * LOGITS_BLOCK, 2
+        adds_bias_apart = self.spec.alignment == 1  # as fp32 and format 1 do
+        return _Tensor(rows * width, itemsize, 3 if adds_bias_apart else 2)
 
 
 @dataclass
@@ -112,8 +116,3 @@ def gpu_share(gpus: Sequence[int], workers: int) -> GpuShare | None:
     # A larger tensor would find no room among the regions that earlier batches left.
     tensor_bytes = min(map(arena_region_bytes, gpus)) // 2
     return GpuShare(int(usable) // math.ceil(workers / len(gpus)), tensor_bytes)
-
-
-def arena_region_bytes(gpu: int) -> int:
-    """The most that a GPU's arena grows by at once. No tensor can lie in two regions."""
-    return min(cuda.driver().gpus[gpu].memory // _REGIONS, 2047 << 20)  # onnxruntime takes an int32

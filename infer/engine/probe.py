@@ -11,6 +11,7 @@ import numpy as np
 
 from sampan.infer.engine import cuda
 from sampan.infer.engine.backend import Backend, Ints, Rows
+from sampan.infer.engine.driver import driver
 from sampan.infer.engine.search import BANNED, require_finite
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Precision
@@ -64,8 +65,8 @@ def _next_rows(rows: Rows, ids: Ints, chance: np.random.Generator) -> Rows:
     position, beams = rows.position + 1, []
     for sentence, (beam_size, steps) in enumerate(zip(_BEAM_SIZES, _STEPS, strict=True)):
         if position < steps:
-            own = chance.permutation(np.flatnonzero(rows.sentences == sentence))
-            beams.append(np.resize(own[: beam_size - 1], beam_size))
+            shuffled = chance.permutation(np.flatnonzero(rows.sentences == sentence))
+            beams.append(np.resize(shuffled[: beam_size - 1], beam_size))
     parents = np.concatenate(beams)
     ranks = np.concatenate([np.arange(len(beam)) for beam in beams])
     tokens = ids[parents, chance.integers(ids.shape[1], size=len(parents))]
@@ -82,12 +83,13 @@ def self_check(backend: Backend, path: Path, precision: Precision, gpu: int) -> 
     error = probe_error(backend, read_probe(path))
     if error <= TOLERANCE[precision]:
         return
-    driver, wheels = cuda.driver(), ", ".join(map(" ".join, cuda.wheels().items()))
+    wheels = ", ".join(map(" ".join, cuda.wheels().items()))
+    setup = f"{driver().gpus[gpu].name}; {wheels}; a driver for CUDA {driver().major}"
+    remedy = "--precision fp32 or --device cpu" if precision == "fp16" else "--device cpu"
     raise SampanError(
-        f"cuda:{gpu} ({driver.gpus[gpu].name}; {wheels}; a driver for CUDA {driver.major}) failed "
-        f"the self-check: its log-probabilities differ from the CPU's by {error:.2f}, where "
-        f"{TOLERANCE[precision]} is allowed. Use {'--precision fp32 or ' * (precision == 'fp16')}"
-        "--device cpu, or upgrade onnxruntime-gpu and the driver. --no-self-check runs it anyway."
+        f"cuda:{gpu} ({setup}) failed the self-check: its log-probabilities differ from the CPU's "
+        f"by {error:.2f}, where {TOLERANCE[precision]} is allowed. Use {remedy}, or upgrade "
+        "onnxruntime-gpu and the driver. --no-self-check runs it anyway."
     )
 
 
@@ -104,7 +106,7 @@ def probe_error(backend: Backend, probe: Probe) -> float:
         )
         # Near ties may swap. So each token is held to its own recorded score, or else the last.
         is_same = ids[:, :, None] == expected_ids[:, None]
-        own = np.where(is_same, expected[:, None], expected[:, -1:, None]).max(axis=2)
-        error = np.maximum(np.abs(found - expected), np.abs(found - own))
+        recorded = np.where(is_same, expected[:, None], expected[:, -1:, None]).max(axis=2)
+        error = np.maximum(np.abs(found - expected), np.abs(found - recorded))
         errors.append(error[expected > BANNED / 2].max())
     return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))

@@ -58,7 +58,7 @@ class Pruner:
 
         gaps = range(1, self._beam_size)
         firsts = [(places[gap:] == places[:-gap]).nonzero()[0] for gap in gaps]
-        seconds = [own + gap for own, gap in zip(firsts, gaps, strict=True)]
+        seconds = [rows + gap for rows, gap in zip(firsts, gaps, strict=True)]
         behind, ahead = np.concatenate(firsts + seconds), np.concatenate(seconds + firsts)
         pairs, lags = (endings[behind, :1] == endings[ahead]).nonzero()
         behind, ahead = behind[pairs], ahead[pairs]

@@ -2,30 +2,24 @@
 
 Submissions go into lanes by their size, and each lane has workers of its own. So a short one waits
 neither for a long one's queue nor for its running batch, which instead gives way between steps.
-Within a lane callers take turns, and a worker takes whatever is waiting into one batch.
 """
 
 import atexit
 import logging
-import math
 import time
-from bisect import bisect_left
-from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from concurrent.futures import Future
 from itertools import accumulate, cycle, islice, pairwise, starmap
 from threading import Condition, Thread
-from typing import NamedTuple
 from weakref import WeakSet
 
 import numpy as np
 
 from sampan.infer.engine.backend import Backend
-from sampan.infer.engine.batching import batches, sentence_limit
+from sampan.infer.engine.lanes import LANE_SIZES, Lane
 from sampan.infer.engine.memory import Backoff, MemoryBudget
-from sampan.infer.engine.search import Framing, Hypothesis, Search
+from sampan.infer.engine.requests import Caller, Part, Request, Submission
+from sampan.infer.engine.search import Hypothesis, Search
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import delaying_forks, in_each_child
 from sampan.infer.options import SearchOptions
@@ -37,78 +31,7 @@ _NO_MEMORY = (
     "Memory ran out on a single sentence. Lower --threads or --beam-size, or use a smaller model."
 )
 
-_LANE_TOKENS = (256, 2048, math.inf)  # the most source tokens of a submission in each lane
-_LANE_PORTIONS = (0.1, 0.15, 0.75)  # of a GPU's memory, since all lanes may hold batches at once
 _LONGEST_PAUSE = 3  # of a batch that gives way, against the time that it has just run
-_ASSUMED_WORKERS = 4  # for a repeatable caller, so that their number changes no result
-
-
-class Request(NamedTuple):
-    """One sentence to search. Requests of different directions may share a batch."""
-
-    source: tuple[int, ...]  # with its language and end tokens
-    cap: int  # the most freely chosen tokens
-    framing: Framing
-    avoid_repeats: bool = False
-
-
-@dataclass(eq=False)
-class Caller:
-    """A source of submissions, which are searched in order."""
-
-    is_repeatable: bool = False  # its batches depend on its requests alone, and are never shared
-
-
-@dataclass
-class _Submission:
-    """The requests of one `submit`, and their results so far."""
-
-    requests: Sequence[Request]
-    options: SearchOptions
-    future: Future[list[Hypothesis]] = field(default_factory=Future)
-    found: dict[int, Hypothesis] = field(default_factory=dict)  # by the request's index
-
-    def add(self, indices: Sequence[int], found: Sequence[Hypothesis]) -> None:
-        self.found.update(zip(indices, found, strict=True))
-        if len(self.found) == len(self.requests):
-            with suppress(InvalidStateError):  # it was cancelled, or another batch has failed
-                self.future.set_result([self.found[index] for index in range(len(self.found))])
-
-    def fail(self, error: BaseException) -> None:
-        with suppress(InvalidStateError):
-            self.future.set_exception(error)
-
-
-class _Part(NamedTuple):
-    """One submission's part of a batch, longest first."""
-
-    submission: _Submission
-    indices: Sequence[int]
-    kind: Hashable  # only parts of one kind can be searched together
-
-    @property
-    def requests(self) -> list[Request]:
-        return [self.submission.requests[index] for index in self.indices]
-
-    @property
-    def longest(self) -> Request:
-        return self.submission.requests[self.indices[0]]
-
-    @property
-    def is_wanted(self) -> bool:
-        submission = self.submission
-        return not submission.future.done() and self.indices[0] not in submission.found
-
-
-@dataclass(eq=False)
-class _Lane:
-    """The waiting parts of submissions of like size, and the workers for them."""
-
-    portion: float  # of a GPU's memory
-    idle: list[int]  # for each worker without a thread, the index of its back end
-    waiting: dict[Caller, deque[_Part]] = field(default_factory=dict)  # in the order of their turns
-    taken: list[_Part] = field(default_factory=list)  # the parts of batches that have begun
-    running: int = 0  # batches, without those that have given way
 
 
 class Scheduler:
@@ -127,7 +50,6 @@ class Scheduler:
     ) -> None:
         self.backends, self._batch_tokens, self._memory = list(backends), batch_tokens, memory
         self._workers, self._backoff = workers, Backoff()
-        self._limits: dict[tuple[int, int, int, float], int] = {}  # of `_max_sentences`
         self._is_closed = self._is_abandoned = False
         self._reset()
         _schedulers.add(self)
@@ -140,17 +62,15 @@ class Scheduler:
         urgent: bool = False,
     ) -> Future[list[Hypothesis]]:
         """Queue the requests, before the caller's others if `urgent`. The future can cancel."""
-        submission, caller = _Submission(requests, options), caller or Caller()
-        workers = _ASSUMED_WORKERS if caller.is_repeatable else self._workers
+        submission, caller = Submission(requests, options), caller or Caller()
         tokens = sum(len(request.source) for request in requests)
-        lane = self._lanes[bisect_left(_LANE_TOKENS, tokens)]
-        parts = list(self._parts(submission, workers, lane))
+        lane = next(lane for lane in self._lanes if tokens <= lane.size.most_tokens)
+        parts = list(lane.cut(submission, caller))
         with self._changed:
             if self._is_closed:
                 raise SampanError(CLOSED)
             if parts:
-                queue = lane.waiting.setdefault(caller, deque())
-                queue.extendleft(reversed(parts)) if urgent else queue.extend(parts)
+                lane.add(parts, caller, urgent)
                 for _ in parts[: len(lane.idle)]:
                     Thread(target=self._work, args=[lane], name="sampan", daemon=True).start()
         if not parts:
@@ -167,60 +87,27 @@ class Scheduler:
     def _reset(self) -> None:
         """Begin with no work and no threads, as a forked child must too."""
         devices = list(islice(cycle(range(len(self.backends))), self._workers))
-        self._lanes = [_Lane(portion, devices[::-1]) for portion in _LANE_PORTIONS]
+        self._lanes = [Lane(size, devices, self._batch_tokens, self._memory) for size in LANE_SIZES]
         self._changed = Condition()
 
     def _stop(self, abandon: bool = False) -> None:
         with self._changed:
             self._is_closed, self._is_abandoned = True, abandon
             for lane in self._lanes:
-                while lane.waiting:
-                    for part in lane.waiting.popitem()[1]:
-                        part.submission.fail(SampanError(CLOSED))
+                for part in lane.drain():
+                    part.submission.fail(SampanError(CLOSED))
             self._changed.wait_for(
-                lambda: (
-                    not self.backends
-                    or all(len(lane.idle) == self._workers for lane in self._lanes)
-                )
+                lambda: not self.backends or not any(lane.has_threads for lane in self._lanes)
             )
 
-    def _parts(self, submission: _Submission, workers: int, lane: _Lane) -> Iterator[_Part]:
-        """Cut a submission into parts that each fit a batch."""
-        requests, options = submission.requests, submission.options
-        search = options.beam_size, options.length_penalty, options.n_best, options.prune
-        kinds = defaultdict(list)  # the rows of a batch are forced, or not, at the same steps
-        for index, (_, _, (start, end, forced), avoid_repeats) in enumerate(requests):
-            kinds[start, end, len(forced), avoid_repeats].append(index)
-        for kind, indices in kinds.items():
-            own = [requests[index] for index in indices]
-            lengths = [len(request.source) for request in own]
-
-            def limit(longest: int, own: list[Request] = own) -> int:
-                return self._max_sentences(own[longest], options.beam_size, lane)
-
-            for batch in batches(lengths, self._batch_tokens, limit, workers):
-                yield _Part(submission, [indices[place] for place in batch], (kind, search))
-
-    def _max_sentences(self, longest: Request, beam_size: int, lane: _Lane) -> int:
-        """The most sentences in a batch with this longest one."""
-        length, steps = len(longest.source), len(longest.framing.forced) + longest.cap
-        if (key := (length, steps, beam_size, lane.portion)) not in self._limits:
-            tokens = self._batch_tokens
-            if self._memory:
-                limit = self._memory.max_sentences(length, steps, beam_size, tokens, lane.portion)
-            else:
-                limit = sentence_limit(tokens)
-            self._limits[key] = min(limit, tokens // length)
-        return self._limits[key]
-
-    def _work(self, lane: _Lane) -> None:
+    def _work(self, lane: Lane) -> None:
         with self._changed:  # claimed here, since Ctrl-C may interrupt the thread that starts this
             if not lane.idle:
                 return
             device = lane.idle.pop()
         while True:
             with delaying_forks(), self._changed:
-                if not (batch := self._take(lane)):
+                if not (batch := lane.take()):
                     lane.idle.append(device)
                     self._changed.notify_all()
                     return
@@ -230,34 +117,7 @@ class Scheduler:
                 lane.running -= 1
                 self._changed.notify_all()
 
-    def _take(self, lane: _Lane) -> list[_Part]:
-        """The next part of the caller whose turn it is, and those of others that fit beside it."""
-        lane.taken = [part for part in lane.taken if part.is_wanted]
-        # With more than its share, one worker's batch would grow as the others' shrank.
-        share = math.ceil((len(lane.taken) + len(lane.waiting)) / self._workers)
-        batch: list[_Part] = []
-        for caller, queue in list(lane.waiting.items()):
-            while queue and not queue[0].is_wanted:
-                queue.popleft()
-            if queue and batch and (caller.is_repeatable or not self._fits(batch, queue[0], lane)):
-                continue
-            del lane.waiting[caller]
-            if queue:
-                batch.append(queue.popleft())
-                if queue:
-                    lane.waiting[caller] = queue
-                if caller.is_repeatable or len(batch) == share:
-                    break
-        lane.taken += batch
-        return batch
-
-    def _fits(self, begun: Sequence[_Part], added: _Part, lane: _Lane) -> bool:
-        batch = [*begun, added]
-        longest = max((part.longest for part in batch), key=lambda request: len(request.source))
-        limit = self._max_sentences(longest, added.submission.options.beam_size, lane)
-        return batch[0].kind == added.kind and sum(len(p.indices) for p in batch) <= limit
-
-    def _run(self, batch: Sequence[_Part], lane: _Lane, backend: Backend) -> None:
+    def _run(self, batch: Sequence[Part], lane: Lane, backend: Backend) -> None:
         """Search a batch, in halves if it does not fit in memory or fails for several callers."""
         count = sum(len(part.indices) for part in batch)
         tokens = count * max(len(part.longest.source) for part in batch)
@@ -285,11 +145,11 @@ class Scheduler:
             if wanted := [part for part in half if part.is_wanted]:
                 self._run(wanted, lane, backend)
 
-    def _search(self, batch: Sequence[_Part], lane: _Lane, backend: Backend) -> None:
+    def _search(self, batch: Sequence[Part], lane: Lane, backend: Backend) -> None:
         """Give each part its results as soon as its own sentences have finished."""
         requests = [request for part in batch for request in part.requests]
         sources, caps, framings, avoid_repeats = zip(*requests, strict=True)
-        framing = framings[0]._replace(forced=np.array([own.forced for own in framings]).T)
+        framing = framings[0]._replace(forced=np.array([each.forced for each in framings]).T)
         bounds = accumulate((len(part.indices) for part in batch), initial=0)
         owed = dict(zip(starmap(range, pairwise(bounds)), batch, strict=True))
         options, resumed = batch[0].submission.options, time.monotonic()
@@ -313,23 +173,25 @@ class Scheduler:
                         continue
                     del owed[sentences]
 
-    def _give_way(self, lane: _Lane, seconds: float) -> float:
+    def _give_way(self, lane: Lane, seconds: float) -> float:
         """Pause while this lane and shorter ones fill the workers. Return the time at the end."""
         lanes = self._lanes[: self._lanes.index(lane) + 1]
         with self._changed:
             lane.running -= 1
             self._changed.wait_for(
-                lambda: sum(own.running for own in lanes) < self._workers, seconds
+                lambda: sum(other.running for other in lanes) < self._workers, seconds
             )
             lane.running += 1
         return time.monotonic()
 
 
-def _halves(batch: Sequence[_Part]) -> list[Sequence[_Part]]:
+def _halves(batch: Sequence[Part]) -> list[Sequence[Part]]:
     if len(batch) > 1:
         return [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
-    (part,), half = batch, len(batch[0].indices) // 2
-    return [[part._replace(indices=own)] for own in (part.indices[:half], part.indices[half:])]
+    (part,) = batch
+    middle = len(part.indices) // 2
+    halves = part.indices[:middle], part.indices[middle:]
+    return [[part._replace(indices=indices)] for indices in halves]
 
 
 _schedulers: WeakSet[Scheduler] = WeakSet()

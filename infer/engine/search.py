@@ -140,7 +140,7 @@ class Search:
             capped = last != self._framing.end
             history[length - 1 :] = [last] if capped else []
             ranked[sentence - sentences.start].append(Hypothesis(history, score, capped))
-        return [own[0]._replace(runners_up=tuple(own[1:])) if own[1:] else own[0] for own in ranked]
+        return [best._replace(runners_up=tuple(rest)) if rest else best for best, *rest in ranked]
 
     def _advance(self, log_probs: Floats, ids: Ints) -> None:
         """Extend the rows by their candidates, and keep the best of each sentence."""

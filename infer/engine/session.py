@@ -15,8 +15,8 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sampan.infer.engine.driver import arena_region_bytes
 from sampan.infer.engine.graphs import TensorType
-from sampan.infer.engine.memory import arena_region_bytes
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import in_each_child
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sampan.infer.engine.scheduler import Request
+from sampan.infer.engine.requests import Request
 from sampan.infer.engine.search import Framing
 from sampan.infer.options import Options
 from sampan.infer.text.languages import Language

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Sequence
 from typing import TypeVar
 
-from sampan.infer.engine.scheduler import Request
+from sampan.infer.engine.requests import Request
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.text import punctuation
 from sampan.infer.text.codec import Codec, Segment

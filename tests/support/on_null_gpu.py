@@ -1,7 +1,6 @@
 """What the tests do in a process that has the null GPU. It imports little, to start quickly."""
 
 import ctypes
-import math
 import os
 from collections import Counter
 from types import SimpleNamespace
@@ -10,8 +9,8 @@ import numpy as np
 
 from sampan.bench.gpu_check.profiling import profile
 from sampan.infer import Options, SampanError, SearchOptions, Translator
-from sampan.infer.engine import batching, cuda, runtime, scheduler
-from sampan.infer.engine.scheduler import Request
+from sampan.infer.engine import batching, cuda, runtime
+from sampan.infer.engine.requests import Request
 from tests.support.null_gpu import new_calls
 
 UNPRUNED = SearchOptions(prune=False)
@@ -69,14 +68,16 @@ def full_batches(folder, lengths):
         return results
 
     runtime.OnnxDecoder.step = filling
-    batching._PARTS, scheduler._LANE_TOKENS = 1, (0, 0, math.inf)  # as for a long input
+    batching._PARTS = 1  # as for a long input
+    del translator.scheduler._lanes[:-1]
+    (lane,) = translator.scheduler._lanes
     translator.backend.encode = lambda sources, beam: (
         sizes.append(len(sources)) or encode(sources, beam)
     )
     for length in lengths:
         cap = translator.codec.spec.output_cap(length)
         longest = Request((3,) * length, cap, translator.codec.framing)
-        full = translator.scheduler._max_sentences(longest, 4, translator.scheduler._lanes[-1])
+        full = lane.max_sentences(longest, 4)
         search(translator, translator.options.threads * full, length)
     return new_calls()["failed_allocation"], sizes, cuda.free_memory(0)
 

@@ -7,7 +7,8 @@ import pytest
 from sampan.infer.engine import memory
 from sampan.infer.engine.graphs import TensorType, Widths
 from sampan.infer.engine.memory import GpuShare, MemoryBudget
-from sampan.infer.engine.scheduler import Request, Scheduler
+from sampan.infer.engine.requests import Request
+from sampan.infer.engine.scheduler import Scheduler
 from sampan.models import export, load
 from tests.support.checkpoints import random_checkpoint
 
@@ -76,6 +77,6 @@ def test_the_batches_of_all_lanes_fit_one_share_of_a_gpu(checkpoint):
         backend.spec, backend.encoder.outputs.values(), GpuShare(8 << 20, 1 << 30)
     )
     scheduler = Scheduler([backend], 1, 1 << 20, budget)
-    sizes = [scheduler._max_sentences(request, 4, lane) for lane in scheduler._lanes]
+    sizes = [lane.max_sentences(request, 4) for lane in scheduler._lanes]
     assert min(sizes) > 0
     assert 2 * sizes[-1] > budget.max_sentences(8, 20, 4, 1 << 20) >= sum(sizes)

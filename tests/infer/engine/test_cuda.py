@@ -143,7 +143,7 @@ def test_the_null_gpu_fails_the_self_check_before_any_output(null_gpu, checkpoin
 
 
 def test_a_bundle_of_format_1_runs_with_no_probe(null_gpu):
-    folder = Path(__file__).parents[1] / "fixtures" / "format-1" / "bundle-fp16"
+    folder = Path(__file__).parents[2] / "fixtures" / "format-1" / "bundle-fp16"
     done = succeeds("translate", "-m", folder, stdin="abc\n", env=null_gpu.environment())
     assert "Running on cuda:0 in fp16" in done.stderr
 

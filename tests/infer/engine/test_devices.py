@@ -4,11 +4,11 @@ import sys
 import pytest
 
 from sampan.infer import Options, SampanError
-from sampan.infer.engine import cuda, devices, session
+from sampan.infer.engine import cuda, devices, driver, session
 from sampan.models import load
 from tests.support.command import refusal, succeeds
 
-without_gpu = pytest.mark.skipif(cuda.has_gpu(), reason="needs a machine without a GPU")
+without_gpu = pytest.mark.skipif(driver.has_gpu(), reason="needs a machine without a GPU")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="cgroups are Linux's")
@@ -50,7 +50,7 @@ def driverless_gpu(monkeypatch, tmp_path):
     for name, text in {"vendor": "0x10de\n", "class": "0x030200\n"}.items():
         (tmp_path / "pci" / "slot" / name).write_text(text)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(cuda, "PCI_DEVICES", tmp_path / "pci")
+    monkeypatch.setattr(driver, "PCI_DEVICES", tmp_path / "pci")
 
 
 @without_gpu

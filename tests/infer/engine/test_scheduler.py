@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from sampan.infer import SampanError, SearchOptions
-from sampan.infer.engine.scheduler import Caller, Request, Scheduler
+from sampan.infer.engine.requests import Caller, Request
+from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import Framing
 from tests.support.stubs import stub
 

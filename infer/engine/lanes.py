@@ -1,0 +1,120 @@
+"""Lanes: the queues in which submissions of like size wait, and the batches made from them.
+
+Within a lane callers take turns, and a worker takes whatever is waiting into one batch.
+"""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sampan.infer.engine.batching import batches, sentence_limit
+from sampan.infer.engine.memory import MemoryBudget
+from sampan.infer.engine.requests import Caller, Part, Request, Submission
+
+_ASSUMED_WORKERS = 4  # for a repeatable caller, so that their number changes no result
+
+
+class LaneSize(NamedTuple):
+    """What a lane takes, and what it may use."""
+
+    most_tokens: float  # of a submission's sources
+    portion: float  # of a GPU's memory, since all lanes may hold batches at once
+
+
+LANE_SIZES = LaneSize(256, 0.1), LaneSize(2048, 0.15), LaneSize(math.inf, 0.75)
+
+
+class Lane:
+    """The waiting parts of submissions, and the workers for them. Its scheduler locks it."""
+
+    def __init__(
+        self, size: LaneSize, devices: list[int], batch_tokens: int, memory: MemoryBudget | None
+    ) -> None:
+        """`devices` has the index of each worker's back end."""
+        self.size, self._batch_tokens, self._memory = size, batch_tokens, memory
+        self._workers = len(devices)
+        self.idle = devices[::-1]  # those of the workers without a thread
+        self.running = 0  # batches, without those that have given way
+        self._waiting: dict[Caller, deque[Part]] = {}  # in the order of their turns
+        self._taken: list[Part] = []  # the parts of batches that have begun
+        self._limits: dict[tuple[int, int, int], int] = {}  # of `max_sentences`
+
+    @property
+    def has_threads(self) -> bool:
+        """Whether any of its workers has a thread."""
+        return len(self.idle) < self._workers
+
+    def cut(self, submission: Submission, caller: Caller) -> Iterator[Part]:
+        """A submission in parts that each fit a batch. This needs no lock."""
+        options = submission.options
+        search = options.beam_size, options.length_penalty, options.n_best, options.prune
+        workers = _ASSUMED_WORKERS if caller.is_repeatable else self._workers
+        kinds = defaultdict(list)  # the rows of a batch are forced, or not, at the same steps
+        for index, (_, _, (start, end, forced), avoid_repeats) in enumerate(submission.requests):
+            kinds[start, end, len(forced), avoid_repeats].append(index)
+        for kind, indices in kinds.items():
+            requests = [submission.requests[index] for index in indices]
+            for batch in self._batches(requests, options.beam_size, workers):
+                yield Part(submission, [indices[place] for place in batch], (kind, search))
+
+    def add(self, parts: Sequence[Part], caller: Caller, urgent: bool) -> None:
+        """Queue the parts, before the caller's others if `urgent`."""
+        queue = self._waiting.setdefault(caller, deque())
+        if urgent:
+            queue.extendleft(reversed(parts))
+        else:
+            queue.extend(parts)
+
+    def take(self) -> list[Part]:
+        """The next part of the caller whose turn it is, and those of others that fit beside it."""
+        self._taken = [part for part in self._taken if part.is_wanted]
+        # With more than its share, one worker's batch would grow as the others' shrank.
+        share = math.ceil((len(self._taken) + len(self._waiting)) / self._workers)
+        batch: list[Part] = []
+        for caller, queue in list(self._waiting.items()):
+            while queue and not queue[0].is_wanted:
+                queue.popleft()
+            if queue and batch and (caller.is_repeatable or not self._fits([*batch, queue[0]])):
+                continue
+            del self._waiting[caller]
+            if queue:
+                batch.append(queue.popleft())
+                if queue:
+                    self._waiting[caller] = queue
+                if caller.is_repeatable or len(batch) == share:
+                    break
+        self._taken += batch
+        return batch
+
+    def drain(self) -> Iterator[Part]:
+        """Remove and yield every waiting part."""
+        while self._waiting:
+            yield from self._waiting.popitem()[1]
+
+    def max_sentences(self, longest: Request, beam_size: int) -> int:
+        """The most sentences in a batch with this longest one."""
+        length, steps = len(longest.source), len(longest.framing.forced) + longest.cap
+        if (key := (length, steps, beam_size)) not in self._limits:
+            tokens = self._batch_tokens
+            if self._memory:
+                limit = self._memory.max_sentences(*key, tokens, self.size.portion)
+            else:
+                limit = sentence_limit(tokens)
+            self._limits[key] = min(limit, tokens // length)
+        return self._limits[key]
+
+    def _batches(
+        self, requests: Sequence[Request], beam_size: int, workers: int
+    ) -> Iterator[list[int]]:
+        def limit(longest: int) -> int:
+            return self.max_sentences(requests[longest], beam_size)
+
+        lengths = [len(request.source) for request in requests]
+        return batches(lengths, self._batch_tokens, limit, workers)
+
+    def _fits(self, batch: Sequence[Part]) -> bool:
+        longest = max((part.longest for part in batch), key=lambda request: len(request.source))
+        limit = self.max_sentences(longest, batch[0].submission.options.beam_size)
+        sentences = sum(len(part.indices) for part in batch)
+        return batch[0].kind == batch[-1].kind and sentences <= limit

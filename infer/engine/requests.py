@@ -1,0 +1,67 @@
+"""What callers ask of the scheduler, and its record of each answer that it owes."""
+
+from collections.abc import Hashable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sampan.infer.engine.search import Framing, Hypothesis
+from sampan.infer.options import SearchOptions
+
+
+class Request(NamedTuple):
+    """One sentence to search. Requests of different directions may share a batch."""
+
+    source: tuple[int, ...]  # with its language and end tokens
+    cap: int  # the most freely chosen tokens
+    framing: Framing
+    avoid_repeats: bool = False
+
+
+@dataclass(eq=False)
+class Caller:
+    """A source of submissions, which are searched in order."""
+
+    is_repeatable: bool = False  # its batches depend on its requests alone, and are never shared
+
+
+@dataclass
+class Submission:
+    """Requests that were submitted together, and their results so far."""
+
+    requests: Sequence[Request]
+    options: SearchOptions
+    future: Future[list[Hypothesis]] = field(default_factory=Future)
+    found: dict[int, Hypothesis] = field(default_factory=dict)  # by the request's index
+
+    def add(self, indices: Sequence[int], found: Sequence[Hypothesis]) -> None:
+        self.found.update(zip(indices, found, strict=True))
+        if len(self.found) == len(self.requests):
+            with suppress(InvalidStateError):  # it was cancelled, or another batch has failed
+                self.future.set_result([self.found[index] for index in range(len(self.found))])
+
+    def fail(self, error: BaseException) -> None:
+        with suppress(InvalidStateError):
+            self.future.set_exception(error)
+
+
+class Part(NamedTuple):
+    """One submission's part of a batch, longest first."""
+
+    submission: Submission
+    indices: Sequence[int]
+    kind: Hashable  # only parts of one kind can be searched together
+
+    @property
+    def requests(self) -> list[Request]:
+        return [self.submission.requests[index] for index in self.indices]
+
+    @property
+    def longest(self) -> Request:
+        return self.submission.requests[self.indices[0]]
+
+    @property
+    def is_wanted(self) -> bool:
+        submission = self.submission
+        return not submission.future.done() and self.indices[0] not in submission.found
