@@ -11,8 +11,8 @@ from sampan.bench.reporting import picture
 from sampan.infer.engine.backend import Floats
 from sampan.infer.engine.search import beam_search
 from sampan.infer.errors import SampanError
-from sampan.infer.text.tokenizers import SentencePieceTokenizer, Tokenizer
-from sampan.infer.text.words import WordTokenizer
+from sampan.infer.text.tokens.tokenizers import SentencePieceTokenizer, Tokenizer
+from sampan.infer.text.tokens.words import WordTokenizer
 from sampan.train.eager import EagerBackend, load_eager
 from sampan.train.networks import TorchNetwork, pad
 from sampan.train.recurrent import TorchRecurrent

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sampan.infer.text.numbers import numbers_differ
+from sampan.infer.text.checks.numbers import numbers_differ
 
 _FIGURES = re.compile(r"(?<![0-9A-Za-z])[0-9]+(?:[.,][0-9]+)*")
 

@@ -9,7 +9,8 @@ from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.significance import PairedTest, Result
 
-from sampan.infer.text.languages import has_chinese_or_japanese, is_unspaced, plain_code
+from sampan.infer.writing.languages import is_unspaced, plain_code
+from sampan.infer.writing.scripts import has_chinese_or_japanese
 
 RESAMPLES = 1000
 

@@ -27,7 +27,8 @@ from sampan.infer import SampanError, Translation
 from sampan.infer.formats.documents import document
 from sampan.infer.formats.documents.html import parse_html
 from sampan.infer.routes import Router
-from sampan.infer.text.languages import (
+from sampan.infer.translator import BaseTranslator
+from sampan.infer.writing.languages import (
     ANY,
     Language,
     choose_source,
@@ -35,7 +36,6 @@ from sampan.infer.text.languages import (
     language_name,
     language_tag,
 )
-from sampan.infer.translator import BaseTranslator
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from sampan.cli.options import Source, Target
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import ANY, Language
+from sampan.infer.writing.languages import ANY, Language
 
 if TYPE_CHECKING:
     from sampan.models.inventory import Listed

@@ -12,7 +12,7 @@ from typer import Option
 from typer.core import TyperCommand
 
 from sampan.infer import Options, SampanError
-from sampan.infer.text.languages import language_code
+from sampan.infer.writing.languages import language_code
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from sampan.export.tensors import read_safetensors
 from sampan.infer.engine.backend import Floats
 from sampan.infer.errors import SampanError
 from sampan.infer.storage import read_stored, replacing, write_stored
-from sampan.infer.text.spec import TextSpec
+from sampan.infer.text.tokens.spec import TextSpec
 
 FORMAT = 1
 CONFIG = "checkpoint.json"

@@ -11,7 +11,7 @@ from sampan.export.description import Network
 from sampan.export.tensors import Array, StoredTensor
 from sampan.infer.engine.backend import Floats
 from sampan.infer.errors import SampanError
-from sampan.infer.text.spec import TextSpec
+from sampan.infer.text.tokens.spec import TextSpec
 
 Role = Literal["source", "target"]
 

@@ -2,8 +2,7 @@
 
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, SearchOptions
-from sampan.infer.text.flags import Flag
-from sampan.infer.text.results import Candidate, Translation
+from sampan.infer.results import Candidate, Flag, Translation
 from sampan.infer.translator import Translator
 
 __all__ = [

@@ -10,8 +10,8 @@ from sampan.infer.engine.graphs import GraphSpec, StateKind, Widths
 from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.options import Precision
 from sampan.infer.storage import read_stored
-from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import FileName
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.text.tokens.tokenizers import FileName
 
 FORMAT = 2
 MANIFEST, PROBE = "manifest.json", "probe.json"

@@ -19,9 +19,10 @@ from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import delaying_forks, wait_for_other_threads
 from sampan.infer.options import SettledOptions
+from sampan.infer.results import Translation
 from sampan.infer.text.drafting import Rounds
+from sampan.infer.text.marked import Text
 from sampan.infer.text.pipeline import Pipeline
-from sampan.infer.text.results import Translation
 from sampan.infer.window import windows
 
 Search = Future[list[Hypothesis]]
@@ -72,7 +73,7 @@ class _WindowUnderWay:
 
 
 def window_steps(
-    texts: Iterable[Sequence[str] | None],
+    texts: Iterable[Sequence[Text] | None],
     pipeline: Pipeline,
     submits: Sequence[Submit],
     workers: int,
@@ -199,10 +200,10 @@ def _end_text_work() -> None:
     wait_for_other_threads()
 
 
-def _texts(items: Iterable[object], missing: dict[int, Any]) -> Iterator[str]:
+def _texts(items: Iterable[object], missing: dict[int, Any]) -> Iterator[Text]:
     """The items, with a blank line in place of each that is missing. Those are noted by index."""
     for index, item in enumerate(items):
-        if isinstance(item, str):
+        if isinstance(item, Text):
             yield item
         elif _is_missing(item):
             missing[index] = item

@@ -13,8 +13,8 @@ from sampan.infer.engine.probe import self_check
 from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, Precision, SettledOptions
-from sampan.infer.text.codec import Codecs
-from sampan.infer.text.languages import Directions, Language
+from sampan.infer.text.tokens.codec import Codecs
+from sampan.infer.writing.languages import Directions, Language
 
 T = TypeVar("T")
 

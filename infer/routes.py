@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.loadable import Loadable, ModelGroup
-from sampan.infer.text.languages import (
+from sampan.infer.writing.languages import (
     ANY,
     ENGLISH,
     Directions,

@@ -28,11 +28,12 @@ from sampan.infer.loadable import (
     exported_precision,
 )
 from sampan.infer.options import Options, SearchOptions, SettledOptions
+from sampan.infer.results import Translation
 from sampan.infer.routes import Route, Router
-from sampan.infer.text.codec import Codec
 from sampan.infer.text.glossary import Glossary
+from sampan.infer.text.marked import Text
 from sampan.infer.text.pipeline import Pipeline
-from sampan.infer.text.results import Translation
+from sampan.infer.text.tokens.codec import Codec
 
 _SEARCH_OPTIONS = {field.name for field in fields(SearchOptions)}
 
@@ -98,18 +99,18 @@ class BaseTranslator:
                 f"{route.target.code}. Give the call a glossary= of its own, or glossary=None."
             )
 
-    def translate(self, lines: Iterable[str | None], **options: Any) -> list[Translation]:
+    def translate(self, lines: Iterable[Text | None], **options: Any) -> list[Translation]:
         """Return one result for each line. Keywords are `source`, `target` and `SearchOptions`."""
         return list(self.stream(lines, **options))
 
     def stream(
-        self, lines: Iterable[str | None], **options: Any
+        self, lines: Iterable[Text | None], **options: Any
     ) -> Generator[Translation, None, None]:
         """Like `translate`, but yield results as they come, in bounded memory."""
         return calls.results(self._call(lines, **options))
 
     async def translate_async(
-        self, lines: Iterable[str | None], **options: Any
+        self, lines: Iterable[Text | None], **options: Any
     ) -> list[Translation]:
         """Like `translate`, without blocking the event loop. Cancelling it drops its work."""
 
@@ -119,7 +120,7 @@ class BaseTranslator:
         return await calls.results_async(steps())
 
     def by_window(
-        self, windows: Iterable[Sequence[str] | None], route: Route
+        self, windows: Iterable[Sequence[Text] | None], route: Route
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results, from batches that no timing and no other caller changes.
 

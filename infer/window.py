@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
 from sampan.infer.engine.batching import BATCH_TOKENS
+from sampan.infer.text.marked import Text
 
 T = TypeVar("T")
 
@@ -33,9 +34,9 @@ class Window(Generic[T]):
         )
 
 
-def windows(lines: Iterable[str], batch_tokens: int) -> Iterator[list[str]]:
+def windows(lines: Iterable[Text], batch_tokens: int) -> Iterator[list[Text]]:
     """Cut lines into windows."""
-    window = Window[str](batch_tokens)
+    window = Window[Text](batch_tokens)
     for line in lines:
         window.add(line, len(line))
         if window.is_full:

@@ -9,8 +9,8 @@ from sampan.infer.engine import cuda
 from sampan.infer.engine.devices import usable_cores
 from sampan.infer.engine.driver import driver, has_gpu
 from sampan.infer.options import Precision
-from sampan.infer.text.languages import ANY, Language
-from sampan.infer.text.spec import TextSpec
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.writing.languages import ANY, Language
 from sampan.models import firefox
 from sampan.models.cache import ModelSource, bundle_path, cache_root, cached_bundle
 from sampan.models.inventory import folder_size

@@ -26,8 +26,8 @@ from sampan.export.model import Model
 from sampan.infer import bundle
 from sampan.infer.errors import SampanError
 from sampan.infer.storage import write_stored
-from sampan.infer.text.languages import Language, choose_source, choose_target
-from sampan.infer.text.tokenizers import SentencePieceTokenizer
+from sampan.infer.text.tokens.tokenizers import SentencePieceTokenizer
+from sampan.infer.writing.languages import Language, choose_source, choose_target
 from sampan.models import hub
 from sampan.models.cache import ModelSource, cache_root, short_hash, writing_to_cache
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sampan.export.checkpoint import read_checkpoint
 from sampan.infer import bundle
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import Language, choose_source, choose_target
+from sampan.infer.writing.languages import Language, choose_source, choose_target
 from sampan.models import firefox
 from sampan.models.cache import cached_bundles
 from sampan.models.hub import card_licence

@@ -13,7 +13,7 @@ from sampan.infer.engine.devices import choose_precision
 from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.loadable import Bundle, Loadable, ModelGroup
 from sampan.infer.options import Options, Precision
-from sampan.infer.text.languages import Directions, Language
+from sampan.infer.writing.languages import Directions, Language
 from sampan.models import firefox
 from sampan.models.cache import ModelSource, cached_bundle, export_into_cache
 from sampan.models.names import find

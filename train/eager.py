@@ -15,7 +15,7 @@ from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import BANNED
 from sampan.infer.loadable import OpenModel
 from sampan.infer.options import Options
-from sampan.infer.text.codec import Codecs
+from sampan.infer.text.tokens.codec import Codecs
 from sampan.infer.translator import BaseTranslator
 from sampan.train.networks import TorchNetwork, network_of, pad
 

@@ -13,8 +13,8 @@ from langcodes.data_dicts import LIKELY_SUBTAGS
 from sampan.infer.errors import SampanError
 from sampan.infer.jobs.language_check import foreign_texts
 from sampan.infer.text.detection import identifier
-from sampan.infer.text.languages import ANY, has_chinese_or_japanese, is_unspaced, plain_code
-from sampan.infer.text.scripts import LATIN, letters_outside
+from sampan.infer.writing.languages import ANY, is_unspaced, plain_code
+from sampan.infer.writing.scripts import LATIN, has_chinese_or_japanese, letters_outside
 from sampan.train.corpus import Pair
 from sampan.train.recipe import Recipe
 

@@ -14,9 +14,9 @@ from msgspec import structs
 
 from sampan.export.checkpoint import Config, read_checkpoint
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import Language, plain_code
-from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import SentencePieceSpec, WordsSpec
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.text.tokens.tokenizers import SentencePieceSpec, WordsSpec
+from sampan.infer.writing.languages import Language, plain_code
 from sampan.train.corpus import Pair
 from sampan.train.embeddings import load_embeddings
 from sampan.train.language_check import check_languages

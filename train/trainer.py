@@ -19,8 +19,8 @@ from sampan.infer.errors import SampanError
 from sampan.infer.options import Options
 from sampan.infer.progress import LOG_EVERY_SECONDS, progress_bar
 from sampan.infer.storage import write_stored
-from sampan.infer.text.codec import Codecs
-from sampan.infer.text.spec import TextSpec
+from sampan.infer.text.tokens.codec import Codecs
+from sampan.infer.text.tokens.spec import TextSpec
 from sampan.train.eager import eager_translator
 from sampan.train.networks import TorchNetwork, load_network, pad, save_network
 from sampan.train.preparation import Example, PreparedRun

@@ -23,9 +23,9 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 
 from sampan.export.model import Role
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import is_unspaced
-from sampan.infer.text.tokenizers import SentencePieceSpec, WordsSpec
-from sampan.infer.text.words import Splitting, WordList, splitter
+from sampan.infer.text.tokens.tokenizers import SentencePieceSpec, WordsSpec
+from sampan.infer.text.tokens.words import Splitting, WordList, splitter
+from sampan.infer.writing.languages import is_unspaced
 from sampan.train.recipe import Side
 
 UNKNOWN_ID, START_ID, END_ID = 0, 1, 2

@@ -11,7 +11,7 @@ from sampan.infer.bundle import verify
 from sampan.infer.engine.runtime import OnnxBackend
 from sampan.infer.engine.search import beam_search
 from sampan.infer.engine.session import SessionSettings
-from sampan.infer.text.codec import Codec
+from sampan.infer.text.tokens.codec import Codec
 
 
 class NodeRun(NamedTuple):

@@ -7,7 +7,7 @@ import ctranslate2
 import msgspec
 
 from sampan.bench.speed.engines import Engine, Peer
-from sampan.infer.text.codec import Segment
+from sampan.infer.text.tokens.codec import Segment
 
 _COMPUTE_TYPES = {"int8": "int8", "fp16": "float16", "fp32": "float32"}
 

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from sampan.infer.bundle import read_manifest
 from sampan.infer.engine.batching import batches
 from sampan.infer.options import Options
-from sampan.infer.text.codec import Codec, Segment
+from sampan.infer.text.tokens.codec import Codec, Segment
 
 Library = Literal["Sampan", "CTranslate2", "transformers", "Eager PyTorch"]
 

@@ -19,7 +19,7 @@ from msgspec import Struct
 
 from sampan.bench.speed.engines import Engine, OpenEngine
 from sampan.infer import SampanError, Translator
-from sampan.infer.text.tokenizers import Tokenizer
+from sampan.infer.text.tokens.tokenizers import Tokenizer
 from sampan.infer.translator import BaseTranslator
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from sampan.bench.speed.engines import Engine, Peer
-from sampan.infer.text.codec import Segment
+from sampan.infer.text.tokens.codec import Segment
 from sampan.train.networks import pad
 
 

@@ -12,9 +12,9 @@ from sampan.export.hub import marian, tokenizers
 from sampan.export.hub.repository import CONFIG, ModelFiles
 from sampan.export.model import Role
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import ANY, Language
-from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import MappedSpec, SentencePieceSpec
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.text.tokens.tokenizers import MappedSpec, SentencePieceSpec
+from sampan.infer.writing.languages import ANY, Language
 
 # CTranslate2 has no tokenizers, so each publisher has its own names for the source's and target's.
 _OPUS_TOKENIZERS = ("source.spm", "target.spm")

@@ -8,9 +8,9 @@ from sampan.export.description import Sinusoids
 from sampan.export.hub import bart, tokenizers
 from sampan.export.hub.repository import CONFIG, Repository, read_special_ids
 from sampan.export.model import Model
-from sampan.infer.text.languages import Language
-from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import TokenizerSpec
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.text.tokens.tokenizers import TokenizerSpec
+from sampan.infer.writing.languages import Language
 
 # M2M100's language tokens follow `vocab.json` in this order, which no file of the model states.
 _LANGUAGE_ORDERS = {

@@ -10,9 +10,9 @@ from sampan.export.description import Sinusoids
 from sampan.export.hub import bart, tokenizers
 from sampan.export.hub.repository import CONFIG, Repository, read_special_ids
 from sampan.export.model import Model
-from sampan.infer.text.languages import ANY, Language
-from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import SentencePieceTokenizer
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.text.tokens.tokenizers import SentencePieceTokenizer
+from sampan.infer.writing.languages import ANY, Language
 
 # Converted configs record these. transformers ignores them, and builds only this form.
 _FIXED_OPTIONS = {

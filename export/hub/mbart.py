@@ -6,9 +6,9 @@ from sampan.export.description import PositionTable
 from sampan.export.hub import bart, tokenizers
 from sampan.export.hub.repository import CONFIG, Repository, generation_setting, read_special_ids
 from sampan.export.model import Model
-from sampan.infer.text.languages import Language
-from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import SentencePieceSpec, TokenizerSpec
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.text.tokens.tokenizers import SentencePieceSpec, TokenizerSpec
+from sampan.infer.writing.languages import Language
 
 # The language tokens follow the last piece in this order, which transformers fixes in its code.
 _LANGUAGE_ORDER = (

@@ -19,9 +19,9 @@ from sampan.export.hub.weights import (
 )
 from sampan.export.model import Model, Weights
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import Language
-from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import SentencePieceSpec, TokenizerSpec
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.text.tokens.tokenizers import SentencePieceSpec, TokenizerSpec
+from sampan.infer.writing.languages import Language
 
 _RENAMES = [
     (r"^(en|de)coder\.norm", r"\1coder.final_layer_norm"),

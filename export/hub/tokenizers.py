@@ -7,7 +7,7 @@ import msgspec
 
 from sampan.export.hub.repository import ModelFiles
 from sampan.infer.errors import SampanError
-from sampan.infer.text.tokenizers import JsonSpec, MappedSpec
+from sampan.infer.text.tokens.tokenizers import JsonSpec, MappedSpec
 
 TOKENIZER_JSON = "tokenizer.json"
 END, UNKNOWN = "</s>", "<unk>"

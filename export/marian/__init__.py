@@ -8,9 +8,9 @@ from sampan.export.marian.folder import find_files, stated_languages
 from sampan.export.model import Model, Weights
 from sampan.export.tensors import StoredTensor
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import ANY, Language
-from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import SentencePieceSpec
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.text.tokens.tokenizers import SentencePieceSpec
+from sampan.infer.writing.languages import ANY, Language
 
 _END = "</s>"
 _CONTROL_BYTES = {f"<0x{byte:02X}>" for byte in range(0x20)}  # among them, the line ends

@@ -21,8 +21,8 @@ from sampan.infer.engine.session import Session
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Precision
 from sampan.infer.storage import write_stored
-from sampan.infer.text.languages import Language, plain_code
-from sampan.infer.text.tokenizers import Tokenizer, TokenizerSpec, files_in
+from sampan.infer.text.tokens.tokenizers import Tokenizer, TokenizerSpec, files_in
+from sampan.infer.writing.languages import Language, plain_code
 
 log = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from sampan.export.model import Model
 from sampan.infer.engine.graphs import NEXT
 from sampan.infer.engine.search import BANNED
 from sampan.infer.options import Precision, SearchOptions
-from sampan.infer.text.languages import Language
-from sampan.infer.text.spec import CAP_ALLOWANCE, TextSpec
+from sampan.infer.text.tokens.spec import CAP_ALLOWANCE, TextSpec
+from sampan.infer.writing.languages import Language
 
 _NOT_FORCED = -1
 _DEAD = -1e9

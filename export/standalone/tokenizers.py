@@ -10,14 +10,14 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[att
 from tokenizers import decoders, normalizers, pre_tokenizers
 
 from sampan.export.model import Role
-from sampan.infer.text.tokenizers import (
+from sampan.infer.text.tokens.tokenizers import (
     JsonSpec,
     MappedSpec,
     SentencePieceSpec,
     TokenizerSpec,
     WordsSpec,
 )
-from sampan.infer.text.words import WORD_OR_MARK, WordList
+from sampan.infer.text.tokens.words import WORD_OR_MARK, WordList
 
 _Piece = ModelProto.SentencePiece
 _UNKNOWN_PENALTY = 10  # SentencePiece scores an unknown character this far below its worst piece

@@ -33,7 +33,7 @@ class BundlePlugin(WorkerPlugin):
         # On a thread, since this is the worker's event loop and a batch may be running.
         threading.Thread(target=self._close).start()
 
-    def translate(self, lines: Sequence[str]) -> Any:
+    def translate(self, lines: Sequence[Any]) -> Any:
         """Translate a window. The first one opens the bundles."""
         from sampan.infer import Translator
         from sampan.infer.engine.devices import choose_device

@@ -16,8 +16,9 @@ from sampan.infer.cluster.connection import Connection
 from sampan.infer.errors import SampanError
 from sampan.infer.loadable import Loadable, ModelGroup
 from sampan.infer.options import SettledOptions
+from sampan.infer.results import Translation
 from sampan.infer.routes import Route, Router
-from sampan.infer.text.results import Translation
+from sampan.infer.text.marked import Text
 
 _WINDOWS_PER_THREAD = 2  # one runs, and one waits
 _MOST_BUNDLE_BYTES = 4 * 10**9  # one value in a message of Dask's
@@ -54,7 +55,7 @@ class ClusterTranslator:
         return [bundles[leg.model][0] for leg in route.legs]
 
     def by_window(
-        self, windows: Iterable[Sequence[str] | None], route: Route
+        self, windows: Iterable[Sequence[Text] | None], route: Route
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results. At None, a pause in the input, yield all that is owed."""
         pending: deque[Future[Any]] = deque()
@@ -67,7 +68,7 @@ class ClusterTranslator:
             self.connection.threads()  # stops if no worker is left
             yield from self._first_if_done(pending)
 
-    def submit(self, lines: Sequence[str], route: Route, priority: int) -> Future[Any]:
+    def submit(self, lines: Sequence[Text], route: Route, priority: int) -> Future[Any]:
         """Start the task of one window."""
         # As bytes, since Dask searches a list of strings for the keys of other tasks.
         arguments = self.connection.version, self._plugins[route], pickle.dumps(list(lines))

@@ -22,7 +22,7 @@ from sampan.infer.formats.unsupported import (
     refuse,
     unsupported_kind,
 )
-from sampan.infer.text.languages import ANY, plain_code
+from sampan.infer.writing.languages import ANY, plain_code
 
 
 class Format(NamedTuple):

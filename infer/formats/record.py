@@ -7,8 +7,8 @@ from io import BufferedIOBase
 from typing import Literal, NamedTuple
 
 from sampan.infer.formats.lines import KEEP_BYTES, Lines
-from sampan.infer.text.languages import ANY
-from sampan.infer.text.results import Translation
+from sampan.infer.results import Translation
+from sampan.infer.writing.languages import ANY
 
 Wrapped = Literal["auto", "yes", "no"]
 

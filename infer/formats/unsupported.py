@@ -13,7 +13,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import content_suffix, decompressed
 from sampan.infer.formats.lines import BinaryError, Lines, open_input
 from sampan.infer.formats.record import FormatOptions, Record
-from sampan.infer.text.languages import plain_code
+from sampan.infer.writing.languages import plain_code
 
 _BLOCK_BYTES = 1 << 16
 _BINARY = {

@@ -6,8 +6,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from sampan.infer.text.languages import HAN_OR_KANA, UNSPACED_LETTERS
 from sampan.infer.text.protected import find_spans, mask
+from sampan.infer.writing.scripts import HAN_OR_KANA, UNSPACED_LETTERS
 
 _UNSPACED = re.compile(f"[{UNSPACED_LETTERS}\u3001-\u303f\uff01-\uff65]")
 _HYPHEN = re.compile(r"\w[-\u00ad]")

@@ -29,7 +29,7 @@ from sampan.infer.options import Options
 from sampan.infer.progress import JobProgress
 from sampan.infer.routes import Route
 from sampan.infer.text.glossary import Glossary
-from sampan.infer.text.languages import ANY, language_code, plain_code
+from sampan.infer.writing.languages import ANY, language_code, plain_code
 
 OFTEN_ASSETS = ("json", "csv", "tsv")  # among documents, these are copied if no column is given
 _WITH_COLUMNS = [name for name, entry in FORMATS.items() if entry.has_columns]

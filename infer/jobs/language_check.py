@@ -14,9 +14,8 @@ from sampan.infer.formats.record import FormatOptions
 from sampan.infer.jobs.input import Chunk
 from sampan.infer.routes import Route
 from sampan.infer.text.detection import WORD, identifier, is_prose, may_be_japanese, sample_of
-from sampan.infer.text.flags import letters
-from sampan.infer.text.languages import language_name, plain_code
-from sampan.infer.text.scripts import LATIN, letters_of, letters_outside, scripts_of
+from sampan.infer.writing.languages import language_name, plain_code
+from sampan.infer.writing.scripts import LATIN, letters, letters_of, letters_outside, scripts_of
 
 _MOSTLY = 0.8
 _FEWEST_TEXTS, _FEWEST_LETTERS = 20, 1000  # a file with less of both is too small to judge

@@ -10,8 +10,9 @@ from sampan.infer.bundle import Version
 from sampan.infer.errors import ClusterError, SampanError
 from sampan.infer.jobs.input import COPIED_SHARE, Chunk
 from sampan.infer.options import SettledOptions
+from sampan.infer.results import Translation
 from sampan.infer.routes import Route, Router
-from sampan.infer.text.results import Translation
+from sampan.infer.text.marked import Text
 from sampan.infer.window import WINDOW_CHARACTERS, WINDOW_LINES, Window
 
 TranslatedChunk = tuple[Chunk, list[Translation]]
@@ -29,7 +30,7 @@ class WindowTranslator(Protocol):
         """Make the models of a route ready, and return the version of each."""
 
     def by_window(
-        self, windows: Iterable[Sequence[str] | None], route: Route
+        self, windows: Iterable[Sequence[Text] | None], route: Route
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results. At None, a pause in the input, yield all that is owed."""
 

@@ -16,9 +16,8 @@ from sampan.infer.formats.lines import open_input
 from sampan.infer.formats.record import Record, dotted, to_json
 from sampan.infer.formats.wrapping import join_lines
 from sampan.infer.jobs.journal import FlaggedText
+from sampan.infer.results import Flag, Translation
 from sampan.infer.storage import is_direct, replacing, require_writable
-from sampan.infer.text.flags import Flag
-from sampan.infer.text.results import Translation
 
 BROKEN, _FORMULA = "broken", "formula"
 _MEANINGS = {flag.value: flag.meaning for flag in Flag} | {

@@ -14,8 +14,8 @@ from sampan.infer.jobs.input import InputFile, RecordedPipe
 from sampan.infer.jobs.paths import FilePair
 from sampan.infer.routes import Route, Router
 from sampan.infer.text.detection import SAMPLE_SIZE, WORD, detect, sample_of
-from sampan.infer.text.flags import letters
-from sampan.infer.text.languages import ANY, language_name, plain_code
+from sampan.infer.writing.languages import ANY, language_name, plain_code
+from sampan.infer.writing.scripts import letters
 
 log = logging.getLogger(__name__)
 

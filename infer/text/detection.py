@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from sampan.infer.text.flags import letters
-from sampan.infer.text.languages import HAN_OR_KANA
 from sampan.infer.text.protected import find_spans, mask
+from sampan.infer.writing.scripts import HAN_OR_KANA, letters
 
 WORD = re.compile(r"[^\W\d_]+")
 SAMPLE_SIZE = 100  # texts

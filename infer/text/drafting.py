@@ -5,12 +5,13 @@ from typing import TypeVar
 
 from sampan.infer.engine.requests import Request
 from sampan.infer.engine.search import Hypothesis
-from sampan.infer.text import punctuation
-from sampan.infer.text.codec import Codec, Segment
-from sampan.infer.text.flags import Flag, check
-from sampan.infer.text.languages import is_unspaced, plain_code
-from sampan.infer.text.loops import cut_loops
-from sampan.infer.text.results import Candidate, Draft, combine
+from sampan.infer.results import Candidate, Flag
+from sampan.infer.text.checks.comparison import check
+from sampan.infer.text.checks.loops import cut_loops
+from sampan.infer.text.drafts import Draft, combine
+from sampan.infer.text.tokens.codec import Codec, Segment
+from sampan.infer.writing import punctuation
+from sampan.infer.writing.languages import is_unspaced, plain_code
 
 T = TypeVar("T")
 LegRequest = tuple[int, Request]  # with the number of the leg whose model is to search it

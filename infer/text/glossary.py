@@ -9,9 +9,10 @@ from functools import cached_property
 import regex
 
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import ANY, UNSPACED_LETTERS, plain_code
 from sampan.infer.text.protected import Span, find_spans, inner_places
 from sampan.infer.text.recognisers import Role
+from sampan.infer.writing.languages import ANY, plain_code
+from sampan.infer.writing.scripts import UNSPACED_LETTERS
 
 MAX_TERM_CHARACTERS = 200
 _PREFIX = 3  # characters, by which terms are indexed

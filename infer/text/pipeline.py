@@ -4,6 +4,7 @@ It runs no search itself. Its steps are generators that yield requests and are s
 hypotheses, so each attempt of all the sentences in a window is batched together.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,19 +12,23 @@ from itertools import islice
 from typing import TypeVar
 
 from sampan.infer.options import SearchOptions
-from sampan.infer.text.codec import Codec
+from sampan.infer.results import Candidate, Flag, Translation
+from sampan.infer.text import marked
+from sampan.infer.text.checks.comparison import check
+from sampan.infer.text.checks.third_script import has_third_script
 from sampan.infer.text.drafting import Drafter, Rounds
-from sampan.infer.text.flags import Flag, check
+from sampan.infer.text.drafts import Draft, combine
 from sampan.infer.text.glossary import Glossary, missing_terms
 from sampan.infer.text.icu import IcuMessages
-from sampan.infer.text.languages import is_unspaced, plain_code
+from sampan.infer.text.marked import Kind, Text
 from sampan.infer.text.placeholders import Phrases, Placeholders
 from sampan.infer.text.projection import Projection, replace_terms
 from sampan.infer.text.protected import Marked, Span, mask, substitute
 from sampan.infer.text.recognisers import Role
-from sampan.infer.text.results import Candidate, Draft, Translation, combine
-from sampan.infer.text.scripts import has_third_script
-from sampan.infer.text.sentences import Sentence, SplitLine, has_words, split_line, whole_line
+from sampan.infer.text.sentences import Sentence, SplitLine, split_line, whole_line
+from sampan.infer.text.tokens.codec import Codec
+from sampan.infer.writing.languages import is_unspaced, plain_code
+from sampan.infer.writing.sentences import has_words
 
 T = TypeVar("T")
 
@@ -53,8 +58,12 @@ class Pipeline:
         if leg + 1 < len(codecs):
             self._from_english = Pipeline(codecs, replace(options, glossary=None), leg + 1)
 
-    def translate(self, lines: Sequence[str]) -> Rounds[list[Translation]]:
-        """Translate a window of lines. A sentence that is repeated is translated once."""
+    def translate(self, texts: Sequence[Text]) -> Rounds[list[Translation]]:
+        """Translate a window of texts. A sentence that is repeated is translated once."""
+        results = yield from self._translate_lines(list(map(_spelt, texts)))
+        return list(map(_read, texts, results))
+
+    def _translate_lines(self, lines: Sequence[str]) -> Rounds[list[Translation]]:
         if self._raw:
             split = list(map(whole_line, lines))
         else:
@@ -225,3 +234,27 @@ class Pipeline:
         seen: dict[T, int] = {}
         places = [seen.setdefault(item, len(seen)) for item in items]
         return list(seen), places
+
+
+def _tag(span: marked.Span) -> str:
+    forms = {
+        Kind.OPENING: "<{}>",
+        Kind.CLOSING: "</{}>",
+        Kind.ATTACHED: "</{}>",
+        Kind.ASIDE: "<i{}/>",
+        Kind.BREAK: "<br {}>",
+    }
+    return forms.get(span.kind, "<{}/>").format(900_000 + span.number)
+
+
+def _spelt(text: Text) -> str:
+    return text if isinstance(text, str) else text.replaced(_tag).text
+
+
+def _read(source: Text, result: Translation) -> Translation:
+    if isinstance(source, str):
+        return result
+    spans = {_tag(span): span for span in source.spans}
+    parts = re.split(r"(<(?:/|i|br )?9\d{5}/?>)", result.text)
+    written = marked.Marked.of(*(spans.get(part, part) for part in parts))
+    return result._replace(text=str(written), marked=written)

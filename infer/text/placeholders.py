@@ -6,11 +6,11 @@ from itertools import count, pairwise
 from typing import NamedTuple
 
 from sampan.infer.text import icu
-from sampan.infer.text.languages import HAN_OR_KANA
 from sampan.infer.text.protected import Marked, around, extends_span, ordered_spans
-from sampan.infer.text.punctuation import to_ascii
 from sampan.infer.text.recognisers import Role
-from sampan.infer.text.sentences import has_words
+from sampan.infer.writing.punctuation import to_ascii
+from sampan.infer.writing.scripts import HAN_OR_KANA
+from sampan.infer.writing.sentences import has_words
 
 _LETTER = re.compile(r"[^\W\d_]")
 NUMERIC = re.compile(r"%.{0,60}[difu]|\W{1,3}(n|count|num|number|total|many)\W+")

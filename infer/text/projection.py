@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from sampan.infer.text.languages import UNSPACED_LETTERS
 from sampan.infer.text.protected import (
     Marked,
     Span,
@@ -18,6 +17,7 @@ from sampan.infer.text.protected import (
     within,
 )
 from sampan.infer.text.recognisers import Role
+from sampan.infer.writing.scripts import UNSPACED_LETTERS
 
 Bounds = tuple[int, int]
 

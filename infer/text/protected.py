@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import regex
 
-from sampan.infer.text.languages import UNSPACED_LETTERS
 from sampan.infer.text.recognisers import RECOGNISERS, SIGNS, Recogniser, Role
+from sampan.infer.writing.scripts import UNSPACED_LETTERS
+from sampan.infer.writing.sentences import TERM
 
 BLANK = "\u2009"  # masks markup: a space, but not one that the writer typed
-TERM = "\ufdd0"  # masks a term; no text has this character
 
 _UNSPACED_LINK = re.compile(rf"(?i)(https?:|ftp:|www\.).*[{UNSPACED_LETTERS}]$")
 _POSITIONAL = re.compile(r"[<\x1b]|\{[}:%]|%(?![\d]+\$|[({])")
@@ -64,14 +64,6 @@ def find_spans(text: str) -> list[Span]:
             elif text[span.end : span.end + 1].strip():
                 unclosed[span.of(text)] = index
     return spans
-
-
-def open_block(text: str) -> regex.Pattern[str] | None:
-    """If the text leaves a block of code or maths open, the pattern of the line that closes it.
-
-    Such lines must be translated as one text, in which the block is then protected.
-    """
-    return next((found for found in _scan(text) if not isinstance(found, Span)), None)
 
 
 def within(spans: Sequence[Span], start: int, end: int) -> Sequence[Span]:

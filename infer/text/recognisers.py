@@ -11,7 +11,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
-from sampan.infer.text.languages import HAN_OR_KANA, UNSPACED_LETTERS
+from sampan.infer.writing.scripts import HAN_OR_KANA, UNSPACED_LETTERS
 
 
 class Role(Enum):

@@ -4,9 +4,9 @@ import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sampan.infer.text.languages import has_chinese_or_japanese
 from sampan.infer.text.protected import Span, find_spans, inner_places, mask, substitute, within
 from sampan.infer.text.recognisers import INVISIBLE, Role
+from sampan.infer.writing.scripts import has_chinese_or_japanese
 
 _ESCAPED_AGAIN = ("&", '"', "'")  # since the file may forbid them bare
 _ACCELERATORS = ("&", "_")

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from sampan.bench.alignment import Alignment, align, draw_attention
 from sampan.infer import SampanError
-from sampan.infer.text.tokenizers import SentencePieceTokenizer
+from sampan.infer.text.tokens.tokenizers import SentencePieceTokenizer
 from sampan.train.eager import load_eager
 from sampan.train.networks import load_network, pad
 from tests.support.checkpoints import letter_tokenizer, random_checkpoint, random_recurrent

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sampan.infer.text.codec import cut_to_fit
+from sampan.infer.text.tokens.codec import cut_to_fit
 
 
 def cut(text, limit):

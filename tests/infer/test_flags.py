@@ -70,7 +70,7 @@ def test_text_never_translates_to_nothing_or_to_an_unknown_mark():
 
 def test_a_loop_is_retried():
     attempts = iter(["Speichern " * 4, "Speichern"])
-    assert translate("Save", lambda _: next(attempts))[::2] == ("Speichern", ())
+    assert translate("Save", lambda _: next(attempts))[:3:2] == ("Speichern", ())
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_a_term_leaves_none_of_its_marks_behind():
 
 def test_a_term_is_never_split_and_needs_no_sentence():
     glossary = {"Go! Team": "Los! Team", "AT&T": "", "ferry": "渡轮"}
-    assert translate("Go! Team", glossary=glossary)[::2] == ("Los! Team", ())
+    assert translate("Go! Team", glossary=glossary)[:3:2] == ("Los! Team", ())
     assert translate("AT&amp;T", lambda _: "no", glossary=glossary).text == "AT&amp;T"
     model = {
         "Take the X1 now.": "现在坐 X1 吧。",

@@ -1,7 +1,7 @@
 import pytest
 
 from sampan.infer import SampanError
-from sampan.infer.text.languages import (
+from sampan.infer.writing.languages import (
     ANY,
     Language,
     choose_source,

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from kanjize import number2kanji
 
 from sampan.bench.number_check import measure
-from sampan.infer.text.numbers import numbers_differ
-from sampan.infer.text.scripts import has_third_script
+from sampan.infer.text.checks.numbers import numbers_differ
+from sampan.infer.text.checks.third_script import has_third_script
 
 # A direction, a source, a right translation, and a wrong one.
 CASES = [

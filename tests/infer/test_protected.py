@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from sampan.infer import Flag
 from sampan.infer.text import pipeline
-from sampan.infer.text.protected import find_spans, open_block
+from sampan.infer.text.protected import find_spans
+from sampan.infer.writing.verbatim import open_block
 from tests.support.stubs import translate
 
 SPANS = [
@@ -149,7 +150,7 @@ WORDS = {"red": "rot", "the red door": "die rote Tür", "Open the red door.": "�
     ],
 )
 def test_tags_go_around_the_translation_of_their_phrase(line, expected):
-    assert translate(line, WORDS.get)[::2] == (expected, ())
+    assert translate(line, WORDS.get)[:3:2] == (expected, ())
 
 
 @pytest.mark.parametrize("written", ["Lies X1-Handbuch X2 nun.", "Lies X1 Handbuch-X2 nun."])
@@ -166,8 +167,8 @@ def test_tags_whose_phrase_is_not_found_take_placeholders_or_a_flagged_guess():
         {"Open": "Auf", "X1 Open X2 the red door.": "Auf."} | WORDS,
     )
     copying = plain | {"X1 Open X2 the red door.": "X1 Öffne X2 die Tür."}
-    assert translate(line, copying.get)[::2] == ("<b>Öffne</b> die Tür.", ())
-    assert translate(line, plain.get)[::2] == ("<b>Öffne</b> die rote Tür.", (Flag.TAG,))
+    assert translate(line, copying.get)[:3:2] == ("<b>Öffne</b> die Tür.", ())
+    assert translate(line, plain.get)[:3:2] == ("<b>Öffne</b> die rote Tür.", (Flag.TAG,))
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from sampan.infer.text.punctuation import to_ascii
-from sampan.infer.text.sentences import ends_sentence, split_line
+from sampan.infer.text.sentences import split_line
 from sampan.infer.text.spellings import PlainText
+from sampan.infer.writing.punctuation import to_ascii
+from sampan.infer.writing.sentences import ends_sentence
 from tests.support.stubs import translate
 
 

@@ -10,9 +10,9 @@ from msgspec import structs
 
 from sampan.export import description
 from sampan.export.checkpoint import Config, read_config, write_checkpoint
-from sampan.infer.text.languages import Language
-from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import SentencePieceSpec, SentencePieceTokenizer
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.text.tokens.tokenizers import SentencePieceSpec, SentencePieceTokenizer
+from sampan.infer.writing.languages import Language
 from sampan.train.networks import build_network
 from sampan.train.recipe import RecurrentSection, Side
 from sampan.train.vocabulary import END_ID, START_ID, UNKNOWN_ID, make_vocabulary

@@ -4,7 +4,7 @@ import random
 import re
 from html.parser import HTMLParser
 
-from sampan.infer.text.results import Translation
+from sampan.infer.results import Translation
 from tests.support import documents
 
 HOSTILE = [

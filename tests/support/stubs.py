@@ -13,10 +13,10 @@ from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import BANNED
 from sampan.infer.jobs.job import Job, run_job
 from sampan.infer.loadable import OpenModel
-from sampan.infer.text.codec import Codecs
-from sampan.infer.text.languages import Language
-from sampan.infer.text.spec import TextSpec
+from sampan.infer.text.tokens.codec import Codecs
+from sampan.infer.text.tokens.spec import TextSpec
 from sampan.infer.translator import BaseTranslator
+from sampan.infer.writing.languages import Language
 
 END = 0x110000
 UNKNOWN = "𓀀"

@@ -10,7 +10,7 @@ import torch
 
 from sampan.bench.scoring import bleu
 from sampan.infer import SampanError
-from sampan.infer.text import words
+from sampan.infer.text.tokens import words
 from sampan.models import load
 from sampan.train import trainer
 from sampan.train.corpus import read_corpora

@@ -9,7 +9,7 @@ import sentencepiece
 import torch
 
 from sampan.infer import SampanError
-from sampan.infer.text.words import splitter
+from sampan.infer.text.tokens.words import splitter
 from sampan.train.embeddings import load_embeddings
 from sampan.train.recipe import Side
 from sampan.train.vocabulary import UNKNOWN_ID, make_vocabulary
@@ -59,7 +59,8 @@ def test_jieba_cuts_hyphens_as_the_python_package_does_and_long_runs_too():
 def test_jieba_warns_of_nothing_and_ignores_the_temp_folder(tmp_path):
     (temp := tmp_path / "temp").mkdir()
     (temp / "jieba.cache").write_bytes(marshal.dumps(({"我": 0, "我们": 0, "我们去": 9}, 9)))
-    script = "from sampan.infer.text.words import splitter; print(splitter('jieba', {})('我们去'))"
+    script = "from sampan.infer.text.tokens.words import splitter\n"
+    script += "print(splitter('jieba', {})('我们去'))"
     # Without its compiled files, as some installers leave it, jieba's escapes are warned of.
     hidden = {"TMPDIR": str(temp), "PYTHONPYCACHEPREFIX": str(tmp_path / "compiled")}
     result = subprocess.run(

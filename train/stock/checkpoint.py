@@ -13,8 +13,8 @@ from sampan.export import description
 from sampan.export.bundle import new_folder
 from sampan.export.checkpoint import Config
 from sampan.infer.errors import SampanError
-from sampan.infer.text.languages import Language
-from sampan.infer.text.spec import TextSpec
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.writing.languages import Language
 from sampan.train.networks import TorchNetwork, build_network, pad, save_network
 from sampan.train.stock import modules
 from sampan.train.stock.modules import AdditiveAttention, DotAttention, affine, unsupported

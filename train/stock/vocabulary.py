@@ -11,9 +11,9 @@ import msgspec
 
 from sampan.export.model import Role
 from sampan.infer.errors import SampanError
-from sampan.infer.text.scripts import scripts_of
-from sampan.infer.text.tokenizers import SentencePieceSpec, SentencePieceTokenizer, WordsSpec
-from sampan.infer.text.words import Splitting, WordList, WordTokenizer
+from sampan.infer.text.tokens.tokenizers import SentencePieceSpec, SentencePieceTokenizer, WordsSpec
+from sampan.infer.text.tokens.words import Splitting, WordList, WordTokenizer
+from sampan.infer.writing.scripts import scripts_of
 from sampan.train.language_check import language_of_country
 from sampan.train.recipe import Side
 from sampan.train.vocabulary import compose, import_sentencepiece, lowering

@@ -16,7 +16,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.formats.data.columns import MAX_STEPS, Columns, Selection, field_of
 from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS, Lines
 from sampan.infer.formats.record import FormatOptions, Record, Steps, scored, to_json
-from sampan.infer.text.results import Translation
+from sampan.infer.results import Translation
 
 MAX_JSON_CHARACTERS = 100_000_000  # of a document, which is read whole
 

@@ -19,7 +19,7 @@ from sampan.infer.errors import SampanError, needs_extra
 from sampan.infer.formats.data.columns import Columns, MapKey
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
 from sampan.infer.formats.record import FormatOptions, Record, Steps, scored, to_json
-from sampan.infer.text.results import Translation
+from sampan.infer.results import Translation
 
 with needs_extra("parquet", "Reading Parquet"):
     import pyarrow as pa

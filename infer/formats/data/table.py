@@ -17,7 +17,7 @@ from sampan.infer.formats.record import (
     matching,
     no_such_column,
 )
-from sampan.infer.text.results import Translation
+from sampan.infer.results import Translation
 
 _MOST_TITLE_LINES = 20
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")

@@ -11,7 +11,7 @@ import webencodings
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import KEEP_BYTES, Lines
 from sampan.infer.formats.record import FormatOptions, Record
-from sampan.infer.text.results import Translation
+from sampan.infer.results import Translation
 
 MAX_CHARACTERS = 10_000_000
 MAX_MARKUP = 500_000  # each sign of markup takes up to 2 kB, and prose next to nothing

@@ -34,7 +34,7 @@ from sampan.infer.formats.documents.passages import (
     text_pieces,
 )
 from sampan.infer.formats.record import FormatOptions, Record
-from sampan.infer.text.languages import language_tag, plain_code
+from sampan.infer.writing.languages import language_tag, plain_code
 
 
 def _names(names: str) -> frozenset[str]:

@@ -14,8 +14,8 @@ import regex
 
 from sampan.infer.formats.documents.document import Edit, Segment, edited, join
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
-from sampan.infer.text.languages import UNSPACED_LETTERS
 from sampan.infer.text.protected import find_spans
+from sampan.infer.writing.scripts import UNSPACED_LETTERS
 
 WHITESPACE = " \t\n\r\f"
 # A tag of Jinja, Liquid, Hugo, Vue or PHP. One that seems to leave its element or block is none.

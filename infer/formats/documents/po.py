@@ -19,9 +19,9 @@ import regex
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.documents.document import Segment, is_utf8, read_document
 from sampan.infer.formats.record import FormatOptions, Record
-from sampan.infer.text.languages import ANY, language_tag, plain_code
 from sampan.infer.text.placeholders import NUMERIC
 from sampan.infer.text.protected import find_spans
+from sampan.infer.writing.languages import ANY, language_tag, plain_code
 
 _STRING = r'"(?:[^"\\\n]++|\\[^\n])*+"'
 _STRINGS = rf"(?:\s*+{_STRING})++"

@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from sampan.infer.formats.wrapping import width
-from sampan.infer.text.languages import HAN_OR_KANA
-from sampan.infer.text.sentences import ends_sentence
+from sampan.infer.writing.scripts import HAN_OR_KANA
+from sampan.infer.writing.sentences import ends_sentence
 
 FULL_STOP = re.compile(r"""(?<!\.)\.["'”’»)]*(?:\s|$)|。""")
 END_MARK = re.compile(r"""[.!?…。！？؟।]["'”’“»«」』）)\]]*$""")

@@ -18,9 +18,9 @@ from sampan.infer.formats.plain.paragraphs import (
 )
 from sampan.infer.formats.record import FormatOptions, Record, encode_lines, scored, to_json
 from sampan.infer.formats.wrapping import join_lines, width, wrap
-from sampan.infer.text.protected import open_block
-from sampan.infer.text.results import Candidate, Translation
-from sampan.infer.text.sentences import ends_sentence
+from sampan.infer.results import Candidate, Translation
+from sampan.infer.writing.sentences import ends_sentence
+from sampan.infer.writing.verbatim import open_block
 
 log = logging.getLogger(__name__)
 

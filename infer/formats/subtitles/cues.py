@@ -20,10 +20,10 @@ from sampan.infer.formats.subtitles.speeches import (
     plain,
 )
 from sampan.infer.formats.wrapping import join_lines, width, wrap
-from sampan.infer.text.languages import HAN_OR_KANA
+from sampan.infer.results import Translation
 from sampan.infer.text.protected import around, find_spans, mask
-from sampan.infer.text.results import Translation
-from sampan.infer.text.sentences import ends_sentence, has_words, sentence_bounds
+from sampan.infer.writing.scripts import HAN_OR_KANA
+from sampan.infer.writing.sentences import ends_sentence, has_words, sentence_bounds
 
 Escape = Callable[[str], str]  # keeps a text from being read as a format's markup
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import regex
 
 from sampan.infer.formats.wrapping import join_lines, width, wrap
-from sampan.infer.text.languages import HAN_OR_KANA, UNSPACED_LETTERS
+from sampan.infer.writing.scripts import HAN_OR_KANA, UNSPACED_LETTERS
 
 # Ruby is a part of its words, and no style.
 TAG = re.compile(r"</?(?!r(?:uby|[tpb])\b)[A-Za-z][^<>]*>|\{\\[^{}]*\}")

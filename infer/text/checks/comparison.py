@@ -1,12 +1,12 @@
-"""The reasons to doubt a translation, and the checks that compare it with its source."""
+"""The comparison of a sentence with its translation, which raises most flags."""
 
 import re
-from enum import StrEnum
 from functools import cache
 
-from sampan.infer.text.languages import HAN_OR_KANA, is_unspaced, plain_code
-from sampan.infer.text.numbers import numbers_differ
-from sampan.infer.text.scripts import scripts_of
+from sampan.infer.results import Flag
+from sampan.infer.text.checks.numbers import numbers_differ
+from sampan.infer.writing.languages import is_unspaced, plain_code
+from sampan.infer.writing.scripts import HAN_OR_KANA, letters, scripts_of
 
 _LATIN_WORD = re.compile(r"[A-Za-z]{2,}")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
@@ -18,46 +18,6 @@ _LONGEST_SHARED = 4  # characters of a word that Chinese and Japanese may write 
 _LONGEST_NAME = 3  # words
 _FEWEST_LOWER_CASE = 3  # of four copied words; a title has more capitals
 _is_unspaced = cache(is_unspaced)
-
-
-class Flag(StrEnum):
-    """A reason to doubt a translation."""
-
-    CAPPED = "capped"
-    LINK = "link"
-    LOOP = "loop"
-    NAME = "name"
-    NUMBER = "number"
-    PROTECTED = "protected"
-    SCRIPT = "script"
-    SHORT = "short"
-    SPLIT = "split"
-    TAG = "tag"
-    UNCHANGED = "unchanged"
-    UNKNOWN = "unknown"
-    UNTRANSLATED = "untranslated"
-
-    @property
-    def meaning(self) -> str:
-        """The reason in words."""
-        return _MEANINGS[self]
-
-
-_MEANINGS = {
-    Flag.CAPPED: "Stopped at the output cap",
-    Flag.LINK: "A link ends in Chinese or Japanese, which was left untranslated",
-    Flag.LOOP: "Looped, also when retried, and was cut",
-    Flag.NAME: "Lacks a word that the source has in Latin letters",
-    Flag.NUMBER: "A number is missing, changed or added",
-    Flag.PROTECTED: "Translated in parts, around protected text or a term",
-    Flag.SCRIPT: "Has a sentence in the script of neither language",
-    Flag.SHORT: "Far shorter than the source",
-    Flag.SPLIT: "Too long for the model, so translated in pieces",
-    Flag.TAG: "A pair of tags may be around the wrong words",
-    Flag.UNCHANGED: "The model repeated the source, or a phrase of it",
-    Flag.UNKNOWN: "Holds characters or words that the model does not know",
-    Flag.UNTRANSLATED: "Left untranslated, as the model wrote nothing",
-}
 
 
 def check(source: str, translation: str, source_code: str, target_code: str) -> set[Flag]:
@@ -77,11 +37,6 @@ def check(source: str, translation: str, source_code: str, target_code: str) -> 
     if _share_no_phrases(source_code, target_code) and _copies_phrase(source, translation):
         flags.add(Flag.UNCHANGED)
     return flags
-
-
-def letters(text: str) -> int:
-    """A length that compares across scripts: a Chinese character says about as much as three."""
-    return len(text) if text.isascii() else len(text) + 2 * len(HAN_OR_KANA.findall(text))
 
 
 def _same_letters(source: str, translation: str) -> bool:

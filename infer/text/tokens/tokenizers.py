@@ -9,7 +9,7 @@ import msgspec
 from sentencepiece import SentencePieceProcessor
 
 from sampan.infer.errors import SampanError
-from sampan.infer.text.words import WordList, WordTokenizer
+from sampan.infer.text.tokens.words import WordList, WordTokenizer
 
 # A bare name, so that a model from a stranger cannot point outside its folder.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]

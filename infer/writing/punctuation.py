@@ -1,8 +1,18 @@
-"""Between ASCII punctuation and that of Chinese and Japanese."""
+"""Punctuation: the marks of each kind, and those of Chinese and Japanese beside ASCII's."""
 
 import re
 
-from sampan.infer.text.languages import UNSPACED_LETTERS
+from sampan.infer.writing.scripts import UNSPACED_LETTERS
+
+# Each of these may stand in a character class as it is.
+WIDE_SENTENCE_ENDS = "。！？"
+SENTENCE_ENDS = f".!?…؟।{WIDE_SENTENCE_ENDS}"
+WIDE_CLAUSE_ENDS = "，、；："
+CLAUSE_ENDS = f",;:،؛{WIDE_CLAUSE_ENDS}"
+STOPS = SENTENCE_ENDS + CLAUSE_ENDS
+OPENERS, CLOSERS = "„‘(「『（《〈【", "”’)」』）》〉】"  # quotation marks and brackets
+TWO_WAY_QUOTES = "\"'“«»"  # they open in one language or place, and close in another
+WIDE_MARKS = "\u3000-\u303f\uff01-\uff65"  # all that are as wide as a Chinese character
 
 _TO_ASCII = str.maketrans(
     {"。": ". ", "．": ". ", "…": "...", "—": "-", "【": "[", "】": "]"}

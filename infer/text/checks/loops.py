@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sampan.infer.text.flags import letters
-from sampan.infer.text.languages import UNSPACED_LETTERS
+from sampan.infer.writing.scripts import UNSPACED_LETTERS, letters
 
 _UNIT = re.compile(rf"[{UNSPACED_LETTERS}]|[^\W_{UNSPACED_LETTERS}]+")  # a character or a word
 _RUN = re.compile(r"(.{1,32}?)\1{2,}", re.DOTALL)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import regex
 
-from sampan.infer.text.languages import is_unspaced, plain_code
-from sampan.infer.text.punctuation import to_ascii
+from sampan.infer.writing.languages import is_unspaced, plain_code
+from sampan.infer.writing.punctuation import to_ascii
 
 QUOTES, SINGLE_QUOTES, ROUND, TITLE = '"“”„«»「」', "'‘’『』", "()（）", "《》〈〉"
 _KINDS = {mark: kind for kind in (QUOTES, SINGLE_QUOTES, ROUND, TITLE, "[]【】") for mark in kind}

@@ -1,4 +1,4 @@
-"""Writing systems: those of a language, and sentences that are in none of a direction's."""
+"""Writing systems: those of a language, and their letters."""
 
 import re
 from functools import cache
@@ -7,10 +7,14 @@ import langcodes
 import regex
 from langcodes.data_dicts import LIKELY_SUBTAGS
 
-from sampan.infer.text.languages import ANY, is_unspaced, plain_code
-from sampan.infer.text.protected import find_spans, mask
+from sampan.infer.writing.languages import ANY, is_unspaced, plain_code
 
 LATIN = "Latn"
+# Chinese characters and kana, for a character class.
+UNSPACED_LETTERS = (
+    "\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
+)
+HAN_OR_KANA = re.compile(f"[{UNSPACED_LETTERS}]")
 
 _PARTS = {  # ISO 15924 codes that are not scripts of Unicode
     "Hans": ("Hani", "Bopo"),
@@ -18,8 +22,6 @@ _PARTS = {  # ISO 15924 codes that are not scripts of Unicode
     "Jpan": ("Hani", "Hira", "Kana"),
     "Kore": ("Hani", "Hang"),
 }
-_SENTENCE_END = re.compile(r"[.!?]\s|[。！？…\t\r\n]")
-_LATIN_PHRASE = re.compile(r"[a-z],? [a-z]++,? [A-Za-z]")
 
 
 @cache
@@ -50,22 +52,14 @@ def letters_outside(scripts: frozenset[str]) -> regex.Pattern[str]:
     return regex.compile(rf"[^\P{{L}}\p{{sc=Common}}{_properties(scripts)}]")
 
 
-def has_third_script(line: str, source_code: str, target_code: str) -> bool:
-    """Whether a line has a sentence in the script of neither language, outside protected text."""
-    source, target = scripts_of(source_code), scripts_of(target_code)
-    if not source or (line.isascii() and LATIN in source):
-        return False
-    if not letters_outside(known := source | (target or {LATIN})).search(line):
-        return False
-    for sentence in _SENTENCE_END.split(mask(line, find_spans(line))):
-        own = len(letters_of(source).findall(sentence))
-        # Half, since Japanese in a Chinese file is half Chinese characters.
-        if len(letters_outside(known | {LATIN}).findall(sentence)) > max(own / 2, 1):
-            return True
-        # Names and codes are in Latin letters in any language, so only a phrase counts.
-        if LATIN not in known and not own and _LATIN_PHRASE.search(sentence):
-            return True
-    return False
+def has_chinese_or_japanese(text: str) -> bool:
+    """Whether the text has a Chinese character or kana."""
+    return bool(HAN_OR_KANA.search(text))
+
+
+def letters(text: str) -> int:
+    """A length that compares across scripts: a Chinese character says about as much as three."""
+    return len(text) if text.isascii() else len(text) + 2 * len(HAN_OR_KANA.findall(text))
 
 
 def _properties(scripts: frozenset[str]) -> str:

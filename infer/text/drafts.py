@@ -1,25 +1,9 @@
-"""What a translator returns."""
+"""Drafts: the translations of the parts of a line."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sampan.infer.text.flags import Flag
-
-
-class Candidate(NamedTuple):
-    """One possible translation, with its score."""
-
-    text: str
-    score: float
-
-
-class Translation(NamedTuple):
-    """The result for one line."""
-
-    text: str  # or the None or NaN that was given in place of a line
-    score: float = 0.0  # the mean over the line's sentences
-    flags: tuple[Flag, ...] = ()
-    candidates: tuple[Candidate, ...] = ()  # with `n_best`; the first is `text`
+from sampan.infer.results import Candidate, Flag
 
 
 class Draft(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Self
 
 from msgspec import Struct, structs
 
-from sampan.infer.text.languages import Directions, Language, choose_source, choose_target
-from sampan.infer.text.tokenizers import TokenizerSpec
+from sampan.infer.text.tokens.tokenizers import TokenizerSpec
+from sampan.infer.writing.languages import Directions, Language, choose_source, choose_target
 
 CAP_ALLOWANCE = 10  # short sentences vary most in length
 

@@ -13,10 +13,6 @@ from sampan.infer.errors import MissingLanguageError, SampanError
 
 ANY = "mul"  # a side whose languages the model neither lists nor needs to be told
 ENGLISH = "en"
-UNSPACED_LETTERS = (
-    "\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
-)
-HAN_OR_KANA = re.compile(f"[{UNSPACED_LETTERS}]")
 
 _UNSPACED_SCRIPTS = ("Hans", "Hant", "Hani", "Jpan", "Hira", "Kana")
 # The standard tags for codes that OPUS-MT, M2M100 and mBART spell in a way of their own.
@@ -138,11 +134,6 @@ def language_tag(code: str) -> str:
 def is_unspaced(code: str) -> bool:
     """Whether the language puts no spaces between words or sentences."""
     return _meaning(code).script in _UNSPACED_SCRIPTS
-
-
-def has_chinese_or_japanese(text: str) -> bool:
-    """Whether the text has a Chinese character or kana."""
-    return bool(HAN_OR_KANA.search(text))
 
 
 def _choose(languages: Sequence[Language], code: str | None, side: str) -> Language:

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from math import isclose
 from typing import TYPE_CHECKING
 
-from sampan.infer.text.numerals import Certainty, Number, implied_values, reader
+from sampan.infer.text.checks.numerals import Certainty, Number, implied_values, reader
 
 if TYPE_CHECKING:
     from unicode_rbnf import RbnfEngine

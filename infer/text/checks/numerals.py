@@ -17,7 +17,8 @@ import regex
 from kanjize import kanji2number
 from text_to_num import alpha2digit
 
-from sampan.infer.text.languages import UNSPACED_LETTERS, is_unspaced, plain_code
+from sampan.infer.writing.languages import is_unspaced, plain_code
+from sampan.infer.writing.scripts import UNSPACED_LETTERS
 
 Value = Decimal | int | str  # a string is figures that match only their own copy
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from sampan.infer.engine.requests import Request
 from sampan.infer.engine.search import Framing
 from sampan.infer.options import Options
-from sampan.infer.text.languages import Language
-from sampan.infer.text.punctuation import to_ascii
-from sampan.infer.text.spec import TextSpec
-from sampan.infer.text.tokenizers import Tokenizer, files_in
+from sampan.infer.text.tokens.spec import TextSpec
+from sampan.infer.text.tokens.tokenizers import Tokenizer, files_in
+from sampan.infer.writing.languages import Language
+from sampan.infer.writing.punctuation import to_ascii
 
 Segment = tuple[int, ...]  # one input of the network, with its language and end tokens
 _Tokenizers = tuple[Tokenizer, Tokenizer]  # of the source and the target

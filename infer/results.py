@@ -1,0 +1,64 @@
+"""What a translator returns."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from sampan.infer.text.marked import Marked
+
+
+class Flag(StrEnum):
+    """A reason to doubt a translation."""
+
+    CAPPED = "capped"
+    LINK = "link"
+    LOOP = "loop"
+    NAME = "name"
+    NUMBER = "number"
+    PROTECTED = "protected"
+    SCRIPT = "script"
+    SHORT = "short"
+    SPLIT = "split"
+    TAG = "tag"
+    UNCHANGED = "unchanged"
+    UNKNOWN = "unknown"
+    UNTRANSLATED = "untranslated"
+
+    @property
+    def meaning(self) -> str:
+        """The reason in words."""
+        return _MEANINGS[self]
+
+
+_MEANINGS = {
+    Flag.CAPPED: "Stopped at the output cap",
+    Flag.LINK: "A link ends in Chinese or Japanese, which was left untranslated",
+    Flag.LOOP: "Looped, also when retried, and was cut",
+    Flag.NAME: "Lacks a word that the source has in Latin letters",
+    Flag.NUMBER: "A number is missing, changed or added",
+    Flag.PROTECTED: "Translated in parts, around protected text or a term",
+    Flag.SCRIPT: "Has a sentence in the script of neither language",
+    Flag.SHORT: "Far shorter than the source",
+    Flag.SPLIT: "Too long for the model, so translated in pieces",
+    Flag.TAG: "A pair of tags may be around the wrong words",
+    Flag.UNCHANGED: "The model repeated the source, or a phrase of it",
+    Flag.UNKNOWN: "Holds characters or words that the model does not know",
+    Flag.UNTRANSLATED: "Left untranslated, as the model wrote nothing",
+}
+
+
+class Candidate(NamedTuple):
+    """One possible translation, with its score."""
+
+    text: str
+    score: float
+
+
+class Translation(NamedTuple):
+    """The result for one line."""
+
+    text: str  # or the None or NaN that was given in place of a line
+    score: float = 0.0  # the mean over the line's sentences
+    flags: tuple[Flag, ...] = ()
+    candidates: tuple[Candidate, ...] = ()  # with `n_best`; the first is `text`
+    marked: Marked | None = None  # if the source was marked text; `text` is then its plain form
+    copied: int = 0  # how many of its lines have words that were left untranslated, as code is

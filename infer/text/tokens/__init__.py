@@ -1,0 +1,1 @@
+"""Between plain text and the token ids of a network."""

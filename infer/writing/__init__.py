@@ -1,0 +1,1 @@
+"""Facts about written language: codes, scripts, punctuation, and where sentences end."""
