@@ -25,11 +25,11 @@ from sampan.cli.prompt import prompt
 from sampan.infer import Translator
 from sampan.infer.formats import FORMATS
 from sampan.infer.formats.glossary import read_glossary
-from sampan.infer.formats.record import Wrapped
+from sampan.infer.formats.record import FormatFlag, Wrapped
 from sampan.infer.jobs.job import OFTEN_ASSETS, Job, Summary, run_job
 from sampan.infer.jobs.packing import WindowTranslator
 from sampan.infer.jobs.paths import is_hidden
-from sampan.infer.jobs.report import BROKEN, meaning
+from sampan.infer.jobs.report import meaning
 
 log = logging.getLogger(__name__)
 
@@ -205,14 +205,13 @@ def _summarise(summary: Summary, job: Job) -> None:
             f"Left out {_count(len(hidden), 'hidden path')}: {names}. "
             "To take one with the other files, give --include '*' --include NAME."
         )
-    if summary.passed_over:
-        log.warning(
-            f"Passed over {_count(summary.passed_over, 'field')}: absent, null or not text."
-        )
+    if summary.untranslated:
+        counts = (kind.counted(count) for kind, count in summary.untranslated.most_common())
+        log.warning(f"Left untranslated: {'; '.join(counts)}.")
     for flag, count in summary.report.counts.most_common():
         file, line = summary.report.firsts[flag]
         place = f"line {line} of {file}" if file else f"line {line}"
-        unit = "record" if flag == BROKEN else "text"  # a line may hold many texts, or part of one
+        unit = "record" if flag == FormatFlag.BROKEN else "text"  # a line may hold many texts
         log.warning(f"{meaning(flag)}: {_count(count, unit)}, first at {place}.")
     if summary.report.counts:
         listed = f"They are listed in {job.report}."

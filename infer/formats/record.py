@@ -1,8 +1,9 @@
-"""Records, which every format reads, and what the formats share in reading and writing them."""
+"""Records: what every format reads from a file, and what it writes for their translations."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from enum import Enum, StrEnum
 from io import BufferedIOBase
 from typing import Literal, NamedTuple
 
@@ -14,9 +15,6 @@ Wrapped = Literal["auto", "yes", "no"]
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_MOST_NAMES_SHOWN = 30
-
-Steps = tuple[str | int, ...]  # keys and indices, from a record down to a value
 
 
 class FormatOptions(NamedTuple):
@@ -36,44 +34,78 @@ class FormatOptions(NamedTuple):
     raw: bool = False  # no lines or cues are joined, not even those of a block of code
     may_pause: bool = False  # the file is a pipe
 
-    def new_column(self, column: str) -> str:
-        """The name of the column that holds the translations of `column`."""
-        return f"{column.strip()}_{self.language}"
 
-    def new_keys(self, key: str) -> list[str]:
-        """The keys that join `key` in nested data: for its translation, and for any candidates."""
-        new = f"{key}_{self.language}"
-        return [new, f"{new}_candidates"] if self.n_best else [new]
+class FormatFlag(StrEnum):
+    """A reason why a format did not write a translation as it was given."""
+
+    BROKEN = "broken"
+    FORMAT = "format"
+    FORMULA = "formula"
+    MARKUP = "markup"
+
+    @property
+    def meaning(self) -> str:
+        """The reason in words."""
+        return _MEANINGS[self]
+
+
+_MEANINGS = {
+    FormatFlag.BROKEN: "Broken, so copied through",
+    FormatFlag.FORMAT: "Left empty, as its translation was not a valid format string",
+    FormatFlag.FORMULA: "Gained a leading ', so that no spreadsheet runs it as a formula",
+    FormatFlag.MARKUP: "Left untranslated, as its translation would have changed the markup",
+}
+
+
+class Untranslated(Enum):
+    """A kind of content that a format copies on purpose. Its value words one, and several."""
+
+    CODE = "line of code", "lines of code"
+    COMMENT = "line of a comment", "lines of comments"
+    EXEMPT = "line marked as not to be translated", "lines marked as not to be translated"
+    KARAOKE = "line of karaoke", "lines of karaoke"
+    NO_TEXT = "field that is absent, null or not text", "fields that are absent, null or not text"
+
+    def counted(self, count: int) -> str:
+        """So many of this kind, in words."""
+        one, several = self.value
+        return f"{count:,} {one if count == 1 else several}"
+
+
+class Place(NamedTuple):
+    """Where a text is, if its line does not say enough."""
+
+    column: str  # as the user named it
+    path: tuple[str | int, ...] = ()  # keys and indices, in nested data
+
+
+class Written(NamedTuple):
+    """A record's part of the output. Its texts are known by their indices."""
+
+    data: bytes
+    flags: Mapping[int, FormatFlag] = {}
+    unused: Collection[int] = ()  # texts that were only translated in case they were needed
 
 
 class Record(NamedTuple):
     """A part of a file that is written as one, such as a line, a row or a cue.
 
-    Records may share a line. A file and its output must be cut into the same records.
+    Records follow each other without a gap, and may share a line. A job is resumed from the end of
+    one, so a place at which a released version ended a record must still end a record or a part.
     """
 
     line: int  # its first
     raw: str  # as read, or in a binary format a line that stands for it; resuming compares these
     texts: Sequence[str] = ()
-    render: Callable[[Sequence[Translation]], bytes] | None = None  # without it, `raw` is copied
-    columns: Sequence[str] = ()  # of the texts; then those shown to exist, though without text
+    render: Callable[[Sequence[Translation]], Written] | None = None  # without it, `raw` is copied
     problem: str | None = None  # why it is broken
-    paths: Sequence[Steps] = ()  # of the texts, in nested data
-    passed_over: int = 0  # fields that a column chose, but that hold no text
-    is_formula: Callable[[Translation], bool] | None = None  # whether its cell gains a '
-    parts: Sequence["Record"] = ()  # the lines or cues that it joins, which an output has apart
-    used: Callable[[Sequence[str]], set[int]] | None = None  # which translations, if not all
+    places: Sequence[Place] = ()  # of its texts
+    untranslated: Mapping[Untranslated, int] = {}
+    parts: Sequence["Record"] = ()  # the lines or cues that it joins
 
-    def kept(self, translations: Sequence[Translation]) -> Iterable[tuple[int, Translation]]:
-        """The translations that its output uses, each with the place of its text."""
-        if not self.used:
-            return enumerate(translations)
-        places = self.used([own.text for own in translations])
-        return [(place, translations[place]) for place in sorted(places)]
-
-    def written(self, translations: Sequence[Translation]) -> bytes:
+    def written(self, translations: Sequence[Translation]) -> Written:
         """The record's part of the output, given a translation for each of its texts."""
-        return self.render(translations) if self.render else encode_lines(self.raw)
+        return self.render(translations) if self.render else Written(encode_lines(self.raw))
 
 
 Reader = Callable[[BufferedIOBase, FormatOptions], Iterator[Record]]
@@ -94,32 +126,19 @@ def from_lines(read: Callable[[Lines, FormatOptions], Iterator[Record]]) -> Read
     return reader
 
 
+def writing(text: str) -> Callable[[Sequence[Translation]], Written]:
+    """The `render` of a record that has no texts, and writes exactly this."""
+    return lambda _: Written(text.encode(errors=KEEP_BYTES))
+
+
 def encode_lines(text: str) -> bytes:
     """Lines as an output holds them: UTF-8 with any kept invalid bytes, and a final line end."""
     return (text if text.endswith("\n") else f"{text}\n").encode(errors=KEEP_BYTES)
 
 
-def matching(column: str, names: Iterable[str]) -> list[str]:
-    """The names that are `column` exactly, or else apart from case and outer spaces."""
-    folded = column.strip().casefold()
-    near = [name for name in names if name.strip().casefold() == folded]
-    return [name for name in near if name == column] or near
-
-
-def dotted(steps: Steps) -> str:
-    """Steps as a path."""
-    return ".".join(map(str, steps))
-
-
-def no_such_column(missing: str | None, names: Sequence[str]) -> str:
-    """The message for a column that is missing, or for none given. It follows a file's name."""
-    shown = ", ".join(name[:40] for name in names[:_MOST_NAMES_SHOWN]) or "none"
-    problem = (
-        f"has no column '{missing}' to translate"
-        if missing
-        else "needs --column, to say what to translate"
-    )
-    return f"{problem}. It has: {shown}{', ...' if names[_MOST_NAMES_SHOWN:] else ''}."
+def dotted(path: Sequence[str | int]) -> str:
+    """A path as the user writes it."""
+    return ".".join(map(str, path))
 
 
 def to_json(value: object) -> str:

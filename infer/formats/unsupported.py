@@ -12,7 +12,7 @@ import langcodes
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import content_suffix, decompressed
 from sampan.infer.formats.lines import BinaryError, Lines, open_input
-from sampan.infer.formats.record import FormatOptions, Record
+from sampan.infer.formats.record import FormatOptions, Record, Written
 from sampan.infer.writing.languages import plain_code
 
 _BLOCK_BYTES = 1 << 16
@@ -105,8 +105,8 @@ def read_copy(file: BufferedIOBase, _: FormatOptions) -> Iterator[Record]:
         yield Record(1, raw := block.hex(), render=partial(_unhex, raw))
 
 
-def _unhex(raw: str, _: object) -> bytes:
-    return bytes.fromhex(raw)
+def _unhex(raw: str, _: object) -> Written:
+    return Written(bytes.fromhex(raw))
 
 
 @cache

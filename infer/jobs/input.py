@@ -3,8 +3,8 @@
 import hashlib
 import os
 import stat
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from io import BufferedReader, RawIOBase
 from pathlib import Path
 from queue import Empty, Queue
@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 from sampan.infer.errors import SampanError
 from sampan.infer.formats import format_of, read_records
 from sampan.infer.formats.lines import open_input
-from sampan.infer.formats.record import FormatOptions, Record
+from sampan.infer.formats.record import FormatOptions, Record, Untranslated
 from sampan.infer.storage import status_of
 from sampan.infer.window import Window
 
@@ -31,7 +31,7 @@ class InputPosition(NamedTuple):
     offset: int = 0  # roughly, in the file's bytes
     line_ends: int = 0
     records: int = 0  # that hold text
-    passed_over: int = 0
+    untranslated: Mapping[Untranslated, int] = {}
 
     @property
     def shown_lines(self) -> int:
@@ -155,7 +155,7 @@ class InputFile:
         if self.can_reread:
             unseen = set(self.options.columns)
             for record in self._records:
-                if not (unseen := unseen.difference(record.columns)):
+                if not (unseen := unseen.difference(place.column for place in record.places)):
                     break
             self.rewind()
 
@@ -225,6 +225,10 @@ class InputFile:
         self._hash.update(text.encode(errors="surrogatepass"))
         before = self.position
         line_ends = before.line_ends + text.count("\n")
+        untranslated = Counter(before.untranslated)
+        for record in records:
+            if record.untranslated:
+                untranslated.update(record.untranslated)
         self.position = InputPosition(
             line_ends + (not text.endswith("\n")) if text else before.lines,
             before.characters + len(text),
@@ -232,7 +236,7 @@ class InputFile:
             self._offset,
             line_ends,
             before.records + sum(1 for record in records if record.texts),
-            before.passed_over + sum(record.passed_over for record in records),
+            untranslated,
         )
         return self.position
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -16,14 +16,14 @@ from sampan.infer.errors import ClusterError, SampanError
 from sampan.infer.formats import COPIED, FORMATS, REFUSED, choose_format, choose_in_folder
 from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.lines import check_encoding
-from sampan.infer.formats.record import FormatOptions, Wrapped
+from sampan.infer.formats.record import FormatOptions, Untranslated, Wrapped
 from sampan.infer.formats.unsupported import corpus_language, is_data_set_note
 from sampan.infer.jobs.input import Chunk, InputFile, RecordedPipe, input_size
 from sampan.infer.jobs.language_check import in_source_language
 from sampan.infer.jobs.output import Output, open_output
 from sampan.infer.jobs.packing import TranslatedChunk, WindowTranslator, translate_chunks
 from sampan.infer.jobs.paths import FilePair, pair_files
-from sampan.infer.jobs.report import Report, check_report_path, count_copied, find
+from sampan.infer.jobs.report import Report, check_report_path, count_copied, find, write_records
 from sampan.infer.jobs.sources import Readings, RoutedFiles, route_by_language
 from sampan.infer.options import Options
 from sampan.infer.progress import JobProgress
@@ -83,7 +83,7 @@ class Summary:
     skipped: int = 0  # files that an earlier run finished
     copied_files: Counter[str] = field(default_factory=Counter)  # by their extension
     left_out: Sequence[Path] = ()  # within the input folders: hidden, or not chosen by the globs
-    passed_over: int = 0  # fields that a column chose, but that hold no text
+    untranslated: Counter[Untranslated] = field(default_factory=Counter)  # by the formats
     models: set[str] = field(default_factory=set)  # the names of those that were used
     errors: list[SampanError] = field(default_factory=list)  # one for each file that stopped
 
@@ -281,10 +281,9 @@ class _JobRun:
             report.extend(output.earlier_findings)
             self.progress.advance(done.offset, 0, done.shown_lines)
         for chunk, translations in chunks:
-            remaining = iter(translations)
-            results = [(own, list(islice(remaining, len(own.texts)))) for own in chunk.records]
+            results = list(write_records(chunk.records, translations))
             findings = list(find(results))
-            data = b"".join(record.written(own) for record, own in results)
+            data = b"".join(result.written.data for result in results)
             copied = count_copied(results)
             output.write(chunk, data, [finding.flagged for finding in findings], copied)
             report.copied += copied
@@ -302,7 +301,7 @@ class _JobRun:
             return
         self.summary.lines += done.shown_lines
         self.summary.records += done.records if done.records > done.lines else 0
-        self.summary.passed_over += done.passed_over
+        self.summary.untranslated.update(done.untranslated)
         self.summary.finished += 1
         self.summary.skipped += output.is_skipped
 

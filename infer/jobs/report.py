@@ -13,17 +13,13 @@ from typing import NamedTuple
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import compressor, decompressed
 from sampan.infer.formats.lines import open_input
-from sampan.infer.formats.record import Record, dotted, to_json
+from sampan.infer.formats.record import FormatFlag, Record, Written, dotted, to_json
 from sampan.infer.formats.wrapping import join_lines
 from sampan.infer.jobs.journal import FlaggedText
 from sampan.infer.results import Flag, Translation
 from sampan.infer.storage import is_direct, replacing, require_writable
 
-BROKEN, _FORMULA = "broken", "formula"
-_MEANINGS = {flag.value: flag.meaning for flag in Flag} | {
-    BROKEN: "Broken, so copied through",
-    _FORMULA: "Gained a leading ', so that no spreadsheet runs it as a formula",
-}
+_MEANINGS = {flag.value: flag.meaning for flag in (*Flag, *FormatFlag)}
 _BLOCK_BYTES = 1 << 20
 _REPORT_START = re.compile(rb'\{("file": ".*", )?"line": \d+, ("(column|path)": .*)?"source": ')
 
@@ -41,27 +37,53 @@ def meaning(flag: str) -> str:
     return _MEANINGS.get(flag, flag)
 
 
-def find(results: Sequence[tuple[Record, Sequence[Translation]]]) -> Iterator[Finding]:
+class WrittenRecord(NamedTuple):
+    """A record, its translations, and what it wrote for them."""
+
+    record: Record
+    translations: Sequence[Translation]
+    written: Written
+
+    def used(self) -> Iterator[tuple[int, Translation]]:
+        """The translations that the output uses, each with the index of its text."""
+        return (pair for pair in enumerate(self.translations) if pair[0] not in self.written.unused)
+
+
+def write_records(
+    records: Iterable[Record], translations: Iterable[Translation]
+) -> Iterator[WrittenRecord]:
+    """Give each record the translations of its texts."""
+    remaining = iter(translations)
+    for record in records:
+        taken = list(islice(remaining, len(record.texts)))
+        yield WrittenRecord(record, taken, record.written(taken))
+
+
+def find(results: Sequence[WrittenRecord]) -> Iterator[Finding]:
     """The findings of a window's records, which have just been translated."""
-    last_on = {record.line: place for place, (record, _) in enumerate(results)}
-    for place, (record, translations) in enumerate(results):
+    last_on = {result.record.line: place for place, result in enumerate(results)}
+    for place, result in enumerate(results):
+        record = result.record
         line, later = record.line, last_on[record.line] - place
         if record.problem:
-            yield Finding(FlaggedText(line, [BROKEN], later=later), record, None)
-        for index, translation in record.kept(translations):
+            yield Finding(FlaggedText(line, [FormatFlag.BROKEN.value], later=later), record, None)
+        for index, translation in result.used():
             flags = [flag.value for flag in translation.flags]
-            if record.is_formula and record.is_formula(translation):
-                flags.append(_FORMULA)
+            if index in result.written.flags:
+                flags.append(result.written.flags[index].value)
             if flags:
-                column = record.columns[index] if record.columns else None
+                column = record.places[index].column if record.places else None
                 flagged = FlaggedText(line, flags, column, index, later)
                 yield Finding(flagged, record, translation.text)
 
 
-def count_copied(results: Sequence[tuple[Record, Sequence[Translation]]]) -> int:
+def count_copied(results: Sequence[WrittenRecord]) -> int:
     """How many of the texts have letters, and are their own translation."""
-    pairs = ((record.texts[i], own) for record, found in results for i, own in record.kept(found))
-    return sum(text == own.text and any(map(str.isalpha, text)) for text, own in pairs)
+    return sum(
+        result.record.texts[index] == translation.text and any(map(str.isalpha, translation.text))
+        for result in results
+        for index, translation in result.used()
+    )
 
 
 def find_again(
@@ -86,7 +108,8 @@ def _text_of(record: Record, flagged: FlaggedText) -> str | None:
     if flagged.index is not None and flagged.index < len(record.texts):
         return record.texts[flagged.index]
     if flagged.column:  # a journal of format 1 has no index
-        return dict(zip(record.columns, record.texts, strict=False)).get(flagged.column)
+        columns = [place.column for place in record.places]
+        return dict(zip(columns, record.texts, strict=False)).get(flagged.column)
     return "\n".join(record.texts)
 
 
@@ -115,9 +138,9 @@ class Report:
                 source = translation = record.raw.rstrip("\r\n")
                 reason += f": {record.problem}"
             place = {"file": file, "line": flagged.line, "column": flagged.column}
-            if record.paths and flagged.index is not None:
-                path = dotted(record.paths[flagged.index])
-                place["path"] = None if path == flagged.column else path
+            if record.places and flagged.index is not None:
+                path = dotted(record.places[flagged.index].path)
+                place["path"] = None if path in ("", flagged.column) else path
             entry = {name: value for name, value in place.items() if value is not None}
             rest = {"translation": translation, "flags": flagged.flags, "reason": reason}
             self._lines().write(f"{to_json({**entry, 'source': source, **rest})}\n".encode())

@@ -22,5 +22,7 @@ def written(content, format_name, translate=str, **options):
     """The output, if `translate` were the whole translator."""
     found = records(content, format_name, **options)
     assert "".join(record.raw for record in found) == content.removeprefix("\ufeff")
-    parts = (own.written([Translation(translate(text)) for text in own.texts]) for own in found)
+    parts = (
+        own.written([Translation(translate(text)) for text in own.texts]).data for own in found
+    )
     return b"".join(parts).decode(errors="surrogateescape")

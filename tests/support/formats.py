@@ -21,7 +21,7 @@ def rewritten(content, format_name, translate=str, **options):
     reading = FormatOptions("a", format_name, language="de", **options)
     records = read_records(io.BufferedReader(io.BytesIO(content)), reading)
     return b"".join(
-        record.written([Translation(translate(text)) for text in record.texts])
+        record.written([Translation(translate(text)) for text in record.texts]).data
         for record in records
     )
 

@@ -45,7 +45,7 @@ def texts(data, format, **options):
 def rewritten(data, format, translate=str.upper, **options):
     """A document's output, as text or as bytes like the input."""
     written = b"".join(
-        record.written([Translation(translate(text)) for text in record.texts])
+        record.written([Translation(translate(text)) for text in record.texts]).data
         for record in records(data, format, **options)
     )
     return written.decode() if isinstance(data, str) else written

@@ -1,15 +1,18 @@
-"""Columns in nested data: the texts that a dotted path, such as messages.*.content, leads to."""
+"""Columns: finding them by name, and following a path such as messages.*.content to its texts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats.record import FormatOptions, Steps, dotted, matching, no_such_column
+from sampan.infer.formats.record import FormatOptions, Untranslated, dotted
 
 MAX_STEPS = 100
 
+Steps = tuple[str | int, ...]  # keys and indices, from a record down to a value
+
 _MOST_NAMES = 100
+_MOST_NAMES_SHOWN = 30
 _ABSENT = object()
 
 
@@ -21,8 +24,7 @@ class Selection(NamedTuple):
     """What the columns chose in one record."""
 
     texts: dict[Steps, tuple[str, str]]  # each with its column first
-    seen: list[str]  # the columns that are shown to exist, with or without text
-    passed_over: int
+    untranslated: dict[Untranslated, int]
 
 
 class Columns:
@@ -37,22 +39,22 @@ class Columns:
         """The texts of a record, or in an output their translations. Too deep is RecursionError."""
         options = self._options
         texts: dict[Steps, tuple[str, str]] = {}
-        seen, passed_over = {}, set()
+        without_text = set()
         for column in options.columns:
             for steps, found in self._follow(value, column, (), line):
                 if isinstance(found, str):
                     texts.setdefault(steps, (column, found))
                 else:
-                    passed_over.add(steps)
+                    without_text.add(steps)
                 if found is not _ABSENT and not isinstance(found, dict):  # else a step is missing
-                    seen[column] = self._unseen.pop(column, None)
+                    self._unseen.pop(column, None)
         if value and self._unseen and len(self._names) < _MOST_NAMES:
             self._names |= dict.fromkeys(islice(_names(value), _MOST_NAMES))
             if not options.columns:
                 self.require_all_seen()
         if not options.replace:
             texts = dict(self._beside(value, texts, line))
-        return Selection(texts, list(seen), len(passed_over))
+        return Selection(texts, fields_without_text(len(without_text)))
 
     def require_all_seen(self) -> None:
         """Refuse a column that no record had."""
@@ -102,7 +104,7 @@ class Columns:
         for field, own in groupby(texts, field_of):
             if not field:
                 raise self._error(line, "a string has no key for its translation. Add --replace.")
-            owner, new = _at(value, field[:-1]), options.new_keys(str(field[-1]))
+            owner, new = _at(value, field[:-1]), new_keys(str(field[-1]), options)
             if options.is_output:
                 for steps in own:
                     if isinstance(found := _at(owner, (new[0], *steps[len(field) :])), str):
@@ -114,6 +116,35 @@ class Columns:
 
     def _error(self, line: int, problem: str) -> SampanError:
         return SampanError(f"{self._options.name}, line {line}: {problem}")
+
+
+def matching(column: str, names: Iterable[str]) -> list[str]:
+    """The names that are `column` exactly, or else apart from case and outer spaces."""
+    folded = column.strip().casefold()
+    near = [name for name in names if name.strip().casefold() == folded]
+    return [name for name in near if name == column] or near
+
+
+def no_such_column(missing: str | None, names: Sequence[str]) -> str:
+    """The message for a column that is missing, or for none given. It follows a file's name."""
+    shown = ", ".join(name[:40] for name in names[:_MOST_NAMES_SHOWN]) or "none"
+    problem = (
+        f"has no column '{missing}' to translate"
+        if missing
+        else "needs --column, to say what to translate"
+    )
+    return f"{problem}. It has: {shown}{', ...' if names[_MOST_NAMES_SHOWN:] else ''}."
+
+
+def new_keys(key: str, options: FormatOptions) -> list[str]:
+    """The keys that join `key` in nested data: for its translation, and for any candidates."""
+    new = f"{key}_{options.language}"
+    return [new, f"{new}_candidates"] if options.n_best else [new]
+
+
+def fields_without_text(count: int) -> dict[Untranslated, int]:
+    """What a record leaves untranslated, if its columns chose so many fields that hold no text."""
+    return {Untranslated.NO_TEXT: count} if count else {}
 
 
 def field_of(steps: Steps) -> Steps:

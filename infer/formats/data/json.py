@@ -13,9 +13,24 @@ from typing import NamedTuple
 import regex
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats.data.columns import MAX_STEPS, Columns, Selection, field_of
+from sampan.infer.formats.data.columns import (
+    MAX_STEPS,
+    Columns,
+    Selection,
+    Steps,
+    field_of,
+    new_keys,
+)
 from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS, Lines
-from sampan.infer.formats.record import FormatOptions, Record, Steps, scored, to_json
+from sampan.infer.formats.record import (
+    FormatOptions,
+    Place,
+    Record,
+    Written,
+    scored,
+    to_json,
+    writing,
+)
 from sampan.infer.results import Translation
 
 MAX_JSON_CHARACTERS = 100_000_000  # of a document, which is read whole
@@ -90,8 +105,12 @@ def read_json(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     records = (_read_array if is_array else _read_document)(lines, options)
     if lines.had_bom:
         first = next(records)
-        yield first._replace(render=lambda results: codecs.BOM_UTF8 + first.written(results))
+        yield first._replace(render=partial(_after_bom, first))
     yield from records
+
+
+def _after_bom(record: Record, translations: Sequence[Translation]) -> Written:
+    return Written(codecs.BOM_UTF8 + record.written(translations).data)
 
 
 def _are_values(text: str) -> list[bool]:
@@ -159,14 +178,14 @@ def _read_document(lines: Lines, options: FormatOptions) -> Iterator[Record]:
         yield _copied(lines.first_invalid_line(text), text, invalid)
         return
     columns.require_all_seen()
-    yield _copied(1, "")._replace(columns=selection.seen)
-    done, line, only_texts = 0, 1, Selection(selection.texts, [], 0)
+    yield _copied(1, "")  # it takes any byte order mark
+    done, line, only_texts = 0, 1, Selection(selection.texts, {})
     for field in _fields(text, _skip_space(text, 0), selection, options):
         span, raw = _Span(done, field.span.end), text[done : field.span.end]
-        own_line = line + text.count("\n", done, field.span.start)
-        yield _record(own_line, raw, text, span, [field], only_texts)
+        field_line = line + text.count("\n", done, field.span.start)
+        yield _record(field_line, raw, text, span, [field], only_texts)
         done, line = span.end, line + raw.count("\n")
-    yield _copied(line, text[done:])._replace(passed_over=selection.passed_over)
+    yield _copied(line, text[done:])._replace(untranslated=selection.untranslated)
 
 
 def _whole(lines: Lines, options: FormatOptions) -> str:
@@ -218,11 +237,11 @@ def _fields(text: str, start: int, selection: Selection, options: FormatOptions)
     _scan(text, start, "", (), entered, spans)
     fields: dict[Steps, _Field] = {}
     for steps in sorted(selection.texts, key=spans.__getitem__):
-        own = steps if options.replace else field_of(steps)
-        if own not in fields:
-            new_keys = () if options.replace else options.new_keys(str(own[-1]))
-            fields[own] = _Field(_Span(*spans[own]), new_keys, [])
-        fields[own].strings.append((steps, _Span(*spans[steps])))
+        holder = steps if options.replace else field_of(steps)
+        if holder not in fields:
+            keys = () if options.replace else new_keys(str(holder[-1]), options)
+            fields[holder] = _Field(_Span(*spans[holder]), keys, [])
+        fields[holder].strings.append((steps, _Span(*spans[steps])))
     return sorted(fields.values(), key=lambda field: field.span.end)
 
 
@@ -260,14 +279,13 @@ def _record(
     """The record for a span of the text, which holds these fields."""
     chosen = [steps for field in fields for steps, _ in field.strings]
     texts = [selection.texts[steps][1] for steps in chosen]
-    columns = [selection.texts[steps][0] for steps in chosen] + selection.seen
-    paths = [prefix + steps for steps in chosen]
+    places = [Place(selection.texts[steps][0], prefix + steps) for steps in chosen]
     render = partial(_splice, text, span, fields, texts)
-    return Record(line, raw, texts, render, columns, paths=paths, passed_over=selection.passed_over)
+    return Record(line, raw, texts, render, places=places, untranslated=selection.untranslated)
 
 
 def _copied(line: int, raw: str, problem: str | None = None) -> Record:
-    return Record(line, raw, (), lambda _: raw.encode(errors=KEEP_BYTES), problem=problem)
+    return Record(line, raw, (), writing(raw), problem)
 
 
 def _splice(
@@ -276,23 +294,23 @@ def _splice(
     fields: Sequence[_Field],
     sources: Sequence[str],
     translations: Sequence[Translation],
-) -> bytes:
+) -> Written:
     remaining = zip(sources, translations, strict=True)
     edits: list[tuple[_Span, str]] = []
-    for own, new_keys, strings in fields:
+    for value, keys, strings in fields:
         changed, candidates = [], []
         for (_, place), (source, translation) in zip(strings, remaining, strict=False):
             if translation.text != source:  # else it keeps its escapes
                 changed.append((place, to_json(translation.text)))
             if translation.candidates:
                 candidates.append((place, to_json(scored(translation))))
-        if not new_keys:
+        if not keys:
             edits += changed
-        space = own.indentation if "\n" in own.indentation else " "
-        for key, values in zip(new_keys, (changed, candidates), strict=False):
-            member = f",{space}{to_json(key)}: {_edited(text, own, values)}"
-            edits.append((_Span(own.end, own.end), member))
-    return _edited(text, span, edits).encode(errors=KEEP_BYTES)
+        space = value.indentation if "\n" in value.indentation else " "
+        for key, values in zip(keys, (changed, candidates), strict=False):
+            member = f",{space}{to_json(key)}: {_edited(text, value, values)}"
+            edits.append((_Span(value.end, value.end), member))
+    return Written(_edited(text, span, edits).encode(errors=KEEP_BYTES))
 
 
 def _edited(text: str, span: _Span, edits: Sequence[tuple[_Span, str]]) -> str:

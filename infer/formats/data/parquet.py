@@ -16,9 +16,17 @@ from itertools import chain, islice, pairwise
 from typing import Any, BinaryIO
 
 from sampan.infer.errors import SampanError, needs_extra
-from sampan.infer.formats.data.columns import Columns, MapKey
+from sampan.infer.formats.data.columns import Columns, MapKey, Steps, new_keys
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
-from sampan.infer.formats.record import FormatOptions, Record, Steps, scored, to_json
+from sampan.infer.formats.record import (
+    FormatOptions,
+    Place,
+    Record,
+    Written,
+    scored,
+    to_json,
+    writing,
+)
 from sampan.infer.results import Translation
 
 with needs_extra("parquet", "Reading Parquet"):
@@ -69,12 +77,12 @@ def assemble(file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatO
 def _read_rows(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
     table, columns, number = _open(file, options), Columns(options), 0
     routes = _routes(table.schema_arrow, options)
-    needed = {name for top, *_ in routes for name in (top, *options.new_keys(top))}
+    needed = {name for top, *_ in routes for name in (top, *new_keys(top, options))}
     names = [name for name in table.schema_arrow.names if name in needed]
-    yield Record(1, "", (), lambda _: b"", options.columns)
+    yield Record(1, "", render=writing(""))  # so that a table with no rows has an output too
     for batch in _batches(table, _READ_ROWS, names, options):
         for row in _values(batch.to_struct_array()):
-            texts, _, passed_over = columns.select(row, number := number + 1)
+            texts, untranslated = columns.select(row, number := number + 1)
             sources = [text for _, text in texts.values()]
             raw = f"{[*texts]!r}{sources!r}\n"
             if number == table.metadata.num_rows:  # so that a change in any column is noticed
@@ -82,9 +90,9 @@ def _read_rows(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]
             if problem := _problem(sources):
                 yield Record(number, raw, (), partial(_render, []), problem=problem)
                 continue
-            own, paths = [column for column, _ in texts.values()], list(texts)
-            render = partial(_render, paths)
-            yield Record(number, raw, sources, render, own, paths=paths, passed_over=passed_over)
+            places = [Place(column, path) for path, (column, _) in texts.items()]
+            render = partial(_render, list(texts))
+            yield Record(number, raw, sources, render, places=places, untranslated=untranslated)
 
 
 def _read_unassembled(file: BufferedIOBase) -> Iterator[Record]:
@@ -96,9 +104,12 @@ def _read_unassembled(file: BufferedIOBase) -> Iterator[Record]:
             return
 
 
-def _render(paths: Sequence[Steps], translations: Sequence[Translation]) -> bytes:
-    entries = zip(paths, translations, strict=True)
-    return f"{to_json([(steps, own.text, scored(own)) for steps, own in entries])}\n".encode()
+def _render(paths: Sequence[Steps], translations: Sequence[Translation]) -> Written:
+    entries = [
+        (path, translation.text, scored(translation))
+        for path, translation in zip(paths, translations, strict=True)
+    ]
+    return Written(f"{to_json(entries)}\n".encode())
 
 
 def _problem(texts: Sequence[str]) -> str | None:
@@ -246,7 +257,7 @@ def _merge(batch: Any, rows: Sequence[Any], routes: set[_Route], options: Format
                 yield field.with_type((child := merged(child, inner, route)).type), child
                 continue
             yield field, child
-            for candidates, name in enumerate(options.new_keys(field.name)):
+            for candidates, name in enumerate(new_keys(field.name, options)):
                 new = merged(child, inner, route, bool(candidates))
                 yield pa.field(name, new.type), new
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -9,18 +10,22 @@ from typing import NamedTuple
 import regex
 
 from sampan.infer.errors import SampanError
+from sampan.infer.formats.data.columns import fields_without_text, matching, no_such_column
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
 from sampan.infer.formats.record import (
+    FormatFlag,
     FormatOptions,
+    Place,
     Record,
+    Written,
     encode_lines,
-    matching,
-    no_such_column,
+    writing,
 )
 from sampan.infer.results import Translation
 
 _MOST_TITLE_LINES = 20
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_FORMULA_START = re.compile(r'[\s"]*([=+\-@＝＋－＠])|([\t\r])')  # a TSV cell may keep its quotes
+_CALL = re.compile(r"[(\[|（［｜]")  # of a function, of another workbook, or of a program by DDE
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)*")
 _QUOTED = r'"(?:[^"]|"")*+"'
 
@@ -54,38 +59,43 @@ class _Header(NamedTuple):
 def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterator[Record]:
     """A record for the header with any title, and one for each row."""
     is_added = options.is_output and not options.replace
-    sought = {options.new_column(own) if is_added else own: own for own in options.columns}
+    sought = {_new_column(name, options) if is_added else name: name for name in options.columns}
     found = _find_header(lines, list(sought), delimiters)
     if isinstance(found, list):  # nothing but blank lines
         yield from (Record(line.number, line.raw) for line in found)
         return
     above, header, delimiter = found
-    columns = _places(lines, header, sought)
+    columns = _indices(lines, header, sought)
     added = () if options.replace else columns
-    names = {place: _new_names(lines, header, place, options) for place in added}
+    names = {index: _new_names(lines, header, index, options) for index in added}
     title = "".join(line.raw for line in above)
-    heading = "\ufeff" * lines.had_bom + title + _splice(header, delimiter, names)  # for Excel
-    yield Record(1, title + header.raw, (), lambda _: encode_lines(heading), options.columns)
+    bom = "\ufeff" if lines.had_bom else ""  # Excel needs it
+    heading = bom + title + _with_cells(header, delimiter, names)
+    yield Record(1, title + header.raw, render=writing(heading))
 
     width = len(header.values)
-    blanks = {place: [""] * len(new) for place, new in names.items()}
+    blanks = {index: [""] * len(new) for index, new in names.items()}
     while row := _read_row(lines, delimiter, width):
         number, problem = row.lines[0].number, row.problem
         if "".join(row.values[width:]).strip():
             problem = f"{len(row.values)} cells under a header of {width}. Is a quote missing?"
         if problem or (options.keep_broken and (problem := lines.encoding_problem(row.raw))):
-            render = partial(_render_broken, row, delimiter, blanks)
-            yield Record(number, row.raw, (), render, problem=problem)
+            yield Record(number, row.raw, (), writing(_mended(row, delimiter, blanks)), problem)
             continue
-        places = [place for place in columns if place < len(row.values)]
-        render = partial(_render, row, delimiter, places, options)
-        texts = [row.values[place] for place in places]
+        indices = [index for index in columns if index < len(row.values)]
+        texts = [row.values[index] for index in indices]
         if options.is_output:
-            texts = [text[1:] if _guarded(text[1:]) == text else text for text in texts]
-        chosen, is_formula = [columns[place] for place in places], partial(_is_formula, row.literal)
-        absent = len(columns) - len(places) if row.filled else 0
+            texts = [
+                text[1:] if text[:1] == "'" and _may_run(text[1:], "") else text for text in texts
+            ]
+        absent = len(columns) - len(indices) if row.filled else 0
         yield Record(
-            number, row.raw, texts, render, chosen, passed_over=absent, is_formula=is_formula
+            number,
+            row.raw,
+            texts,
+            partial(_render, row, delimiter, indices, options),
+            places=[Place(columns[index]) for index in indices],
+            untranslated=fields_without_text(absent),
         )
 
 
@@ -138,59 +148,68 @@ def _has(row: _Row, columns: Sequence[str]) -> bool:
     return bool(columns) and all(matching(column, row.values) for column in columns)
 
 
-def _places(lines: Lines, header: _Row, sought: Mapping[str, str]) -> dict[int, str]:
-    places = {}
+def _indices(lines: Lines, header: _Row, sought: Mapping[str, str]) -> dict[int, str]:
+    indices = {}
     for column, as_given in sought.items():
         name, *others = matching(column, header.values)
         if others:
             raise SampanError(f"{lines.name} has several columns named '{column}'. Rename one.")
-        places[header.values.index(name)] = as_given
-    return places
+        indices[header.values.index(name)] = as_given
+    return indices
 
 
-def _new_names(lines: Lines, header: _Row, place: int, options: FormatOptions) -> list[str]:
-    best = options.new_column(header.values[place])
+def _new_column(column: str, options: FormatOptions) -> str:
+    return f"{column.strip()}_{options.language}"
+
+
+def _new_names(lines: Lines, header: _Row, index: int, options: FormatOptions) -> list[str]:
+    best = _new_column(header.values[index], options)
     names = [best]
     if options.n_best:
         ranked = [best, *(f"{best}_{rank}" for rank in range(2, options.n_best + 1))]
         names = [name + ending for name in ranked for ending in ("", "_score")]
     if taken := [name for name in names if matching(name, header.values)]:
         raise SampanError(f"{lines.name} already has a column '{taken[0]}'. Rename or remove it.")
-    return names
+    return [_guarded(name, header.values[index]) for name in names]
 
 
 def _render(
     row: _Row,
     delimiter: str,
-    places: Sequence[int],
+    indices: Sequence[int],
     options: FormatOptions,
     translations: Sequence[Translation],
-) -> bytes:
-    def values(translation: Translation) -> list[str]:
-        if not options.n_best:
-            return [translation.text]
-        found = [
-            value for text, score in translation.candidates for value in (text, f"{score:.4f}")
-        ]
-        return found + [""] * (2 * options.n_best - len(found))
+) -> Written:
+    """The row with the translations of the cells at these indices."""
+    cells, added, flags = list(row.cells), {}, {}
+    for number, (index, translation) in enumerate(zip(indices, translations, strict=True)):
+        source = row.values[index]
+        if options.replace and translation.text == source:
+            continue
+        values = _values(translation, options.n_best)
+        guarded = [_guarded(value, source) for value in values]
+        if guarded != values:
+            flags[number] = FormatFlag.FORMULA
+        if options.replace:
+            cells[index] = _new_cell(guarded[0], delimiter, cells[index], row.literal)
+        else:
+            added[index] = guarded
+    return Written(encode_lines(_with_cells(row._replace(cells=cells), delimiter, added)), flags)
 
-    new = dict(zip(places, map(values, translations), strict=True))
-    if options.replace:
-        cells = list(row.cells)
-        for place, (text,) in new.items():
-            if text != row.values[place]:
-                cells[place] = _new_cell(text, delimiter, cells[place], row.literal)
-        row, new = row._replace(cells=cells), {}
-    return encode_lines(_splice(row, delimiter, new))
+
+def _values(translation: Translation, n_best: int | None) -> list[str]:
+    """A translation as the values of its new cells."""
+    if not n_best:
+        return [translation.text]
+    found = [value for text, score in translation.candidates for value in (text, f"{score:.4f}")]
+    return found + [""] * (2 * n_best - len(found))
 
 
-def _render_broken(
-    row: _Row, delimiter: str, blanks: Mapping[int, Sequence[str]], _: Sequence[Translation]
-) -> bytes:
-    """The row with empty new cells, so that its other cells stay under their headings."""
+def _mended(row: _Row, delimiter: str, blanks: Mapping[int, Sequence[str]]) -> str:
+    """A broken row with empty new cells, so that its other cells stay under their headings."""
     if row.problem:
         row = row._replace(cells=_requoted_cells(row.lines[0].text, delimiter))
-    return encode_lines(_splice(row, delimiter, blanks))
+    return _with_cells(row, delimiter, blanks)
 
 
 def _requoted_cells(text: str, delimiter: str) -> list[str]:
@@ -205,13 +224,12 @@ def _requoted_cells(text: str, delimiter: str) -> list[str]:
     ]
 
 
-def _splice(row: _Row, delimiter: str, new: Mapping[int, Sequence[str]]) -> str:
+def _with_cells(row: _Row, delimiter: str, added: Mapping[int, Sequence[str]]) -> str:
+    """A row's source, with new values after the cells at some indices."""
     cells = []
-    for place, cell in enumerate(row.cells):
-        cells += [
-            cell,
-            *(_new_cell(text, delimiter, cell, row.literal) for text in new.get(place, ())),
-        ]
+    for index, cell in enumerate(row.cells):
+        cells.append(cell)
+        cells += [_new_cell(value, delimiter, cell, row.literal) for value in added.get(index, ())]
     return delimiter.join(cells) + row.lines[-1].end
 
 
@@ -248,22 +266,32 @@ def _read_row(lines: Lines, delimiter: str, width: int | None = None) -> _Row | 
 
 def _new_cell(text: str, delimiter: str, beside: str, literal: bool) -> str:
     """A cell for the text, quoted if it needs it or if the cell beside it is."""
-    text = _guarded(text, literal)
     # Excel splits a CSV at whichever delimiter its locale has.
     unsafe = r'^"|[\t\r\n]' if delimiter == "\t" else r'[",;|\t\r\n]'
     needs_quotes = not literal and (beside.startswith('"') or re.search(unsafe, text))
     return _quote(text) if needs_quotes else text
 
 
-def _guarded(text: str, literal: bool = False) -> str:
-    """The text, after an apostrophe if a spreadsheet would run it as a formula."""
-    is_formula = _FORMULA.match(text.lstrip('"') if literal else text)
-    return f"'{text}" if is_formula and not _PLAIN_NUMBER.fullmatch(text) else text
+def _guarded(text: str, source: str) -> str:
+    """A translation, after an apostrophe if a spreadsheet might run it."""
+    return f"'{text}" if _may_run(text, source) else text
 
 
-def _is_formula(literal: bool, translation: Translation) -> bool:
-    texts = [translation.text, *(candidate.text for candidate in translation.candidates)]
-    return any(_guarded(text, literal) != text for text in texts)
+def _may_run(text: str, source: str) -> bool:
+    """Whether a translation is a formula that calls something, or one that its source was not.
+
+    Posts and dialogue begin with @ or -, and an apostrophe would spoil them for every other reader.
+    """
+    sign = _formula_sign(text)
+    if not sign or _PLAIN_NUMBER.fullmatch(text):
+        return False
+    return sign == "=" or sign != _formula_sign(source) or bool(_CALL.search(text))
+
+
+def _formula_sign(text: str) -> str:
+    """The sign for which a spreadsheet reads the text as a formula, in its ASCII form."""
+    found = _FORMULA_START.match(text)
+    return unicodedata.normalize("NFKC", found[1] or found[2]) if found else ""
 
 
 def _quote(text: str) -> str:

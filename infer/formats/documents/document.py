@@ -10,7 +10,7 @@ import webencodings
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import KEEP_BYTES, Lines
-from sampan.infer.formats.record import FormatOptions, Record
+from sampan.infer.formats.record import FormatOptions, Record, Written, writing
 from sampan.infer.results import Translation
 
 MAX_CHARACTERS = 10_000_000
@@ -103,7 +103,7 @@ def read_document(
         raise lines.error(lines.first_invalid_line(source), problem)
     if not source:
         return
-    yield Record(1, "", render=lambda _: b"")  # a job tries a first record, which needs no parsing
+    yield Record(1, "", render=writing(""))  # a job tries a first record, which needs no parsing
     try:
         segments = list(parse(source))
     except LimitError as error:
@@ -147,12 +147,12 @@ def _records(segments: Iterable[Segment], has_bom: bool, line_end: str) -> Itera
     for group in groups:
         raw = "".join([segment.raw for segment in group])
         render = partial(_render, group, line_end)
-        yield Record(
-            line, raw, group[0].texts, render, problem=group[0].problem, used=group[0].used
-        )
+        yield Record(line, raw, group[0].texts, render, group[0].problem)
         line += raw.count("\n")
 
 
-def _render(segments: Sequence[Segment], line_end: str, results: Sequence[Translation]) -> bytes:
-    written = join(segments, [own.text for own in results])
-    return written.replace("\n", line_end).encode(errors=KEEP_BYTES)
+def _render(segments: Sequence[Segment], line_end: str, results: Sequence[Translation]) -> Written:
+    texts = [result.text for result in results]
+    data = join(segments, texts).replace("\n", line_end).encode(errors=KEEP_BYTES)
+    used = segments[0].used
+    return Written(data, unused=set(range(len(texts))) - used(texts) if used else ())

@@ -16,7 +16,14 @@ from sampan.infer.formats.plain.paragraphs import (
     paragraphs,
     prefix_of,
 )
-from sampan.infer.formats.record import FormatOptions, Record, encode_lines, scored, to_json
+from sampan.infer.formats.record import (
+    FormatOptions,
+    Record,
+    Written,
+    encode_lines,
+    scored,
+    to_json,
+)
 from sampan.infer.formats.wrapping import join_lines, width, wrap
 from sampan.infer.results import Candidate, Translation
 from sampan.infer.writing.sentences import ends_sentence
@@ -156,31 +163,31 @@ def _paragraph_record(lines: Sequence[Line], options: FormatOptions) -> Record:
     texts = [line.text[len(prefix) :] for line, prefix in zip(lines, prefixes, strict=True)]
     text = join_lines(texts)
 
-    def render(translations: Sequence[Translation]) -> bytes:
+    def render(translations: Sequence[Translation]) -> Written:
         written = translations[0].text
         wrapped = texts if written == text else wrap(written, [*map(width, texts)])
         rows = [*map(str.__add__, prefixes, wrapped), *[""] * (len(lines) - len(wrapped))]
-        return encode_lines("\n".join(rows) + "\n")
+        return Written(encode_lines("\n".join(rows) + "\n"))
 
     return _joined_record(lines, text, options)._replace(render=render)
 
 
-def _line(translations: Sequence[Translation]) -> bytes:
-    return encode_lines(f"{translations[0].text}\n")
+def _line(translations: Sequence[Translation]) -> Written:
+    return Written(encode_lines(f"{translations[0].text}\n"))
 
 
-def _candidates(translations: Sequence[Translation]) -> bytes:
-    return encode_lines(to_json({"candidates": scored(translations[0])}))
+def _candidates(translations: Sequence[Translation]) -> Written:
+    return Written(encode_lines(to_json({"candidates": scored(translations[0])})))
 
 
-def _block_candidates(translations: Sequence[Translation]) -> bytes:
+def _block_candidates(translations: Sequence[Translation]) -> Written:
     """Each line of a block has the distinct forms that the block's candidates give it."""
     texts, scores = zip(*translations[0].candidates, strict=True)
     written = []
     for forms in zip(*(text.split("\n") for text in texts), strict=True):
         own = tuple(Candidate(form, scores[forms.index(form)]) for form in dict.fromkeys(forms))
-        written.append(_candidates([Translation(forms[0], candidates=own)]))
-    return b"".join(written)
+        written.append(_candidates([Translation(forms[0], candidates=own)]).data)
+    return Written(b"".join(written))
 
 
 def _best_candidate(line: str) -> str:

@@ -1,15 +1,11 @@
 """ASS and SSA subtitles. Only the last field of a line of dialogue, its text, is touched."""
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from sampan.infer.formats.lines import Line, Lines
-from sampan.infer.formats.record import FormatOptions, Record, encode_lines
+from sampan.infer.formats.record import FormatOptions, Record, Untranslated, writing
 from sampan.infer.formats.subtitles.cues import Cue, cue_records, seconds
-
-log = logging.getLogger(__name__)
 
 _DEFAULT_FIELDS = "layer, start, end, style, name, marginl, marginr, marginv, effect, text"
 _TIME = re.compile(r"\s*\d+:\d+:\d+(?:[.:,]\d+)?\s*")
@@ -30,11 +26,11 @@ def read_ass(lines: Lines, options: FormatOptions) -> Iterator[Record]:
 
 
 def _cues(lines: Lines, options: FormatOptions) -> Iterator[Cue]:
-    fields, has_section, sung = _names(_DEFAULT_FIELDS), False, 0
+    fields, has_section = _names(_DEFAULT_FIELDS), False
     for line in lines:
         record = Record(line.number, line.raw)
         if line.number == 1 and lines.had_bom:  # some players know UTF-8 only by that mark
-            record = record._replace(render=partial(_with_bom, line))
+            record = record._replace(render=writing(f"\ufeff{line.text}{line.end}"))
         key, _, rest = line.text.partition(":")
         key = key.strip().lower()
         has_section |= key.startswith("[")
@@ -52,15 +48,12 @@ def _cues(lines: Lines, options: FormatOptions) -> Iterator[Cue]:
             problem = f"a line of dialogue must have the fields {', '.join(fields)}."
             yield Cue(record._replace(problem=problem))
         elif _KARAOKE.search(values["text"]):  # each syllable has its time
-            sung += 1
-            yield Cue(record)
+            yield Cue(record._replace(untranslated={Untranslated.KARAOKE: 1}))
         else:
             voice = f"{values.get('style')},{values.get('name')}"
             yield _dialogue(line, values["text"])._replace(
                 times=(seconds(times[0]), seconds(times[1])), voice=voice
             )
-    if sung and not options.is_output:
-        log.info(f"{options.name}: lines of karaoke are copied, not translated: {sung:,}.")
 
 
 def _dialogue(line: Line, text: str) -> Cue:
@@ -80,10 +73,6 @@ def _dialogue(line: Line, text: str) -> Cue:
         return line.text.removesuffix(text) + written + line.end
 
     return Cue(Record(line.number, line.raw), _LINE_BREAK.split(shown), write)
-
-
-def _with_bom(line: Line, _: object) -> bytes:
-    return encode_lines(f"\ufeff{line.raw}")
 
 
 def _names(fields: str) -> list[str]:

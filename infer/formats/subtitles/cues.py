@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import Lines
 from sampan.infer.formats.plain.paragraphs import FULL_STOP
-from sampan.infer.formats.record import FormatOptions, Record, encode_lines
+from sampan.infer.formats.record import FormatOptions, Record, Written, encode_lines
 from sampan.infer.formats.subtitles.speeches import (
     BEFORE_DASH,
     STYLED,
@@ -210,7 +210,7 @@ def _record(
     sentences = _sentences(speeches, links, code)
     texts = [join_lines([fragment.text for fragment in own]) for own in sentences]
 
-    def render(translations: Sequence[Translation]) -> bytes:
+    def render(translations: Sequence[Translation]) -> Written:
         shares: dict[Speech, list[str]] = {speech: [] for speech in speeches}
         changed = set[Speech]()
         for fragments, source, (text, *_) in zip(sentences, texts, translations, strict=True):
@@ -221,9 +221,11 @@ def _record(
             for fragment, part in zip(fragments, parts, strict=True):
                 shares[fragment.speech].append(part + fragment.ellipsis)
         spoken = {speech: join_lines(shares[speech]) for speech in changed}
-        return encode_lines("".join(_written(cue, own, spoken) for cue, own in cues))
+        return Written(encode_lines("".join(_written(cue, own, spoken) for cue, own in cues)))
 
-    return Record(cues[0][0].record.line, "".join(cue.record.raw for cue, _ in cues), texts, render)
+    records = [cue.record for cue, _ in cues]
+    raw = "".join(record.raw for record in records)
+    return Record(records[0].line, raw, texts, render)
 
 
 def _share(text: str, sources: Sequence[str]) -> list[str]:

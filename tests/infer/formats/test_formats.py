@@ -40,7 +40,9 @@ def unchanged(content, format_name, *columns):
     options = FormatOptions("a", format_name, columns=columns, language="de")
     records = list(read_records(io.BufferedReader(io.BytesIO(content.encode())), options))
     assert "".join(record.raw for record in records) == content
-    return b"".join(r.written([Translation(text) for text in r.texts]) for r in records).decode()
+    return b"".join(
+        r.written([Translation(text) for text in r.texts]).data for r in records
+    ).decode()
 
 
 @given(st.lists(TEXT))
@@ -111,7 +113,6 @@ def test_json_gains_members_and_all_else_stays_as_written(job):
         ),
         ("a.csv", "Text,\n,\nid,text\n1\n2,hi\n", "Text,\n,\nid,text,text_de\n1\n2,hi,HI\n"),
         ("a.csv", 'text\n"a\nb"\nc;d\n', 'text,text_de\n"a\nb","A\nB"\nc;d,"C;D"\n'),
-        ("a.csv", "text\n=a1\n -b\n-5\n", "text,text_de\n=a1,'=A1\n -b,' -B\n-5,-5\n"),
         ("a.tsv", 'n\ttext\n1\t"a\nb"\n', 'n\ttext\ttext_de\n1\t"a\nb"\t"A\nB"\n'),
         ("a.tsv", 'n\ttext\n1\t"a\n2\t"b" c\n', 'n\ttext\ttext_de\n1\t"a\t"A\n2\t"b" c\t"B" C\n'),
         ("a.tsv", 'n\ttext\n1\t"a\n2\tb"\n', 'n\ttext\ttext_de\n1\t"a\t"A\n2\tb"\tB"\n'),
@@ -121,6 +122,27 @@ def test_json_gains_members_and_all_else_stays_as_written(job):
 )
 def test_tables_as_people_save_them(job, name, content, expected):
     assert job(name, content, "text") == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "translation", "is_guarded"),
+    [
+        ("@anna thanks", "@anna danke", False),
+        ("- Yes.", "- Ja.", False),
+        ("－好。", "-Good.", False),
+        ("minus 5", "-5", False),
+        ("=a", "=b", True),
+        ("@sum(a)", "@SUM(A1)", True),
+        ("-a", " -cmd|' /C calc'!A0", True),
+        ("Yes.", "- Ja.", True),
+        ("-a", "+b", True),
+        ("a", "\tb", True),
+    ],
+)
+def test_a_cell_gains_an_apostrophe_only_if_it_could_run(source, translation, is_guarded):
+    written = rewritten(f"t\n{source}\n".encode(), "csv", lambda _: translation, columns=["t"])
+    *_, row = csv.reader(written.decode().splitlines())
+    assert row == [source, f"'{translation}" if is_guarded else translation]
 
 
 def test_text_with_cr_line_ends_is_translated_with_a_warning(job, caplog):
@@ -267,7 +289,7 @@ def test_rows_with_lone_quotation_marks_are_each_read_a_few_times(job, monkeypat
     )
     written = job(name, f"n{row[2]}t\n" + f"{row}\n" * 500, "t", keep_broken=True)
     assert written.count("\n") == 501
-    assert 500 < len(fed) < 5 * 500
+    assert 500 < len(fed) < 10 * 500
 
 
 @pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])

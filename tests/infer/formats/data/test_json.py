@@ -115,7 +115,7 @@ def test_a_path_chooses_its_texts_and_counts_what_it_passes_over(
     for new in added:
         expected = expected.replace(new[: new.rindex(', "', 0, new.index("_de"))], new)
     assert job(content, *columns, name="a.jsonl" if "\n" in form else "a.json") == expected
-    assert job.summary.passed_over == passed_over
+    assert job.summary.untranslated.total() == passed_over
 
 
 def test_strings_without_a_key_can_only_be_replaced(job):
@@ -221,7 +221,7 @@ def test_a_resumed_job_ends_with_the_same_output_and_report(
 
     summary = run(source, broken, model := Model(), **job)
     assert 0 < len(model.seen) < 60
-    assert (broken.read_bytes(), summary.passed_over) == (whole.read_bytes(), 50)
+    assert (broken.read_bytes(), summary.untranslated.total()) == (whole.read_bytes(), 50)
     assert job["report"].read_text() == listed
     second = json.loads(listed.splitlines()[1])
     assert (second["source"], second["translation"]) == ("two 107", "TWO 10")
@@ -233,7 +233,7 @@ def test_the_manuals_example_runs_as_written(tmp_path):
     script, shown = re.findall(r"```(?:sh|json)\n(.*?)```", page, re.DOTALL)
     script = f'sampan() {{ {shlex.join(command())} "$@"; }}\n{script}'
     result = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
-    assert "Passed over 1 field: absent, null or not text." in result.stderr
+    assert "Left untranslated: 1 field that is absent, null or not text." in result.stderr
     in_english = re.compile(r'"content": "[ -~]+"')  # its wording may differ between processors
     written = (tmp_path / "chats.en.json").read_text("utf-8")
     assert in_english.sub("", written) == in_english.sub("", shown)

@@ -99,7 +99,7 @@ def test_nested_columns_gain_their_neighbours_even_where_they_are_empty(job):
     assert output.column_names == ["turns", "tags", "tags_de"]
     assert output["tags_de"].to_pylist() == [["X", None], [], None]
     assert [turn["content_de"] for turn in output["turns"][0].as_py()] == ["HI", None]
-    assert job.summary.passed_over == 4
+    assert job.summary.untranslated.total() == 4
     for rows in (table.slice(1), table.slice(0, 0)):
         assert job(rows, "turns.*.content", "tags").schema_arrow == output.schema
 

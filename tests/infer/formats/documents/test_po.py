@@ -10,7 +10,7 @@ import pytest
 from babel.messages.pofile import read_po
 
 from sampan.infer import Flag, SampanError, Translation
-from sampan.infer.jobs.report import find
+from sampan.infer.jobs.report import find, write_records
 from tests.support.markup import hostile, records, rewritten, texts
 
 HEADER = """msgid ""
@@ -156,7 +156,9 @@ def test_only_a_translation_that_is_written_is_flagged(written, flagged):
         Translation((right | written)[text], flags=(Flag.NUMBER,) * (text in written))
         for text in record.texts
     ]
-    assert [record.texts[own.flagged.index] for own in find([(record, results)])] == flagged
+    assert [
+        record.texts[own.flagged.index] for own in find([*write_records([record], results)])
+    ] == flagged
 
 
 def test_a_catalogue_of_another_language_is_not_filled():
