@@ -13,10 +13,11 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from sampan.bench.gpu_check import checks
 from sampan.bench.gpu_check.checks import Outcome
-from sampan.bench.random_model import write_random_model
+from sampan.bench.random_model import write_random_firefox, write_random_model
 from sampan.bench.samples import zh_en_sample
 from sampan.bench.speed.benchmark import machine_facts
 from sampan.bench.speed.runs import in_own_process
@@ -26,32 +27,51 @@ from sampan.infer.storage import require_writable
 
 log = logging.getLogger(__name__)
 
-TINY, LARGE = "zh-en-tiny", "OPUS-MT's size"
+TINY = "zh-en-tiny"
 
 _LEAST_SPEED_UP = 5.0  # over transformers, on a GPU
-_PARITY_LINES = 16  # of the large network, which the CPU must translate too
+_PARITY_LINES = 16  # of a large network, which the CPU must translate too
 _PROFILED_LINES = 512
 _VERDICTS = {True: ": passed", False: ": FAILED", None: ""}
 
 
+class _Subject(NamedTuple):
+    """A model, and the lines that it is checked on."""
+
+    title: str
+    model: str
+    sample: list[str]  # to compare with the CPU
+    bulk: list[str]  # to time
+    least_speed_up: float | None = None
+
+
+def _subjects(on_gpu: bool, scratch: Path) -> list[_Subject]:
+    sources, _ = zh_en_sample()
+    short_lines = list(islice(cycle(sources), 16_000 if on_gpu else 200))
+    opus, firefox = scratch / "random-opus-mt", scratch / "random-firefox"
+    opus_lines = write_random_model(opus, 4096 if on_gpu else 4)
+    firefox_lines = write_random_firefox(firefox, 4096 if on_gpu else 4)
+    least = _LEAST_SPEED_UP if on_gpu else None
+    return [
+        _Subject(TINY, TINY, sources, short_lines),
+        _Subject("OPUS-MT's size", str(opus), opus_lines[:_PARITY_LINES], opus_lines, least),
+        _Subject("Firefox's size", str(firefox), firefox_lines[:_PARITY_LINES], firefox_lines),
+    ]
+
+
 def _steps(device: str, scratch: Path) -> Iterator[tuple[str, partial[Outcome]]]:
-    on_gpu, (sources, references) = device != "cpu", zh_en_sample()
-    large = str(scratch / "random-opus-mt")
-    lines = write_random_model(Path(large), 4096 if on_gpu else 4)
-    bulk = list(islice(cycle(sources), 40_000 if on_gpu else 200))
-    for name, model, sample in ((TINY, TINY, sources), (LARGE, large, lines[:_PARITY_LINES])):
-        if on_gpu:  # these compare a device with the CPU
-            yield f"{name}: self-check", partial(checks.check_probe, model, device)
-            yield f"{name}: placement", partial(checks.check_placement, model, device, sample[:4])
-            yield f"{name}: parity", partial(checks.check_parity, model, device, sample)
-    yield f"{TINY}: fp16", partial(checks.check_fp16, TINY, device, sources, references)
-    for name, model, text, least in (
-        (TINY, TINY, bulk, None),
-        (LARGE, large, lines, _LEAST_SPEED_UP if on_gpu else None),
-    ):
-        batch = text[:_PROFILED_LINES]
-        yield f"{name}: time by operator", partial(checks.time_operators, model, device, batch)
-        yield f"{name}: speed", partial(checks.check_speed, model, device, text, least)
+    on_gpu = device != "cpu"
+    subjects = _subjects(on_gpu, scratch)
+    if on_gpu:  # these compare a device with the CPU
+        for title, model, sample, *_ in subjects:
+            yield f"{title}: self-check", partial(checks.check_probe, model, device)
+            yield f"{title}: placement", partial(checks.check_placement, model, device, sample[:4])
+            yield f"{title}: parity", partial(checks.check_parity, model, device, sample)
+    yield f"{TINY}: fp16", partial(checks.check_fp16, TINY, device, *zh_en_sample())
+    for title, model, _, bulk, least in subjects:
+        batch = bulk[:_PROFILED_LINES]
+        yield f"{title}: time by operator", partial(checks.time_operators, model, device, batch)
+        yield f"{title}: speed", partial(checks.check_speed, model, device, bulk, least)
 
 
 def main(request: str, path: Path) -> bool:
@@ -63,7 +83,7 @@ def main(request: str, path: Path) -> bool:
     facts = "\n".join(f"- {name}: {value}" for name, value in machine_facts(device).items())
     parts, passed = [f"# Checks on {device}", facts], True
     with tempfile.TemporaryDirectory(prefix="sampan-check-") as scratch:
-        os.environ["SAMPAN_CACHE"] = scratch  # the random network's bundles are of no later use
+        os.environ["SAMPAN_CACHE"] = scratch  # the random networks' bundles are of no later use
         for title, step in _steps(device, Path(scratch)):
             try:
                 outcome = in_own_process(step)  # which gives the GPU's memory back

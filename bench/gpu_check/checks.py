@@ -21,7 +21,7 @@ from sampan.models.loading import bundle_for, load
 _MOST_BLEU_CHANGE, _MOST_SCORE_CHANGE = 0.3, 0.01
 _OPERATORS_SHOWN = 20
 _SPEED_PLAN = BenchmarkPlan(
-    seconds=None, repeats=2, tune=True, eager=True, beam_sizes=(), agreement=False, latency_lines=0
+    seconds=None, repeats=1, eager=True, beam_sizes=(), agreement=False, latency_lines=0
 )
 
 
