@@ -23,7 +23,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from sampan.cli.wording import in_request
 from sampan.infer import SampanError, Translation
+from sampan.infer.errors import Message, worded
 from sampan.infer.formats.documents import document
 from sampan.infer.formats.documents.html import parse_html
 from sampan.infer.routes import Router
@@ -108,10 +110,12 @@ class Api:
                 raise
             except Exception as error:
                 # An error's message may quote the text, unless it is ours.
-                reason = str(error) if isinstance(error, SampanError) else type(error).__name__
+                reason = error.message if isinstance(error, SampanError) else type(error).__name__
                 frames = "".join(traceback.format_tb(error.__traceback__))
-                log.error(f"A request failed: {reason}\n{frames}".rstrip())
-                raise HTTPException(500, f"Cannot translate text: {reason}") from None
+                log.error(Message("A request failed: {}\n{}", reason, frames.rstrip()))
+                raise HTTPException(
+                    500, f"Cannot translate text: {worded(reason, in_request)}"
+                ) from None
 
         return Route(path, endpoint, methods=[method])
 
@@ -167,7 +171,7 @@ class Api:
                 choose_target([route.target], target)
             self._translator.require_glossary_for(route)
         except SampanError as error:
-            message = str(error).replace("sampan info MODEL", "/languages")
+            message = worded(error, in_request)
             if query.source == "auto" and len(self._sources) > 1:
                 message = f"This server cannot detect a language. {message}"
             raise HTTPException(400, message) from None

@@ -22,7 +22,8 @@ from sampan.cli.options import Command
 from sampan.cli.serve import serve
 from sampan.cli.train import train
 from sampan.cli.translate import translate
-from sampan.infer.errors import MissingLanguageError, SampanError
+from sampan.cli.wording import on_command_line
+from sampan.infer.errors import Message, SampanError, worded
 
 # What a terminal would obey: controls other than the tab and LF, and changes of direction.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -60,6 +61,7 @@ class _Messages(logging.StreamHandler[TextIO]):
     """Prints every message on standard error. One may quote a file's name or its content."""
 
     def format(self, record: logging.LogRecord) -> str:
+        record.msg = worded(record.msg, on_command_line)
         return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], super().format(record))
 
     def handleError(self, record: logging.LogRecord) -> None:
@@ -82,10 +84,8 @@ def main() -> None:
             signal.signal(number, _exit_cleanly)
     try:
         app()  # typer itself ends quietly on Ctrl-C and on a closed pipe
-    except MissingLanguageError as error:
-        log.error(f"sampan: {error.asking_for('--from' if error.side == 'source' else '--to')}")
     except SampanError as error:
-        log.error(f"sampan: {error}")
+        log.error(Message("sampan: {}", error))
     except OSError as error:
         _discard(sys.stdout)
         if error.errno == errno.EBADF and sys.__stdout__ is None:

@@ -23,6 +23,7 @@ from sampan.cli.options import (
 )
 from sampan.cli.prompt import prompt
 from sampan.infer import Translator
+from sampan.infer.errors import Message
 from sampan.infer.formats import FORMATS
 from sampan.infer.formats.glossary import read_glossary
 from sampan.infer.formats.record import FormatFlag, Wrapped
@@ -177,7 +178,7 @@ def translate(
     if summary.lines or not summary.errors:
         _summarise(summary, job)
     for error in summary.errors:
-        log.error(f"sampan: {error}")
+        log.error(Message("sampan: {}", error))
     if summary.errors:
         sys.exit(1)
 

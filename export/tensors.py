@@ -57,9 +57,10 @@ def checked(rows: Array, dtype: type[np.floating]) -> Array:
     with np.errstate(over="ignore"):
         rows = rows.astype(dtype, copy=False)
     if not np.isfinite(rows).all():
-        raise SampanError(
-            f"The model has weights that are not finite in {rows.dtype}. "
-            "Try --precision fp32, or a sound copy of the model."
+        raise SampanError.format(
+            "The model has weights that are not finite in {}. "
+            "Try {precision:fp32}, or a sound copy of the model.",
+            rows.dtype,
         )
     return rows
 

@@ -74,7 +74,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
 def read_manifest(folder: Path) -> Manifest:
     """Read a bundle's manifest, without checking its files."""
     if not folder.is_dir():
-        raise DamagedError(f"No bundle at {folder}. Make one with sampan export MODEL -o {folder}")
+        raise DamagedError(f"No bundle at {folder}. Export a model to that folder first.")
     return read_stored(folder / MANIFEST, Manifest, FORMAT, _REPAIR)
 
 
@@ -82,9 +82,11 @@ def verify(folder: Path, precision: str = "auto") -> Manifest:
     """Read the manifest, and check every file: damaged weights would load, and mistranslate."""
     manifest = read_manifest(folder)
     if precision not in ("auto", manifest.precision):
-        raise SampanError(
-            f"The bundle {folder} is {manifest.precision}. For {precision}, run: "
-            f"sampan export MODEL -o DIR --precision {precision}"
+        raise SampanError.format(
+            "The bundle {} is {}. Export its model again with {precision:{}}.",
+            folder,
+            manifest.precision,
+            precision,
         )
     for name, expected in manifest.checksums.items():
         path = folder / name

@@ -27,14 +27,16 @@ class SearchOptions:
 
     def __post_init__(self) -> None:
         if self.raw and self.glossary:
-            raise SampanError("--raw uses no glossary. Leave out one of them.")
+            raise SampanError.format("{raw:True} uses no glossary. Leave out one of them.")
         if not 1 <= self.beam_size <= MAX_BEAM_SIZE:
             raise SampanError(
                 f"The beam size must be from 1 (greedy) to {MAX_BEAM_SIZE}, not {self.beam_size}."
             )
         if self.n_best is not None and not 1 <= self.n_best <= self.beam_size:
-            raise SampanError(
-                f"--n-best must be from 1 to the beam size, {self.beam_size}, not {self.n_best}."
+            raise SampanError.format(
+                "The value of {n_best} must be from 1 to the beam size, {}, not {}.",
+                self.beam_size,
+                self.n_best,
             )
         if math.isnan(self.length_penalty) or abs(self.length_penalty) > MAX_LENGTH_PENALTY:
             raise SampanError(

@@ -160,9 +160,10 @@ class Router:
         """A model's languages. One that states none would take every route from the others."""
         directions = model.directions
         if len(self.models) > 1 and all(side[0].code == ANY for side in directions):
-            raise SampanError(
-                f"{model.name} does not state its languages, so it cannot be one of several. "
-                "Give it them first: sampan export MODEL --from LANG --to LANG -o DIR"
+            raise SampanError.format(
+                "{} does not state its languages, so it cannot be one of several. "
+                "Export it first, with {source} and {target}.",
+                model.name,
             )
         return directions
 

@@ -89,9 +89,9 @@ class BaseTranslator:
             return
         opened, *others = self.router.targets()
         if others:
-            raise SampanError(
+            raise SampanError.format(
                 "The glossary's translations are in one language, and there are several "
-                "targets. Name that one with --to, or in Python with target= beside glossary=."
+                "targets. Name that one with {target}, where you give the glossary."
             )
         if self.router.find(route.source.code, self.options.target or opened) != route:
             raise SampanError(

@@ -259,9 +259,11 @@ def _release_of(by_pair: dict[str, Release], pair: str) -> Release:
 
 
 def _missing_pair(pair: str) -> SampanError:
-    return SampanError(
-        f"Firefox has no released model for {pair}. sampan models lists its directions, "
-        f"and -m {LATEST} looks for new ones."
+    return SampanError.format(
+        "Firefox has no released model for {}. sampan models lists its directions, "
+        "and {model:{}} looks for new ones.",
+        pair,
+        LATEST,
     )
 
 
@@ -275,13 +277,11 @@ def _fetch_listing() -> _Listing:
         registry = msgspec.json.decode(b"".join(download(url, _MOST_LISTING_BYTES)), type=_Registry)
         listing = _Listing(_best_releases(registry, urljoin(url, registry.base_url)))
     except DownloadError as error:
-        raise SampanError(
-            f"Cannot download the list of Firefox's models from {url}: {error}. {_ways_out()}"
+        raise _without_registry(
+            f"Cannot download the list of Firefox's models from {url}: {error}."
         ) from error
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise SampanError(
-            f"{url} is not a list of Firefox's models ({error}). {_ways_out()}"
-        ) from error
+        raise _without_registry(f"{url} is not a list of Firefox's models ({error}).") from error
     with writing_to_cache():
         _home().mkdir(parents=True, exist_ok=True)
         write_stored(_home() / _LISTING, listing)
@@ -355,27 +355,35 @@ def _download_files(release: Release, folder: Path) -> None:
                     "its hash is not the one that was listed" if size else "it is no vocabulary"
                 )
         except WrongFileError as error:
-            raise SampanError(
-                f"Cannot use {urls[name]}: {error}. "
-                f"The registry may have changed, so try -m {LATEST}."
+            raise SampanError.format(
+                "Cannot use {}: {}. The registry may have changed, so try {model:{}}.",
+                urls[name],
+                error,
+                LATEST,
             ) from error
         except DownloadError as error:
-            raise SampanError(f"Cannot download {urls[name]}: {error}. {_ways_out()}") from error
+            raise _without_registry(f"Cannot download {urls[name]}: {error}.") from error
 
 
 def _url_of(release: Release, file: _File) -> str:
     if any(part in ("", "..") for part in re.split(r"[/\\]", file.path)):
-        raise SampanError(
-            f"The registry's path {file.path!r} for {release.pair} leads out of its folder, so "
-            f"nothing was downloaded. Check {REGISTRY_VARIABLE}, and then try -m {LATEST}."
+        problem = f"The registry's path {file.path!r} for {release.pair} leads out of its folder"
+        raise SampanError.format(
+            "{}, so nothing was downloaded. Check {}, and then try {model:{}}.",
+            problem,
+            REGISTRY_VARIABLE,
+            LATEST,
         )
     return f"{release.base_url.rstrip('/')}/{quote(file.path)}"
 
 
-def _ways_out() -> str:
-    """What to do without the registry."""
+def _without_registry(problem: str) -> SampanError:
+    """The error for a registry that fails, with what can be done without it."""
     names = [*(release.name for release in _pinned()), *hub.pinned_names(), "zh-en-tiny"]
-    return (
-        f"Try again, set {REGISTRY_VARIABLE} to a mirror, or give -m a model that needs no "
-        f"network: {', '.join(names)} (a demonstration), or a model's folder."
+    return SampanError.format(
+        "{} Try again, set {} to a mirror, or give {model} a model that needs no network: "
+        "{} (a demonstration), or a model's folder.",
+        problem,
+        REGISTRY_VARIABLE,
+        ", ".join(names),
     )

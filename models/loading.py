@@ -47,13 +47,13 @@ def load_for_job(model: Names, **options: Any) -> Translator:
 
 def load_on_cluster(model: Names, address: str, **options: Any) -> "ClusterTranslator":
     """Like `load_for_job`, for the workers of the Dask scheduler at an address."""
-    with needs_extra("cluster", "--cluster"):
+    with needs_extra("cluster", "A cluster"):
         from sampan.infer.cluster.connection import Connection
         from sampan.infer.cluster.translator import ClusterTranslator
 
     asked = Options(**options)
     if not address.strip():
-        raise SampanError("--cluster needs a scheduler's address, as in tcp://10.0.0.1:8786.")
+        raise SampanError.format("Give {cluster} a scheduler's address, as in tcp://10.0.0.1:8786.")
     if asked.threads:
         raise SampanError("On a cluster, set the threads with dask worker --nthreads.")
     router = _router(model, asked)

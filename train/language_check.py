@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import langcodes
 from langcodes.data_dicts import LIKELY_SUBTAGS
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import Message, SampanError
 from sampan.infer.jobs.language_check import foreign_texts
 from sampan.infer.text.detection import identifier
 from sampan.infer.writing.languages import ANY, is_unspaced, plain_code
@@ -33,18 +33,19 @@ def check_languages(recipe: Recipe, pairs: Sequence[Pair], name: str) -> None:
     ):
         if not (swapped or _is_wrong(code, sentences, language)):
             continue
-        swap = "the files, or give columns as in --columns 2,1"
-        problem, remedy = "are not", f"Correct the code, swap {swap}"
+        swap = Message("the files, or give columns as in {columns:2,1}")
+        problem = "are not"
+        remedy = Message("Correct the code, swap {}", swap)
         if language not in (None, plain_code(code)):
-            problem, remedy = f"seem to be in {language}", f"Give --set {role}.language={language}"
+            problem = f"seem to be in {language}"
+            remedy = Message("Give {overrides:{}}", f"{role}.language={language}")
         if swapped:
-            remedy = f"Swap {swap}"
+            remedy = Message("Swap {}", swap)
         elif plain_code(code) in identifier().labels:
-            remedy += f". If they are {code} in another script, add that to the code, as in kk-Latn"
-        raise SampanError(
-            f"The recipe's {role} is {code}, but most {name} {role}s {problem}, such as "
-            f"'{sentences[0][:40]}'. {remedy}."
-        )
+            other_script = f"If they are {code} in another script, add that to the code"
+            remedy = Message("{}. {}, as in kk-Latn", remedy, other_script)
+        finding = f"The recipe's {role} is {code}, but most {name} {role}s {problem}"
+        raise SampanError.format("{}, such as '{}'. {}.", finding, sentences[0][:40], remedy)
 
 
 def _is_wrong(code: str, sentences: Sequence[str], language: str | None) -> bool:

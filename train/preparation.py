@@ -194,9 +194,9 @@ def _hold_out(pairs: Sequence[Pair], size: int) -> tuple[list[Pair], list[Pair],
             taken.update(keys)
     rest = [pair for pair in pairs if taken.isdisjoint(map(_sentence_key, pair))]
     if not rest or len(held) < 2:
-        raise SampanError(
-            "The corpus is too small to hold out a dev and a test set. Give --dev, or "
-            "--set training.held_out=0 to score on the training sentences."
+        raise SampanError.format(
+            "The corpus is too small to hold out a dev and a test set. Give {dev}, or "
+            "{overrides:training.held_out=0} to score on the training sentences."
         )
     return rest, held[::2], held[1::2]
 

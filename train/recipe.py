@@ -236,7 +236,9 @@ def _flatten(document: dict[str, Any], folder: Path) -> RecipeValues:
 def _parse_override(override: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in override.partition("="))
     if not (equals and "." in key):
-        raise SampanError(f"Cannot apply '{override}'. Write it as in --set training.epochs=3.")
+        raise SampanError.format(
+            "Cannot apply '{}'. Write it as in {overrides:training.epochs=3}.", override
+        )
     if value.startswith("[") and value.endswith("]"):
         return key, [item.strip(" \"'") for item in value[1:-1].split(",")]
     return key, value.strip("\"'")

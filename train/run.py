@@ -53,12 +53,16 @@ def locked_folder(folder: Path, own_file: str) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     names = {path.name for path in folder.iterdir()} - {_LOCK}
     if names and own_file not in names:
-        raise SampanError(f"{folder} holds other files. Choose a new or empty folder with -o.")
+        raise SampanError.format(
+            "{} holds other files. Choose a new or empty folder with {output}.", folder
+        )
     try:
         with filelock.FileLock(folder / _LOCK, blocking=False):
             yield
     except filelock.Timeout:
-        raise SampanError(f"Another run is training in {folder}. Choose another -o.") from None
+        raise SampanError.format(
+            "Another run is training in {}. Change {output}.", folder
+        ) from None
 
 
 def _stored_record(folder: Path, recipe: Recipe, corpus: str) -> RunRecord | None:
@@ -73,9 +77,12 @@ def _stored_record(folder: Path, recipe: Recipe, corpus: str) -> RunRecord | Non
         )
         recipe = structs.replace(recipe, network=old.network, training=training)
     if (stored.recipe, stored.corpus) != (recipe, corpus):
-        raise SampanError(
-            f"{folder} holds a run with another {'corpus' if stored.recipe == recipe else 'recipe'}"
-            ". Repeat that run's command to go on with it, or choose a new folder with -o."
+        other = "corpus" if stored.recipe == recipe else "recipe"
+        raise SampanError.format(
+            "{} holds a run with another {}. Repeat that run's command to go on with it, "
+            "or choose a new folder with {output}.",
+            folder,
+            other,
         )
     return stored
 
@@ -106,7 +113,8 @@ def _write_once(folder: Path, files: Mapping[str, bytes]) -> None:
             with replacing(path) as file:
                 file.write(content)
         elif path.read_bytes() != content:
-            raise SampanError(
-                f"{path} is not what this run makes now: it was edited, or a tokenizer has "
-                "changed. Choose a new folder with -o."
+            raise SampanError.format(
+                "{} is not what this run makes now: it was edited, or a tokenizer has "
+                "changed. Choose a new folder with {output}.",
+                path,
             )

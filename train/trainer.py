@@ -90,7 +90,9 @@ class Trainer:
                 f"batch {self.progress.batches + 1}."
             )
         elif self.record.epochs:
-            raise SampanError(f"{save_path} is gone, so this run cannot go on. Choose another -o.")
+            raise SampanError.format(
+                "{} is gone, so this run cannot go on. Change {output}.", save_path
+            )
         elif self.settings.start_from:
             self._score_start()
         self.record.epochs = self.progress.epochs

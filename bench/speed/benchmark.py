@@ -31,6 +31,7 @@ from sampan.bench.speed.selection import BenchmarkPlan, Entry, Trial
 from sampan.infer import Options, SampanError
 from sampan.infer.engine.devices import usable_cores
 from sampan.infer.engine.driver import driver
+from sampan.infer.errors import Message
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +115,9 @@ class BenchmarkRun:
                     except SampanError as error:
                         if engine.library == "Sampan":
                             raise
-                        log.warning(f"{engine.name} is left out, since it fails here. {error}")
+                        log.warning(
+                            Message("{} is left out, since it fails here. {}", engine.name, error)
+                        )
                         failed.add((engine.model, engine.name))
                 if found:
                     log.info(f"{self._name(engine)}: {found}; {progress.left}.")

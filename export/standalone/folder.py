@@ -135,9 +135,11 @@ def _write_graph(
             graph = build_search(model, WeightFile(file), precision, defaults, unknown_id)
             graph.save(Path(scratch, GRAPH))
             if file.tell() > _MOST_WEIGHT_BYTES:
-                raise SampanError(
-                    f"The weights take {file.tell() / 1e9:.1f} GB in {precision}, and one ONNX "
-                    "file holds 2 GB. Use --precision int8, a smaller model, or a bundle."
+                raise SampanError.format(
+                    "The weights take {:.1f} GB in {}, and one ONNX file holds 2 GB. "
+                    "Use {precision:int8}, a smaller model, or a bundle.",
+                    file.tell() / 1e9,
+                    precision,
                 )
         onnx.save(onnx.load(Path(scratch, GRAPH)), path)  # with the weights inside
 

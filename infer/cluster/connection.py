@@ -128,9 +128,9 @@ class Connection:
         try:
             yield
         except KilledWorker as error:
-            raise ClusterError(
+            raise ClusterError.format(
                 "Several workers died on the same lines. Give them more memory, or lower "
-                "--batch-tokens."
+                "{batch_tokens}."
             ) from error
         except ClusterError:
             raise

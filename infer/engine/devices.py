@@ -38,19 +38,18 @@ CPU = Device()
 
 
 def choose_device(request: str, precision: str) -> Device:
-    """The device that `--device` means here. Only `auto` without the extra passes over a GPU."""
+    """The device that a request means here. Only `auto` without the extra passes over a GPU."""
     if request == "cpu" or (request == "auto" and precision == "int8"):
         return CPU
     if precision == "int8":
-        raise SampanError(
-            "int8 has no CUDA kernels. Use --device cpu, or an fp16 model: "
-            "sampan export MODEL -o DIR --precision fp16"
+        raise SampanError.format(
+            "int8 has no CUDA kernels. Use {device:cpu}, or export the model with {precision:fp16}."
         )
     if request == "auto" and not has_gpu():
         if precision == "fp16":
-            raise SampanError(
-                "fp16 is for CUDA, and there is no NVIDIA GPU. Use an int8 model (sampan export "
-                "MODEL -o DIR --precision int8), or run this one slowly with --device cpu."
+            raise SampanError.format(
+                "fp16 is for CUDA, and there is no NVIDIA GPU. Export the model with "
+                "{precision:int8}, or run this one slowly with {device:cpu}."
             )
         return CPU
     if request == "auto" and precision != "fp16" and not cuda.has_extra():
@@ -59,7 +58,9 @@ def choose_device(request: str, precision: str) -> Device:
     numbers = tuple(dict.fromkeys(map(int, (request.partition(":")[2] or "0").split(","))))
     for number in numbers:
         if problem := cuda.obstacle(number):
-            raise SampanError(f"Cannot use cuda:{number}: {problem}. Or use --device cpu.")
+            raise SampanError.format(
+                "Cannot use cuda:{}: {}. Or use {device:cpu}.", number, problem
+            )
     return Device(numbers)
 
 

@@ -13,7 +13,7 @@ from sampan.infer.engine import cuda
 from sampan.infer.engine.backend import Backend, Ints, Rows
 from sampan.infer.engine.driver import driver
 from sampan.infer.engine.search import BANNED, require_finite
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import Message, SampanError
 from sampan.infer.options import Precision
 
 # In log-probability. Rounding to fp16 moves a real model's by 0.02, and a wrong slot by 2 or more.
@@ -85,11 +85,15 @@ def self_check(backend: Backend, path: Path, precision: Precision, gpu: int) -> 
         return
     wheels = ", ".join(map(" ".join, cuda.wheels().items()))
     setup = f"{driver().gpus[gpu].name}; {wheels}; a driver for CUDA {driver().major}"
-    remedy = "--precision fp32 or --device cpu" if precision == "fp16" else "--device cpu"
-    raise SampanError(
+    remedy = Message("{precision:fp32} or {device:cpu}" if precision == "fp16" else "{device:cpu}")
+    problem = (
         f"cuda:{gpu} ({setup}) failed the self-check: its log-probabilities differ from the CPU's "
-        f"by {error:.2f}, where {TOLERANCE[precision]} is allowed. Use {remedy}, or upgrade "
-        "onnxruntime-gpu and the driver. --no-self-check runs it anyway."
+        f"by {error:.2f}, where {TOLERANCE[precision]} is allowed."
+    )
+    raise SampanError.format(
+        "{} Use {}, or upgrade onnxruntime-gpu and the driver. {self_check:False} runs it anyway.",
+        problem,
+        remedy,
     )
 
 

@@ -20,15 +20,15 @@ from sampan.infer.engine.lanes import LANE_SIZES, Lane
 from sampan.infer.engine.memory import Backoff, MemoryBudget
 from sampan.infer.engine.requests import Caller, Part, Request, Submission
 from sampan.infer.engine.search import Hypothesis, Search
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import Message, SampanError
 from sampan.infer.forks import delaying_forks, in_each_child
 from sampan.infer.options import SearchOptions
 
 log = logging.getLogger(__name__)
 
 CLOSED = "This translator is closed. Open a new one."
-_NO_MEMORY = (
-    "Memory ran out on a single sentence. Lower --threads or --beam-size, or use a smaller model."
+_NO_MEMORY = Message(
+    "Memory ran out on a single sentence. Lower {threads} or {beam_size}, or use a smaller model."
 )
 
 _LONGEST_PAUSE = 3  # of a batch that gives way, against the time that it has just run

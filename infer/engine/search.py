@@ -54,9 +54,9 @@ def beam_search(
 def require_finite(log_probs: Floats) -> None:
     """Stop at a step whose scores are infinite or NaN."""
     if not np.isfinite(log_probs).all():
-        raise SampanError(
+        raise SampanError.format(
             "The model's scores are not finite. In fp16 that is an overflow: use "
-            "--precision fp32. In other precisions, its weights are damaged."
+            "{precision:fp32}. In other precisions, its weights are damaged."
         )
 
 

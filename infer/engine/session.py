@@ -74,18 +74,19 @@ class Session:
             )
         except Exception as error:  # onnxruntime's exceptions share no other base
             if _NO_MEMORY.search(str(error)):
-                raise SampanError(
-                    f"The model does not fit in the free memory of {self.device[0]}. "
-                    "Free some, or use a smaller model or another --device."
+                raise SampanError.format(
+                    "The model does not fit in the free memory of {}. "
+                    "Free some, use a smaller model, or change {device}.",
+                    self.device[0],
                 ) from error
             raise SampanError(
                 f"onnxruntime {VERSION} cannot load {path} on {self.device[0]}: {error}"
             ) from error
         self.provider: str = self.inner.get_providers()[0]
         if settings.gpu is not None and self.provider != CUDA:
-            raise SampanError(
+            raise SampanError.format(
                 "onnxruntime cannot start CUDA. In Sampan's source folder, run "
-                "pip install '.[cuda]', or use --device cpu."
+                "pip install '.[cuda]', or use {device:cpu}."
             )
         self.inputs = {value.name: _tensor_type(value) for value in self.inner.get_inputs()}
         self.outputs = {value.name: _tensor_type(value) for value in self.inner.get_outputs()}

@@ -154,7 +154,7 @@ def _check(job: Job, readings: Mapping[FilePair, FormatOptions]) -> None:
         try:
             InputFile(pair.input, job.format_options(pair._replace(was_found=False))).check()
         except SampanError as error:
-            raise SampanError(f"There is nothing to translate. {error}") from None
+            raise SampanError.format("There is nothing to translate. {}", error) from None
         raise SampanError("There is nothing to translate: every file would only be copied.")
     if not pair.folder:
         _check_parquet(pair, first)
@@ -208,7 +208,7 @@ class _JobRun:
                 for route, readings in by_route.items():
                     self._translate_files(readings, route, versions[route])
             except ClusterError as error:
-                self.summary.errors.append(SampanError(str(error)))
+                self.summary.errors.append(SampanError(error.message))
         self.summary.seconds = monotonic() - started
 
     def _prepare(self, routes: Sequence[Route]) -> dict[Route, list[Version]]:
@@ -221,7 +221,9 @@ class _JobRun:
             except SampanError as error:
                 if len(routes) == 1 or isinstance(error, ClusterError):
                     raise
-                self.summary.errors.append(SampanError(f"Cannot translate {route}. {error}"))
+                self.summary.errors.append(
+                    SampanError.format("Cannot translate {}. {}", str(route), error)
+                )
         self.summary.models = {leg.model.name for route in versions for leg in route.legs}
         return versions
 
@@ -311,7 +313,7 @@ class _JobRun:
             error = SampanError(f"{error.filename or pair.output}: {error.strerror or error}.")
         if isinstance(error, ClusterError) or not isinstance(error, SampanError):
             raise error
-        self.summary.errors.append(SampanError(str(error)))  # a traceback would hold a window
+        self.summary.errors.append(SampanError(error.message))  # a traceback would hold a window
 
 
 def _target(translator: WindowTranslator) -> str:

@@ -91,6 +91,6 @@ def _translate_alone(translator: WindowTranslator, route: Route, chunk: Chunk) -
     except ClusterError:
         raise
     except SampanError as error:
-        named = SampanError(f"{chunk.file.options.name}: {error}")
+        named = SampanError.format("{}: {}", chunk.file.options.name, error)
         return chunk._replace(records=(), is_last=True, error=named), []
     return chunk, translations

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import langcodes
 from msgspec import Struct
 
-from sampan.infer.errors import MissingLanguageError, SampanError
+from sampan.infer.errors import Message, SampanError
 
 ANY = "mul"  # a side whose languages the model neither lists nor needs to be told
 ENGLISH = "en"
@@ -81,12 +81,15 @@ def language_error(
     if len(codes) <= _MOST_CODES_SHOWN:
         hint = f"{verb} {', '.join(codes)}."
     else:
-        hint = f"sampan info MODEL lists all {len(codes)}."
+        hint = Message("{list_of_languages} lists all {}.", len(codes))
         if code is not None and (nearest := _nearest(code, codes)):
-            hint = f"The nearest: {', '.join(nearest[:_MOST_CODES_SHOWN])}. {hint}"
+            hint = Message("The nearest: {}. {}", ", ".join(nearest[:_MOST_CODES_SHOWN]), hint)
     if code is None:
-        return MissingLanguageError(subject, side, hint)
-    return SampanError(f"{subject} no {side} language {code}. {hint}")
+        setting = Message("{source}") if side == "source" else Message("{target}")
+        return SampanError.format(
+            "{} several {} languages: give {}. {}", subject, side, setting, hint
+        )
+    return SampanError.format("{} no {} language {}. {}", subject, side, code, hint)
 
 
 def merged_codes(models: Iterable[Iterable[Language]]) -> list[str]:

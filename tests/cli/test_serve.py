@@ -205,7 +205,7 @@ def test_a_multilingual_model_serves_each_direction_that_it_lists(tmp_path):
     with serving(load(tmp_path, device="cpu", source="ja", target="en")) as server:
         assert server.text("Go", source="auto")
         assert server.post(q="Go", target="zh")[0] == 400
-    with pytest.raises(SampanError, match=r"glossary.*--to"):
+    with pytest.raises(SampanError, match=r"glossary.*the target parameter"):
         api.Api(load(tmp_path, device="cpu", glossary={"Go": "Los"}))
 
 

@@ -115,12 +115,12 @@ def test_a_t5_that_passes_the_range_of_fp16_still_matches(loud_t5, monkeypatch):
 def test_an_overflow_is_an_error_that_names_fp32(loud_t5, monkeypatch, cache):
     monkeypatch.setattr(precisions, "MixedFloat16", precisions.Float16)  # all in fp16
     options = {"device": "cpu", "precision": "fp16", "source": "en", "target": "de"}
-    with pytest.raises(SampanError, match="--precision fp32"):
+    with pytest.raises(SampanError, match="precision='fp32'"):
         load(loud_t5, **options)  # the export's probe meets it first
     monkeypatch.setattr(probe, "TOLERANCE", {})  # no probe
     really_round(monkeypatch)
     translator = load(loud_t5, **options)
-    with pytest.raises(SampanError, match="--precision fp32"):
+    with pytest.raises(SampanError, match="precision='fp32'"):
         translator.translate(LINES)
 
 

@@ -123,7 +123,7 @@ def test_two_names_of_one_language_are_an_entry_and_no_header(tmp_path):
 
 
 def test_raw_refuses_a_glossary():
-    with pytest.raises(SampanError, match="--raw"):
+    with pytest.raises(SampanError, match="raw=True"):
         translate("a", glossary=TERMS, raw=True)
 
 

@@ -9,7 +9,6 @@ from threading import Event
 import pytest
 
 from sampan.infer import Flag, SampanError, window
-from sampan.infer.errors import MissingLanguageError
 from sampan.infer.jobs.job import Job, run_job
 from sampan.infer.loadable import Loadable
 from tests.support.jobs import Model
@@ -248,5 +247,5 @@ def test_a_job_resumes_only_with_both_of_its_models(tmp_path, monkeypatch):
 
 def test_a_job_needs_one_target(tmp_path):
     (tmp_path / "in").write_text("la porte\n")
-    with pytest.raises(MissingLanguageError, match="target"):
+    with pytest.raises(SampanError, match="give the target parameter"):
         run_job(Job(inputs=[tmp_path / "in"]), lambda: routed(models("fr>en", "en>de")))

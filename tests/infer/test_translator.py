@@ -114,9 +114,9 @@ def test_one_string_is_not_taken_for_its_letters(translator):
         ({"threads": 0}, "threads"),
         ({"batch_tokens": 0}, "at least 1 token"),
         ({"device": "gpu"}, "auto, cpu, cuda"),
-        ({"device": "cuda:99"}, "--device cpu"),
+        ({"device": "cuda:99"}, "device='cpu'"),
         ({"precision": "int4"}, "int8, fp16, fp32"),
-        ({"precision": "int8"}, "sampan export MODEL -o DIR --precision int8"),
+        ({"precision": "int8"}, "again with precision='int8'"),
         ({"target": "de"}, "It takes en"),
     ],
 )

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sampan.infer import SampanError
-from sampan.infer.errors import MissingLanguageError
 from sampan.models import download, firefox, load
 from sampan.models.names import SHIPPED, find
 from tests.support.command import sampan
@@ -99,7 +98,7 @@ def test_the_users_codes_choose_one_pair(registry, files):
     assert find("firefox", "zho_Hans").origin.name == "firefox:zh-en"
     assert find("firefox", "en", "zh-CN").origin.name == "firefox:en-zh"
     assert find("firefox:en-zh-Hant").origin.name == "firefox:en-zh-Hant"
-    with pytest.raises(MissingLanguageError):
+    with pytest.raises(SampanError, match=r"give the (source|target) parameter"):
         find("firefox", "en")
 
 

@@ -26,8 +26,8 @@ def check(codes, texts):
 @pytest.mark.parametrize(
     ("codes", "texts", "message"),
     [
-        ("cn en", "zh en", "source is cn.*--set source.language=zh"),
-        ("en jp", "en ja", "target is jp.*--set target.language=ja"),
+        ("cn en", "zh en", "source is cn.*overrides='source.language=zh'"),
+        ("en jp", "en ja", "target is jp.*overrides='target.language=ja'"),
         ("mandarin en", "zh en", "source.language=zh"),
         ("ja en", "zh en", "source.language=zh"),
         ("zh en", "ja en", "source.language=ja"),
@@ -35,8 +35,8 @@ def check(codes, texts):
         ("se en", "sv en", "source.language=sv"),
         ("fr en", "fr de", "target.language=de"),
         ("de en", "ru en", "source.language=ru.*another script"),
-        ("zh en", "en zh", "--columns 2,1"),
-        ("de fr", "fr de", "--columns 2,1"),
+        ("zh en", "en zh", "columns='2,1'"),
+        ("de fr", "fr de", "columns='2,1'"),
     ],
 )
 def test_a_wrong_code_is_refused_and_the_right_one_named(codes, texts, message):

@@ -39,7 +39,7 @@ def test_shipped_recipes_open_by_name_and_take_overrides(name):
         (MINIMAL, ["network.depth=3"], "unknown field `depth`"),
         (MINIMAL, ["training.epocs="], "unknown field `epocs`"),
         (MINIMAL, ["training.minutes=nan"], "training.minutes"),
-        (MINIMAL, ["epochs"], "--set training.epochs=3"),
+        (MINIMAL, ["epochs"], "overrides='training.epochs=3'"),
         (MINIMAL, ["source.tokenizer=words", "source.model=a"], "SentencePiece file"),
         (MINIMAL, [START, "network.width=64"], "Cannot set `network.width`"),
         (MINIMAL, [START, "source.lowercase=true"], "Cannot set `source.lowercase`"),

@@ -275,7 +275,7 @@ def test_a_begun_run_keeps_its_words_if_jieba_now_cuts_others(run, tmp_path, mon
 
 
 def test_text_in_the_wrong_script_is_refused(run, tmp_path):
-    with pytest.raises(SampanError, match=r"target is zh.*--columns 2,1"):
+    with pytest.raises(SampanError, match=r"target is zh.*columns='2,1'"):
         run(tmp_path / "model", "target.language=zh")
 
 

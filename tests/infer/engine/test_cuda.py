@@ -104,7 +104,7 @@ def test_a_dask_worker_runs_the_batches_that_suit_its_gpu(null_gpu, bundle):
 def test_an_unusable_gpu_is_refused_with_the_cause(null_gpu, bundle, card, device, wheels, message):
     found = null_gpu.call(on_null_gpu.refusal, bundle, device, wheels, **card)
     assert message in found
-    assert "--device cpu" in found
+    assert "device='cpu'" in found
 
 
 @pytest.mark.parametrize("capability", [87, 120])

@@ -56,7 +56,7 @@ def driverless_gpu(monkeypatch, tmp_path):
 @without_gpu
 def test_with_the_extra_a_gpu_without_a_driver_stops_the_job(driverless_gpu, cache, monkeypatch):
     monkeypatch.setattr(cuda, "has_extra", lambda: True)
-    with pytest.raises(SampanError, match=r"no NVIDIA driver\. Install.*--device cpu"):
+    with pytest.raises(SampanError, match=r"no NVIDIA driver\. Install.*device='cpu'"):
         load("zh-en-tiny")
     assert not cache.exists()
 
@@ -77,14 +77,14 @@ def test_an_int8_model_or_a_hidden_gpu_means_the_cpu(driverless_gpu, monkeypatch
 
 
 def test_int8_is_refused_on_cuda():
-    with pytest.raises(SampanError, match="--precision fp16"):
+    with pytest.raises(SampanError, match="precision='fp16'"):
         devices.choose_device("cuda", "int8")
 
 
 @without_gpu
 def test_a_session_that_falls_back_to_the_cpu_is_an_error(bundle, capfd, monkeypatch):
     monkeypatch.setattr(session, "arena_region_bytes", lambda gpu: 1 << 30)
-    with pytest.raises(SampanError, match="--device cpu"):
+    with pytest.raises(SampanError, match="device='cpu'"):
         session.Session(bundle / "state.onnx", session.SessionSettings(gpu=0))
     assert capfd.readouterr().out == ""
 
