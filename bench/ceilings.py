@@ -101,7 +101,7 @@ def main(model: str, file: Path) -> None:
     for raw in (True, False):
         rate, rows, seconds = host_share(model, file, raw)
         print(
-            f"Host{', --raw' * raw}: {rate:,.0f} lines/s; "
+            f"Host{', --raw' if raw else ''}: {rate:,.0f} lines/s; "
             f"{1000 * seconds:.2f} ms for a step of {rows:,.0f} rows"
         )
     print(f"Cluster's client: {client_ceiling(model, file):,.0f} lines/s")

@@ -115,7 +115,7 @@ def evaluate(
     return Evaluation(
         lines=len(sources),
         signatures=signatures,
-        systems=[System(name, *own) for name, own in zip(translations, scores, strict=True)],
+        systems=[System(name, *pair) for name, pair in zip(translations, scores, strict=True)],
         length_unit="characters" if unspaced else "words",
         by_length=_by_length(test, translations, lengths),
         samples=_samples(test, translations, samples),
@@ -144,8 +144,8 @@ def _by_length(
             name: bleu.corpus_score([texts[line] for line in lines], None).score
             for name, texts in translations.items()
         }
-        own = [lengths[line] for line in lines]
-        groups.append(LengthGroup(min(own), max(own), len(lines), scores))
+        sizes = [lengths[line] for line in lines]
+        groups.append(LengthGroup(min(sizes), max(sizes), len(lines), scores))
     return groups
 
 

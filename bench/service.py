@@ -45,14 +45,14 @@ def served(model: str, target: str) -> Iterator[Callable[[str], object]]:
             assert server.stderr
             if not (port := re.search(r"127\.0\.0\.1:(\d+)", said := server.stderr.readline())):
                 raise SampanError(said)
-            own = threading.local()
+            per_thread = threading.local()
 
             def translate(line: str) -> object:
-                if not hasattr(own, "connection"):
-                    own.connection = HTTPConnection("127.0.0.1", int(port[1]))
+                if not hasattr(per_thread, "connection"):
+                    per_thread.connection = HTTPConnection("127.0.0.1", int(port[1]))
                 body = json.dumps({"q": line, "target": target}).encode()
-                own.connection.request("POST", "/translate", body, JSON)
-                return json.load(own.connection.getresponse())["translatedText"]
+                per_thread.connection.request("POST", "/translate", body, JSON)
+                return json.load(per_thread.connection.getresponse())["translatedText"]
 
             yield translate
         finally:
@@ -77,9 +77,9 @@ def main(model: str, file: Path, targets: Sequence[str]) -> None:
         rounds = [[rate(way, lines) for way in ways.values()] for _ in range(ROUNDS)]
     for name, rates in zip(ways, zip(*rounds, strict=True), strict=True):
         print(f"{name}: {median(rates):.1f} lines/s, from {min(rates):.1f} to {max(rates):.1f}")
-    for own in (targets[:1], targets):
-        peak = in_own_process(memory, model, lines[:MEMORY_LINES], own)
-        print(f"To {', '.join(own)}: {peak / 1e6:.0f} MB")
+    for languages in (targets[:1], targets):
+        peak = in_own_process(memory, model, lines[:MEMORY_LINES], languages)
+        print(f"To {', '.join(languages)}: {peak / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

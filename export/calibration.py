@@ -48,7 +48,7 @@ def calibrate(model: Model, precision: Precision, folder: Path) -> Model:
         open_weights=lambda: weights,
         # A model that was fine-tuned with its source's tokenizer on both sides does write them.
         unwritten_ids=model.source_only_ids if may_shorten and share < _NEGLIGIBLE else (),
-        channels={owner: _channels(np.vstack(own), is_centred) for owner, own in inputs.items()},
+        channels={owner: _channels(np.vstack(rows), is_centred) for owner, rows in inputs.items()},
     )
 
 

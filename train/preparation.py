@@ -157,11 +157,11 @@ def _create(
 
 def _inherit(recipe: Recipe, checkpoint: Path) -> tuple[Config, Mapping[str, bytes]]:
     model = read_checkpoint(checkpoint)
-    own = [language.code for language in model.text.direction(None, None)]
+    known = [language.code for language in model.text.direction(None, None)]
     wanted = [recipe.source.language, recipe.target.language]
-    if list(map(plain_code, own)) != list(map(plain_code, wanted)):
+    if list(map(plain_code, known)) != list(map(plain_code, wanted)):
         raise SampanError(
-            f"{checkpoint} translates {' to '.join(own)}, and the recipe {' to '.join(wanted)}."
+            f"{checkpoint} translates {' to '.join(known)}, and the recipe {' to '.join(wanted)}."
         )
     log.info(f"Starting from {checkpoint}: its network and tokenizers replace the recipe's.")
     return Config(network=model.network, text=model.text), model.tokenizer_files

@@ -202,10 +202,10 @@ def read_recipe_file(name: str, overrides: Sequence[str] = ()) -> RecipeFile:
     try:
         document = tomllib.loads("\n".join(read_lines(path)))
         corpora = msgspec.convert(document.pop("corpus", []), list[Corpus])
-        own, changes = _flatten(document, path.parent), dict(map(_parse_override, overrides))
-        settings = own | changes
+        stated, changes = _flatten(document, path.parent), dict(map(_parse_override, overrides))
+        settings = stated | changes
         if settings.get("training.start_from"):
-            settings = _for_fine_tuning(own, changes)
+            settings = _for_fine_tuning(stated, changes)
         return RecipeFile(_variants(settings), [corpus.within(path.parent) for corpus in corpora])
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise SampanError(f"Recipe {name}: {str(error).replace('`$.', '`')}.") from error
@@ -244,14 +244,14 @@ def _parse_override(override: str) -> tuple[str, Any]:
     return key, value.strip("\"'")
 
 
-def _for_fine_tuning(own: RecipeValues, changes: RecipeValues) -> RecipeValues:
+def _for_fine_tuning(stated: RecipeValues, changes: RecipeValues) -> RecipeValues:
     """A file's settings and their overrides, for a run that starts from a checkpoint."""
     settings: RecipeValues = {
         "network.kind": "inherited",
         _RATE: FINE_TUNING_RATE,
         "training.distillation": FINE_TUNING_DISTILLATION,
     }
-    for key, value in (own | changes).items():
+    for key, value in (stated | changes).items():
         if not key.startswith(_INHERITED) or key.endswith(_FREE_IN_FINE_TUNING):
             settings[key] = value
         elif key in changes or isinstance(value, list):
@@ -262,7 +262,7 @@ def _for_fine_tuning(own: RecipeValues, changes: RecipeValues) -> RecipeValues:
         elif not key.startswith("network."):
             settings[key] = value
     # A rate that was chosen for training from scratch would undo what the checkpoint has learnt.
-    is_chosen = _RATE in changes or own.get("training.start_from")
+    is_chosen = _RATE in changes or stated.get("training.start_from")
     if not is_chosen and isinstance(settings[_RATE], int | float):
         settings[_RATE] = min(settings[_RATE], FINE_TUNING_RATE)
     return settings

@@ -144,8 +144,8 @@ def import_sentencepiece(path: Path, side: Side) -> bytes:
         return content
     model = ModelProto.FromString(content)
     has_rules = bool(model.normalizer_spec.precompiled_charsmap)
-    own = SentencePieceNormalizer(model_proto=content).Decompile() if has_rules else {}
-    joined = SentencePieceNormalizer(norm_map=list(_side_rules(side, dict(own)).items()))
+    present = SentencePieceNormalizer(model_proto=content).Decompile() if has_rules else {}
+    joined = SentencePieceNormalizer(norm_map=list(_side_rules(side, dict(present)).items()))
     compiled = ModelProto.FromString(joined.serialized_model_proto()).normalizer_spec
     model.normalizer_spec.precompiled_charsmap = compiled.precompiled_charsmap
     return bytes(model.SerializeToString())

@@ -127,13 +127,13 @@ class BenchmarkRun:
         """What has been measured so far, with its scores."""
         if not (self._measured or self._latency or self._sharing):
             return None
-        rows = [self._throughput(entry, own) for entry, own in self._measured.items()]
+        rows = [self._throughput(entry, measured) for entry, measured in self._measured.items()]
         found = zip(rows, self._measured.values(), strict=True)
-        texts = {row.engine: own[0].texts for row, own in found if not row.variation}
+        texts = {row.engine: measured[0].texts for row, measured in found if not row.variation}
         references = self._references and self._sample(self._references)
         choices, compared = [], []
         for models in [self._models] if references else [[model] for model in self._models]:
-            judge, group = None, {e: own for e, own in texts.items() if e.model in models}
+            judge, group = None, {e: written for e, written in texts.items() if e.model in models}
             if group and (references or (self._plan.agreement and exact_search(list(group)))):
                 judge = Judge(group, references, next(iter(group)).codec().target.code)
                 scored = [row for row in rows if row.engine in group and not row.variation]

@@ -97,7 +97,7 @@ class Judge:
         language: str,
     ) -> None:
         """Without references, the texts must be one model's and include its exact search."""
-        self._texts = {engine: own[:MOST_SCORED_LINES] for engine, own in texts.items()}
+        self._texts = {engine: written[:MOST_SCORED_LINES] for engine, written in texts.items()}
         self._exact = None if references else exact_search(list(texts))
         wanted = self._texts[self._exact] if self._exact else (references or [])[:MOST_SCORED_LINES]
         guessed = guess_language(wanted)
@@ -119,17 +119,19 @@ class Judge:
         default = next(row.engine for row in rows if row.engine.model == best.engine.model)
         rows = sorted(rows, key=lambda row: row is not best)
         _, scores = paired_test(self._test, [texts[row.engine] for row in rows])
-        for row, own in zip(rows, scores, strict=True):
+        for row, pair in zip(rows, scores, strict=True):
             exact = exact_search([engine for engine in texts if engine.model == row.engine.model])
             equal = map(str.__eq__, texts[row.engine], texts[exact]) if exact else None
             same = statistics.mean(equal) if equal else None
-            row.quality = Quality(*own, None if row is best else _differences(own, scores[0]), same)
+            row.quality = Quality(
+                *pair, None if row is best else _differences(pair, scores[0]), same
+            )
 
         by_speed = sorted(rows, key=lambda row: -row.lines_per_second)
         good = {r.engine: r.quality for r in by_speed if r.quality and not r.quality.is_lower}
         fastest, lines = next(iter(good)), len(texts[best.engine])
         ours = next((engine for engine in good if engine.library == "Sampan"), None)
-        gaps = [gap for own in (fastest, ours) if own for gap in good[own].from_best or ()]
+        gaps = [gap for engine in (fastest, ours) if engine for gap in good[engine].from_best or ()]
         sizes = [gap.lines_to_tell(lines) for gap in gaps if gap.points < -_NOTABLE_GAP]
         needed = max(min(sizes, default=0), _ENOUGH_LINES)
         if needed <= lines:
@@ -153,33 +155,30 @@ def comparisons(rows: Sequence[Throughput], judge: Judge | None) -> list[Compari
     """
     found = []
     for ours in (row for row in rows if row.engine.library == "Sampan"):
-        for theirs in (row for row in rows if row.engine.library != "Sampan"):
-            own, other = ours.engine.options, theirs.engine.options
-            is_first_precision = own.precision == rows[0].engine.options.precision
-            if (
-                ours.variation == theirs.variation
-                and (
-                    is_first_precision
-                    if theirs.engine.is_eager
-                    else own.precision == other.precision
-                )
-                and (own.beam_size == other.beam_size or (ours is rows[0] and other.beam_size > 1))
-            ):
-                speed = ours.lines_per_second / theirs.lines_per_second
-                memory = (
-                    ours.peak_bytes and theirs.peak_bytes and ours.peak_bytes / theirs.peak_bytes
-                )
-                pair = ours.engine, theirs.engine
-                quality = judge.differences(*pair) if judge and not ours.variation else None
-                found.append(Comparison(*pair, ours.variation, speed, memory, quality))
+        for theirs in (row for row in rows if _is_comparable(ours, row, rows[0])):
+            speed = ours.lines_per_second / theirs.lines_per_second
+            memory = ours.peak_bytes and theirs.peak_bytes and ours.peak_bytes / theirs.peak_bytes
+            pair = ours.engine, theirs.engine
+            quality = judge.differences(*pair) if judge and not ours.variation else None
+            found.append(Comparison(*pair, ours.variation, speed, memory, quality))
     return found
+
+
+def _is_comparable(ours: Throughput, theirs: Throughput, first: Throughput) -> bool:
+    if theirs.engine.library == "Sampan" or ours.variation != theirs.variation:
+        return False
+    precision = (first if theirs.engine.is_eager else theirs).engine.options.precision
+    if ours.engine.options.precision != precision:
+        return False
+    their_beam = theirs.engine.options.beam_size
+    return ours.engine.options.beam_size == their_beam or (ours is first and their_beam > 1)
 
 
 def _differences(
     scores: tuple[Score, Score], baseline: tuple[Score, Score]
 ) -> tuple[Difference, Difference]:
     bleu, chrf = (
-        Difference(own.score - other.score, own.p_value or 1.0)
-        for own, other in zip(scores, baseline, strict=True)
+        Difference(found.score - other.score, found.p_value or 1.0)
+        for found, other in zip(scores, baseline, strict=True)
     )
     return bleu, chrf

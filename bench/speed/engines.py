@@ -53,7 +53,8 @@ class Engine(Struct, frozen=True, kw_only=True):
     @property
     def name(self) -> str:
         """The library and the precision, as a report shows them."""
-        return f"{self.library} {self.options.precision}{' unpruned' * self.is_unpruned}"
+        name = f"{self.library} {self.options.precision}"
+        return f"{name} unpruned" if self.is_unpruned else name
 
     @property
     def search(self) -> str:
@@ -68,7 +69,7 @@ class Engine(Struct, frozen=True, kw_only=True):
     @property
     def split(self) -> str:
         """The workers and their threads, as a report shows them."""
-        workers = f"{self.workers} worker{'s' * (self.workers > 1)}"
+        workers = f"{self.workers} workers" if self.workers > 1 else "1 worker"
         return f"{workers} of {self.threads_each} threads" if self.threads_each > 1 else workers
 
     def with_options(self, workers: int | None = None, **changes: Any) -> Self:
@@ -120,7 +121,7 @@ class Peer(ABC):
         found = self._workers.map(self._batch, ([segments[i] for i in group] for group in groups))
         targets = dict(zip(chain.from_iterable(groups), chain.from_iterable(found), strict=True))
         texts = (self.codec.decode(targets[index]) for index in range(len(segments)))
-        return (" ".join(islice(texts, len(own))) for own in by_line)
+        return (" ".join(islice(texts, len(parts))) for parts in by_line)
 
     def _batch(self, sources: Sequence[Segment]) -> list[list[int]]:
         """These libraries take one cap for a batch, so each sentence is cut to its own after."""

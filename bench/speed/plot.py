@@ -29,7 +29,9 @@ def draw(benchmark: Benchmark, path: Path) -> None:
             _draw_bars(panel, benchmark)
         panel.set_title(", ".join(benchmark.models), loc="left", weight="bold", size=13, pad=24)
         machine = benchmark.machine
-        cpu = f"{machine['CPU'].partition(',')[0]}{' with VNNI' * ('vnni' in machine['CPU'])}"
+        cpu = machine["CPU"].partition(",")[0]
+        if "vnni" in machine["CPU"]:
+            cpu += " with VNNI"
         where = machine.get("GPU") or f"{cpu}, {machine['Cores']} cores"
         facts = f"{benchmark.lines:,} lines on {where}" if benchmark.throughput else where
         panel.annotate(
@@ -42,7 +44,7 @@ def _draw_quality(
 ) -> None:
     series = defaultdict(list)
     for row, quality in sorted(scored, key=lambda pair: pair[0].engine.library != "Sampan"):
-        model = f"{row.engine.model}, " * (len(benchmark.models) > 1)
+        model = f"{row.engine.model}, " if len(benchmark.models) > 1 else ""
         series[row.engine.library, model + row.engine.name].append((row, quality))
     ratios: dict[Engine, str] = {}  # against the first peer, at the same beam
     pairs = [pair for pair in benchmark.comparisons if pair.quality]

@@ -42,7 +42,13 @@ def as_text(benchmark: Benchmark) -> str:
             table(*((r.engine, _latency_row(r, benchmark.latency)) for r in benchmark.latency))
         ],
         "Callers that share a translator": [
-            table(*((own.engine, row) for own in benchmark.sharing for row in _sharing_rows(own)))
+            table(
+                *(
+                    (shared.engine, row)
+                    for shared in benchmark.sharing
+                    for row in _sharing_rows(shared)
+                )
+            )
         ],
         "Which setting to use": [_advice(benchmark, choice) for choice in benchmark.choices],
     }
@@ -223,11 +229,13 @@ def _advice(benchmark: Benchmark, choice: Choice) -> str:
     rows = {row.engine: row for row in benchmark.throughput if not row.variation}
 
     def named(engine: Engine) -> str:
-        model = f"{engine.model} in " * (len(benchmark.models) > 1)
-        flags = f" (--precision {engine.options.precision} --beam-size {engine.options.beam_size}"
-        flags += f"{' --no-prune' * engine.is_unpruned})"
-        flags *= engine.library == "Sampan"
-        return f"{model}{engine.setting}{flags}, at {rows[engine].lines_per_second:,.1f} lines/s"
+        name, options = engine.setting, engine.options
+        if len(benchmark.models) > 1:
+            name = f"{engine.model} in {name}"
+        if engine.library == "Sampan":
+            pruning = " --no-prune" if engine.is_unpruned else ""
+            name += f" (--precision {options.precision} --beam-size {options.beam_size}{pruning})"
+        return f"{name}, at {rows[engine].lines_per_second:,.1f} lines/s"
 
     what = "agreement" if choice.exact else "quality"
     if needed := choice.lines_needed:

@@ -94,7 +94,7 @@ def entries(model: str, options: Options, plan: BenchmarkPlan, has_references: b
 
     for count in plan.thread_counts:
         if count != default.threads:
-            label = f"{count} thread{'s' * (count > 1)}"
+            label = f"{count} threads" if count > 1 else "1 thread"
             rows += [
                 Entry(e.with_options(count, threads=count), label) for e in [default, *peers[:1]]
             ]
@@ -116,12 +116,14 @@ def _sampan_engines(model: str, options: Options, plan: BenchmarkPlan) -> list[E
         asked.append(replace(options, precision="fp32"))
     threads, engines = settle(first, device).threads, []
     for each in asked:
-        own = replace(with_bundles_precision(model, each), device=str(device), threads=threads)
-        own = replace(own, precision=choose_precision(own), raw=True)
+        settled = replace(with_bundles_precision(model, each), device=str(device), threads=threads)
+        settled = replace(settled, precision=choose_precision(settled), raw=True)
         if isinstance(_find(model, options), Path):
-            bundle_for(model, own)  # a bundle of another precision fails before anything is timed
+            bundle_for(
+                model, settled
+            )  # a bundle of another precision fails before anything is timed
         workers = 1 if options.latency else threads
-        engines.append(Engine(model=model, library="Sampan", options=own, workers=workers))
+        engines.append(Engine(model=model, library="Sampan", options=settled, workers=workers))
     return engines
 
 

@@ -73,8 +73,8 @@ class AppendOnlyCache:
         self._fill = g.input("fill", ["sentences"])
         state, hidden_or_seen = _ancestors(dtype), np.array([MASKED, 0], dtype)
         inherited = g("Gather", state.read(g), g.input("parents", ["rows"]))
-        own = g("OneHot", g.input("own_slots", ["rows"]), g.input("slots", []), hidden_or_seen)
-        ancestors = g("Max", inherited, own)
+        newest = g("OneHot", g.input("own_slots", ["rows"]), g.input("slots", []), hidden_or_seen)
+        ancestors = g("Max", inherited, newest)
         state.update(g, ancestors)
 
         cells = g("Gather", ancestors, grid.rows)

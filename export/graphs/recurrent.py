@@ -55,9 +55,9 @@ def add_encoder(g: Graph, model: Model, file: WeightFile, precision: Precision) 
 
     x = g.cast(_embed(arithmetic, model, "encoder", tokens), dtype, np.float32)
     x = g("Gather", x, g("Transpose", grid))  # [source, sentences, width]
-    for layer, own in enumerate(states.layers):
+    for layer, carried in enumerate(states.layers):
         x, last = cells.encoder_layer(floats, network, weights, layer, x, lengths)
-        for part, state, value in zip(network.state_parts, own, last, strict=True):
+        for part, state, value in zip(network.state_parts, carried, last, strict=True):
             if network.bridge != "none":
                 value = _linear(floats, model, f"bridge.{part}", value)
             start(state, g("Tanh", value) if network.bridge == "tanh" else value)
@@ -77,15 +77,15 @@ def add_step(g: Graph, model: Model, file: WeightFile, precision: Precision) -> 
     tokens, parents = g.input("tokens", ["rows"]), g.input("parents", ["rows"])
     arithmetic = choose_arithmetic(precision, network)(g, file, tokens)
     states = _States(network, arithmetic.activation_type)
-    old = [[g("Gather", state.read(g), parents) for state in own] for own in states.layers]
+    old = [[g("Gather", state.read(g), parents) for state in carried] for carried in states.layers]
 
     x = _embed(arithmetic, model, "decoder", tokens)
     if network.attention == "additive":
         query = _linear(arithmetic, model, "attention.query", old[-1][0])
         x = g("Concat", x, _attend(g, model, states, query), axis=1)
-    for layer, own in enumerate(states.layers):
+    for layer, carried in enumerate(states.layers):
         new = cells.decoder_step(arithmetic, network.cell, weights, layer, x, old[layer])
-        for state, value in zip(own, new, strict=True):
+        for state, value in zip(carried, new, strict=True):
             state.update(g, value)
         x = new[0]
     if network.attention == "dot":

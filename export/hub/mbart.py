@@ -65,9 +65,9 @@ def _vocabulary(
     """The tokenizer's spec and files, and the ids of its special tokens."""
     if tokenizers.TOKENIZER_JSON in repository.files:
         return tokenizers.json_tokenizer(repository, size)
-    own = SentencePieceSpec(_PIECES).open(lambda name: repository.path(name).read_bytes())
+    tokenizer = SentencePieceSpec(_PIECES).open(lambda name: repository.path(name).read_bytes())
     # fairseq's four special tokens replace SentencePiece's three.
-    pieces = ["<s>", "<pad>", tokenizers.END, tokenizers.UNKNOWN, *own.pieces[3:]]
+    pieces = ["<s>", "<pad>", tokenizers.END, tokenizers.UNKNOWN, *tokenizer.pieces[3:]]
     table = {piece: token for token, piece in enumerate(pieces)}
     ids = {code: token for token, code in enumerate(_LANGUAGE_ORDER.split(), len(pieces))}
     if max(ids.values()) >= size:

@@ -73,9 +73,11 @@ def json_tokenizer(
     if isinstance(pieces, list):
         # A unigram model would match "</s>" as a piece. Spaces never reach it, so add one.
         for piece in pieces:
-            piece[0] += " " * (piece[0] in specials)
+            if piece[0] in specials:
+                piece[0] += " "
         for token in added:
-            token["content"] += " " * token["special"]
+            if token["special"]:
+                token["content"] += " "
     return JsonSpec(TOKENIZER_JSON), {TOKENIZER_JSON: msgspec.json.encode(definition)}, specials
 
 

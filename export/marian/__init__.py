@@ -59,7 +59,7 @@ def read_marian(folder: Path, source: str | None = None, target: str | None = No
         max_source_length=_MAX_SOURCE_LENGTH,
         length_ratio=_LENGTH_RATIO,
     )
-    contents = {own.spec.file: own.content for own in (source_vocabulary, target_vocabulary)}
+    contents = {side.spec.file: side.content for side in (source_vocabulary, target_vocabulary)}
     architecture = "Marian with an SSRU decoder" if network.has_ssru else "Marian"
     return Model(architecture, network, text, contents, lambda: weights)
 

@@ -82,7 +82,7 @@ def write_standalone(
     """Write a model's standalone export to a new folder, with `direction` as its default."""
     text, network, (source, target) = model.text, model.network, direction
     prefix, suffix = text.source_framing(source, target)
-    own = text.source_tokenizer.open(model.tokenizer_files.__getitem__)
+    native = text.source_tokenizer.open(model.tokenizer_files.__getitem__)
 
     with new_folder(folder) as partial:
 
@@ -97,17 +97,20 @@ def write_standalone(
         if reason := known_difference(text.source_tokenizer, model.tokenizer_files):
             log.warning(f"{source_file} cannot give this model's ids {reason}.")
         elif any(
-            [t if t < network.source_vocabulary else own.unknown_id for t in reader.encode(sample)]
-            != own.encode(sample)
+            [
+                t if t < network.source_vocabulary else native.unknown_id
+                for t in reader.encode(sample)
+            ]
+            != native.encode(sample)
             for sample in samples
         ):
             log.warning(f"{source_file} cannot give this model's ids for all of {VECTORS}.")
 
         defaults = Scalars.defaults(target)
         calibrated = calibrate(model, precision, partial)
-        _write_graph(calibrated, partial / GRAPH, precision, defaults, own.unknown_id)
+        _write_graph(calibrated, partial / GRAPH, precision, defaults, native.unknown_id)
         room = text.max_source_length - len(prefix) - len(suffix)
-        sources = [[*prefix, *own.encode(sample)[:room], *suffix] for sample in samples]
+        sources = [[*prefix, *native.encode(sample)[:room], *suffix] for sample in samples]
         _write_vectors(partial, samples, sources, writer)
         settings = _HostSettings(
             origin=origin,

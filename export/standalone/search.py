@@ -88,9 +88,9 @@ def build_search(
     position = body.input("position", [])
     body.input("goes_on", [], np.bool_)
     beams = _Beams(*map(body.input, _Beams._fields, [None] * len(_BEAM_TYPES), _BEAM_TYPES))
-    own = {state.name: body.input(state.name, None, state.dtype) for state in changing}
+    carried_inputs = {state.name: body.input(state.name, None, state.dtype) for state in changing}
     given = {"tokens": beams.tokens, "parents": beams.parents, "position": position, "k": k}
-    step = Inlined(body, encoder.results | layout | own | given)
+    step = Inlined(body, encoder.results | layout | carried_inputs | given)
     add_step(step, model, file, precision, PlainCache)
     candidates = _best_candidates(body, fixed, beams, position, step)
     _close_body(body, _advance(body, fixed, beams, position, candidates), changing, step)

@@ -63,18 +63,18 @@ def _renumber(
     model: Any, table: Mapping[str, int], unknown_id: int, role: Role, vocabulary: int
 ) -> None:
     """Put each piece at its id in the table. Those that the table lacks go past the vocabulary."""
-    own = {piece.piece: piece for piece in model.pieces if piece.type != _Piece.CONTROL}
-    unknown_score = min(piece.score for piece in own.values()) - _UNKNOWN_PENALTY
+    unplaced = {piece.piece: piece for piece in model.pieces if piece.type != _Piece.CONTROL}
+    unknown_score = min(piece.score for piece in unplaced.values()) - _UNKNOWN_PENALTY
     pieces = list(map(_filler, range(vocabulary)))
     for text, token in table.items():
-        if text in own:
-            pieces[token] = own.pop(text)
+        if text in unplaced:
+            pieces[token] = unplaced.pop(text)
         elif role == "target":  # the other side's piece, which the model may still write
             pieces[token] = _Piece(piece=text)
         elif len(text) == 1:  # SentencePiece hands on a character that it lacks as a piece
             pieces[token] = _Piece(piece=text, score=unknown_score)
-    pieces[unknown_id] = next(piece for piece in own.values() if piece.type == _Piece.UNKNOWN)
-    pieces += [piece for piece in own.values() if piece.type != _Piece.UNKNOWN]
+    pieces[unknown_id] = next(piece for piece in unplaced.values() if piece.type == _Piece.UNKNOWN)
+    pieces += [piece for piece in unplaced.values() if piece.type != _Piece.UNKNOWN]
     model.ClearField("pieces")
     model.pieces.extend(pieces)
 

@@ -118,8 +118,10 @@ def _attention(name: str, attention: nn.MultiheadAttention) -> Tensors:
     matrix, bias = attention.in_proj_weight, attention.in_proj_bias
     biases = (torch.zeros(len(matrix)) if bias is None else bias).chunk(3)
     weights = affine(f"{name}.output", attention.out_proj)
-    for part, weight, own in zip(("query", "key", "value"), matrix.chunk(3), biases, strict=True):
-        weights |= {f"{name}.{part}.weight": weight, f"{name}.{part}.bias": own}
+    for part, weight, part_bias in zip(
+        ("query", "key", "value"), matrix.chunk(3), biases, strict=True
+    ):
+        weights |= {f"{name}.{part}.weight": weight, f"{name}.{part}.bias": part_bias}
     return weights
 
 
