@@ -44,7 +44,7 @@ class BaseTranslator:
     """A translator on any back end. It joins the text pipeline to the models of each route.
 
     A model is opened when a route first needs it: now, if it is the only one or the options
-    leave no other route.
+    name both languages.
     """
 
     def __init__(self, models: Sequence[Loadable | ModelGroup], options: SettledOptions) -> None:

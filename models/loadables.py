@@ -26,7 +26,10 @@ def find_loadable(
 ) -> Loadable | ModelGroup:
     """What a MODEL argument means. The languages are for a model that does not state its own."""
     if firefox.is_firefox(name):
-        return FirefoxModels(name, {own.direction: own.version for own in firefox.releases(name)})
+        versions = {release.direction: release.version for release in firefox.releases(name)}
+        if len(versions) > 1:
+            return FirefoxModels(name, versions)
+        return _FirefoxModel(name, *versions.popitem())
     found = find(name, source, target)
     if isinstance(found, Path):
         return Bundle(found)

@@ -3,7 +3,7 @@
 import random
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -13,11 +13,13 @@ from sampan.infer.writing.scripts import HAN_OR_KANA, letters
 WORD = re.compile(r"[^\W\d_]+")
 SAMPLE_SIZE = 100  # texts
 
-_SURE = 0.8  # the probability of a language. Of 4,500 sentences, one is then given a wrong one
+_SURE = 0.8  # the probability of a language. Under 3% of single sentences fall short
 _MOSTLY = 0.8  # of the letters, for a sample that has several languages
+_LEAST_KANA = 0.2  # of the characters of Japanese; Chinese may quote a few
 _LONGEST_TEXT = 1000  # characters that are read of each
 _CODE = re.compile(r"[{}=_<>\\|]|;$|\w[(\[]|^\s*(?:import|from|def|return|else)\b", re.MULTILINE)
 _KANA = re.compile("[\u3041-\u30fa]")
+_SENTENCE_END = re.compile("[。？！]$", re.MULTILINE)
 _NO_LANGUAGE = "zxx"
 # The identifier spreads the probability of a standard language over these varieties of it.
 _STANDARD_LANGUAGES = {"yue": "zh", "wuu": "zh", "ary": "ar", "arz": "ar", "pcm": "en"}
@@ -40,26 +42,17 @@ def detect(sample: Sequence[str]) -> str | None:
     """The code of a sample's language. None if it is too short to tell, or is in several."""
     if not (texts := [text[:_LONGEST_TEXT] for text in sample if is_prose(text)]):
         return None
-    languages = list(map(_sure_language, texts))
-    votes: Counter[str] = Counter()
-    for text, language in zip(texts, languages, strict=True):
-        if language:
-            votes[language] += letters(text)
-    # Short texts say little alone, and much together.
-    likeliest = max(votes, key=votes.__getitem__, default=None)
-    joined = "\n".join(
-        text for text, own in zip(texts, languages, strict=True) if own in (None, likeliest)
-    )
-    language = _sure_language(joined)
-    if language is None or votes[language] < _MOSTLY * votes.total():
-        return None
-    return "zh-Hant" if language == "zh" and _is_traditional(joined) else language
+    words, language = "".join(WORD.findall("\n".join(texts))), None
+    if letters("".join(HAN_OR_KANA.findall(words))) > _MOSTLY * letters(words):
+        language = _agreed_language(texts, _chinese_or_japanese)  # with no identifier to load
+    language = language or _agreed_language(texts, _identified_language)
+    return "zh-Hant" if language == "zh" and _is_traditional(words) else language
 
 
 def may_be_japanese(text: str) -> bool:
     """Whether a text in Chinese characters has kana, or could be a Japanese name or heading."""
-    is_sentence = text.endswith(tuple("。？！"))  # which in Japanese would have kana
-    return bool(_KANA.search(text)) or not (is_sentence or _lacking(text, "cp932"))
+    has_sentence = _SENTENCE_END.search(text)  # which in Japanese would have kana
+    return bool(_KANA.search(text)) or not (has_sentence or _lacking(text, "cp932"))
 
 
 @cache
@@ -70,7 +63,30 @@ def identifier() -> Any:
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
-def _sure_language(text: str) -> str | None:
+def _agreed_language(texts: Sequence[str], language_of: Callable[[str], str | None]) -> str | None:
+    """The language of the texts together, unless too many of them are surely in others."""
+    languages = list(map(language_of, texts))
+    votes: Counter[str] = Counter()
+    for text, language in zip(texts, languages, strict=True):
+        if language:
+            votes[language] += letters(text)
+    # Short texts say little alone, and much together.
+    likeliest = max(votes, key=votes.__getitem__, default=None)
+    agreeing = (
+        text for text, own in zip(texts, languages, strict=True) if own in (None, likeliest)
+    )
+    language = language_of("\n".join(agreeing))
+    return language if language and votes[language] >= _MOSTLY * votes.total() else None
+
+
+def _chinese_or_japanese(text: str) -> str | None:
+    characters = len(HAN_OR_KANA.findall(text))
+    if len(_KANA.findall(text)) > _LEAST_KANA * characters:
+        return "ja"
+    return "zh" if characters and not may_be_japanese(text) else None
+
+
+def _identified_language(text: str) -> str | None:
     probabilities: Counter[str] = Counter()
     for label, probability in identifier().rank(text):
         probabilities[_STANDARD_LANGUAGES.get(label, label)] += probability

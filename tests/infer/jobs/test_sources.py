@@ -66,6 +66,12 @@ def test_a_sample_that_is_short_or_mixed_has_no_language(texts):
     assert detect(sample_of(texts)) is None
 
 
+@pytest.mark.parametrize("code", ["zh", "zh-Hant", "ja"])
+def test_chinese_and_japanese_need_no_identifier(monkeypatch, code):
+    monkeypatch.setattr(detection, "identifier", None)
+    assert detect([TEXTS[code]] * 5 + ["iPad", "東京"]) == code
+
+
 def test_short_texts_add_up_and_a_stray_one_is_outvoted():
     assert detect(["Ouvrir", "Fermer", "Enregistrer sous", "Aperçu", "Quitter le jeu"]) == "fr"
     assert detect([TEXTS["en"], *[TEXTS["zh"]] * 20]) == "zh"
