@@ -22,21 +22,16 @@ from sampan.cli.options import (
     with_translator_options,
 )
 from sampan.cli.prompt import prompt
+from sampan.cli.summary import print_summary
 from sampan.infer import Translator
 from sampan.infer.errors import Message
 from sampan.infer.formats import FORMATS
 from sampan.infer.formats.glossary import read_glossary
-from sampan.infer.formats.record import FormatFlag, Wrapped
-from sampan.infer.jobs.job import OFTEN_ASSETS, Job, Summary, run_job
+from sampan.infer.formats.record import Wrapped
+from sampan.infer.jobs.job import Job, run_job
 from sampan.infer.jobs.packing import WindowTranslator
-from sampan.infer.jobs.paths import is_hidden
-from sampan.infer.jobs.report import meaning
 
 log = logging.getLogger(__name__)
-
-_MOST_KINDS = 10
-_DEMONSTRATION = "zh-en-tiny"
-_MANY_FLAGGED = 0.2  # flagged texts for each line
 
 data_option, folder_option, job_option = (
     topic("Columns"),
@@ -93,6 +88,9 @@ def translate(
         list[str] | None,
         folder_option(metavar="GLOB", help="Leave out the files that match; repeatable."),
     ] = None,
+    follow_links: Annotated[
+        bool, folder_option("--follow-links", help="Follow even links that lead out of the input.")
+    ] = False,
     report: Annotated[
         Path | None, job_option(metavar="FILE", help="List the doubtful records, as JSON Lines.")
     ] = None,
@@ -163,6 +161,7 @@ def translate(
         replace=replace,
         include=include or [],
         exclude=exclude or [],
+        follow_links=follow_links,
         encoding=encoding,
         keep_broken=on_error == "keep",
         wrapped=wrapped,
@@ -176,54 +175,8 @@ def translate(
         return
     summary = run_job(job, open_translator if cluster is None else open_cluster)
     if summary.lines or not summary.errors:
-        _summarise(summary, job)
+        print_summary(summary, job)
     for error in summary.errors:
         log.error(Message("sampan: {}", error))
     if summary.errors:
         sys.exit(1)
-
-
-def _summarise(summary: Summary, job: Job) -> None:
-    counts = {"line": summary.lines - summary.records, "record": summary.records}
-    done = " and ".join(_count(count, unit) for unit, count in counts.items() if count)
-    log.info(f"Translated {done or '0 lines'}; this run took {summary.seconds:.1f} s.")
-    if summary.skipped:
-        log.info(f"Skipped {_count(summary.skipped, 'file')}, finished earlier.")
-    if summary.report.copied:
-        log.info(f"Copied {_count(summary.report.copied, 'text')} unchanged.")
-    if copied := summary.copied_files:
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in copied.most_common(_MOST_KINDS))
-        more = ", ..." if len(copied) > _MOST_KINDS else ""
-        log.info(f"Copied {_count(copied.total(), 'file')} unchanged: {kinds}{more}.")
-    if not job.columns and (tables := [kind for kind in copied if kind[1:] in OFTEN_ASSETS]):
-        log.warning(f"To translate the {' and '.join(tables)} files too, give --column.")
-    hidden = [str(path) for path in summary.left_out if is_hidden(path)]
-    if unchosen := len(summary.left_out) - len(hidden):
-        log.info(f"Left out {_count(unchosen, 'file')} by --include or --exclude.")
-    if hidden:
-        names = ", ".join(hidden[:_MOST_KINDS]) + ", ..." * (len(hidden) > _MOST_KINDS)
-        log.info(
-            f"Left out {_count(len(hidden), 'hidden path')}: {names}. "
-            "To take one with the other files, give --include '*' --include NAME."
-        )
-    if summary.untranslated:
-        counts = (kind.counted(count) for kind, count in summary.untranslated.most_common())
-        log.warning(f"Left untranslated: {'; '.join(counts)}.")
-    for flag, count in summary.report.counts.most_common():
-        file, line = summary.report.firsts[flag]
-        place = f"line {line} of {file}" if file else f"line {line}"
-        unit = "record" if flag == FormatFlag.BROKEN else "text"  # a line may hold many texts
-        log.warning(f"{meaning(flag)}: {_count(count, unit)}, first at {place}.")
-    if summary.report.counts:
-        listed = f"They are listed in {job.report}."
-        log.info(listed if job.report else "--report FILE would list them.")
-    is_poor = summary.report.flagged > _MANY_FLAGGED * summary.lines
-    if is_poor and _DEMONSTRATION in summary.models:
-        log.warning(
-            f"{_DEMONSTRATION} is only a demonstration, which knows short everyday sentences. "
-            "For real text, leave out -m and give --to, to use Firefox's models."
-        )
-
-
-def _count(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,9 +1,11 @@
 """Files that Sampan stores: atomic writes, permissions, and versioned JSON."""
 
+import glob
 import os
 import re
 import secrets
 import stat
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +21,8 @@ PRIVATE = 0o600  # the mode of a file that only its owner may read
 
 # These may lead to a file that the shell opened with >>, which must keep what it holds.
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
+_TEMPORARY = re.compile(r"\..+\.[0-9a-f]{8}\.partial", re.DOTALL)
+_MOST_NAME_CHARACTERS = 40  # of four bytes each, they leave room in a name of 255
 
 
 @contextmanager
@@ -34,7 +38,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
     require_writable(path)
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+    partial = _temporary_for(target)
     partial.touch(PRIVATE if target.exists() else 0o666, exist_ok=False)
     try:
         with partial.open("wb") as file:
@@ -59,8 +63,45 @@ def inherit_permissions(path: Path, replaced: Path) -> None:
                 os.chown(path, owner, old.st_gid)
         set_mode(path, stat.S_IMODE(old.st_mode))
     else:
-        os.umask(umask := os.umask(0o077))  # it can be read only by setting it
-        set_mode(path, 0o666 & ~umask)
+        set_mode(path, _new_mode(path))
+
+
+def _new_mode(beside: Path) -> int:
+    """The mode that a new file gets. To read the umask would change it for every thread."""
+    probe = _temporary_for(beside)
+    probe.touch(0o666, exist_ok=False)
+    try:
+        return stat.S_IMODE(probe.stat().st_mode)
+    finally:
+        probe.unlink()
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether a file is named as those are that this module writes, and a kill may leave."""
+    return bool(_TEMPORARY.fullmatch(path.name))
+
+
+def remove_temporaries(*paths: Path) -> None:
+    """Remove what kills left while these files were being written. No one may be writing them."""
+    for path in paths:
+        target = Path(os.path.realpath(path))
+        for temporary in target.parent.glob(
+            f".{glob.escape(_short_name(target))}.????????.partial"
+        ):
+            with suppress(OSError):
+                if is_temporary(temporary):
+                    temporary.unlink()
+
+
+def _temporary_for(path: Path) -> Path:
+    return path.with_name(f".{_short_name(path)}.{secrets.token_hex(4)}.partial")
+
+
+def _short_name(path: Path) -> str:
+    """A file's name, or what stands for it where that leaves no room for more."""
+    if len(path.name) <= _MOST_NAME_CHARACTERS:
+        return path.name
+    return f"{path.name[:_MOST_NAME_CHARACTERS]}-{zlib.crc32(os.fsencode(path.name)):08x}"
 
 
 def set_mode(path: Path, mode: int) -> None:

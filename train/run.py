@@ -11,7 +11,7 @@ import msgspec
 from msgspec import structs
 
 from sampan.infer.errors import SampanError
-from sampan.infer.storage import replacing, write_stored
+from sampan.infer.storage import is_temporary, replacing, write_stored
 from sampan.train.corpus import Pair
 from sampan.train.preparation import Splits, first_network, prepare
 from sampan.train.recipe import Recipe
@@ -51,13 +51,15 @@ def train(
 def locked_folder(folder: Path, own_file: str) -> Iterator[None]:
     """Lock a folder that is new, empty, or marked as ours by `own_file`."""
     folder.mkdir(parents=True, exist_ok=True)
-    names = {path.name for path in folder.iterdir()} - {_LOCK}
+    names = {path.name for path in folder.iterdir() if not is_temporary(path)} - {_LOCK}
     if names and own_file not in names:
         raise SampanError.format(
             "{} holds other files. Choose a new or empty folder with {output}.", folder
         )
     try:
         with filelock.FileLock(folder / _LOCK, blocking=False):
+            for left_by_a_kill in filter(is_temporary, folder.iterdir()):
+                left_by_a_kill.unlink()
             yield
     except filelock.Timeout:
         raise SampanError.format(

@@ -42,9 +42,9 @@ class Connection:
         self._require_our_python()
         arguments = self.version, options.device, options.precision
         found = self._call(partial(self.client.run, remote.worker_gpus, *arguments))
-        for address, answer in found.items():
+        for answer in found.values():
             if isinstance(answer, str):
-                raise ClusterError(f"The worker {address} {answer}")
+                raise ClusterError(answer)
         device, precision = Device(min(found.values(), key=len, default=())), options.precision
         if precision == "auto":
             precision = "fp16" if device.gpus else "int8"

@@ -8,7 +8,7 @@ import pickle
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,8 +34,11 @@ class BundlePlugin(WorkerPlugin):
         threading.Thread(target=self._close).start()
 
     def translate(self, lines: Sequence[Any]) -> Any:
-        """Translate a window. The first one opens the bundles."""
-        from sampan.infer import Translator
+        """A window's translations, or the error that the model met in one of its texts.
+
+        The first window opens the bundles. A failure in that is the worker's own, and is raised.
+        """
+        from sampan.infer import SampanError, Translator
         from sampan.infer.engine.devices import choose_device
 
         with self._lock:
@@ -50,7 +53,11 @@ class BundlePlugin(WorkerPlugin):
                 on_gpu = choose_device(self.options["device"], self.options["precision"]).gpus
                 threads = None if on_gpu else self._threads
                 self._translator = Translator(folders, **self.options, threads=threads)
-        (results,) = self._translator.by_window([lines], self._translator.router.route())
+        route = self._translator.router.route()
+        try:
+            (results,) = self._translator.by_window([lines], route)
+        except SampanError as error:
+            return SampanError(error.message)  # without its traceback
         return results
 
     def _close(self) -> None:
@@ -72,34 +79,36 @@ class CleanupPlugin(SchedulerPlugin):
             scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
 
 
-def worker_gpus(version: str, device: str, precision: str) -> tuple[int, ...] | str:
-    """The GPUs that this worker would use."""
+def worker_gpus(
+    version: str, device: str, precision: str, dask_worker: Worker
+) -> tuple[int, ...] | str:
+    """The GPUs that this worker would use, or its refusal. Dask fills in the last argument."""
 
     def look() -> tuple[int, ...]:
         from sampan.infer.engine.devices import choose_device
 
         return choose_device(device, precision).gpus
 
-    return _guarded(version, look)
+    return _guarded(dask_worker, version, look)
 
 
 def translate_window(version: str, plugin: str, pickled_lines: bytes) -> Any:
-    """The task of one window: its translations, or a refusal."""
+    """The task of one window: its translations, the error in its texts, or the worker's refusal."""
     lines = pickle.loads(pickled_lines)
     worker: Any = get_worker()
-    found = _guarded(version, lambda: worker.plugins[plugin].translate(lines))
-    return f"The worker {worker.address} {found}" if isinstance(found, str) else found
+    return _guarded(worker, version, lambda: worker.plugins[plugin].translate(lines))
 
 
-def _guarded(version: str, work: Callable[[], T]) -> T | str:
+def _guarded(worker: Worker, version: str, work: Callable[[], T]) -> T | str:
+    """The result of some work, or why this worker can do none."""
+    who = f"The worker {worker.address}"
     try:
-        own = metadata.version("sampan")
-        errors = import_module("sampan.infer.errors") if own == version else None
+        if (installed := metadata.version("sampan")) != version:
+            return f"{who} has Sampan {installed}. Install {version} there."
+        from sampan.infer.errors import Message, SampanError
     except ImportError as error:
-        return f"cannot import Sampan ({error}). Install Sampan {version} there."
-    if not errors:
-        return f"has Sampan {own}. Install {version} there."
+        return f"{who} cannot import Sampan ({error}). Install Sampan {version} there."
     try:
         return work()
-    except (errors.SampanError, OSError) as error:
-        return f"failed, so mend it or stop it. {error}"
+    except (SampanError, OSError) as error:
+        return Message("{} failed, so mend it or stop it. {}", who, error)

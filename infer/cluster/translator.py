@@ -95,5 +95,7 @@ class ClusterTranslator:
         found = self.connection.result(pending[0]) if self.connection.is_done(pending[0]) else None
         if found is None:
             return []
+        if isinstance(found, SampanError):  # which stops only the files of its texts
+            raise found
         pending.popleft()
         return [found]

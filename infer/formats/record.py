@@ -102,6 +102,7 @@ class Record(NamedTuple):
     places: Sequence[Place] = ()  # of its texts
     untranslated: Mapping[Untranslated, int] = {}
     parts: Sequence["Record"] = ()  # the lines or cues that it joins
+    held: Sequence[str] = ()  # translations that it has already, as a catalogue's entry may
 
     def written(self, translations: Sequence[Translation]) -> Written:
         """The record's part of the output, given a translation for each of its texts."""

@@ -68,6 +68,11 @@ def unsupported_kind(path: Path) -> str | None:
     return names.get(path.name) or (names.get(f"*.{extension}") if len(extension) > 2 else None)
 
 
+def is_binary_kind(path: Path) -> bool:
+    """Whether a file's name shows that it is of an unsupported kind that is not even text."""
+    return unsupported_kind(path) in _BINARY
+
+
 def corpus_language(path: Path) -> str | None:
     """The language whose code an unsupported kind's extension also is, as in news.pl."""
     extension = content_suffix(path)[1:]
@@ -79,7 +84,7 @@ def corpus_language(path: Path) -> str | None:
 
 def is_asset(path: Path, encoding: str, scripts_too: bool) -> bool:
     """Whether a file is binary by its name or its first bytes, or else begins as a script does."""
-    if unsupported_kind(path) in _BINARY:
+    if is_binary_kind(path):
         return True
     with suppress(SampanError), open_input(path) as file:  # translating it will say what is wrong
         try:

@@ -3,23 +3,22 @@
 import hashlib
 import os
 import stat
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from io import BufferedReader, RawIOBase
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
-from queue import Empty, Queue
-from threading import Lock, Thread
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats import format_of, read_records
 from sampan.infer.formats.lines import open_input
 from sampan.infer.formats.record import FormatOptions, Record, Untranslated
+from sampan.infer.jobs.pipes import RecordedPipe, open_or_stdin, with_pauses
 from sampan.infer.storage import status_of
 from sampan.infer.window import Window
 
-_PAUSE_SECONDS = 0.05
-COPIED_SHARE = 64  # characters that are only copied count this much less towards a window
+_COPIED_SHARE = (
+    64  # characters that are only copied, as markup is, count this much less towards a window
+)
 
 
 class InputPosition(NamedTuple):
@@ -60,69 +59,6 @@ class Chunk(NamedTuple):
         return self.is_last and size in (0, self.end.characters)
 
 
-class RecordedPipe:
-    """An input that cannot be rewound, but may be opened twice: its start is kept for that."""
-
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
-        self._file: BufferedReader | None = None
-        self._recorded: deque[bytes] = deque()
-        self._is_replaying = False
-        self._reading = Lock()  # the first reader's thread may still be waiting for the writer
-
-    def open(self) -> BufferedReader:
-        """A reader from the start. Opening the second one ends the first."""
-        self._is_replaying = self._file is not None
-        file = self._file = self._file or _open(self._path)
-        read = self._replay if self._is_replaying else self._record
-        return BufferedReader(_Stream(file, read))
-
-    def close(self) -> None:
-        """Close the pipe, unless a thread is waiting on it."""
-        if self._file and self._reading.acquire(blocking=False):
-            self._file.close()
-            self._reading.release()
-
-    def _record(self, file: BufferedReader, size: int) -> bytes:
-        with self._reading:
-            if self._is_replaying:
-                raise EOFError
-            self._recorded.append(piece := file.read1(size))
-            return piece
-
-    def _replay(self, file: BufferedReader, size: int) -> bytes:
-        if not self._recorded:
-            with self._reading:
-                if not self._recorded:
-                    return file.read1(size)
-        piece = self._recorded.popleft()
-        if len(piece) > size:
-            self._recorded.appendleft(piece[size:])
-        return piece[:size]
-
-
-class _Stream(RawIOBase):
-    """A file, as a function reads it."""
-
-    def __init__(self, file: BufferedReader, read: Callable[[BufferedReader, int], bytes]) -> None:
-        self._file, self._read, self._offset = file, read, 0
-
-    def readinto(self, buffer: Any) -> int:
-        piece = self._read(self._file, len(buffer))
-        buffer[: len(piece)] = piece
-        self._offset += len(piece)
-        return len(piece)
-
-    def readable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._offset
-
-    def fileno(self) -> int:
-        return self._file.fileno()
-
-
 class InputFile:
     """An input, and how far it has been read. It is opened only when a record is needed."""
 
@@ -147,7 +83,7 @@ class InputFile:
         self._records.close()
         self._records, self._hash, self._offset = self._read(), hashlib.sha256(), 0
         self.position = InputPosition()
-        self._opened_as: object = None
+        self._opened: os.stat_result | None = None
         self._parts: Sequence[Record] = ()  # to be read in place of the last record
 
     def check(self) -> None:
@@ -179,7 +115,7 @@ class InputFile:
         """The remaining records. None follows a chunk that ended early, as the input paused."""
         window, owed, error = Window[Record](batch_tokens), False, None
         try:
-            for record in self._records if self.size is not None else _with_pauses(self._records):
+            for record in self._records if self.size is not None else with_pauses(self._records):
                 if window.is_full or (window.items and not record):
                     self._require_unchanged()
                     yield Chunk(self, window.items, self._count(window.items))
@@ -187,7 +123,7 @@ class InputFile:
                     if self.is_stopped:
                         return
                 if record:  # only now, so that a last window is known as the last
-                    weight = sum(map(len, record.texts)) + len(record.raw) // COPIED_SHARE
+                    weight = sum(map(len, record.texts)) + len(record.raw) // _COPIED_SHARE
                     window.add(record, weight)
                 elif owed:
                     owed = False
@@ -210,9 +146,9 @@ class InputFile:
             self._records.close()
 
     def _read(self) -> Generator[Record, None, None]:
-        with self._pipe.open() if self._pipe else _open(self.path) as file:
+        with self._pipe.open() if self._pipe else open_or_stdin(self.path) as file:
             if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
-                self._opened_as, self.mode = _version(status), status.st_mode
+                self._opened, self.mode = status, status.st_mode
             for count, record in enumerate(read_records(file, self.options)):
                 if count % 16 == 0 and self.size:
                     self._offset = file.tell()
@@ -229,25 +165,23 @@ class InputFile:
         for record in records:
             if record.untranslated:
                 untranslated.update(record.untranslated)
+        lines = before.lines
+        if text:
+            lines = line_ends if text.endswith("\n") else line_ends + 1
         self.position = InputPosition(
-            line_ends + (not text.endswith("\n")) if text else before.lines,
-            before.characters + len(text),
-            self._hash.hexdigest(),
-            self._offset,
-            line_ends,
-            before.records + sum(1 for record in records if record.texts),
-            untranslated,
+            lines=lines,
+            characters=before.characters + len(text),
+            digest=self._hash.hexdigest(),
+            offset=self._offset,
+            line_ends=line_ends,
+            records=before.records + sum(1 for record in records if record.texts),
+            untranslated=untranslated,
         )
         return self.position
 
     def _require_unchanged(self) -> None:
-        """A file that was only deleted can still be read whole."""
-        status = status_of(self.path) if self.path else os.fstat(0)
-        if self._opened_as and status and _version(status) != self._opened_as:
-            raise SampanError(
-                f"{self.options.name} changed while it was being read. "
-                "When it is complete, run the same command."
-            )
+        if self._opened:
+            require_unchanged(self.path, self._opened)
 
 
 def input_size(path: Path | None) -> int | None:
@@ -257,35 +191,15 @@ def input_size(path: Path | None) -> int | None:
     return status.st_size if stat.S_ISREG(status.st_mode) else None
 
 
-def _open(path: Path | None) -> BufferedReader:
-    # Not sys.stdin, which Python cannot close at exit while a thread waits on it.
-    return open_input(path) if path else open(0, "rb", closefd=False)
+def require_unchanged(path: Path | None, opened: os.stat_result) -> None:
+    """Refuse an input that has changed since it was opened. One that was deleted can be read."""
+    now = status_of(path) if path else os.fstat(0)
+    if now and _version(now) != _version(opened):
+        raise SampanError(
+            f"{path or 'Standard input'} changed while it was being read. "
+            "When it is complete, run the same command."
+        )
 
 
 def _version(status: os.stat_result) -> object:
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _with_pauses(records: Iterator[Record]) -> Iterator[Record | None]:
-    """The records, with None at each pause. No portable call asks a pipe whether it would block."""
-    queue: Queue[Record | BaseException] = Queue(64)
-
-    def read() -> None:
-        try:
-            while True:
-                queue.put(next(records))
-        except BaseException as ending:
-            queue.put(ending)
-
-    Thread(target=read, daemon=True).start()
-    while True:
-        try:
-            item = queue.get(timeout=_PAUSE_SECONDS)
-        except Empty:
-            yield None
-            item = queue.get()
-        if isinstance(item, StopIteration):
-            return
-        if isinstance(item, BaseException):
-            raise item
-        yield item

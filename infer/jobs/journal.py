@@ -25,7 +25,7 @@ class JournalHead(msgspec.Struct):
 
     format: int = FORMAT
     salt: str = msgspec.field(default_factory=lambda: secrets.token_hex(16))
-    settings: dict[str, Any] = {}  # by the names that a message gives them
+    settings: dict[str, Any] = {}  # as `settings.py` names them
     source: str | None = None  # the hash of the input's path
     replaces: str | None = None  # the hash of an older output that may be overwritten
 
@@ -42,6 +42,16 @@ class JournalHead(msgspec.Struct):
         with path.open("rb") as file:
             return self.hash(hashlib.file_digest(file, "sha256").hexdigest())
 
+    def allow_replacing(self, output: Path) -> None:
+        """Note that the output may be overwritten, for as long as it stays as it is now."""
+        if not output.is_file():
+            raise SampanError(f"Cannot replace {output}, which is not a file. Move it.")
+        self.replaces = self.hash_file(output)
+
+    def may_replace(self, output: Path) -> bool:
+        """Whether the output is still the one that may be overwritten."""
+        return bool(self.replaces) and output.is_file() and self.replaces == self.hash_file(output)
+
 
 class FlaggedText(msgspec.Struct, omit_defaults=True):
     """The place of a doubtful text, and its flags."""
@@ -54,7 +64,7 @@ class FlaggedText(msgspec.Struct, omit_defaults=True):
 
 
 class Mark(msgspec.Struct, omit_defaults=True):
-    """A window that has been written."""
+    """A window that has been written. A copied file is one window, with no lines or digest."""
 
     lines: int  # these three are of all input so far
     characters: int
@@ -65,6 +75,7 @@ class Mark(msgspec.Struct, omit_defaults=True):
     finished: bool = False
     copied: int = 0  # texts that came out as they went in
     assembled: str | None = None  # the hash of the output, if it was made from the partial file
+    copied_lines: int = 0  # that the pipeline left untranslated, as it does code
 
 
 def encode(entry: JournalHead | Mark) -> bytes:
@@ -76,8 +87,9 @@ def read_head(journal: BinaryIO) -> JournalHead | None:
     """The head of a journal that has just been opened, or None if it is torn."""
     head: JournalHead | None = _decode(journal.readline(), JournalHead)
     if head and head.format > FORMAT:
-        way_on = "Upgrade, or start over with --restart."
-        raise SampanError(f"{journal.name} is from a newer Sampan. {way_on}")
+        raise SampanError.format(
+            "{} is from a newer Sampan. Upgrade, or start over with {restart}.", journal.name
+        )
     return head
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.jobs.input import Chunk
 from sampan.infer.routes import Route
@@ -17,7 +17,9 @@ from sampan.infer.text.detection import WORD, identifier, is_prose, may_be_japan
 from sampan.infer.writing.languages import language_name, plain_code
 from sampan.infer.writing.scripts import LATIN, letters, letters_of, letters_outside, scripts_of
 
-_MOSTLY = 0.8
+_MOSTLY = 0.8  # of the texts must be foreign, so that a file in two languages goes through
+_OTHER_LETTERS = 1 / 3  # of other scripts, for each of its own: Japanese has that much kana
+_MOST_WORDS_IN_A_NAME = 3
 _FEWEST_TEXTS, _FEWEST_LETTERS = 20, 1000  # a file with less of both is too small to judge
 _MOST_HELD_CHARACTERS, _MOST_HELD_LINES = 4_000_000, 100_000
 _SURE = 0.6  # the probability of an identified language
@@ -41,7 +43,7 @@ def in_source_language(chunks: Iterator[Chunk | None], route: Route) -> Iterator
         held.append(chunk)
         if chunk is None:
             break
-        texts += filter(WORD.search, chunk.texts)
+        texts += filter(WORD.search, map(str, chunk.texts))
         if not (foreign := foreign_texts(texts, route.source.code)):
             break
         end = chunk.end
@@ -72,14 +74,15 @@ def _in_other_script(text: str, code: str) -> bool:
     scripts, language = scripts_of(code), plain_code(code)
     if language == "ko":  # which has Chinese characters only here and there
         scripts -= {"Hani"}
-    own = len(letters_of(scripts).findall(text))
-    if language == "ja" and own and not may_be_japanese(text):
+    native = len(letters_of(scripts).findall(text))
+    if language == "ja" and native and not may_be_japanese(text):
         return True
     others = len(letters_outside(scripts | {LATIN}).findall(text))
-    if own or others:
-        return others > own / 3
+    if native or others:
+        return others > native * _OTHER_LETTERS
     # Names and product codes are in Latin letters in any language.
-    return len(words := text.split()) > 3 or any(word.islower() for word in words)
+    words = text.split()
+    return len(words) > _MOST_WORDS_IN_A_NAME or any(word.islower() for word in words)
 
 
 def _in_other_language(texts: Sequence[str], language: str, needed: float) -> list[str]:
@@ -116,5 +119,12 @@ def _explain(options: FormatOptions, foreign: Sequence[str], route: Route) -> st
         cause = f"Is its encoding really {options.encoding}?"
     else:
         cause = "Is this the right model for it?"
-    suspects = "-m, --from and --column" if options.columns else "-m and --from"
-    return f"{problem}. {cause} Check {suspects}, or add --no-language-check to go on as it is."
+    suspects = Message(
+        "{model}, {source} and {column}" if options.columns else "{model} and {source}"
+    )
+    return Message(
+        "{}. {} Check {}, or add {language_check:False} to go on as it is.",
+        problem,
+        cause,
+        suspects,
+    )

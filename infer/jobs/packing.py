@@ -8,7 +8,7 @@ from typing import Protocol
 
 from sampan.infer.bundle import Version
 from sampan.infer.errors import ClusterError, SampanError
-from sampan.infer.jobs.input import COPIED_SHARE, Chunk
+from sampan.infer.jobs.input import Chunk
 from sampan.infer.options import SettledOptions
 from sampan.infer.results import Translation
 from sampan.infer.routes import Route, Router
@@ -72,8 +72,7 @@ def _pack(chunks: Iterable[Chunk | None], batch_tokens: int) -> Iterator[list[Ch
     for chunk in chunks:
         is_alone = not (chunk and chunk.is_whole_file)
         if chunk and not is_alone:
-            size = chunk.end.characters // (1 if chunk.end.records else COPIED_SHARE)
-            shared.add(chunk, max(size, chunk.end.lines * _LINE_WEIGHT))
+            shared.add(chunk, max(chunk.end.characters, chunk.end.lines * _LINE_WEIGHT))
         if shared.is_full or (shared.items and is_alone):
             yield shared.items
             shared = Window(batch_tokens)

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from sampan.infer.errors import SampanError
-from sampan.infer.formats import COPIED
+from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.formats.unsupported import corpus_language
-from sampan.infer.jobs.input import InputFile, RecordedPipe
+from sampan.infer.jobs.input import InputFile
 from sampan.infer.jobs.paths import FilePair
+from sampan.infer.jobs.pipes import RecordedPipe
+from sampan.infer.jobs.plan import Plan, Readings
 from sampan.infer.routes import Route, Router
 from sampan.infer.text.detection import SAMPLE_SIZE, WORD, detect, sample_of
 from sampan.infer.writing.languages import ANY, language_name, plain_code
@@ -24,13 +25,11 @@ _MOST_READ_CHARACTERS = 4_000_000
 _WRITTEN_FORMS = {"no": "nb"}  # the identifier's Norwegian is what most models call Bokmål
 
 
-Readings = dict[FilePair, FormatOptions]
-
-
 class RoutedFiles(NamedTuple):
-    """A job's files by their route, and those that have none."""
+    """A job's files by their route, those that need none, and those that have none."""
 
     by_route: dict[Route, Readings]
+    assets: list[FilePair]
     stopped: dict[FilePair, Exception]
 
 
@@ -44,33 +43,33 @@ class _Source(NamedTuple):
 
 def route_by_language(
     pairs: Sequence[FilePair],
-    plan: Callable[[Mapping[FilePair, str]], Readings],
+    plan: Callable[[Mapping[FilePair, str]], Plan],
     pipes: Mapping[FilePair, RecordedPipe],
     router: Router,
 ) -> RoutedFiles:
     """Detect and name each file's language. `plan` says how to read files in given languages."""
     # news.pl is tried as Polish, and is Perl again if it turns out not to be.
     tried = plan({pair: _named_language(pair) for pair in pairs})
-    sources = _detect({pair: own for pair, own in tried.items() if own.format != COPIED}, pipes)
-    languages = {pair: own.language for pair, own in sources.items() if own.language}
-    readings = plan(dict.fromkeys(pairs, ANY) | languages)
+    sources = _detect(tried.readings, pipes)
+    languages = {pair: source.language for pair, source in sources.items() if source.language}
+    readings, assets = plan(dict.fromkeys(pairs, ANY) | languages)
 
     routes, stopped = dict[FilePair, Route](), dict[FilePair, Exception]()
     for pair, reading in readings.items():
-        if reading.format != COPIED and not (pair.folder and sources[pair].is_blank):
+        if not (pair.folder and sources[pair].is_blank):
             try:
                 routes[pair] = _route_from(sources[pair], reading.name, router)
             except (SampanError, OSError) as error:
                 stopped[pair] = error
     _say_detected({readings[pair].name: languages[pair] for pair in routes})
     if not (routes or stopped):
-        raise SampanError("No file has text to tell its language by. Name it with --from.")
+        raise SampanError.format("No file has text to tell its language by. Name it with {source}.")
 
     by_route: dict[Route, Readings] = {route: {} for route in routes.values()}
     for pair, reading in readings.items():
-        if by_route and pair not in stopped:  # a file with nothing to translate takes any route
+        if by_route and pair not in stopped:  # a blank file takes any route
             by_route[routes.get(pair) or next(iter(by_route))][pair] = reading
-    return RoutedFiles(by_route, stopped)
+    return RoutedFiles(by_route, assets, stopped)
 
 
 def _detect(readings: Readings, pipes: Mapping[FilePair, RecordedPipe]) -> dict[FilePair, _Source]:
@@ -100,27 +99,30 @@ def _named_language(pair: FilePair) -> str:
 def _route_from(source: _Source, name: str, router: Router) -> Route:
     """The route for a file, or an error that says why it has none."""
     if not (code := source.language):
-        raise source.error or SampanError(
-            f"{name} has too little text to tell its language, or has several languages. "
-            "Name the source with --from."
+        raise source.error or SampanError.format(
+            "{} has too little text to tell its language, or has several languages. "
+            "Name the source with {source}.",
+            name,
         )
     found, target = f"{name} seems to be in {language_name(code)}", router.only_target()
     if plain_code(code) == plain_code(target):
-        raise SampanError(f"{found} already. To translate it even so, give --from.")
+        raise SampanError.format("{} already. To translate it even so, give {source}.", found)
     if route := router.find(code, target) or router.find(_WRITTEN_FORMS.get(code, code), target):
         return route
-    raise SampanError(
-        f"{found}, and no model translates that to {language_name(target)}, directly or through "
-        "English. Give another -m, or name the source with --from."
+    raise SampanError.format(
+        "{}, and no model translates that to {}, directly or through English. "
+        "Give another {model}, or name the source with {source}.",
+        found,
+        language_name(target),
     )
 
 
 def _say_detected(languages: Mapping[str, str]) -> None:
     """`languages` has a code for each file's name."""
     for code, count in Counter(languages.values()).items():
-        first = next(name for name, own in languages.items() if own == code)
+        first = next(name for name, language in languages.items() if language == code)
         files = f"{first} seems" if count == 1 else f"{count:,} files, such as {first}, seem"
-        log.info(f"{files} to be in {language_name(code)}. If not, give --from.")
+        log.info(Message("{} to be in {}. If not, give {source}.", files, language_name(code)))
 
 
 def _read_sample(
@@ -138,7 +140,7 @@ def _read_sample(
         try:
             for chunk in file.chunks(batch_tokens=0):
                 if chunk:
-                    texts += filter(WORD.search, chunk.texts)
+                    texts += filter(WORD.search, map(str, chunk.texts))
                     error = chunk.error
                 is_enough = len(texts) >= (SAMPLE_SIZE if chunk else 1)
                 if is_enough or file.position.characters > _MOST_READ_CHARACTERS:

@@ -38,6 +38,15 @@ def spy(name):
 if Translator.__init__.__name__ != "wrapper":  # Dask loads this more than once
     spy("__init__"), spy("by_window")
 """
+# Preloaded by a worker: its memory runs out on one text.
+BAD_TEXT = """
+from sampan.infer import SampanError, Translator
+def by_window(self, windows, route, original=Translator.by_window):
+    if any("poison" in window for window in windows):
+        raise SampanError.format("Memory ran out. Lower {beam_size}.")
+    return original(self, windows, route)
+Translator.by_window = by_window
+"""
 
 
 def start_job(model, folder, *options):
@@ -134,6 +143,19 @@ def test_data_sets_and_assets_come_out_as_in_a_local_run(checkpoint, cluster, tm
         shutil.rmtree(tmp_path / name / "out" / ".sampan")
     assert contents(tmp_path / "there" / "out") == contents(tmp_path / "here" / "out")
     assert len(contents(tmp_path / "there" / "out")) == 3
+
+
+def test_a_bad_text_stops_only_its_file_and_a_reversed_glossary_the_job(cluster, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, text in {"a": "你好。", "b": "poison", "c": "谢谢。"}.items():
+        (tmp_path / "in" / name).write_text(text)
+    (tmp_path / "terms.csv").write_text("en,zh\ncat,猫\n")
+    cluster.add_worker("--preload", BAD_TEXT)
+    arguments = "translate", "-m", "zh-en-tiny", "in", "-o", "out", "--cluster", cluster.address
+    reversed_glossary = refusal(*arguments, "--glossary", "terms.csv", cwd=tmp_path)
+    assert "makes it en to zh, and this is zh to en" in reversed_glossary
+    assert refusal(*arguments, cwd=tmp_path) == "sampan: in/b: Memory ran out. Lower --beam-size."
+    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == ["a", "c"]
 
 
 def test_a_job_that_loses_its_workers_and_then_its_scheduler_resumes(checkpoint, local, cluster):

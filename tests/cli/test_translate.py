@@ -70,7 +70,7 @@ def test_the_summary_names_what_it_counts(bundle, tmp_path):
         (["-i", "in.txt", "-o", "out", "--report", "out"], "would overwrite"),
         (["-i", "in.txt", "--report", "gbk.txt"], "is not a report"),
         (["-o", "absent/out.txt"], "Cannot write absent/out.txt"),
-        (["-m", "nothing"], "Unknown model 'nothing'. Give zh-en-tiny"),
+        (["-m", "nothing"], "Unknown model 'nothing'. Give firefox, zh-en-tiny"),
         (["-m", "~nobody-here/model"], "Unknown model"),
         (["-m", "nothing", "--encoding", "morse"], "Unknown encoding"),
         (["-m", "."], "not a model's folder"),

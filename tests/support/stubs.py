@@ -1,16 +1,19 @@
 """A translator whose model is any function from text to text. All else is the real thing."""
 
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 from types import SimpleNamespace
 
 import numpy as np
 
+from sampan.cli.wording import on_command_line
 from sampan.infer import Options
 from sampan.infer.bundle import Version
 from sampan.infer.engine.devices import CPU, settle
 from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import BANNED
+from sampan.infer.errors import SampanError, worded
 from sampan.infer.jobs.job import Job, run_job
 from sampan.infer.loadable import OpenModel
 from sampan.infer.text.tokens.codec import Codecs
@@ -102,10 +105,20 @@ def translate(line, *arguments, **options):
         return translator.translate([line])[0]
 
 
+@contextmanager
+def as_the_command_says():
+    """Word an error's settings as options."""
+    try:
+        yield
+    except SampanError as error:
+        raise type(error)(worded(error, on_command_line)) from error
+
+
 def run(source, output, model=str.upper, options=None, **job):
-    """Run a job, and raise the error of a file that stopped."""
+    """Run a job, and raise the error of a file that stopped, as the command words it."""
     job = Job(inputs=[source], output=output, **job)
-    summary = run_job(job, lambda: stub(model, **options or {}))
-    for error in summary.errors:
-        raise error
+    with as_the_command_says():
+        summary = run_job(job, lambda: stub(model, **options or {}))
+        for error in summary.errors:
+            raise error
     return summary

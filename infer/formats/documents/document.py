@@ -35,6 +35,7 @@ class Segment(NamedTuple):
     problem: str | None = None  # why it is broken
     is_record: bool = False  # even without texts, since its place in an output will have some
     used: Callable[[Sequence[str]], set[int]] | None = None  # which translations, if not all
+    held: Sequence[str] = ()  # translations that it has already
 
     def written(self, translations: Iterator[str]) -> str:
         """Its part of the output. It takes a translation for each of its texts."""
@@ -147,7 +148,7 @@ def _records(segments: Iterable[Segment], has_bom: bool, line_end: str) -> Itera
     for group in groups:
         raw = "".join([segment.raw for segment in group])
         render = partial(_render, group, line_end)
-        yield Record(line, raw, group[0].texts, render, group[0].problem)
+        yield Record(line, raw, group[0].texts, render, group[0].problem, held=group[0].held)
         line += raw.count("\n")
 
 

@@ -170,7 +170,8 @@ def _parse(options: FormatOptions, source: str) -> Iterator[Segment]:
             write, used = partial(part.filled, plurals), partial(part.used, plurals)
             yield Segment(part.raw, part.texts, write, used=used)
         else:
-            yield Segment(part.raw, is_record=True)
+            held = [part.values[0], part.values[-1], part.values[0]]
+            yield Segment(part.raw, is_record=True, held=held)
 
 
 def _split(source: str) -> Iterator[_Entry | Segment]:

@@ -8,6 +8,7 @@ import pytest
 from sampan.infer import SampanError
 from sampan.infer.jobs.job import Job, run_job
 from sampan.infer.jobs.paths import FilePair
+from sampan.infer.jobs.plan import format_options
 from tests.support.command import succeeds
 from tests.support.stubs import run
 
@@ -85,8 +86,8 @@ def test_in_another_language_such_a_name_is_source_code(tmp_path, name, language
 
 def test_an_output_may_be_named_for_the_target():
     job, pair = Job(), FilePair(None, Path("a.pl"))
-    assert job.format_options(pair, "en", "pl").format == "text"
-    assert job.format_options(pair, "pl", "en").format == "refused"
+    assert format_options(job, pair, "en", "pl").format == "text"
+    assert format_options(job, pair, "pl", "en").format == "refused"
 
 
 def test_a_folder_becomes_a_whole_site(site):
@@ -166,7 +167,7 @@ def test_the_summary_counts_the_copies_and_what_is_left_out(site, bundle):
     told = succeeds("translate", "-m", bundle, *arguments).stderr
     assert "Copied 8 files unchanged: 1 Makefile, 1 .xyz, 1 .yml" in told
     assert "Left out 4 files by --include or --exclude." in told
-    assert "Left out 1 hidden path: .nojekyll." in told
+    assert f"Left out 1 hidden path: {site[0] / '.nojekyll'}." in told
     assert "To translate the .json and .csv files too, give --column." in told
 
 

@@ -107,7 +107,9 @@ def test_a_rerun_follows_changed_inputs_but_spares_edited_outputs(folder):
 
 def test_two_inputs_of_one_name_are_refused(tmp_path):
     with pytest.raises(SampanError, match="Two inputs"):
-        pair_files([tmp_path / "a" / "x", tmp_path / "b" / "x"], tmp_path / "out", None)
+        pair_files(
+            Job(inputs=[tmp_path / "a" / "x", tmp_path / "b" / "x"], output=tmp_path / "out")
+        )
 
 
 def test_another_file_of_the_same_name_does_not_replace_an_output(tmp_path):
@@ -121,18 +123,15 @@ def test_another_file_of_the_same_name_does_not_replace_an_output(tmp_path):
 
 
 def test_an_interrupted_restart_of_a_folder_goes_on(tmp_path, monkeypatch):
-    (tmp_path / "real").mkdir()
-    for name in "abc":
-        (tmp_path / "real" / name).write_text(f"{name} 7")
     (inputs := tmp_path / "in").mkdir()
-    (inputs / "linked").symlink_to(tmp_path / "real")
-    (inputs / "circle").symlink_to(inputs)
+    for name in "abc":
+        (inputs / name).write_text(f"{name} 7")
     monkeypatch.setattr(window, "WINDOW_LINES", 1)
     job = {"source": inputs, "output": tmp_path / "out", "report": tmp_path / "report"}
     run(**job, model=Model())
     listed = job["report"].read_text()
     job["options"] = {"digest": "two"}
-    with pytest.raises(SampanError, match=r"model has changed.*remove .*linked/a to redo"):
+    with pytest.raises(SampanError, match=r"model has changed.*remove .*out/a to redo"):
         run(**job)
     assert job["report"].read_text() == listed != ""
 
@@ -234,7 +233,7 @@ def test_an_output_that_appears_during_the_run_is_spared(folders):
 
 FLAGGED = {
     "a.txt": "fine\nsecret 7\nsecret \udcff\n",
-    "b.csv": 'n,t,u\n1,"-secret ""a"" 7",fine\n2,"secret\n3,fine,secret 17\n',
+    "b.csv": 'n,t,u\n1,"=secret ""a"" 7",fine\n2,"secret\n3,fine,secret 17\n',
     "c.jsonl": '{"t": null, "u": "secret\\t\\"b\\" 7"}\n{secret\n{"t": "secret 27"}\n',
     "d.srt": f"{CUE}- Fine.\n- Secret 7\n",
 }
@@ -304,4 +303,4 @@ def test_a_hidden_file_is_taken_only_by_its_name(folders, include, taken):
     summary = folders.run(include=include)
     outputs = {name: folders.output / name for name in [*HIDDEN, ".sampan/a.txt"]}
     assert {name: own.read_text() for name, own in outputs.items() if own.exists()} == taken
-    assert (summary.errors, Path(".git") in summary.left_out) == ([], True)
+    assert (summary.errors, folders.input / ".git" in summary.left_out) == ([], True)

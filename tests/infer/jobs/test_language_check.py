@@ -103,7 +103,7 @@ def test_a_resumed_job_is_not_judged_by_its_rest_and_counts_all_copies(job, tmp_
     with pytest.raises(KeyboardInterrupt):
         job("zh-en", interrupted, code=5, zh=15, ja=1, en=40)
     assert (tmp_path / "out.txt.partial").read_text().count("\n") == 20
-    assert job("zh-en", lambda _: "Done.", code=5, zh=15, ja=1, en=40).report.copied == 45
+    assert job("zh-en", lambda _: "Done.", code=5, zh=15, ja=1, en=40).copied.texts == 45
 
 
 def test_in_a_folder_a_file_stops_only_itself(tmp_path):

@@ -7,7 +7,8 @@ import pytest
 
 from sampan.infer import SampanError, progress, window
 from sampan.infer.jobs import report
-from sampan.infer.jobs.output import open_output
+from sampan.infer.jobs.outputs.locks import locked
+from sampan.infer.jobs.outputs.partial import PartialFile
 from sampan.infer.jobs.paths import FilePair
 from sampan.infer.storage import replacing
 from tests.support.jobs import Model
@@ -80,12 +81,14 @@ def test_a_power_cut_costs_only_the_damaged_windows(files, suffix, damage, redon
 
 
 def test_a_full_disk_loses_nothing(files, monkeypatch):
+    write = PartialFile.write
+
     def full(file, data):
-        file.write(data[:3])
+        write(file, data[:3])
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("sampan.infer.jobs.output._append", full)
+        patch.setattr(PartialFile, "write", full)
         with pytest.raises(OSError, match="No space"):
             run(*files, Model())
     assert finish(*files) == 15
@@ -187,7 +190,7 @@ def test_restart_starts_over(files):
 
 def test_the_second_job_on_an_output_stops(files):
     with (
-        open_output(FilePair(*files)).locked(),
+        locked(FilePair(*files)),
         pytest.raises(SampanError, match="Another"),
     ):
         run(*files)

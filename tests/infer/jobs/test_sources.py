@@ -93,7 +93,10 @@ def test_each_file_of_a_folder_takes_its_own_route_and_is_named(tmp_path, caplog
         **{f"{code}.txt": f"From {code}\n" for code in ("zh", "ja", "fr", "pl")},
         **{"zh-Hant.txt": "From zh\n", "no.txt": "From nb\n", "a.css": "p {}", "blank.txt": "1\n"},
     }
-    assert f"{source / 'ja.txt'} seems to be in Japanese. If not, give --from." in caplog.messages
+    assert (
+        f"{source / 'ja.txt'} seems to be in Japanese. If not, give the source parameter."
+        in caplog.messages
+    )
     german, english, short = errors
     assert "de.txt seems to be in German, and no model translates that to English" in german
     assert "en.txt seems to be in English already" in english
@@ -106,7 +109,7 @@ def test_a_short_file_follows_the_others_and_a_mixed_one_does_not(tmp_path):
     (error,) = run([source], tmp_path / "out")
     assert outputs(tmp_path / "out") == {"a.md": "# From fr", "b.txt": "From fr\n"}
     assert "c.txt" in error
-    assert "--from" in error
+    assert "the source parameter" in error
 
 
 def test_only_the_chosen_column_counts(tmp_path):

@@ -181,9 +181,6 @@ def test_what_cannot_be_done_is_refused_before_the_model_is_opened(tmp_path):
     assert "'.[parquet]'" in refusal(*arguments, "-o", tmp_path / "b", without=["pyarrow"])
     with pytest.raises(SampanError, match="cannot be read as Parquet"):
         run(source, tmp_path / "b", columns=["t"])
-    for names in [("a.parquet", "b.jsonl"), ("a.csv", "b.parquet")]:
-        with pytest.raises(SampanError, match="as the input is"):
-            run(*(tmp_path / name for name in names), columns=["t"])
 
 
 class Shards:

@@ -10,7 +10,7 @@ import pytest
 from babel.messages.pofile import read_po
 
 from sampan.infer import Flag, SampanError, Translation
-from sampan.infer.jobs.report import find, write_records
+from sampan.infer.jobs.findings import write_records
 from tests.support.markup import hostile, records, rewritten, texts
 
 HEADER = """msgid ""
@@ -157,7 +157,7 @@ def test_only_a_translation_that_is_written_is_flagged(written, flagged):
         for text in record.texts
     ]
     assert [
-        record.texts[own.flagged.index] for own in find([*write_records([record], results)])
+        record.texts[own.flagged.index] for own in write_records([record], results).findings
     ] == flagged
 
 

@@ -1,0 +1,28 @@
+"""The description of a job."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sampan.infer.formats.record import Wrapped
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What to translate, and where to write it."""
+
+    inputs: Sequence[Path] = ()  # none is standard input
+    output: Path | None = None  # None is standard output
+    into_folder: bool = False  # even for one input, and a folder that does not exist yet
+    include: Sequence[str] = ()  # globs that choose among the files in a folder
+    exclude: Sequence[str] = ()
+    follow_links: bool = False  # even those that lead out of the input folders
+    report: Path | None = None
+    format: str | None = None
+    columns: Sequence[str] = ()
+    replace: bool = False
+    encoding: str = "utf-8"
+    keep_broken: bool = False
+    wrapped: Wrapped = "auto"
+    restart: bool = False
+    language_check: bool = True

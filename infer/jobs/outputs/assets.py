@@ -1,0 +1,36 @@
+"""Assets: the files of a folder that are copied, so that the output is a whole site or data set."""
+
+import os
+import zlib
+from contextlib import closing
+
+from sampan.infer.formats.lines import open_input
+from sampan.infer.jobs.input import require_unchanged
+from sampan.infer.jobs.journal import Mark
+from sampan.infer.jobs.outputs.decision import decide
+from sampan.infer.jobs.outputs.partial import PartialFile
+from sampan.infer.jobs.outputs.settings import OF_A_COPY
+from sampan.infer.jobs.outputs.states import Action
+from sampan.infer.jobs.paths import FilePair
+
+_BLOCK_BYTES = 1 << 20
+
+
+def copy_asset(pair: FilePair) -> None:
+    """Copy a file, unless its copy is up to date. A copy has states, as a translation has."""
+    assert pair.input
+    with open_input(pair.input) as source:
+        opened = os.fstat(source.fileno())
+        decision = decide(pair, OF_A_COPY, lambda history: history.describes(source))
+        if decision.action is Action.SKIP:
+            return
+        source.seek(0)
+        with closing(PartialFile(pair, decision)) as partial:
+            mark = Mark(lines=0, characters=0, digest="", size=0, checksum=0, finished=True)
+            while block := source.read(_BLOCK_BYTES):
+                partial.write(block)
+                mark.size += len(block)
+                mark.checksum = zlib.crc32(block, mark.checksum)
+            require_unchanged(pair.input, opened)
+            partial.mark(mark)
+            partial.finish(opened.st_mode, is_copy=True)

@@ -1,0 +1,75 @@
+"""The lock that keeps other jobs from an output, and the tidying that only its holder may do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sampan.infer.errors import SampanError
+from sampan.infer.jobs import journal
+from sampan.infer.jobs.journal import JournalHead
+from sampan.infer.jobs.paths import FilePair
+from sampan.infer.jobs.side_files import JOURNAL_SUFFIX, STATE_FOLDER, SideFiles, open_private
+from sampan.infer.storage import PRIVATE, is_temporary, remove_temporaries, replacing
+
+
+@contextmanager
+def locked(pair: FilePair) -> Iterator[None]:
+    """Keep other jobs away from an output, and from the rest of its folder."""
+    if not (pair.is_resumable and pair.output):
+        yield
+        return
+
+    import filelock
+
+    side_files = pair.side_files()
+    side_files.lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(side_files.lock, blocking=False, mode=PRIVATE).acquire()
+    except filelock.Timeout:
+        raise SampanError.format(
+            "Another job is writing {}. Let it end, or change {output}.", pair.folder or pair.output
+        ) from None
+    with lock:
+        try:
+            if pair.folder:
+                _tidy_folder(pair.folder)
+            else:
+                remove_temporaries(side_files.journal, side_files.partial, side_files.assembled)
+                _upgrade_journal(pair.output, side_files)
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes it on release
+                side_files.lock.unlink()
+
+
+def _tidy_folder(folder: Path) -> None:
+    """Tidy the side files of all of a folder's outputs, whether or not they are in this job."""
+    state = folder / STATE_FOLDER
+    paths = list(state.rglob("*"))
+    for path in paths:
+        if path.suffix == JOURNAL_SUFFIX:
+            name = str(path.relative_to(state).with_suffix(""))
+            _upgrade_journal(folder / name, SideFiles.in_folder(folder, name))
+        elif is_temporary(path) and not path.with_suffix(JOURNAL_SUFFIX).exists():
+            with suppress(OSError):
+                path.unlink()
+
+
+def _upgrade_journal(output: Path, side_files: SideFiles) -> None:
+    """Rewrite a journal of format 1, which held the flagged texts and the input's path.
+
+    A failure is passed over, since the run that needs this journal will say what is wrong.
+    """
+    with suppress(OSError, SampanError), open_private(side_files.journal, "rb") as entries:
+        old, head = journal.read_head(entries), JournalHead()
+        if old and old.format == journal.FORMAT:
+            return
+        if side_files.partial.exists():
+            for path in (side_files.partial, side_files.journal):
+                open_private(path, "ab").close()
+            # That format did not say which output may go. One that is newer has been edited.
+            written_at = side_files.journal.stat().st_mtime_ns
+            if output.is_file() and output.stat().st_mtime_ns <= written_at:
+                head.allow_replacing(output)
+        with replacing(side_files.journal) as file:
+            file.writelines(journal.upgrade(old, entries, head))

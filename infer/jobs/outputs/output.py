@@ -1,0 +1,160 @@
+"""The output of a translated file: one that outlasts interruptions, or one written directly."""
+
+import logging
+import sys
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+from sampan.infer.formats.compression import compressor
+from sampan.infer.jobs.findings import Finding, WrittenChunk
+from sampan.infer.jobs.input import Chunk, InputFile, InputPosition
+from sampan.infer.jobs.journal import Mark
+from sampan.infer.jobs.outputs.decision import Decision, decide
+from sampan.infer.jobs.outputs.earlier import EarlierFindings
+from sampan.infer.jobs.outputs.history import History
+from sampan.infer.jobs.outputs.partial import PartialFile
+from sampan.infer.jobs.outputs.settings import Settings
+from sampan.infer.jobs.outputs.states import Action, State
+from sampan.infer.jobs.paths import FilePair
+
+log = logging.getLogger(__name__)
+
+
+class Output(ABC):
+    """Where a file's translation goes."""
+
+    def __init__(self, pair: FilePair, file: InputFile) -> None:
+        self.pair, self.file = pair, file
+        self.is_skipped = False  # since an earlier run finished it
+        self.earlier_end = InputPosition()  # how far earlier runs came
+        self.earlier = EarlierFindings()
+        self._size = 0
+
+    @abstractmethod
+    def start(self, settings: Settings) -> None:
+        """Move the input past what earlier runs translated, or raise why it cannot be written."""
+
+    @abstractmethod
+    def write(self, chunk: Chunk, written: WrittenChunk) -> None:
+        """Add a chunk's bytes. The last chunk, unless it has an error, finishes the output."""
+
+    @abstractmethod
+    def close(self, interrupted: bool = False) -> None:
+        """Close the files, whether or not the output is finished."""
+
+    def earlier_findings(self) -> Iterator[Finding]:
+        """The findings of earlier runs, with their translations as the output has them now."""
+        return iter(())
+
+    def _compressed(self, data: bytes, is_last: bool) -> bytes:
+        needs_header = is_last and not self._size  # even an empty archive has one
+        if (data or needs_header) and not self.file.format.is_binary:
+            data = compressor(self.pair.output)(data)
+        self._size += len(data)
+        return data
+
+
+class DirectOutput(Output):
+    """A pipe, a device or a terminal, which has no history."""
+
+    _opened: BinaryIO | None = None
+
+    def start(self, settings: Settings) -> None:
+        pass
+
+    def write(self, chunk: Chunk, written: WrittenChunk) -> None:
+        if self.pair.output and not self._opened:
+            self._opened = self.pair.output.open("ab")
+        stream = self._opened or sys.stdout.buffer
+        stream.write(self._compressed(written.data, chunk.is_last))
+        stream.flush()
+
+    def close(self, interrupted: bool = False) -> None:
+        if self._opened:
+            with suppress(OSError):  # each write is flushed, so this would only repeat its error
+                self._opened.close()
+
+
+class ResumableOutput(Output):
+    """A file, which is written by way of a partial file and a journal."""
+
+    _decision: Decision
+    _partial: PartialFile | None = None  # opened at the first write, as reading runs far ahead
+
+    def start(self, settings: Settings) -> None:
+        try:
+            self._decision = decide(self.pair, settings, self._replay)
+        except BaseException:
+            self.earlier.forget()
+            raise
+        action, name = self._decision.action, self.pair.input_name
+        if action in (Action.SKIP, Action.RESUME):
+            self.is_skipped, self.earlier_end = action is Action.SKIP, self.file.position
+            self._size = self._decision.written_size
+        else:
+            self.earlier.forget()
+            if self.file.can_reread:
+                self.file.rewind()
+        if action is Action.RESUME:
+            line = self.earlier_end.line_ends + 1
+            log.info(f"Resuming {self.pair.output} from line {line:,} of {name}.")
+        elif action is Action.REPLACE:
+            log.info(f"{name} has changed, so it is translated again.")
+
+    def write(self, chunk: Chunk, written: WrittenChunk) -> None:
+        """A chunk with an error is not marked, so the next run does it again."""
+        if self.is_skipped or (chunk.error and not written.data):
+            return
+        partial = self._partial = self._partial or PartialFile(self.pair, self._decision)
+        data = self._compressed(written.data, chunk.is_last)
+        partial.write(data)
+        if chunk.error:
+            return
+        mark = Mark(
+            lines=chunk.end.lines,
+            characters=chunk.end.characters,
+            digest=self._decision.head.hash(chunk.end.digest),
+            size=len(data),
+            checksum=zlib.crc32(data),
+            findings=[finding.flagged for finding in written.findings],
+            finished=chunk.is_last,
+            copied=written.copied.texts,
+            copied_lines=written.copied.lines,
+        )
+        if chunk.is_last and self.file.format.assemble:
+            mark.assembled = partial.assemble(self.file.assemble)
+        partial.mark(mark)
+        if chunk.is_last:
+            partial.finish(self.file.mode)
+
+    def close(self, interrupted: bool = False) -> None:
+        if self._partial:
+            self._partial.close()
+        if interrupted and self._size and (kept := self.pair.side_files().partial).exists():
+            log.info(f"The work so far is kept in {kept}, to be resumed.")
+
+    def earlier_findings(self) -> Iterator[Finding]:
+        assert self.pair.output
+        partial = self.pair.side_files().partial
+        written = partial if partial.exists() else self.pair.output
+        return self.earlier.read_back(written, self.file.options)
+
+    def _replay(self, history: History) -> bool:
+        """Read the input as far as the earlier runs did, and say whether it is still the same."""
+        assert history.last
+        is_unfinished = history.state is State.UNFINISHED
+        if not (is_unfinished or self.file.can_reread):  # a pipe that differs could not be rewound
+            return False
+        for number, mark in enumerate(history.marks()):
+            records = self.file.read_up_to(mark.characters)
+            self.earlier.add(mark, records, is_intact=number < history.intact_windows)
+        is_same = history.last.digest == history.head.hash(self.file.position.digest)
+        return is_same and (is_unfinished or self.file.is_at_end())
+
+
+def open_output(pair: FilePair, file: InputFile) -> Output:
+    """The output of a pair, whose input is `file`."""
+    return ResumableOutput(pair, file) if pair.is_resumable else DirectOutput(pair, file)

@@ -1,0 +1,73 @@
+"""The files that a job keeps for an output: its partial file, its journal and its lock."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import BinaryIO, Literal, NamedTuple, Self
+
+from sampan.infer.storage import PRIVATE, set_mode
+
+STATE_FOLDER = ".sampan"  # in an output folder, for the side files of all its outputs
+JOURNAL_SUFFIX = ".sampan-journal"
+
+_PARTIAL_SUFFIX = ".partial"
+_ASSEMBLED_SUFFIX = ".sampan-whole"
+_LOCK_SUFFIX = ".sampan-lock"  # a plain .lock could be a user's own file
+_MOST_NAME_BYTES = 255
+
+
+class SideFiles(NamedTuple):
+    """The paths of one output's side files."""
+
+    partial: Path  # what has been written so far
+    journal: Path
+    assembled: Path  # the output, for a format that makes it from the partial file
+    lock: Path  # which all the outputs of a folder share
+
+    @classmethod
+    def beside(cls, output: Path) -> Self:
+        """Those of a single output."""
+        stem = _shortened(Path(os.path.realpath(output)))
+        return cls._named(stem, lock=Path(f"{stem}{_LOCK_SUFFIX}"))
+
+    @classmethod
+    def in_folder(cls, folder: Path, name: str) -> Self:
+        """Those of an output in a folder."""
+        stem = _shortened(Path(folder, STATE_FOLDER, name))
+        return cls._named(stem, lock=folder / f"{STATE_FOLDER}{_LOCK_SUFFIX}")
+
+    @classmethod
+    def _named(cls, stem: Path, lock: Path) -> Self:
+        return cls(
+            Path(f"{stem}{_PARTIAL_SUFFIX}"),
+            Path(f"{stem}{JOURNAL_SUFFIX}"),
+            Path(f"{stem}{_ASSEMBLED_SUFFIX}"),
+            lock,
+        )
+
+
+def is_side_file(path: Path) -> bool:
+    """Whether a file lies beside a single output. A partial file is known by its journal."""
+    if path.suffix == _PARTIAL_SUFFIX:
+        return path.with_suffix(JOURNAL_SUFFIX).exists()
+    return path.suffix in (JOURNAL_SUFFIX, _ASSEMBLED_SUFFIX, _LOCK_SUFFIX)
+
+
+def open_private(path: Path, mode: Literal["ab", "rb"]) -> BinaryIO:
+    """Open a side file, never through a planted link. One that is written is the owner's alone."""
+
+    def opener(name: str, flags: int) -> int:
+        return os.open(name, flags | getattr(os, "O_NOFOLLOW", 0), PRIVATE)
+
+    file = open(path, mode, opener=opener)  # noqa: SIM115  (the caller closes it)
+    if mode == "ab":
+        set_mode(path, PRIVATE)
+    return file
+
+
+def _shortened(path: Path) -> Path:
+    """The path, with another name if its own has no room for the longest suffix."""
+    encoded = os.fsencode(path.name)
+    if len(encoded) + len(JOURNAL_SUFFIX) <= _MOST_NAME_BYTES:
+        return path
+    return path.with_name(f"{path.name[:40]}.{hashlib.sha256(encoded).hexdigest()[:16]}")
