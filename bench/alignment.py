@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from sampan.bench.reporting import picture
 from sampan.infer.engine.backend import Floats
 from sampan.infer.engine.search import beam_search
 from sampan.infer.errors import SampanError
@@ -16,6 +15,7 @@ from sampan.infer.text.tokens.words import WordTokenizer
 from sampan.train.eager import EagerBackend, load_eager
 from sampan.train.networks import TorchNetwork, pad
 from sampan.train.recurrent import TorchRecurrent
+from sampan.train.reporting import picture
 
 
 class Alignment(NamedTuple):

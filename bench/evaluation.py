@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from sampan.bench.reporting import markdown, picture
 from sampan.bench.scoring import Score, TestSet, guess_language, paired_test
 from sampan.bench.speed.runs import timed
 from sampan.infer import SearchOptions, Translator
 from sampan.infer.writing.languages import ANY
 from sampan.models.loadables import find_loadable
 from sampan.models.loading import load_directed
+from sampan.train.reporting import markdown, picture
 
 log = logging.getLogger(__name__)
 

@@ -15,17 +15,18 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from sampan.bench.evaluation import evaluate
-from sampan.bench.reporting import markdown
 from sampan.bench.scoring import Score
 from sampan.bench.speed.benchmark import run_benchmark
 from sampan.bench.speed.selection import BenchmarkPlan
-from sampan.bench.training import grid_search, grid_table, train_and_plot
 from sampan.export.checkpoint import read_config
 from sampan.infer import Options, SampanError
 from sampan.infer.storage import read_stored, write_stored
 from sampan.train.corpus import Corpus, Pair, read_pairs
+from sampan.train.curves import train_and_plot
+from sampan.train.grid import grid_search, grid_table
 from sampan.train.recipe import Variant, read_recipe_file
 from sampan.train.record import read_record
+from sampan.train.reporting import markdown
 
 FORMAT = 1
 MEMORY_SENTENCES, MEMORY_WORDS = 1000, 10

@@ -9,12 +9,11 @@ from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.significance import PairedTest, Result
 
-from sampan.infer.writing.languages import is_unspaced, plain_code
 from sampan.infer.writing.scripts import has_chinese_or_japanese
+from sampan.train.bleu import bleu_tokenizer
 
 RESAMPLES = 1000
 
-_WITHOUT_WORD_SPACES = ("th", "lo", "km", "my", "bo")
 _KANA = re.compile("[ぁ-ゖァ-ヺ]")
 
 
@@ -76,18 +75,3 @@ def guess_language(lines: Sequence[str]) -> str:
     if len(unspaced) <= sum(bool(line.strip()) for line in lines) / 2:
         return "und"
     return "ja" if sum(bool(_KANA.search(line)) for line in unspaced) > len(unspaced) / 2 else "zh"
-
-
-def bleu_tokenizer(language: str) -> str:
-    """The name of sacrebleu's tokenizer for a language."""
-    if is_unspaced(language):
-        return "char" if plain_code(language) == "ja" else "zh"
-    return "char" if plain_code(language) in _WITHOUT_WORD_SPACES else "13a"
-
-
-def bleu(
-    translations: Sequence[str], references: Sequence[str], language: str, lowercase: bool = False
-) -> float:
-    """Corpus BLEU against one reference for each line."""
-    metric = BLEU(lowercase=lowercase, tokenize=bleu_tokenizer(language), force=True)
-    return float(metric.corpus_score(translations, [references]).score)

@@ -71,7 +71,7 @@ def train(
     pip install '.[train]'
     """
     with needs_extra("train", "Training"):
-        from sampan.bench import training
+        from sampan.train import curves, grid
     from sampan.models.names import require_checkpoint
     from sampan.train.corpus import Corpus, read_corpora, read_pairs
     from sampan.train.recipe import read_recipe_file
@@ -91,13 +91,13 @@ def train(
 
     use_threads(threads)
     if variants[0].choices:
-        runs = training.grid_search(variants, pairs, dev_pairs, output)
-        print(training.grid_table(runs))
-        table, plot = output / training.GRID_TABLE, output / training.GRID_PLOT
+        runs = grid.grid_search(variants, pairs, dev_pairs, output)
+        print(grid.grid_table(runs))
+        table, plot = output / grid.GRID_TABLE, output / grid.GRID_PLOT
         log.info(f"The table is in {table}, and its plot in {plot}.")
         _, output, record = max(runs, key=lambda run: run.record.best_bleu)
     else:
-        record = training.train_and_plot(variants[0].recipe, pairs, dev_pairs, output)
+        record = curves.train_and_plot(variants[0].recipe, pairs, dev_pairs, output)
     if record.start_bleu == record.best_bleu:
         log.warning(
             "No epoch scored above the starting model, so the result is no better than that was. "

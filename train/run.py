@@ -16,7 +16,7 @@ from sampan.train.corpus import Pair
 from sampan.train.preparation import Splits, first_network, prepare
 from sampan.train.recipe import Recipe
 from sampan.train.record import RECORD, DataSummary, RunRecord, read_record
-from sampan.train.trainer import Metric, Trainer
+from sampan.train.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _LOCK = ".lock"
 
 
 def train(
-    recipe: Recipe, pairs: Sequence[Pair], dev: Sequence[Pair] | None, folder: Path, bleu: Metric
+    recipe: Recipe, pairs: Sequence[Pair], dev: Sequence[Pair] | None, folder: Path
 ) -> RunRecord:
     """Train into `folder`, which becomes a checkpoint. A run that was stopped there goes on."""
     corpus = hashlib.sha256(msgspec.json.encode([pairs, dev])).hexdigest()
@@ -43,7 +43,7 @@ def train(
         _write_once(folder, {**prepared.tokenizer_files, **_held_out_files(prepared.splits)})
         if test := prepared.splits.test:
             log.info(f"The dev and test sets, of {len(test):,} pairs, are in {folder}.")
-        Trainer(folder, record, prepared, network, bleu).run()
+        Trainer(folder, record, prepared, network).run()
         return record
 
 

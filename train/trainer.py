@@ -5,7 +5,7 @@ import math
 import random
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from sampan.infer.progress import LOG_EVERY_SECONDS, progress_bar
 from sampan.infer.storage import write_stored
 from sampan.infer.text.tokens.codec import Codecs
 from sampan.infer.text.tokens.spec import TextSpec
+from sampan.train.bleu import bleu
 from sampan.train.eager import eager_translator
 from sampan.train.networks import TorchNetwork, load_network, pad, save_network
 from sampan.train.preparation import Example, PreparedRun
@@ -30,9 +31,6 @@ from sampan.train.record import RECORD, RESUME, Epoch, ResumePoint, RunRecord, r
 log = logging.getLogger(__name__)
 
 SAVE_EVERY_SECONDS = 120.0
-
-# From translations, references, their language and whether to ignore case, to a score.
-Metric = Callable[[Sequence[str], Sequence[str], str, bool], float]
 
 
 class Teacher(NamedTuple):
@@ -46,10 +44,10 @@ class Trainer:
     """Trains a network, and keeps the epoch with the best dev BLEU as the folder's checkpoint."""
 
     def __init__(
-        self, folder: Path, record: RunRecord, run: PreparedRun, network: TorchNetwork, bleu: Metric
+        self, folder: Path, record: RunRecord, run: PreparedRun, network: TorchNetwork
     ) -> None:
         self.folder, self.record, self.config = folder, record, run.config
-        self.examples, self.dev, self.bleu = run.examples, run.splits.dev, bleu
+        self.examples, self.dev = run.examples, run.splits.dev
         self.settings = settings = record.recipe.training
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.network = network.to(self.device)
@@ -196,7 +194,7 @@ class Trainer:
             results = translator.translate(source for source, _ in self.dev)
         texts, references = [result.text for result in results], [text for _, text in self.dev]
         side = self.record.recipe.target
-        return self.bleu(texts, references, side.language, side.lowercase)
+        return bleu(texts, references, side.language, side.lowercase)
 
     def _save(self) -> None:
         save(self.folder / RESUME, self.network, self.optimizer, self.progress)

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sampan.bench.gpu_check.profiling import NodeRun, profile
-from sampan.bench.reporting import markdown
-from sampan.bench.scoring import bleu
 from sampan.bench.speed import report
 from sampan.bench.speed.benchmark import run_benchmark
 from sampan.bench.speed.selection import BenchmarkPlan
@@ -17,6 +15,8 @@ from sampan.infer.engine.devices import choose_device
 from sampan.infer.engine.probe import TOLERANCE, probe_error, read_probe
 from sampan.infer.engine.session import CUDA
 from sampan.models.loading import bundle_for, load
+from sampan.train.bleu import bleu
+from sampan.train.reporting import markdown
 
 _MOST_BLEU_CHANGE, _MOST_SCORE_CHANGE = 0.3, 0.01
 _OPERATORS_SHOWN = 20

@@ -8,10 +8,10 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from sampan.bench.reporting import picture
 from sampan.bench.speed.benchmark import Benchmark
 from sampan.bench.speed.comparison import Quality, Throughput
 from sampan.bench.speed.engines import Engine
+from sampan.train.reporting import picture
 
 _BLUE, _GREY, _GREEN = "#1565c0", "#5f6368", "#2e9e5b"
 _COLOURS = {"Sampan": _BLUE, "CTranslate2": "#e8710a"}

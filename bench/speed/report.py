@@ -6,13 +6,13 @@ from pathlib import Path
 
 import msgspec
 
-from sampan.bench.reporting import markdown
 from sampan.bench.speed.benchmark import Benchmark
 from sampan.bench.speed.comparison import SIGNIFICANT, Choice, Comparison, Difference, Throughput
 from sampan.bench.speed.engines import Engine
 from sampan.bench.speed.latency import BULK_LINES, THREADED_LINES, THREADS, Latency, Sharing
 from sampan.bench.speed.plot import draw
 from sampan.infer.storage import replacing
+from sampan.train.reporting import markdown
 
 FILES = TEXT, JSON, PLOT = "bench.md", "bench.json", "bench.png"
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from sampan.bench.training import grid_search
 from sampan.models import load
 from sampan.train.corpus import read_corpora
+from sampan.train.grid import grid_search
 from sampan.train.recipe import read_recipe_file
 from tests.support import hub_models
 from tests.support.command import command, succeeds

@@ -9,13 +9,13 @@ import pytest
 import yaml
 
 from sampan.bench.marian_files import FIRST_WORD, OUTPUT_BIAS, made_up_vocabulary
-from sampan.bench.scoring import bleu
 from sampan.export.marian import read_marian
 from sampan.export.marian.config import describe
 from sampan.export.marian.storage import CONFIG
 from sampan.infer import Options, SampanError
 from sampan.models import export, load
 from sampan.models.loading import bundle_for
+from sampan.train.bleu import bleu
 from sampan.train.eager import open_eager
 from tests.support.backends import forced_log_probs
 from tests.support.checkpoints import random_lines

@@ -8,7 +8,6 @@ import pytest
 import safetensors.numpy
 import torch
 
-from sampan.bench.scoring import bleu
 from sampan.infer import SampanError
 from sampan.infer.text.tokens import words
 from sampan.models import load
@@ -50,7 +49,7 @@ def recipe_file(tmp_path):
 def run(recipe_file):
     def start(folder, *overrides, pairs=PAIRS):
         (variant,) = read_recipe_file(str(recipe_file), ["training.epochs=3", *overrides]).variants
-        return train(variant.recipe, pairs, PAIRS[:10], folder, bleu)
+        return train(variant.recipe, pairs, PAIRS[:10], folder)
 
     return start
 
@@ -130,7 +129,7 @@ def test_stored_fine_tuning_goes_on_at_the_rate_that_it_had(
     Path("run").rename("start")
     shutil.copytree(FORMAT_1.parent / stored / "interrupted-fine-tuning", "run")
     ((_, recipe),), corpora = read_recipe_file("recipe.toml", ["training.start_from=start"])
-    record = train(recipe, read_corpora(corpora), None, Path("run"), bleu)
+    record = train(recipe, read_corpora(corpora), None, Path("run"))
     assert record.recipe.training.learning_rate == rate
     assert [epoch.loss for epoch in record.epochs] == pytest.approx(unbroken, abs=0.01)
 
@@ -297,6 +296,6 @@ def test_each_cell_learns_to_reverse_unseen_words(tmp_path, cell, attention, for
         warmup_steps=20,
         final_teacher_forcing=forcing,
     )
-    train(Recipe(side, side, network, settings), pairs[120:], pairs[100:120], tmp_path, bleu)
+    train(Recipe(side, side, network, settings), pairs[120:], pairs[100:120], tmp_path)
     results = load(tmp_path).translate(lines[:100])
     assert sum(r.text == target for r, (_, target) in zip(results, pairs, strict=False)) >= 90

@@ -1,23 +1,22 @@
-"""Measure training: a run's curves, and a grid search that compares runs on the dev set."""
+"""A grid search: a run for each combination of settings, compared on the dev set."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from sampan.bench.reporting import markdown, picture
-from sampan.bench.scoring import bleu
 from sampan.infer.storage import replacing
 from sampan.train.corpus import Pair
-from sampan.train.recipe import Recipe, RecipeValues, Variant, describe_choices
+from sampan.train.curves import train_and_plot
+from sampan.train.recipe import RecipeValues, Variant, describe_choices
 from sampan.train.record import RunRecord
-from sampan.train.run import locked_folder, train
+from sampan.train.reporting import markdown, picture
+from sampan.train.run import locked_folder
 
 log = logging.getLogger(__name__)
 
-RUN_PLOT, GRID_TABLE, GRID_PLOT = "run.png", "grid.md", "grid.png"
+GRID_TABLE, GRID_PLOT = "grid.md", "grid.png"
 
 
 class GridRun(NamedTuple):
@@ -26,16 +25,6 @@ class GridRun(NamedTuple):
     choices: RecipeValues
     folder: Path
     record: RunRecord
-
-
-def train_and_plot(
-    recipe: Recipe, pairs: Sequence[Pair], dev: Sequence[Pair] | None, folder: Path
-) -> RunRecord:
-    """Train into `folder`, scoring each epoch by BLEU, and plot how the run went."""
-    record = train(recipe, pairs, dev, folder, bleu)
-    if not (folder / RUN_PLOT).exists():
-        _draw_run(record, folder / RUN_PLOT)
-    return record
 
 
 def grid_search(
@@ -69,19 +58,6 @@ def grid_table(runs: Sequence[GridRun]) -> str:
         for choices, folder, record in runs
     ]
     return markdown(rows)
-
-
-def _draw_run(record: RunRecord, path: Path) -> None:
-    passes = list(accumulate(epoch.pairs / record.data.pairs for epoch in record.epochs))
-    with picture(path, 9, 3.5) as figure:
-        loss, score = figure.subplots(1, 2)
-        loss.plot(passes, [epoch.loss for epoch in record.epochs], ".-")
-        loss.set(xlabel="Epochs", ylabel="Training loss")
-        score.plot(passes, [epoch.dev_bleu for epoch in record.epochs], ".-", color="C1")
-        if record.start_bleu is not None:
-            score.axhline(record.start_bleu, color="grey", linestyle="--", label="Starting model")
-            score.legend()
-        score.set(xlabel="Epochs", ylabel="Dev BLEU, greedy")
 
 
 def _draw_grid(scores: Sequence[tuple[RecipeValues, float]], path: Path) -> None:
