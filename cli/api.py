@@ -24,7 +24,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from sampan.cli.wording import in_request
-from sampan.infer import SampanError, Translation
+from sampan.infer import Flag, SampanError, Translation
 from sampan.infer.errors import Message, worded
 from sampan.infer.formats.documents import document
 from sampan.infer.formats.documents.html import parse_html
@@ -219,9 +219,12 @@ class Api:
         results = iter(await self._translator.translate_async(texts, source=source, target=target))
 
         def joined(page: list[document.Segment]) -> Translation:
-            own = list(islice(results, sum(len(segment.texts) for segment in page)))
-            flags = tuple(sorted({flag for result in own for flag in result.flags}))
-            return Translation(document.join(page, [result.text for result in own]), flags=flags)
+            translations = list(islice(results, sum(len(segment.texts) for segment in page)))
+            written = document.join(page, translations)
+            flags = {flag for translation in translations for flag in translation.flags}
+            if written.flags:
+                flags.add(Flag.UNTRANSLATED)
+            return Translation(written.text, flags=tuple(sorted(flags)))
 
         return await asyncio.to_thread(lambda: list(map(joined, pages)))
 

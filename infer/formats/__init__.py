@@ -18,7 +18,6 @@ from sampan.infer.formats.unsupported import (
     is_asset,
     is_data_set_metadata,
     is_settings,
-    read_copy,
     refuse,
     unsupported_kind,
 )
@@ -64,9 +63,9 @@ FORMATS = {
 }
 
 
-# What becomes of a file that has none of the formats. --format cannot choose these.
+# What becomes of a file that has none of the formats. A user cannot choose these.
 REFUSED, COPIED = "refused", "copied"
-_OTHERS = {REFUSED: Format(refuse), COPIED: Format(read_copy, is_binary=True)}
+_OTHERS = {REFUSED: Format(refuse)}
 
 
 def format_of(options: FormatOptions) -> Format:
@@ -104,15 +103,16 @@ def read_records(file: BufferedReader, options: FormatOptions) -> Iterator[Recor
     entry = format_of(options)
     for record in entry.read(file if entry.is_binary else decompressed(file), options):
         if record.problem and not options.keep_broken:
-            way_on = "Mend it and run the same command, or add --on-error keep."
-            raise SampanError(f"{options.name}, line {record.line}: {record.problem} {way_on}")
+            raise SampanError.format(
+                "{}, line {}: {} Mend it and run the same command, or add {on_error:keep}.",
+                options.name,
+                record.line,
+                record.problem,
+            )
         yield record
 
 
-def read_translations(file: BufferedReader, options: FormatOptions) -> Iterator[Record]:
-    """The records of an output that was written with `options`. Their texts are translations."""
-    return read_records(file, options._replace(encoding="utf-8", keep_broken=True, is_output=True))
-
-
 def _named(given: str) -> str | None:
-    return next((name for name, own in FORMATS.items() if given in (name, *own.extensions)), None)
+    return next(
+        (name for name, entry in FORMATS.items() if given in (name, *entry.extensions)), None
+    )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import webencodings
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.compression import DAMAGE
 
 log = logging.getLogger(__name__)
@@ -111,15 +111,15 @@ class Lines:
 
     def error(self, number: int, problem: str) -> SampanError:
         """An error that names the file and the line."""
-        return SampanError(f"{self.name}, line {number}: {problem}")
+        return SampanError.format("{}, line {}: {}", self.name, number, problem)
 
     def encoding_problem(self, text: str) -> str | None:
         """What to tell the user, if the text came from invalid bytes."""
         if not _INVALID.search(text):
             return None
-        return (
-            f"not valid {self.encoding}. Save it as UTF-8, or name its encoding, as in "
-            "--encoding gb18030."
+        return Message(
+            "not valid {}. Save it as UTF-8, or name its encoding, as in {encoding:gb18030}.",
+            self.encoding,
         )
 
     def first_invalid_line(self, text: str) -> int:
@@ -127,7 +127,7 @@ class Lines:
         return text.count("\n", 0, next(_INVALID.finditer(text)).start()) + 1
 
     def _decode(self, file: BufferedIOBase) -> Iterator[str]:
-        decoder = webencodings.IncrementalDecoder(self.encoding, KEEP_BYTES)
+        decoder = webencodings.IncrementalDecoder(find_encoding(self.encoding), KEEP_BYTES)
         try:
             first = file.read1(_CHUNK_BYTES)
             self.had_bom = first.startswith(_BOMS)
@@ -148,9 +148,10 @@ class Lines:
                 raise BinaryError(f"{self.name} is {kind}: binary, not text. Save it as text.")
         controls = len(_CONTROLS.findall(text))
         if controls > 4 + len(text) // 50 and (controls > len(text) // 4 or _INVALID.search(text)):
-            raise BinaryError(
-                f"{self.name} is a binary file, not text. If it is UTF-16 without a byte order "
-                "mark, give --encoding utf-16le or utf-16be."
+            raise BinaryError.format(
+                "{} is a binary file, not text. If it is UTF-16 without a byte order mark, give "
+                "{encoding:utf-16le} or utf-16be.",
+                self.name,
             )
 
     def _split(self, strict: bool) -> Iterator[Line]:
@@ -181,9 +182,23 @@ class Lines:
             yield line(rest)
 
 
+def find_encoding(label: str) -> webencodings.Encoding | None:
+    """The encoding that browsers know by a name, or else the one that Python does."""
+    if encoding := webencodings.lookup(label):
+        return encoding
+    try:
+        codec = codecs.lookup(label)
+        extends_ascii = b"a\n".decode(label, KEEP_BYTES) == "a\n"  # unlike base64 and its like
+    except (LookupError, ValueError):
+        return None
+    if not extends_ascii:
+        return None
+    return webencodings.lookup(codec.name) or webencodings.Encoding(codec.name, codec)
+
+
 def check_encoding(encoding: str) -> None:
     """Refuse an unknown encoding."""
-    if webencodings.lookup(encoding) is None:
+    if find_encoding(encoding) is None:
         raise SampanError(f"Unknown encoding '{encoding}'. Try utf-8, gb18030, big5 or shift_jis.")
 
 

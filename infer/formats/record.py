@@ -9,11 +9,13 @@ from typing import Literal, NamedTuple
 
 from sampan.infer.formats.lines import KEEP_BYTES, Lines
 from sampan.infer.results import Translation
+from sampan.infer.text.marked import Marked, Text
 from sampan.infer.writing.languages import ANY
 
 Wrapped = Literal["auto", "yes", "no"]
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
+_FROM_FIRST_LETTER = re.compile(r"[^\W\d_].*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -28,7 +30,6 @@ class FormatOptions(NamedTuple):
     replace: bool = False  # a translation takes the place of its source, and not a new column
     language: str = ""  # the target's
     n_best: int | None = None
-    is_output: bool = False  # the file is an earlier output, read for its translations
     source_language: str = ANY
     wrapped: Wrapped = "auto"  # whether a sentence may run on to the next line or cue
     raw: bool = False  # no lines or cues are joined, not even those of a block of code
@@ -82,9 +83,14 @@ class Place(NamedTuple):
 class Written(NamedTuple):
     """A record's part of the output. Its texts are known by their indices."""
 
-    data: bytes
+    text: str
     flags: Mapping[int, FormatFlag] = {}
     unused: Collection[int] = ()  # texts that were only translated in case they were needed
+
+    @property
+    def data(self) -> bytes:
+        """The text as an output holds it: UTF-8, with any invalid bytes that were kept."""
+        return self.text.encode(errors=KEEP_BYTES)
 
 
 class Record(NamedTuple):
@@ -96,7 +102,7 @@ class Record(NamedTuple):
 
     line: int  # its first
     raw: str  # as read, or in a binary format a line that stands for it; resuming compares these
-    texts: Sequence[str] = ()
+    texts: Sequence[Text] = ()
     render: Callable[[Sequence[Translation]], Written] | None = None  # without it, `raw` is copied
     problem: str | None = None  # why it is broken
     places: Sequence[Place] = ()  # of its texts
@@ -106,7 +112,7 @@ class Record(NamedTuple):
 
     def written(self, translations: Sequence[Translation]) -> Written:
         """The record's part of the output, given a translation for each of its texts."""
-        return self.render(translations) if self.render else Written(encode_lines(self.raw))
+        return self.render(translations) if self.render else whole_lines(self.raw)
 
 
 Reader = Callable[[BufferedIOBase, FormatOptions], Iterator[Record]]
@@ -129,12 +135,27 @@ def from_lines(read: Callable[[Lines, FormatOptions], Iterator[Record]]) -> Read
 
 def writing(text: str) -> Callable[[Sequence[Translation]], Written]:
     """The `render` of a record that has no texts, and writes exactly this."""
-    return lambda _: Written(text.encode(errors=KEEP_BYTES))
+    return lambda _: Written(text)
 
 
-def encode_lines(text: str) -> bytes:
-    """Lines as an output holds them: UTF-8 with any kept invalid bytes, and a final line end."""
-    return (text if text.endswith("\n") else f"{text}\n").encode(errors=KEEP_BYTES)
+def whole_lines(text: str) -> Written:
+    """Lines to write, of which the last too has a line end."""
+    return Written(text if text.endswith("\n") else f"{text}\n")
+
+
+def text_of(marked: Marked) -> Text:
+    """A text to translate, which is a plain string if it has no spans."""
+    return marked if marked.spans else marked.text
+
+
+def marked_of(translation: Translation) -> Marked:
+    """The translation of a text that may have had spans."""
+    return translation.marked or Marked.of(translation.text)
+
+
+def count_lines(text: str) -> int:
+    """How many of a text's lines have letters."""
+    return len(_FROM_FIRST_LETTER.findall(text))
 
 
 def dotted(path: Sequence[str | int]) -> str:

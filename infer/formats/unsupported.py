@@ -3,19 +3,18 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from io import BufferedIOBase
 from pathlib import Path
 
 import langcodes
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.compression import content_suffix, decompressed
 from sampan.infer.formats.lines import BinaryError, Lines, open_input
-from sampan.infer.formats.record import FormatOptions, Record, Written
+from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.writing.languages import plain_code
 
-_BLOCK_BYTES = 1 << 16
 _BINARY = {
     "an Office document": "doc docm docx odp ods odt pages ppt pptx rtf xls xlsb xlsm xlsx",
     "an EPUB or other e-book": "azw3 djvu epub mobi",
@@ -98,20 +97,12 @@ def is_asset(path: Path, encoding: str, scripts_too: bool) -> bool:
 def refuse(_: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
     """The reader of an unsupported kind, which only names it."""
     kind = unsupported_kind(Path(options.name))
-    way_on = "Give --format text to translate each of its lines even so."
+    way_on: str = Message("Give {format:text} to translate each of its lines even so.")
     if kind in _BINARY:
         way_on = "Save its text in a format that it reads, such as text or HTML."
-    raise SampanError(f"{options.name} is {kind}, which Sampan does not translate. {way_on}")
-
-
-def read_copy(file: BufferedIOBase, _: FormatOptions) -> Iterator[Record]:
-    """Records that hold no text, and write the file's bytes again."""
-    while block := file.read(_BLOCK_BYTES):
-        yield Record(1, raw := block.hex(), render=partial(_unhex, raw))
-
-
-def _unhex(raw: str, _: object) -> Written:
-    return Written(bytes.fromhex(raw))
+    raise SampanError.format(
+        "{} is {}, which Sampan does not translate. {}", options.name, kind, way_on
+    )
 
 
 @cache

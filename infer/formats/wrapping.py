@@ -3,20 +3,33 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
+from typing import TypeVar
 
-from sampan.infer.text.protected import find_spans, mask
+from sampan.infer.text.marked import Marked
+from sampan.infer.writing.punctuation import (
+    STOPS,
+    WIDE_CLAUSE_ENDS,
+    WIDE_MARKS,
+    WIDE_SENTENCE_ENDS,
+)
 from sampan.infer.writing.scripts import HAN_OR_KANA, UNSPACED_LETTERS
+from sampan.infer.writing.verbatim import find_verbatim
 
-_UNSPACED = re.compile(f"[{UNSPACED_LETTERS}\u3001-\u303f\uff01-\uff65]")
+AnyText = TypeVar("AnyText", str, Marked)
+
+_UNSPACED = re.compile(f"[{UNSPACED_LETTERS}{WIDE_MARKS}]")
 _HYPHEN = re.compile(r"\w[-\u00ad]")
 _NEVER_FIRST = "ぁぃぅぇぉっゃゅょァィゥェォッャュョー々・"
 _BREAK = re.compile(
-    rf"(?<=\S) +(?=[^\s!?:;»%])|(?<=[{UNSPACED_LETTERS}，、。！？；：」』）》])"
-    rf"(?=[{UNSPACED_LETTERS}「『（《])(?![{_NEVER_FIRST}])"
+    rf"""(?<=\S)\ +(?=[^\s!?:;»%])   # a space, but not one that French puts before a mark
+      | (?<=[{UNSPACED_LETTERS}{WIDE_CLAUSE_ENDS}{WIDE_SENTENCE_ENDS}」』）》])
+        (?=[{UNSPACED_LETTERS}「『（《])(?![{_NEVER_FIRST}])
+    """,
+    re.VERBOSE,
 )
-_CLAUSE_ENDS = ",.?!;:，、。！？；："
+_UNIT = re.compile(r"<[^\s<>][^<>]*+>|\{[^{}]*+\}|(?:://|www\.)\S++")  # a tag, a field, an address
 
 
 def width(text: str) -> int:
@@ -32,39 +45,66 @@ def join_lines(lines: Sequence[str]) -> str:
     return "".join([*texts[:1], *(_joiner(*pair) + pair[1] for pair in pairwise(texts))])
 
 
+def join_marked(lines: Sequence[Marked]) -> Marked:
+    """The same for marked text that has no outer spaces."""
+    if len(lines) == 1:
+        return lines[0]
+    parts: list[str | Marked] = [lines[0]]
+    for before, after in pairwise(lines):
+        shown = str(before), str(after)
+        parts += [_joiner(*shown) if all(shown) else "", after]
+    return Marked.of(*parts)
+
+
+def with_units_masked(text: str) -> str:
+    """The text at its own length, with no space or mark within code, a tag or an address."""
+    runs = [unit.span() for unit in _UNIT.finditer(text)]
+    runs += [(run.start, run.end) for run in find_verbatim(text)]
+    return _masked(text, runs)
+
+
 def wrap(
-    text: str,
+    text: AnyText,
     shares: Sequence[int],
-    keep: re.Pattern[str] | None = None,
+    unbroken: Iterable[tuple[int, int]] = (),
     clause_bonus: float = 0.0,
-) -> list[str]:
+) -> list[AnyText]:
     """Break a text into a line for each share, with lengths in proportion to the shares.
 
-    There are fewer lines only if it has too few places to break. None is inside protected text or
-    a match of `keep`. A break moves by up to `clause_bonus` of a line, to follow punctuation.
+    There are fewer lines only if it has too few places to break. None is within the `unbroken`
+    ranges. A break moves by up to `clause_bonus` of a line, to follow punctuation.
     """
     if len(shares) < 2:
         return [text]
-    masked = mask(text, find_spans(text), filler="_")
-    kept = (
-        {place for found in keep.finditer(text) for place in range(*found.span())} if keep else ()
-    )
-    breaks = [found.span() for found in _BREAK.finditer(masked) if found.start() not in kept]
+    masked = _masked(with_units_masked(text if isinstance(text, str) else text.text), unbroken)
+    breaks = [found.span() for found in _BREAK.finditer(masked)]
     count, total = min(len(shares), len(breaks) + 1), sum(shares) or 1
     reach = clause_bonus * len(text) / count
-    lines, start, first = [], 0, 0
+
+    def cost(index: int, aim: float) -> tuple[float, int]:
+        end = breaks[index][0]
+        return abs(end - aim) - (reach if masked[end - 1] in STOPS else 0), index
+
+    lines: list[AnyText] = []
+    start = first = 0
     for done, share in enumerate(accumulate(shares[: count - 1]), 1):
         aim = len(text) * share / total
         last = len(breaks) - (count - done)  # each later line needs a break too
         low = max(first, bisect_left(breaks, (aim - reach,), first, last) - 1)
         high = bisect_left(breaks, (aim + reach,), low, last)
-        _, best = min(
-            (abs(end - aim) - reach * (masked[end - 1] in _CLAUSE_ENDS), place)
-            for place, (end, _) in enumerate(breaks[low : high + 1], low)
-        )
+        _, best = min(cost(index, aim) for index in range(low, high + 1))
         lines.append(text[start : breaks[best][0]])
         start, first = breaks[best][1], best + 1
     return [*lines, text[start:]]
+
+
+def _masked(text: str, runs: Iterable[tuple[int, int]]) -> str:
+    parts, position = [], 0
+    for start, end in sorted(runs):
+        if end > position:
+            parts += [text[position:start], "_" * (end - max(start, position))]
+            position = end
+    return "".join(parts) + text[position:]
 
 
 def _joiner(before: str, after: str) -> str:

@@ -14,6 +14,7 @@ from sampan.infer.formats.lines import open_input
 from sampan.infer.formats.record import FormatOptions, Record, Untranslated
 from sampan.infer.jobs.pipes import RecordedPipe, open_or_stdin, with_pauses
 from sampan.infer.storage import status_of
+from sampan.infer.text.marked import Text
 from sampan.infer.window import Window
 
 _COPIED_SHARE = (
@@ -48,7 +49,7 @@ class Chunk(NamedTuple):
     error: Exception | None = None  # what stopped the file after these records
 
     @property
-    def texts(self) -> list[str]:
+    def texts(self) -> list[Text]:
         """The texts of all the records, in order."""
         return [text for record in self.records for text in record.texts]
 

@@ -42,7 +42,7 @@ def translate_chunks(
     windows = _pack(chunks, translator.options.batch_tokens)
     waiting: deque[list[Chunk]] = deque()  # the translator reads ahead
 
-    def texts() -> Iterator[list[str] | None]:
+    def texts() -> Iterator[list[Text] | None]:
         for window in windows:
             if window:
                 waiting.append(window)

@@ -2,9 +2,9 @@
 
 import random
 import re
+from collections import Counter
 from html.parser import HTMLParser
 
-from sampan.infer.results import Translation
 from tests.support import documents
 
 HOSTILE = [
@@ -29,7 +29,12 @@ def hostile(seed):
         parts[::2] = [write(gap) if gap.strip() else gap for gap in parts[::2]]
         return "".join(parts) if "".join(parts[::2]).strip() else sentence
 
-    return lambda text: "\t".join(map(translate, text.split("\t")))
+    def by_sentence(text):
+        parts = re.split(r"(<\d+\|>)", text)
+        parts[::2] = map(translate, parts[::2])
+        return "".join(parts)
+
+    return by_sentence
 
 
 def records(data, format, **options):
@@ -39,16 +44,47 @@ def records(data, format, **options):
 
 
 def texts(data, format, **options):
-    return [text for record in records(data, format, **options) for text in record.texts]
+    return [
+        documents.spelt(text, format == "po")
+        for record in records(data, format, **options)
+        for text in record.texts
+    ]
 
 
 def rewritten(data, format, translate=str.upper, **options):
     """A document's output, as text or as bytes like the input."""
     written = b"".join(
-        record.written([Translation(translate(text)) for text in record.texts]).data
+        record.written(
+            [documents.translation(text, translate, format == "po") for text in record.texts]
+        ).data
         for record in records(data, format, **options)
     )
     return written.decode() if isinstance(data, str) else written
+
+
+def reordered(source, format, seed):
+    """A document's output, under a translator that shuffles words and markup."""
+    chance = random.Random(seed)
+    return "".join(
+        record.written([documents.shuffled(text, chance) for text in record.texts]).text
+        for record in records(source, format)
+    )
+
+
+def flags(source, format, translate, **options):
+    """The flags that the format itself raises."""
+    results = (
+        record.written(
+            [documents.translation(text, translate, format == "po") for text in record.texts]
+        )
+        for record in records(source, format, **options)
+    )
+    return [flag for result in results for flag in result.flags.values()]
+
+
+def untranslated(source, format):
+    counts = (Counter(record.untranslated) for record in records(source, format))
+    return {kind.name: count for kind, count in sum(counts, Counter()).items()}
 
 
 class _Shape(HTMLParser):

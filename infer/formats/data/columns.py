@@ -1,10 +1,12 @@
 """Columns: finding them by name, and following a path such as messages.*.content to its texts."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import groupby, islice
+from operator import getitem
 from typing import Any, NamedTuple
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.record import FormatOptions, Untranslated, dotted
 
 MAX_STEPS = 100
@@ -36,7 +38,7 @@ class Columns:
         self._names: dict[str, None] = {}
 
     def select(self, value: Any, line: int) -> Selection:
-        """The texts of a record, or in an output their translations. Too deep is RecursionError."""
+        """The texts of a record. Too deep is RecursionError."""
         options = self._options
         texts: dict[Steps, tuple[str, str]] = {}
         without_text = set()
@@ -53,14 +55,13 @@ class Columns:
             if not options.columns:
                 self.require_all_seen()
         if not options.replace:
-            texts = dict(self._beside(value, texts, line))
+            self._require_room(value, texts, line)
         return Selection(texts, fields_without_text(len(without_text)))
 
     def require_all_seen(self) -> None:
         """Refuse a column that no record had."""
         if self._unseen and self._names:
-            problem = no_such_column(next(iter(self._unseen)), list(self._names))
-            raise SampanError(f"{self._options.name} {problem}")
+            raise no_such_column(self._options.name, next(iter(self._unseen)), list(self._names))
 
     def _follow(
         self, value: Any, path: str, steps: Steps, line: int
@@ -96,26 +97,19 @@ class Columns:
         for step, inner in onward:
             yield from self._follow(inner, rest, (*steps, step), line)
 
-    def _beside(
-        self, value: Any, texts: dict[Steps, tuple[str, str]], line: int
-    ) -> Iterator[tuple[Steps, tuple[str, str]]]:
-        """The texts, whose new keys must be free; or in an output what those keys hold."""
-        options = self._options
-        for field, own in groupby(texts, field_of):
+    def _require_room(self, value: Any, paths: Iterable[Steps], line: int) -> None:
+        """Each text needs a key for its translation to stand beside, and a free new key."""
+        for field, _ in groupby(paths, field_of):
             if not field:
-                raise self._error(line, "a string has no key for its translation. Add --replace.")
-            owner, new = _at(value, field[:-1]), new_keys(str(field[-1]), options)
-            if options.is_output:
-                for steps in own:
-                    if isinstance(found := _at(owner, (new[0], *steps[len(field) :])), str):
-                        yield steps, (texts[steps][0], found)
-            elif options.language and (taken := owner.keys() & new):
+                problem = Message("a string has no key for its translation. Add {replace:True}.")
+                raise self._error(line, problem)
+            owner = reduce(getitem, field[:-1], value)
+            taken = owner.keys() & new_keys(str(field[-1]), self._options)
+            if taken and self._options.language:
                 raise self._error(line, f"it already has '{min(taken)}'. Rename or remove that.")
-            else:
-                yield from ((steps, texts[steps]) for steps in own)
 
     def _error(self, line: int, problem: str) -> SampanError:
-        return SampanError(f"{self._options.name}, line {line}: {problem}")
+        return SampanError.format("{}, line {}: {}", self._options.name, line, problem)
 
 
 def matching(column: str, names: Iterable[str]) -> list[str]:
@@ -125,15 +119,15 @@ def matching(column: str, names: Iterable[str]) -> list[str]:
     return [name for name in near if name == column] or near
 
 
-def no_such_column(missing: str | None, names: Sequence[str]) -> str:
-    """The message for a column that is missing, or for none given. It follows a file's name."""
+def no_such_column(file: str, missing: str | None, names: Sequence[str]) -> SampanError:
+    """The error for a column that a file lacks, or for none given."""
     shown = ", ".join(name[:40] for name in names[:_MOST_NAMES_SHOWN]) or "none"
-    problem = (
-        f"has no column '{missing}' to translate"
-        if missing
-        else "needs --column, to say what to translate"
-    )
-    return f"{problem}. It has: {shown}{', ...' if names[_MOST_NAMES_SHOWN:] else ''}."
+    if len(names) > _MOST_NAMES_SHOWN:
+        shown += ", ..."
+    if missing:
+        return SampanError(f"{file} has no column '{missing}' to translate. It has: {shown}.")
+    message = "{} needs {column}, to say what to translate. It has: {}."
+    return SampanError.format(message, file, shown)
 
 
 def new_keys(key: str, options: FormatOptions) -> list[str]:
@@ -152,15 +146,6 @@ def field_of(steps: Steps) -> Steps:
     while steps and type(steps[-1]) is not str:
         steps = steps[:-1]
     return steps
-
-
-def _at(value: Any, steps: Steps) -> Any:
-    try:
-        for step in steps:
-            value = value[step]
-    except (LookupError, TypeError):
-        return None
-    return value
 
 
 def _items(value: Any) -> Iterable[tuple[str | int, Any]]:

@@ -1,6 +1,5 @@
 """JSON Lines, arrays and documents. Translations are spliced in, so all else stays as written."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 import regex
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.data.columns import (
     MAX_STEPS,
     Columns,
@@ -21,7 +20,7 @@ from sampan.infer.formats.data.columns import (
     field_of,
     new_keys,
 )
-from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS, Lines
+from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Lines
 from sampan.infer.formats.record import (
     FormatOptions,
     Place,
@@ -74,7 +73,7 @@ def read_jsonl(lines: Lines, options: FormatOptions) -> Iterator[Record]:
         except (ValueError, RecursionError) as error:
             problem = f"not one JSON value on one line ({_cause(error)})."
             if line.number == 1 and line.text.strip() in ("[", "{"):
-                problem += " If the whole file is one value, give --format json."
+                problem = Message("{} If the whole file is one value, give {format:json}.", problem)
             yield Record(line.number, line.raw, problem=problem)
             continue
         text = f"{line.text}{line.end}"
@@ -110,7 +109,7 @@ def read_json(lines: Lines, options: FormatOptions) -> Iterator[Record]:
 
 
 def _after_bom(record: Record, translations: Sequence[Translation]) -> Written:
-    return Written(codecs.BOM_UTF8 + record.written(translations).data)
+    return Written(f"\ufeff{record.written(translations).text}")
 
 
 def _are_values(text: str) -> list[bool]:
@@ -126,7 +125,7 @@ def _are_values(text: str) -> list[bool]:
 def _read_array(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     """A record for each item, with the space before it and the comma or bracket after it."""
     columns, text, line, index = Columns(options), next(lines.pieces), 1, 0
-    limit = MAX_JSON_CHARACTERS if options.is_output else MAX_RECORD_CHARACTERS
+    limit = MAX_RECORD_CHARACTERS
     done, position = 0, text.index("[") + 1  # in `text`: the end of the last record, and the next
     raw = ""
     while not raw.endswith("]"):
@@ -150,10 +149,10 @@ def _read_array(lines: Lines, options: FormatOptions) -> Iterator[Record]:
             problem = f"{problem[:-1]}, or is " if problem else ""
             problem, position = f"{problem}over {limit:,} characters long.", 0
         if not position:
-            raise lines.error(lines.number, f"item {index} is {problem}")
+            raise lines.error(lines.number, Message("item {} is {}", index, problem))
         raw = text[done:position]
         if problem := problem or lines.encoding_problem(raw):
-            yield _copied(lines.number, raw, f"item {index} is {problem}")
+            yield _copied(lines.number, raw, Message("item {} is {}", index, problem))
         else:
             fields = _fields(raw, start - done, selection, options)
             yield _record(lines.number, raw, raw, _Span(0, len(raw)), fields, selection, (index,))
@@ -167,7 +166,7 @@ def _read_array(lines: Lines, options: FormatOptions) -> Iterator[Record]:
 
 def _read_document(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     """A record for each field, with all that lies before it, so that a long one can be resumed."""
-    text, columns = _whole(lines, options), Columns(options)
+    text, columns = _whole(lines), Columns(options)
     try:
         selection = columns.select(_DECODER.decode(text), 1)
     except (ValueError, RecursionError) as error:
@@ -188,12 +187,8 @@ def _read_document(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     yield _copied(line, text[done:])._replace(untranslated=selection.untranslated)
 
 
-def _whole(lines: Lines, options: FormatOptions) -> str:
+def _whole(lines: Lines) -> str:
     text = StringIO(newline="")
-    if options.is_output:
-        with suppress(SampanError):  # a partial archive may end torn
-            text.writelines(lines.pieces)
-        return _closed(text.getvalue())
     for piece in lines.pieces:
         text.write(piece)
         if text.tell() > MAX_JSON_CHARACTERS:
@@ -202,20 +197,6 @@ def _whole(lines: Lines, options: FormatOptions) -> str:
                 "document. An array of records, or JSON Lines, may have any size."
             )
     return text.getvalue()
-
-
-def _closed(text: str) -> str:
-    """An output that may be unfinished, cut after its last string value and closed there."""
-    closers, before, end, ending = "", "", 0, ""
-    for token in _TOKEN.finditer(text):
-        if token[0] in ("[", "{"):
-            closers = ("]" if token[0] == "[" else "}") + closers
-        elif token[0] in ("]", "}"):
-            closers = closers[1:]
-        elif token[1] and (before == ":" or closers.startswith("]")):
-            end, ending = token.end(), closers
-        before = token[0]
-    return text[:end] + ending
 
 
 def _end_of_broken(text: str, start: int) -> int:
@@ -310,7 +291,7 @@ def _splice(
         for key, values in zip(keys, (changed, candidates), strict=False):
             member = f",{space}{to_json(key)}: {_edited(text, value, values)}"
             edits.append((_Span(value.end, value.end), member))
-    return Written(_edited(text, span, edits).encode(errors=KEEP_BYTES))
+    return Written(_edited(text, span, edits))
 
 
 def _edited(text: str, span: _Span, edits: Sequence[tuple[_Span, str]]) -> str:

@@ -53,14 +53,6 @@ class _AnyItems(list[Any]):
         return next(iter(self))
 
 
-def read_parquet(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
-    """A record for each row, with the row's number as its line."""
-    if options.is_output and file.read(4) != b"PAR1":
-        file.seek(0)
-        return _read_unassembled(file)
-    return _read_rows(file, options)
-
-
 def assemble(file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatOptions) -> None:
     """Write the input's table again, with the translations in the lines that its records gave."""
     table = _open(file, options)
@@ -74,7 +66,8 @@ def assemble(file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatO
             writer.write_batch(merge(batch, rows))
 
 
-def _read_rows(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
+def read_parquet(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
+    """A record for each row, with the row's number as its line."""
     table, columns, number = _open(file, options), Columns(options), 0
     routes = _routes(table.schema_arrow, options)
     needed = {name for top, *_ in routes for name in (top, *new_keys(top, options))}
@@ -95,21 +88,12 @@ def _read_rows(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]
             yield Record(number, raw, sources, render, places=places, untranslated=untranslated)
 
 
-def _read_unassembled(file: BufferedIOBase) -> Iterator[Record]:
-    yield Record(1, "")
-    for number, line in enumerate(file, 1):
-        try:
-            yield Record(number, "", [text for _, text, _ in json.loads(line)])
-        except ValueError:  # a partial file may end torn
-            return
-
-
 def _render(paths: Sequence[Steps], translations: Sequence[Translation]) -> Written:
     entries = [
         (path, translation.text, scored(translation))
         for path, translation in zip(paths, translations, strict=True)
     ]
-    return Written(f"{to_json(entries)}\n".encode())
+    return Written(f"{to_json(entries)}\n")
 
 
 def _problem(texts: Sequence[str]) -> str | None:

@@ -10,7 +10,12 @@ from typing import NamedTuple
 import regex
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats.data.columns import fields_without_text, matching, no_such_column
+from sampan.infer.formats.data.columns import (
+    fields_without_text,
+    matching,
+    new_keys,
+    no_such_column,
+)
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
 from sampan.infer.formats.record import (
     FormatFlag,
@@ -18,7 +23,6 @@ from sampan.infer.formats.record import (
     Place,
     Record,
     Written,
-    encode_lines,
     writing,
 )
 from sampan.infer.results import Translation
@@ -58,14 +62,12 @@ class _Header(NamedTuple):
 
 def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterator[Record]:
     """A record for the header with any title, and one for each row."""
-    is_added = options.is_output and not options.replace
-    sought = {_new_column(name, options) if is_added else name: name for name in options.columns}
-    found = _find_header(lines, list(sought), delimiters)
+    found = _find_header(lines, options.columns, delimiters)
     if isinstance(found, list):  # nothing but blank lines
         yield from (Record(line.number, line.raw) for line in found)
         return
     above, header, delimiter = found
-    columns = _indices(lines, header, sought)
+    columns = _indices(lines, header, options.columns)
     added = () if options.replace else columns
     names = {index: _new_names(lines, header, index, options) for index in added}
     title = "".join(line.raw for line in above)
@@ -84,10 +86,6 @@ def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterato
             continue
         indices = [index for index in columns if index < len(row.values)]
         texts = [row.values[index] for index in indices]
-        if options.is_output:
-            texts = [
-                text[1:] if text[:1] == "'" and _may_run(text[1:], "") else text for text in texts
-            ]
         absent = len(columns) - len(indices) if row.filled else 0
         yield Record(
             number,
@@ -118,7 +116,7 @@ def _find_header(lines: Lines, columns: Sequence[str], delimiters: str) -> _Head
     if not fullest.values and broken:
         raise lines.error(1, broken)
     missing = next((column for column in columns if not matching(column, fullest.values)), None)
-    raise SampanError(f"{lines.name} {no_such_column(missing, fullest.values)}")
+    raise no_such_column(lines.name, missing, fullest.values)
 
 
 def _peek(lines: Lines, delimiters: str) -> list[tuple[_Row, str]]:
@@ -148,22 +146,18 @@ def _has(row: _Row, columns: Sequence[str]) -> bool:
     return bool(columns) and all(matching(column, row.values) for column in columns)
 
 
-def _indices(lines: Lines, header: _Row, sought: Mapping[str, str]) -> dict[int, str]:
+def _indices(lines: Lines, header: _Row, columns: Sequence[str]) -> dict[int, str]:
     indices = {}
-    for column, as_given in sought.items():
+    for column in columns:
         name, *others = matching(column, header.values)
         if others:
             raise SampanError(f"{lines.name} has several columns named '{column}'. Rename one.")
-        indices[header.values.index(name)] = as_given
+        indices[header.values.index(name)] = column
     return indices
 
 
-def _new_column(column: str, options: FormatOptions) -> str:
-    return f"{column.strip()}_{options.language}"
-
-
 def _new_names(lines: Lines, header: _Row, index: int, options: FormatOptions) -> list[str]:
-    best = _new_column(header.values[index], options)
+    best = new_keys(header.values[index].strip(), options)[0]
     names = [best]
     if options.n_best:
         ranked = [best, *(f"{best}_{rank}" for rank in range(2, options.n_best + 1))]
@@ -194,7 +188,7 @@ def _render(
             cells[index] = _new_cell(guarded[0], delimiter, cells[index], row.literal)
         else:
             added[index] = guarded
-    return Written(encode_lines(_with_cells(row._replace(cells=cells), delimiter, added)), flags)
+    return Written(_with_cells(row._replace(cells=cells), delimiter, added), flags)
 
 
 def _values(translation: Translation, n_best: int | None) -> list[str]:

@@ -1,6 +1,7 @@
 """Documents: files that are parsed whole, and written again with only some parts replaced."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from io import BufferedIOBase
 from itertools import islice
@@ -9,9 +10,17 @@ from typing import NamedTuple
 import webencodings
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats.lines import KEEP_BYTES, Lines
-from sampan.infer.formats.record import FormatOptions, Record, Written, writing
+from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS, Lines, find_encoding
+from sampan.infer.formats.record import (
+    FormatFlag,
+    FormatOptions,
+    Record,
+    Untranslated,
+    Written,
+    writing,
+)
 from sampan.infer.results import Translation
+from sampan.infer.text.marked import Text
 
 MAX_CHARACTERS = 10_000_000
 MAX_MARKUP = 500_000  # each sign of markup takes up to 2 kB, and prose next to nothing
@@ -30,16 +39,12 @@ class Segment(NamedTuple):
     """A run of a document's source. A document's segments follow each other without a gap."""
 
     raw: str
-    texts: Sequence[str] = ()
-    write: Callable[[Sequence[str]], str] | None = None  # without it, `raw` is copied
+    texts: Sequence[Text] = ()
+    write: Callable[[Sequence[Translation]], Written] | None = None  # without it, `raw` is copied
     problem: str | None = None  # why it is broken
-    is_record: bool = False  # even without texts, since its place in an output will have some
-    used: Callable[[Sequence[str]], set[int]] | None = None  # which translations, if not all
-    held: Sequence[str] = ()  # translations that it has already
-
-    def written(self, translations: Iterator[str]) -> str:
-        """Its part of the output. It takes a translation for each of its texts."""
-        return self.write([*islice(translations, len(self.texts))]) if self.write else self.raw
+    untranslated: Mapping[Untranslated, int] = {}
+    held: Sequence[str] = ()  # as a record's
+    starts_record: bool = False  # as one with texts or a problem does anyway
 
 
 class Edit(NamedTuple):
@@ -50,26 +55,54 @@ class Edit(NamedTuple):
     text: str  # to translate; or, without `quote`, to write as it is
     quote: Callable[[str], str] | None = None
 
+    def moved(self, offset: int) -> "Edit":
+        """The same edit, in source that has so many more characters before it."""
+        return self._replace(start=self.start + offset, end=self.end + offset)
+
+
+def texts_of(edits: Iterable[Edit]) -> list[str]:
+    """The texts of the edits that are translated."""
+    return [edit.text for edit in edits if edit.quote]
+
+
+def apply_edits(raw: str, edits: Sequence[Edit], translations: Iterator[Translation]) -> str:
+    """Source with its edits, which are in order. It takes a translation for each of their texts."""
+    parts, position = [], 0
+    for edit in edits:
+        new = edit.text
+        if edit.quote:
+            translation = next(translations).text
+            if translation == edit.text or not translation.strip():
+                continue
+            new = edit.quote(translation)
+        parts += [raw[position : edit.start], new]
+        position = edit.end
+    return "".join(parts) + raw[position:]
+
 
 def edited(raw: str, edits: Sequence[Edit]) -> Segment:
-    """A segment that is copied, but for its edits, which are in order."""
+    """A segment that is copied, but for its edits."""
 
-    def write(translations: Sequence[str]) -> str:
-        parts, position, remaining = [], 0, iter(translations)
-        for start, end, text, quote in edits:
-            new = next(remaining) if quote else text
-            if not quote or (new != text and new.strip()):
-                parts += [raw[position:start], quote(new) if quote else new]
-                position = end
-        return "".join(parts) + raw[position:]
+    def write(translations: Sequence[Translation]) -> Written:
+        return Written(apply_edits(raw, edits, iter(translations)))
 
-    return Segment(raw, [edit.text for edit in edits if edit.quote], write if edits else None)
+    return Segment(raw, texts_of(edits), write) if edits else Segment(raw)
 
 
-def join(segments: Iterable[Segment], translations: Iterable[str]) -> str:
+def join(segments: Iterable[Segment], translations: Iterable[Translation]) -> Written:
     """The output of segments, given a translation for each of their texts."""
-    remaining = iter(translations)
-    return "".join([segment.written(remaining) for segment in segments])
+    parts, flags, unused = [], dict[int, FormatFlag](), list[int]()
+    remaining, first = iter(translations), 0
+    for segment in segments:
+        if not segment.write:
+            parts.append(segment.raw)
+            continue
+        written = segment.write(list(islice(remaining, len(segment.texts))))
+        parts.append(written.text)
+        flags |= {first + index: flag for index, flag in written.flags.items()}
+        unused += [first + index for index in written.unused]
+        first += len(segment.texts)
+    return Written("".join(parts), flags, unused)
 
 
 def is_utf8(label: str) -> bool:
@@ -89,9 +122,10 @@ def read_document(
     `signs` are the characters that begin markup, of which a document may have only so many.
     """
     if options.n_best:
-        raise SampanError(f"{options.name} has no place for candidates. Leave out --n-best.")
+        message = "{} has no place for candidates. Leave out {n_best}."
+        raise SampanError.format(message, options.name)
     if options.raw:
-        raise SampanError(f"{options.name} would lose its markup. Leave out --raw.")
+        raise SampanError.format("{} would lose its markup. Leave out {raw}.", options.name)
     lines = Lines(file, options.name, options.encoding)
     source = _decode(lines, declared_encoding)
     line_end = "\n" if "\n" in source or "\r" not in source else "\r"
@@ -99,9 +133,9 @@ def read_document(
     if sum(map(source.count, signs)) > MAX_MARKUP:
         limit = f"over {MAX_MARKUP:,} signs of markup"
         raise SampanError(f"{options.name} has {limit}. Split it into smaller documents.")
-    problem = lines.encoding_problem(source)
-    if problem and not options.keep_broken:
-        raise lines.error(lines.first_invalid_line(source), problem)
+    invalid = lines.encoding_problem(source)
+    if invalid and not options.keep_broken:
+        raise lines.error(lines.first_invalid_line(source), invalid)
     if not source:
         return
     yield Record(1, "", render=writing(""))  # a job tries a first record, which needs no parsing
@@ -109,11 +143,12 @@ def read_document(
         segments = list(parse(source))
     except LimitError as error:
         raise lines.error(error.line, str(error)) from None
-    if problem:
-        segments = [
-            Segment(own.raw, problem=problem) if lines.encoding_problem(own.raw) else own
-            for own in segments
-        ]
+    for index, segment in enumerate(segments):
+        if invalid and lines.encoding_problem(segment.raw):
+            segments[index] = Segment(segment.raw, problem=invalid)
+        elif any(len(text) > MAX_RECORD_CHARACTERS for text in segment.texts):
+            problem = f"a block of over {MAX_RECORD_CHARACTERS:,} characters."
+            segments[index] = Segment(segment.raw, problem=problem)
     records = list(_records(segments, lines.had_bom, line_end))
     if not options.keep_broken:  # it stops the file, so nothing before it is worth translating
         records = [record for record in records if record.problem] or records
@@ -131,7 +166,7 @@ def _decode(lines: Lines, declared_encoding: Callable[[str], str]) -> str:
     source = "".join(parts)
     is_default = is_utf8(lines.encoding) and not lines.had_bom
     if is_default and (lines.encoding_problem(source) or "\x1b$" in source):  # or ISO-2022-JP
-        declared = webencodings.lookup(declared_encoding(source))
+        declared = find_encoding(declared_encoding(source))
         if declared and not declared.name.startswith("utf-16"):
             lines.encoding = declared.name
             return str(declared.codec_info.decode(source.encode(errors=KEEP_BYTES), KEEP_BYTES)[0])
@@ -139,21 +174,30 @@ def _decode(lines: Lines, declared_encoding: Callable[[str], str]) -> str:
 
 
 def _records(segments: Iterable[Segment], has_bom: bool, line_end: str) -> Iterator[Record]:
-    groups, line = [[Segment("", write=lambda _: "\ufeff" * has_bom)]], 1
+    groups = [[Segment("", write=writing("\ufeff" if has_bom else ""))]]
     for segment in segments:
-        if segment.texts or segment.problem or segment.is_record:
+        if segment.texts or segment.problem or segment.starts_record:
             groups.append([segment])
         else:
             groups[-1].append(segment)
+    line = 1
     for group in groups:
-        raw = "".join([segment.raw for segment in group])
-        render = partial(_render, group, line_end)
-        yield Record(line, raw, group[0].texts, render, group[0].problem, held=group[0].held)
+        first, raw = group[0], "".join([segment.raw for segment in group])
+        counts = [Counter(segment.untranslated) for segment in group if segment.untranslated]
+        yield Record(
+            line,
+            raw,
+            first.texts,
+            partial(_render, group, line_end),
+            first.problem,
+            untranslated=sum(counts, Counter()) if counts else {},
+            held=first.held,
+        )
         line += raw.count("\n")
 
 
-def _render(segments: Sequence[Segment], line_end: str, results: Sequence[Translation]) -> Written:
-    texts = [result.text for result in results]
-    data = join(segments, texts).replace("\n", line_end).encode(errors=KEEP_BYTES)
-    used = segments[0].used
-    return Written(data, unused=set(range(len(texts))) - used(texts) if used else ())
+def _render(
+    segments: Sequence[Segment], line_end: str, translations: Sequence[Translation]
+) -> Written:
+    written = join(segments, translations)
+    return written._replace(text=written.text.replace("\n", line_end))

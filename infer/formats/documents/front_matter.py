@@ -42,11 +42,7 @@ def front_matter(source: str) -> Segment:
     before = "\n" * source.count("\n", 0, found.start(1))  # so that errors name the file's lines
     offset = found.start(1) - len(before)
     try:
-        edits = [
-            edit._replace(start=edit.start + offset, end=edit.end + offset)
-            for edit in read(before + found[1])
-            if edit.text.strip()
-        ]
+        edits = [edit.moved(offset) for edit in read(before + found[1]) if edit.text.strip()]
     except (ValueError, RecursionError) as error:
         return Segment(found[0], problem=f"the front matter is not valid: {error}.")
     return edited(found[0], edits)

@@ -6,7 +6,7 @@ To translate a string, `parse_html` it, translate the segments' texts, and `docu
 import html
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 from io import BufferedIOBase
 from typing import NamedTuple
@@ -22,18 +22,17 @@ from sampan.infer.formats.documents.document import (
     is_utf8,
     read_document,
 )
-from sampan.infer.formats.documents.passages import (
+from sampan.infer.formats.documents.passages import Syntax, interleave, segments_of
+from sampan.infer.formats.documents.pieces import (
     TEMPLATE,
     WHITESPACE,
-    Kind,
     Piece,
-    Syntax,
-    interleave,
+    Role,
     mask_template,
-    segments_of,
     text_pieces,
 )
-from sampan.infer.formats.record import FormatOptions, Record
+from sampan.infer.formats.markup import Escaping
+from sampan.infer.formats.record import FormatOptions, Record, Untranslated
 from sampan.infer.writing.languages import language_tag, plain_code
 
 
@@ -88,7 +87,35 @@ def _entity(found: re.Match[str]) -> str:
     return _ENTITIES.get(found[0]) or f"&#{ord(found[0])};"
 
 
-HTML = Syntax(partial(_SPECIAL.sub, _entity), html.unescape, interleave)
+def _spellings(gaps: list[str], markup: list[Piece]) -> list[str]:
+    return [interleave(gaps, [piece.raw for piece in markup])]
+
+
+def outline(page: str) -> list[Hashable]:
+    """The tags and comments of some HTML, each with the number of its kind that are open.
+
+    The description of an image is text, and is left out.
+    """
+    found: list[Hashable] = []
+    depths: dict[str | None, int] = {}
+    for token in tokenize(page) if "<" in page else ():
+        if token.type is not TokenType.TEXT:
+            attributes = tuple(pair for pair in token.attrs or () if pair[0] != "alt")
+            depth = depths.get(token.tag, 0)
+            found.append((token.type, token.tag, attributes, depth))
+            if token.type is TokenType.START_TAG and token.tag not in _VOID:
+                depths[token.tag] = depth + 1
+            elif token.type is TokenType.END_TAG:
+                depths[token.tag] = max(depth - 1, 0)
+    return found
+
+
+HTML = Syntax(
+    Escaping(partial(_SPECIAL.sub, _entity), html.unescape),
+    _spellings,
+    surest_form=lambda piece: piece.raw,
+    outline=lambda passage: outline(_masked(passage) if "<" in passage else passage),
+)
 
 
 def read_html(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
@@ -111,6 +138,13 @@ class _Element(NamedTuple):
     is_exempt: bool = False  # by translate="no"
     is_reading: bool = False
 
+    @property
+    def untranslated(self) -> Untranslated | None:
+        """Why its text is not translated, if it is not."""
+        if self.is_code:
+            return Untranslated.CODE
+        return Untranslated.EXEMPT if self.is_exempt else None
+
 
 class Elements:
     """Cuts HTML into pieces, and follows which elements are open from one call to the next.
@@ -130,21 +164,27 @@ class Elements:
         """How many elements are open."""
         return len(self._open)
 
+    @property
+    def untranslated(self) -> Untranslated | None:
+        """Why text at this place is not translated, if it is not."""
+        return self._open[-1].untranslated
+
     def close_to(self, depth: int) -> None:
         """Close the innermost elements, until so many are left."""
         while len(self._open) > depth:
             self._counts[self._open.pop().name] -= 1
 
-    def text(self, raw: str, syntax: Syntax) -> list[Piece]:
+    def text(self, raw: str, escaping: Escaping) -> list[Piece]:
         """The pieces of text at this place."""
         element = self._open[-1]
         if element.is_reading:
-            return [Piece(Kind.SOURCE_ONLY, raw)]
-        if element.is_code or element.is_exempt:
-            return [Piece(Kind.WORD, raw)]
+            return [Piece(Role.SOURCE_ONLY, raw)]
+        if element.untranslated:
+            shown = escaping.unescape(raw)
+            return [Piece(Role.LITERAL, raw, shown, untranslated=element.untranslated)]
         if self._has_links or not self._has_prose:
             self._has_prose |= not self._counts["a"] and any(map(str.isalpha, raw))
-        return text_pieces(raw, syntax)
+        return list(text_pieces(raw, escaping))
 
     def read(self, page: str) -> list[Piece]:
         """The pieces of the next run of HTML."""
@@ -153,46 +193,66 @@ class Elements:
             if token.source is None:  # text
                 continue
             if position < token.col:
-                pieces += self.text(page[position : token.col], HTML)
+                pieces += self.text(page[position : token.col], HTML.escaping)
             position = token.col + len(token.source)
             pieces += self._markup(token, page[token.col : position])
             if len(self._open) > MAX_DEPTH:
                 raise LimitError(f"elements nest more than {MAX_DEPTH:,} deep.", page[:position])
         end = next(_CUT_SHORT.finditer(_masked(page[position:]))).start() + position
-        pieces += self.text(page[position:end], HTML) if position < end else []
-        return pieces + [Piece(Kind.BLOCK, page[end:])] * (end < len(page))
+        if position < end:
+            pieces += self.text(page[position:end], HTML.escaping)
+        if end < len(page):  # a tag that never ends
+            pieces.append(Piece(Role.BLOCK, page[end:], untranslated=Untranslated.CODE))
+        return pieces
 
     def _markup(self, token: Token, raw: str) -> list[Piece]:
-        name, outer = token.tag, self._open[-1]
+        name = token.tag
         if name is None:
-            if raw.startswith("<?xml") or token.type is TokenType.DOCTYPE:
-                return [Piece(Kind.BLOCK, raw, edits=self._charset_edits(token, raw))]
-            return [Piece(Kind.WORD if outer.is_code or raw[1] == "?" else Kind.CLOSING, raw)]
-        if token.type is TokenType.START_TAG:
-            kind, edits = Kind.OPENING, self._start(name, token, raw)
-            element = self._open[-1]
+            return [self._other_markup(token, raw)]
+        edits = []
+        if token.type is TokenType.END_TAG:
+            role, element = Role.CLOSING, self._end(name)
+        else:
+            edits = self._start(name, token, raw)
+            role, element = Role.OPENING, self._open[-1]
             if name in _VOID or token.self_closing:
                 self.close_to(len(self._open) - 1)
-                kind = Kind.WORD if name in _VOID else kind
-        else:
-            kind, edits, element = Kind.CLOSING, [], outer
-            while self._counts[name] and (element := self._open[-1]).name != name:
-                self.close_to(len(self._open) - 1)
-            self.close_to(len(self._open) - bool(self._counts[name]))
+                role = Role.LITERAL if name in _VOID else Role.ASIDE
 
         if name in _BLOCKS and not self._counts["svg"]:
-            kind, self._has_links, self._has_prose = Kind.BLOCK, False, False
+            role, self._has_links, self._has_prose = Role.BLOCK, False, False
         elif name in ("ruby", "rb", "wbr") or element.is_reading:
-            return [Piece(Kind.SOURCE_ONLY, raw)]
-        elif element.is_code or element.is_exempt:
-            kind = Kind.WORD
+            return [Piece(Role.SOURCE_ONLY, raw)]
+        elif element.untranslated:
+            role = Role.LITERAL
         elif name == "br":
-            kind = Kind.LINE_BREAK
-        elif name == "a" and kind is Kind.OPENING and not self._in_markdown:
-            is_menu, self._has_links = self._has_links and not self._has_prose, True
+            role = Role.LINE_BREAK
+        piece = Piece(role, raw, name=name, edits=edits)
+        if name == "a" and role is Role.OPENING and not self._in_markdown:
+            is_menu = self._has_links and not self._has_prose
+            self._has_links = True
             if is_menu:  # links in a row are no sentence
-                return [Piece(Kind.STOP, ""), Piece(kind, raw, edits=edits)]
-        return [Piece(kind, raw, edits=edits)]
+                return [Piece(Role.STOP, ""), piece]
+        return [piece]
+
+    def _other_markup(self, token: Token, raw: str) -> Piece:
+        """The piece of a declaration, of PHP or of a comment."""
+        if raw.startswith("<?xml") or token.type is TokenType.DOCTYPE:
+            return Piece(Role.BLOCK, raw, edits=self._charset_edits(token, raw))
+        if self.untranslated:
+            return Piece(Role.LITERAL, raw, untranslated=self.untranslated)
+        if raw.startswith("<?"):
+            return Piece(Role.TEMPLATE, raw, untranslated=Untranslated.CODE)
+        return Piece(Role.ASIDE, raw, untranslated=Untranslated.COMMENT)
+
+    def _end(self, name: str) -> _Element:
+        """Close an element, with any that are open in it. A stray end tag closes none."""
+        element = self._open[-1]
+        if self._counts[name]:
+            while (element := self._open[-1]).name != name:
+                self.close_to(len(self._open) - 1)
+            self.close_to(len(self._open) - 1)
+        return element
 
     def _start(self, name: str, token: Token, raw: str) -> list[Edit]:
         """Open an element, after those that it ends. Return the edits of its attributes."""
@@ -253,7 +313,9 @@ def _masked(page: str) -> str:
 
 def _attribute_value(quote: str, text: str) -> str:
     """A value's source. It is on one line and has no bar, as a table in Markdown needs."""
-    escaped = re.sub(f"[{quote or chr(34)}|]", _entity, HTML.escape(" ".join(text.split())))
+    escaped = re.sub(
+        f"[{quote or chr(34)}|]", _entity, HTML.escaping.escape(" ".join(text.split()))
+    )
     return escaped if quote else f'"{escaped}"'
 
 

@@ -1,72 +1,51 @@
 """Markdown: CommonMark, with GitHub's tables, task lists, alerts, footnotes and maths."""
 
-import html
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
 from io import BufferedIOBase
 from typing import Any
-
-import pyromark
-import regex
-from pyromark import Options
 
 from sampan.infer.formats.documents.document import MAX_DEPTH, LimitError, Segment, read_document
 from sampan.infer.formats.documents.front_matter import front_matter
 from sampan.infer.formats.documents.html import HTML, Elements
-from sampan.infer.formats.documents.passages import (
-    TEMPLATE,
-    Kind,
-    Piece,
-    Syntax,
-    interleave,
-    mask_template,
-    segments_of,
-    text_pieces,
+from sampan.infer.formats.documents.markdown_syntax import (
+    CELL,
+    ESCAPING,
+    HEADING,
+    LINE_START,
+    PARAGRAPH,
+    PARSER,
+    UNDERLINED_HEADING,
+    masked,
 )
-from sampan.infer.formats.record import FormatOptions, Record
+from sampan.infer.formats.documents.passages import Syntax, segments_of
+from sampan.infer.formats.documents.pieces import TEMPLATE, Piece, Role, text_pieces
+from sampan.infer.formats.record import FormatOptions, Record, Untranslated, count_lines
 
-_PARSER = pyromark.Markdown(
-    options=Options.ENABLE_TABLES
-    | Options.ENABLE_TASKLISTS
-    | Options.ENABLE_GFM
-    | Options.ENABLE_FOOTNOTES
-    | Options.ENABLE_STRIKETHROUGH
-    | Options.ENABLE_MATH
-    | Options.ENABLE_HEADING_ATTRIBUTES
-    | Options.ENABLE_DEFINITION_LIST
-)
 _EMPHASES = ("Emphasis", "Strong", "Strikethrough")
-_ELEMENTS = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~": "del", "~~": "del"}
-_KINDS = {
-    "Code": Kind.WORD,
-    "InlineMath": Kind.WORD,
-    "DisplayMath": Kind.WORD,
-    "FootnoteReference": Kind.CLOSING,
-    "HardBreak": Kind.LINE_BREAK,
-    "SoftBreak": Kind.SPACE,
-}
+_LINK_NAMES = {"Link": "a", "Image": "img"}
+_LITERALS = ("Code", "InlineMath", "DisplayMath")
+_ROLES = {"FootnoteReference": Role.ATTACHED, "HardBreak": Role.LINE_BREAK}
 
 # What site generators add to Markdown: lines of their own, and words.
 _DIRECTIVE = re.compile(
-    r"(?::::|!!! ?[a-z]|\?\?\?\+? [a-z]|=== \"|--8<--|\[![\w-]+\]).*|\{[:.#].*\}|"
-    + TEMPLATE.pattern
+    rf"""(?: ::: | !!!\ ?[a-z] | \?\?\?\+?\ [a-z] | \[![\w-]+\] ).*   # a note
+      | (?: ===\ " | --8<-- ).*                                     # a tab, or an included file
+      | \{{[:.\#].*\}}                                               # attributes
+      | {TEMPLATE.pattern}""",
+    re.VERBOSE,
 )
 _SHORTCODE = re.compile(
-    r"(?<![\\\w:])(\[\[[^][\\]++\]\]|\[(?:\d++|TOC)\]|:[a-z+][a-z0-9_+-]*+:(?![\w/]))", re.ASCII
+    r"""(?<![\\\w:])
+        ( \[\[[^][\\]++\]\]                    # a wiki's link
+        | \[(?:\d++|TOC)\]
+        | :[a-z+][a-z0-9_+-]*+:(?![\w/]) )     # an emoji
+    """,
+    re.ASCII | re.VERBOSE,
 )
-# The parser would read 从$5到$6 as maths, and a line that starts with :::tip as a definition.
-_NO_MARKUP = re.compile(r"\$(?=\d[^$\n]*+\$\d)|:(?<![^\s>]:)(?=[^\s-])")
-_ALIGNMENT = re.compile(r":(?<![^\s>]:)(?=-++:?[ \t]*+\|)")  # so too :--|--, below no header
-_ESCAPED = re.compile(r"\\([!-/:-@\[-`{-~])|&#?\w{1,32};")
-_SPECIAL = re.compile(r"[\\`*\[\]|~<]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\{(?=[{%:.#])")
-_ENTITIES = {"<": "&lt;", "&": "&amp;"}
-_BLOCK_START = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=[#>+=:-]))")
-_HTML_BLOCK_START = re.compile(r"(?i)<[!?]|<(?:script|style|textarea)\b")
 # GitHub finds tables that the parser does not, such as one without outer bars right below text.
 _TABLE_LINE = re.compile(r"^[ \t>]*+(?:\||[-: \t]++\|[-:| \t]*+\r?$)", re.MULTILINE)
 _TABLE_MARKUP = re.compile(r"(^[-: ]*+\|[-:| ]*+$|(?<!\\)\|)")
-_LINE_START = re.compile(r"[\r\n][ \t>]*+")
 
 
 def read_markdown(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
@@ -89,18 +68,20 @@ class _Body:
         self._position = self._text_end = 0  # up to there is text that is not yet a piece
         self._pieces: list[Piece] = []  # of the present passage
         self._open: list[tuple[str, Any, int]] = []  # each element's name, details and start
-        self._verbatim = self._images = 0  # how many are open of code blocks or autolinks; images
+        self._verbatim = 0  # how many code blocks, HTML blocks and autolinks are open
+        self._images = 0  # how many are open
         self._html = Elements(in_markdown=True)
         self._html_depth = self._html.depth  # at the start of the passage
         self._html_lines: list[tuple[int, int]] = []
-        for event, place in _PARSER.events_with_range(_masked(source)):
+        for event, place in PARSER.events_with_range(masked(source)):
             self._read(*_named(event), place["start"], place["end"])
         self.segments.append(Segment(self._take(len(self._source))))
 
     def _read(self, name: str, details: Any, start: int, end: int) -> None:
         if name == "Text" and not self._verbatim:
             if not self._text_end:  # the backslash of an escape is left out of the event
-                self._skip_to(start - (self._source[start - 1 : start] == b"\\"))
+                is_escaped = self._source.endswith(b"\\", 0, start)
+                self._skip_to(start - 1 if is_escaped else start)
             self._text_end = end
             return
         if self._text_end:
@@ -114,86 +95,111 @@ class _Body:
         elif name == "InlineHtml":
             self._skip_to(start)
             raw = self._take(end)
-            pieces = self._read_html(raw, _LINE_START.sub(lambda own: " " * len(own[0]), raw))
-            self._pieces += [
-                own._replace(kind=Kind.STOP) if own.kind is Kind.BLOCK else own for own in pieces
-            ]
-        elif kind := _KINDS.get(name):
+            for piece in self._read_html(raw, LINE_START.sub(_as_spaces, raw)):
+                is_block = piece.role is Role.BLOCK
+                self._pieces.append(piece._replace(role=Role.STOP) if is_block else piece)
+        elif name in _LITERALS:
             self._skip_to(start)
-            self._pieces.append(Piece(kind, self._take(end), "\n" * (kind is Kind.SPACE)))
+            self._add(Role.LITERAL, end, text=details)
+        elif name == "SoftBreak":
+            self._skip_to(start)
+            self._pieces.append(Piece(Role.SPACE, self._take(end), "\n"))
+        elif name in _ROLES:
+            self._skip_to(start)
+            self._add(_ROLES[name], end)
 
     def _start(self, name: str, details: Any, start: int, end: int) -> None:
         if name in _EMPHASES:
             self._skip_to(start)
             is_double = name == "Strong" or self._source.startswith(b"~~", start)
-            details = self._source[start : start + 1 + is_double]
-            self._add_delimiter(Kind.OPENING, start + len(details))
-        elif name in ("Link", "Image"):
+            details = self._source[start : start + (2 if is_double else 1)]
+            self._add_emphasis(Role.OPENING, name, start + len(details))
+        elif name in _LINK_NAMES:
             self._skip_to(start)
             if details["link_type"] in ("Autolink", "Email"):
-                self._pieces.append(Piece(Kind.WORD, self._take(end)))
+                self._add(Role.LITERAL, end, text=details["dest_url"])
                 name, self._verbatim = "Autolink", self._verbatim + 1
             else:
-                self._pieces.append(Piece(Kind.OPENING, self._take(start + 1 + (name == "Image"))))
-                self._images += name == "Image"
+                start = self._source.index(b"[", start) + 1
+                self._add(Role.OPENING, start, name=_LINK_NAMES[name])
+                if name == "Image":
+                    self._images += 1
         else:
-            self._end_passage()
-            self._verbatim += name in ("CodeBlock", "HtmlBlock")
+            self._end_passage(PARAGRAPH)
+            if name in ("CodeBlock", "HtmlBlock"):
+                self._verbatim += 1
         self._open.append((name, details, start))
         if len(self._open) > MAX_DEPTH:
             before = self._head + self._source[:start].decode(errors="replace")
             raise LimitError(f"elements nest more than {MAX_DEPTH:,} deep.", before)
 
     def _end(self, name: str, details: Any, start: int, end: int) -> None:
-        self._verbatim -= name in ("Autolink", "CodeBlock", "HtmlBlock")
+        if name in ("Autolink", "CodeBlock", "HtmlBlock"):
+            self._verbatim -= 1
         if name in _EMPHASES:
             self._skip_to(self._source.index(details, self._position))
-            self._add_delimiter(Kind.CLOSING, self._position + len(details))
-        elif name in ("Link", "Image"):
-            self._images -= name == "Image"
-            self._end_link(details["link_type"], start + 1 + (name == "Image"), end)
+            self._add_emphasis(Role.CLOSING, name, self._position + len(details))
+        elif name in _LINK_NAMES:
+            if name == "Image":
+                self._images -= 1
+            self._end_link(_LINK_NAMES[name], details["link_type"], start, end)
+        elif name == "CodeBlock":
+            self._count_code(self._source[start:end].decode(errors="replace"), details)
         elif name == "HtmlBlock":
             self._end_html_block()
         elif name == "Heading":
-            self._end_passage(_UNDERLINED if b"\n" in self._source[start : end - 1] else _IN_LINE)
+            is_underlined = b"\n" in self._source[start : end - 1]
+            self._end_passage(UNDERLINED_HEADING if is_underlined else HEADING)
         elif name != "Autolink":
-            follows_bar = name == "TableCell" and self._source[start - 1 : start] == b"|"
-            self._end_passage(_IN_LINE if follows_bar else _PARAGRAPH)
+            follows_bar = name == "TableCell" and self._source.endswith(b"|", 0, start)
+            self._end_passage(CELL if follows_bar else PARAGRAPH)
 
-    def _add_delimiter(self, kind: Kind, end: int) -> None:
+    def _add(self, role: Role, end: int, **details: Any) -> None:
+        """Add markup. Within an element such as <code>, it is a part of that literal."""
+        if self._html.untranslated and role is not Role.LINE_BREAK:
+            role = Role.LITERAL
+        self._pieces.append(Piece(role, self._take(end), **details))
+
+    def _add_emphasis(self, role: Role, name: str, end: int) -> None:
         """Add a mark of emphasis. An image's description is plain text, and shows none."""
-        self._pieces.append(Piece(Kind.SOURCE_ONLY if self._images else kind, self._take(end)))
+        self._add(Role.SOURCE_ONLY if self._images else role, end, name=name)
 
-    def _end_link(self, link_type: str, text_start: int, end: int) -> None:
+    def _end_link(self, name: str, link_type: str, text_start: int, end: int) -> None:
         """Close a link. One that its own text names, as in [Home], is given that as its label."""
         self._skip_to(self._source.index(b"]", self._position))
         label = self._source[text_start : self._position].decode(errors="surrogatepass")
         if link_type == "Collapsed" and self._source.startswith(b"[]", end):
             end += 2
         is_named = link_type in ("Collapsed", "Shortcut") and not re.fullmatch("`[^`]*`", label)
-        rewritten = f"][{_LINE_START.sub(' ', label)}]" if is_named else ""
-        self._pieces.append(Piece(Kind.CLOSING, self._take(end), rewritten=rewritten))
+        rewritten = f"][{LINE_START.sub(' ', label)}]" if is_named else ""
+        self._add(Role.CLOSING, end, name=name, rewritten=rewritten)
+
+    def _count_code(self, block: str, kind: Any) -> None:
+        code = block if kind == "Indented" else block.partition("\n")[2]
+        if lines := count_lines(code):
+            self.segments.append(Segment("", untranslated={Untranslated.CODE: lines}))
 
     def _add_text(self) -> None:
         starts_line = not self._pieces or any(
-            piece.kind in (Kind.SPACE, Kind.LINE_BREAK) and "\n" in piece.raw
+            piece.role in (Role.SPACE, Role.LINE_BREAK) and "\n" in piece.raw
             for piece in self._pieces[-2:]
         )
         ends_line = self._source[self._text_end : self._text_end + 1] in b"\r\n "
         raw, self._text_end = self._take(self._text_end), 0
         if starts_line and ends_line and _DIRECTIVE.fullmatch(raw):
-            self._pieces.append(Piece(Kind.STOP, raw))
+            self._pieces.append(Piece(Role.STOP, raw, untranslated=Untranslated.CODE))
             return
-        for place, part in enumerate([raw] if TEMPLATE.search(raw) else _SHORTCODE.split(raw)):
-            if part:
-                words = [Piece(Kind.WORD, part, part)]
-                self._pieces += words if place % 2 else self._html.text(part, _PARAGRAPH)
+        for index, part in enumerate([raw] if TEMPLATE.search(raw) else _SHORTCODE.split(raw)):
+            if index % 2:
+                self._pieces.append(Piece(Role.LITERAL, part, part))
+            elif part:
+                self._pieces += self._html.text(part, ESCAPING)
 
-    def _end_passage(self, syntax: Syntax | None = None) -> None:
+    def _end_passage(self, syntax: Syntax) -> None:
         if self._pieces:
             if _TABLE_LINE.search("".join([piece.raw for piece in self._pieces])):
                 self._pieces = list(_as_rows(self._pieces))
-            self.segments += segments_of(self._pieces, syntax or _PARAGRAPH)
+            self.segments += segments_of(self._pieces, syntax)
             self._pieces = []
             self._html.close_to(self._html_depth)  # a stray <code> ends with its paragraph
 
@@ -206,25 +212,29 @@ class _Body:
         page = b"".join(shown).decode(errors="surrogatepass")
         pieces = self._read_html(self._take(position), page)
         # Its first tag makes it a block of HTML, and must stay first on its line, or alone there.
-        first = next(place for place, piece in enumerate(pieces) if piece.kind is not Kind.SPACE)
-        pieces[first] = pieces[first]._replace(kind=Kind.BLOCK)
+        first = next(place for place, piece in enumerate(pieces) if piece.role is not Role.SPACE)
+        pieces[first] = pieces[first]._replace(role=Role.BLOCK)
         self.segments += segments_of(pieces, HTML)
         self._html_lines, self._html_depth = [], self._html.depth
 
     def _read_html(self, raw: str, shown: str) -> list[Piece]:
         """The pieces of `raw`, as they are found in `shown`, which has the same length."""
         try:
-            pieces, end = self._html.read(shown), 0
+            pieces = self._html.read(shown)
         except LimitError as error:
             before = self._head + self._source[: self._position].decode(errors="replace")
             raise LimitError(str(error), before) from None
-        return [own._replace(raw=raw[end : (end := end + len(own.raw))]) for own in pieces]
+        position = 0
+        for index, piece in enumerate(pieces):
+            pieces[index] = piece._replace(raw=raw[position : position + len(piece.raw)])
+            position += len(piece.raw)
+        return pieces
 
     def _skip_to(self, position: int) -> None:
         """Pass over what has no event, such as the marks of blocks, and definitions."""
         if position > self._position:
             if self._pieces:
-                self._pieces.append(Piece(Kind.SPACE, self._take(position)))
+                self._pieces.append(Piece(Role.SPACE, self._take(position)))
             else:
                 self.segments.append(Segment(self._take(position)))
 
@@ -236,110 +246,21 @@ class _Body:
 def _as_rows(pieces: Sequence[Piece]) -> Iterator[Piece]:
     """The pieces of a paragraph that may be shown as a table. Its bars and line ends stay."""
     for piece in pieces:
-        if piece.kind is Kind.SPACE and "\n" in piece.raw:
-            yield Piece(Kind.STOP, piece.raw)
-        elif piece.kind is Kind.TEXT:
-            for place, part in enumerate(_TABLE_MARKUP.split(piece.raw)):
-                yield from [Piece(Kind.STOP, part)] if place % 2 else text_pieces(part, _PARAGRAPH)
+        if piece.role is Role.SPACE and "\n" in piece.raw:
+            yield Piece(Role.STOP, piece.raw)
+        elif piece.role is Role.TEXT:
+            for index, part in enumerate(_TABLE_MARKUP.split(piece.raw)):
+                if index % 2:
+                    yield Piece(Role.STOP, part)
+                else:
+                    yield from text_pieces(part, ESCAPING)
         else:
             yield piece
 
 
+def _as_spaces(found: re.Match[str]) -> str:
+    return " " * len(found[0])
+
+
 def _named(event: Any) -> tuple[str, Any]:
     return (event, None) if isinstance(event, str) else next(iter(event.items()))
-
-
-def _masked(source: str) -> str:
-    """The source as the parser is shown it, with the same length in bytes."""
-    source = re.sub("[\ud800-\udfff]", "\ufffd", re.sub(r"\r(?!\n)", "\n", source))
-    return _NO_MARKUP.sub("%", _ALIGNMENT.sub("-", TEMPLATE.sub(mask_template, source)))
-
-
-def _unescape(raw: str) -> str:
-    return _ESCAPED.sub(lambda found: found[1] or html.unescape(found[0]), raw)
-
-
-def _escape(text: str) -> str:
-    return _SPECIAL.sub(lambda found: _ENTITIES.get(found[0]) or f"\\{found[0]}", text)
-
-
-def _join(starts_line: bool, gaps: list[str], markup: list[str], kinds: list[Kind]) -> str:
-    """A passage's source, with its emphasis and line breaks in the first form that still holds."""
-    _move_spaces_out(gaps, markup, kinds)
-    _escape_edges(starts_line, gaps, markup)
-    tags = list(map(_as_html, markup, kinds))
-    if tags == markup:
-        return interleave(gaps, markup)
-    spaced = _spaced(gaps, markup, kinds)
-    for own in [spaced] if "~~" in markup else [gaps, spaced]:  # GitHub is stricter about ~~
-        if _rendered(written := interleave(own, markup)) == _rendered(interleave(own, tags)):
-            return written
-    return interleave(gaps, tags)
-
-
-def _move_spaces_out(gaps: list[str], markup: Sequence[str], kinds: Sequence[Kind]) -> None:
-    """Emphasis cannot begin or end with a space."""
-    for place in reversed(range(len(markup))):
-        if (
-            markup[place] in _ELEMENTS
-            and kinds[place] is Kind.OPENING
-            and gaps[place + 1][:1] == " "
-        ):
-            gaps[place : place + 2] = gaps[place].rstrip(" ") + " ", gaps[place + 1].lstrip(" ")
-    for place in range(len(markup)):
-        if markup[place] in _ELEMENTS and kinds[place] is Kind.CLOSING and gaps[place][-1:] == " ":
-            gaps[place : place + 2] = gaps[place].rstrip(" "), " " + gaps[place + 1].lstrip(" ")
-    gaps[0] = gaps[0].lstrip(" ")
-    gaps[-1] = gaps[-1].rstrip(" ")
-
-
-def _escape_edges(starts_line: bool, gaps: list[str], markup: Sequence[str]) -> None:
-    """Escape what is markup only at a line's start or end, or beside other markup."""
-    has_dollars = re.search(r"\S\$", interleave(gaps, markup).partition("$")[2])  # as maths has
-    for place, (before, after) in enumerate(zip(["", *markup], [*markup, ""], strict=True)):
-        gap = gaps[place].replace("$", "\\$") if has_dollars else gaps[place]
-        if before.rstrip(" \t>")[-1:] in ("\r", "\n") if place else starts_line:
-            gap = _BLOCK_START.sub(r"\1\\", gap.lstrip(" "))
-            gap = gap or "&#8203;" * bool(_HTML_BLOCK_START.match(after))
-        elif before.endswith("]") and gap.startswith(("(", ":")):
-            gap = f"\\{gap}"
-        elif not gap and before[-1:] + after[:1] in ("``", "$$", "]["):
-            gap = " "
-        is_last = place == len(markup)
-        if (gap.endswith("!") and after.startswith("[")) or (is_last and gap.endswith(("#", "}"))):
-            gap = regex.sub(r"(?<!\\)((?:\\\\)*+)(.)$", r"\1\\\2", gap, count=1)
-        elif (is_last or after.startswith("|")) and gap.endswith(
-            "\\\\"
-        ):  # it would escape the bar after a cell
-            gap = f"{gap[:-2]}&#92;"
-        gaps[place] = gap
-
-
-def _spaced(gaps: Sequence[str], markup: Sequence[str], kinds: Sequence[Kind]) -> list[str]:
-    """The gaps with spaces around emphasis, as **这样。**的话 and _foo_bar need."""
-    spaced = list(gaps)
-    for place, (raw, kind) in enumerate(zip(markup, kinds, strict=True)):
-        if raw in _ELEMENTS and kind is Kind.OPENING and spaced[place][-1:].isalnum():
-            spaced[place] += " "
-        elif raw in _ELEMENTS and kind is Kind.CLOSING and spaced[place + 1][:1].isalnum():
-            spaced[place + 1] = f" {spaced[place + 1]}"
-    return spaced
-
-
-def _as_html(raw: str, kind: Kind) -> str:
-    """Markup in a form that holds wherever it stands."""
-    if kind is Kind.LINE_BREAK and "<" not in raw:
-        return "<br />"
-    if kind is Kind.WORD or raw not in _ELEMENTS:
-        return raw
-    return f"<{'/' * (kind is Kind.CLOSING)}{_ELEMENTS[raw]}>"
-
-
-def _rendered(passage: str) -> str:
-    return _PARSER.html(_masked(_LINE_START.sub("\n", passage.replace("\r", "")))).replace("\n", "")
-
-
-_PARAGRAPH = Syntax(_escape, _unescape, partial(_join, True))
-_IN_LINE = Syntax(_escape, _unescape, partial(_join, False))  # a cell, or a heading after its #
-# Some parsers take a heading for a table's first row, if it has a bar and is underlined by dashes.
-_UNDERLINED = _PARAGRAPH._replace(escape=lambda text: _escape(text).replace("\\|", "&#124;"))

@@ -1,230 +1,253 @@
-"""Passages: the running text of a block of Markdown or HTML, with numbered tags for its markup.
+"""Passages: the running text of a block, as marked text and, with its translation, as source again.
 
-`See <a href="x">this</a>.` is translated as `See <1>this</1>.` The text pipeline returns such tags
-once and in order, and all else that it returns is escaped, so the markup is the source's alone.
+All that the model writes is escaped, and what is written is parsed again. So a translation has the
+markup of its source and no other, or else it is not written.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from enum import Enum, auto
-from itertools import count
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-import regex
-
-from sampan.infer.formats.documents.document import Edit, Segment, edited, join
-from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
-from sampan.infer.text.protected import find_spans
+from sampan.infer.formats.documents.document import Segment, apply_edits, edited, texts_of
+from sampan.infer.formats.documents.pieces import (
+    WHITESPACE,
+    Piece,
+    Role,
+    pairs,
+    with_units_merged,
+)
+from sampan.infer.formats.markup import Escaping
+from sampan.infer.formats.record import (
+    FormatFlag,
+    Untranslated,
+    Written,
+    count_lines,
+    marked_of,
+    text_of,
+)
+from sampan.infer.results import Translation
+from sampan.infer.text.marked import SLOT, Kind, Marked, Span
+from sampan.infer.writing.punctuation import WIDE_MARKS
 from sampan.infer.writing.scripts import UNSPACED_LETTERS
 
-WHITESPACE = " \t\n\r\f"
-# A tag of Jinja, Liquid, Hugo, Vue or PHP. One that seems to leave its element or block is none.
-_INSIDE = r"(?:(?!\{[{%]|<[%?]|</[A-Za-z]|-->|`|~~~|\n\s*?\n)[\s\S]){0,2000}?"
-TEMPLATE = re.compile(rf"\{{\{{{_INSIDE}\}}\}}|\{{%{_INSIDE}%\}}|<%{_INSIDE}%>")
+_IN_GAPS = (Role.TEXT, Role.SPACE, Role.SOURCE_ONLY)
+_BREAKS = (Role.LINE_BREAK, Role.STOP)
+_KINDS = {
+    Role.OPENING: Kind.OPENING,
+    Role.CLOSING: Kind.CLOSING,
+    Role.LITERAL: Kind.LITERAL,
+    Role.TEMPLATE: Kind.LITERAL,
+    Role.ATTACHED: Kind.ATTACHED,
+    Role.ASIDE: Kind.ASIDE,
+    Role.LINE_BREAK: Kind.BREAK,
+    Role.STOP: Kind.BREAK,
+}
 
-_ASCII = re.compile(r"[\x00-\x7f]")
-_TAG = re.compile(r"</?(\d+)/?>")
 _SPACES = re.compile(f"[{WHITESPACE}]{{2,}}|[\t\r\f]")
 _LINE_ENDS = re.compile(r"[\t-\r\x1c-\x1e\x85\u2028\u2029]+")
-_WIDE = rf"[{UNSPACED_LETTERS}\u3000-\u303f\uff01-\uff65]"
-_UNSPACED_LINE_END = regex.compile(rf"(?<={_WIDE})((?:</?\d+>)*+)\n(?=(?:</?\d+>)*+{_WIDE})")
-_MAY_PAIR = re.compile(r"[*_\[\]`<~$\\]")
-
-
-class Kind(Enum):
-    """What a piece of the source is to the text around it."""
-
-    TEXT = auto()
-    SPACE = auto()  # between texts, with any indentation and the marks of a block quote
-    OPENING = auto()  # markup that stays with the word after it
-    CLOSING = auto()  # markup that stays with the word before it
-    WORD = auto()  # such as code or a picture
-    LINE_BREAK = auto()  # ends a sentence, unless that goes on in lower case
-    STOP = auto()  # ends a sentence
-    BLOCK = auto()  # ends a passage
-    SOURCE_ONLY = auto()  # such as a ruby reading, which a translation drops
-
-
-_BREAKS = (Kind.LINE_BREAK, Kind.STOP)
-
-
-class Piece(NamedTuple):
-    """A run of the source that is all of one kind."""
-
-    kind: Kind
-    raw: str
-    text: str = ""  # what it says, if the source has it as text
-    edits: Sequence[Edit] = ()
-    rewritten: str = ""  # its form beside a translation, if that is not `raw`
+_WIDE = f"[{UNSPACED_LETTERS}{WIDE_MARKS}]"
+_UNSPACED_LINE_END = re.compile(f"(?<={_WIDE})({SLOT}*+)\n(?={SLOT}*+{_WIDE})")
 
 
 class Syntax(NamedTuple):
-    """How a format writes text."""
+    """How a format writes a passage, and what a reader will make of that."""
 
-    escape: Callable[[str], str]
-    unescape: Callable[[str], str]
-    # From the escaped texts before, between and after the markup; the markup; and its kinds.
-    join: Callable[[list[str], list[str], list[Kind]], str]
+    escaping: Escaping
+    # From the escaped gaps, and the markup between them: ways to write it, the most natural first.
+    spellings: Callable[[list[str], list[Piece]], Iterable[str]]
+    # A piece of markup in a form that holds wherever it stands.
+    surest_form: Callable[[Piece], str]
+    # The markup that a parser finds in a passage's source, in order.
+    outline: Callable[[str], Sequence[Hashable]]
 
 
-def interleave(gaps: Sequence[str], markup: Sequence[str], kinds: Sequence[Kind] = ()) -> str:
+def interleave(gaps: Sequence[str], markup: Iterable[str]) -> str:
     """Markup, with the texts before, between and after it."""
     return "".join(map(str.__add__, gaps, [*markup, ""]))
-
-
-def mask_template(found: re.Match[str]) -> str:
-    """What a parser is shown for a template's tag: no markup, but as many characters and bytes."""
-    return "{" + _ASCII.sub("x", found[0][1:-1]) + "}"
-
-
-def text_pieces(raw: str, syntax: Syntax) -> list[Piece]:
-    """Source that has no markup. What is not prose, and would be escaped anew, becomes a WORD."""
-    if not (core := raw.strip(WHITESPACE)):
-        return [Piece(Kind.SPACE, raw, raw)] if raw else []
-    if len(core) < len(raw):
-        before, _, after = raw.partition(core)
-        return [piece for part in (before, core, after) for piece in text_pieces(part, syntax)]
-    if syntax.escape(text := syntax.unescape(raw)) == raw:
-        return [Piece(Kind.TEXT, raw, text)]
-    pieces, position = [], 0
-    for start, end, _ in find_spans(raw):
-        own = syntax.unescape(span := raw[start:end])
-        is_escape = len(own) <= 2  # or an entity
-        may_pair = span[0] in "![]`*~" or span[-1] == "\\"  # with markup, once it has moved
-        if not (is_escape or may_pair) and syntax.escape(own) != span:
-            pieces += [_text(raw[position:start], syntax), Piece(Kind.WORD, span, span)]
-            position = end
-    return [piece for piece in (*pieces, _text(raw[position:], syntax)) if piece.raw]
-
-
-def _text(raw: str, syntax: Syntax) -> Piece:
-    return Piece(Kind.TEXT if raw.strip(WHITESPACE) else Kind.SPACE, raw, syntax.unescape(raw))
 
 
 def segments_of(pieces: Iterable[Piece], syntax: Syntax) -> Iterator[Segment]:
     """A segment for each passage, and others for what lies between the passages."""
     run: list[Piece] = []
-    for piece in (*pieces, Piece(Kind.BLOCK, "")):
-        if piece.kind is not Kind.BLOCK and (run or piece.kind is not Kind.SPACE):
-            run.append(piece)
-            continue
-        rest = [piece]
-        if any(own.text and own.kind is not Kind.SPACE for own in run):
-            while run[-1].kind is Kind.SPACE:
-                rest.insert(0, run.pop())
-            yield _Passage(run, syntax).segment()
+    for piece in (*pieces, Piece(Role.BLOCK, "")):
+        if piece.role is Role.BLOCK or (piece.role is Role.SPACE and not run):
+            if run:
+                yield from _segments_of_run(run, syntax)
+            yield _copied(piece)._replace(untranslated=_untranslated([piece]))
+            run = []
         else:
-            rest = run + rest
-        yield from map(_copied, rest)
-        run = []
+            run.append(piece)
+
+
+def _segments_of_run(run: list[Piece], syntax: Syntax) -> Iterator[Segment]:
+    if not any(piece.role is Role.TEXT for piece in run):
+        yield Segment("", untranslated=_untranslated(run), starts_record=True)
+        yield from map(_copied, run)
+        return
+    end = len(run)
+    while run[end - 1].role is Role.SPACE:
+        end -= 1
+    # Code within a line is a part of its sentence, and is not counted.
+    counted = [piece for piece in run if piece.role is not Role.LITERAL or "\n" in piece.raw]
+    yield _Passage(run[:end], syntax).segment()._replace(untranslated=_untranslated(counted))
+    yield from map(_copied, run[end:])
 
 
 def _copied(piece: Piece) -> Segment:
-    return edited(piece.raw, piece.edits) if piece.edits else Segment(piece.raw)
+    return edited(piece.raw, piece.edits)
 
 
-class _Markup(NamedTuple):
-    """The pieces for which one numbered tag stands."""
-
-    kind: Kind
-    pieces: list[Piece]
+def _untranslated(pieces: Iterable[Piece]) -> dict[Untranslated, int]:
+    sources: dict[Untranslated, list[str]] = {}
+    for piece in pieces:
+        if piece.untranslated:
+            sources.setdefault(piece.untranslated, []).append(piece.raw)
+    return {kind: count for kind, raws in sources.items() if (count := count_lines("".join(raws)))}
 
 
 class _Passage:
     """A passage as its markup, and the gaps before, between and after that, which are text."""
 
     def __init__(self, pieces: Sequence[Piece], syntax: Syntax) -> None:
-        self._pieces, self._syntax = pieces, syntax
-        self._markup: list[_Markup] = []
-        self._gaps: list[list[Piece]] = [[]]
-        for piece in pieces:
-            self._add(piece)
-        self._texts = [_collapse("".join([own.text for own in gap])) for gap in self._gaps]
-        self._tags = list(self._number()) if self._markup else []
-        self._text = self._tagged()
+        self._syntax = syntax
+        self._pieces = with_units_merged(pieces)
+        self._markup: list[Piece] = []
+        gaps: list[list[Piece]] = [[]]
+        for piece in self._pieces:
+            if piece.role in _IN_GAPS:
+                gaps[-1].append(piece)
+            else:
+                self._markup.append(piece)
+                gaps.append([])
+        self._raw_gaps = [
+            "".join([piece.raw for piece in gap if piece.role is not Role.SOURCE_ONLY])
+            for gap in gaps
+        ]
+        self._gaps = [_collapse("".join([piece.text for piece in gap])) for gap in gaps]
+        self._spans = self._number() if self._markup else []
+        self._source = self._marked()
 
     def segment(self) -> Segment:
         """Its first text is the passage, and the others are those of its attributes."""
         raw = "".join([piece.raw for piece in self._pieces])
-        if len(self._text) > MAX_RECORD_CHARACTERS:
-            return Segment(raw, problem=f"a block of over {MAX_RECORD_CHARACTERS:,} characters.")
-        attributes = [edit.text for own in self._pieces for edit in own.edits if edit.quote]
-        return Segment(raw, [self._text, *attributes], self._write)
+        attributes = [text for piece in self._markup for text in texts_of(piece.edits)]
+        return Segment(raw, [text_of(self._source), *attributes], self._write)
 
-    def _add(self, piece: Piece) -> None:
-        """Add a piece. Words in a row share a tag, and a break takes in the space around it."""
-        gap, kind = self._gaps[-1], piece.kind
-        last = self._markup[-1].kind if self._markup and not gap else None
-        if (kind is Kind.SPACE and last in _BREAKS) or kind is last is Kind.WORD:
-            self._markup[-1].pieces.append(piece)
-        elif kind in (Kind.TEXT, Kind.SPACE, Kind.SOURCE_ONLY):
-            gap.append(piece)
-        else:
-            own = [piece]
-            while kind in _BREAKS and gap and gap[-1].kind is Kind.SPACE:
-                own.append(gap.pop())
-            self._markup.append(_Markup(kind, own[::-1]))
-            self._gaps.append([])
+    def _number(self) -> list[Span]:
+        """A span for each piece of markup."""
+        openings = {closing: opening for opening, closing in pairs(self._markup).items()}
+        spans = []
+        for index, (piece, following) in enumerate(zip(self._markup, self._gaps[1:], strict=True)):
+            goes_on = piece.role is Role.LINE_BREAK and following[:1].islower()
+            kind = Kind.ASIDE if goes_on else _KINDS[piece.role]
+            shown = piece.text
+            if piece.role in _BREAKS:
+                shown = "" if goes_on else " "
+            number = 1 + openings.get(index, index)
+            spans.append(Span(kind, number, shown, is_ordered=piece.role is Role.TEMPLATE))
+        return spans
 
-    def _number(self) -> Iterator[str]:
-        """The tags. Their numbers are none of those in text that itself looks like a tag."""
-        taken = {number for text in self._texts for number in _TAG.findall(text)}
-        numbers = (own for own in map(str, count(1)) if own not in taken)
-        opened: list[str] = []
-        for kind, _ in self._markup:
-            if kind is Kind.CLOSING:
-                yield f"</{opened.pop() if opened else next(numbers)}>"
-            else:
-                number = next(numbers)
-                opened += [number] * (kind is Kind.OPENING)
-                yield f"<{number}/>" if kind is Kind.WORD else f"<{number}>"
+    def _marked(self) -> Marked:
+        parts: list[str | Span] = [self._gaps[0]]
+        for piece, span, gap in zip(self._markup, self._spans, self._gaps[1:], strict=True):
+            if piece.role is Role.LINE_BREAK and span.kind is Kind.ASIDE:
+                parts.append(" ")
+            parts += [span, gap]
+        marked = Marked.of(*parts)
+        if "\n" not in marked.text:
+            return marked
+        return Marked(_UNSPACED_LINE_END.sub(r"\1", marked.text).replace("\n", " "), marked.spans)
 
-    def _tagged(self) -> str:
-        parts = [self._texts[0]]
-        for (kind, _), tag, text in zip(self._markup, self._tags, self._texts[1:], strict=True):
-            goes_on = kind is Kind.LINE_BREAK and text[:1].islower()
-            parts += ["" if kind not in _BREAKS else " " if goes_on else "\t", tag, text]
-        text = "".join(parts)
-        return _UNSPACED_LINE_END.sub(r"\1", text).replace("\n", " ") if "\n" in text else text
-
-    def _write(self, translations: Sequence[str]) -> str:
+    def _write(self, translations: Sequence[Translation]) -> Written:
         translation, *attributes = translations
-        if translation == self._text or not translation.strip():
-            return join(map(_copied, self._pieces), attributes)
-        remaining, kinds = iter(attributes), [markup.kind for markup in self._markup]
-        markup = [
-            "".join([piece.rewritten or _copied(piece).written(remaining) for piece in pieces])
-            for _, pieces in self._markup
-        ]
-        edges = [Kind.STOP, *kinds, Kind.STOP]
-        gaps = []
-        for place, text in enumerate(self._split(translation)):
-            text = _LINE_ENDS.sub(" ", text)
-            text = text.lstrip(" ") if edges[place] in _BREAKS else text
-            text = text.rstrip(" ") if edges[place + 1] in _BREAKS else text
-            gaps.append(self._gap(place, text))
-        return self._syntax.join(gaps, markup, kinds)
+        translated, flags = marked_of(translation), {}
+        if translated != self._source and translation.text.strip():
+            if source := self._checked_source(translated, iter(attributes)):
+                return Written(source)
+            flags = {0: FormatFlag.MARKUP}
+        remaining = iter(attributes)
+        copies = [apply_edits(piece.raw, piece.edits, remaining) for piece in self._pieces]
+        return Written("".join(copies), flags)
 
-    def _split(self, translation: str) -> Iterator[str]:
-        """The translation's gaps. Should a tag be lost, it follows the one before it."""
-        position, last = 0, {tag[0]: tag.start() for tag in _TAG.finditer(translation)}
-        for tag in self._tags:
-            if last.get(tag, -1) < position:
-                yield ""
-            else:
-                yield translation[position : (found := translation.index(tag, position))]
-                position = found + len(tag)
-        yield translation[position:]
-
-    def _gap(self, place: int, text: str) -> str:
-        """A gap's new source. One that is unchanged keeps its entities and its line ends."""
-        if text == self._texts[place].replace("\n", " "):
-            raw = "".join(
-                [own.raw for own in self._gaps[place] if own.kind is not Kind.SOURCE_ONLY]
+    def _checked_source(self, translated: Marked, attributes: Iterator[Translation]) -> str | None:
+        """The first way to write the translation in which a parser finds the source's markup."""
+        gaps, spans = _gaps_and_spans(translated)
+        if spans != self._spans and Counter(spans) != Counter(self._spans):
+            return None
+        pieces = {
+            span: piece._replace(
+                raw=piece.rewritten or apply_edits(piece.raw, piece.edits, attributes)
             )
-            if not _MAY_PAIR.search(raw):
-                return raw
-        return self._syntax.escape(text)
+            for span, piece in zip(self._spans, self._markup, strict=True)
+        }
+        markup = [pieces[span] for span in spans]
+        gaps = _trimmed(gaps, markup)
+        expected = self._outline(gaps, markup)
+        if spans != self._spans:  # the new order may put a link in a link, or close a tag too soon
+            original = self._outline(self._gaps, list(pieces.values()))
+            if Counter(expected) != Counter(original):
+                return None
+        for escaped in self._escapings(gaps, spans):
+            for source in self._syntax.spellings(escaped, markup):
+                if self._syntax.outline(source) == expected:
+                    return source
+        return None
+
+    def _outline(self, gaps: Sequence[str], markup: Sequence[Piece]) -> Sequence[Hashable]:
+        """The outline that this markup is meant to have, found with a harmless word in each gap."""
+        roles = [None, *(piece.role for piece in markup), None]
+        words = [
+            gap if Role.STOP in neighbours and not gap.strip() else " x "
+            for gap, neighbours in zip(gaps, pairwise(roles), strict=True)
+        ]
+        return self._syntax.outline(interleave(words, map(self._syntax.surest_form, markup)))
+
+    def _escapings(self, gaps: Sequence[str], spans: Sequence[Span]) -> Iterator[list[str]]:
+        """The gaps as close to the source's spelling as may be, and then with every escape."""
+        escape = self._syntax.escaping.as_in(" ".join(self._raw_gaps))
+        unchanged = {  # such a gap keeps its entities and its line ends
+            (neighbours, text.replace("\n", " ")): raw
+            for neighbours, text, raw in zip(
+                _neighbours(self._spans), self._gaps, self._raw_gaps, strict=True
+            )
+        }
+        yield [
+            unchanged.get((neighbours, text)) or escape(text)
+            for neighbours, text in zip(_neighbours(spans), gaps, strict=True)
+        ]
+        yield list(map(self._syntax.escaping.escape, gaps))
+
+
+def _gaps_and_spans(marked: Marked) -> tuple[list[str], list[Span]]:
+    gaps, spans = [""], []
+    for part in marked.parts():
+        if isinstance(part, str):
+            gaps[-1] += part
+        else:
+            spans.append(part)
+            gaps.append("")
+    return gaps, spans
+
+
+def _neighbours(spans: Sequence[Span]) -> Iterator[tuple[Span | None, Span | None]]:
+    """The spans before and after each gap."""
+    return pairwise([None, *spans, None])
+
+
+def _trimmed(gaps: Sequence[str], markup: Sequence[Piece]) -> list[str]:
+    """The gaps on one line, with no space beside a break or at the passage's ends."""
+    trimmed = []
+    roles = [Role.STOP, *(piece.role for piece in markup), Role.STOP]
+    for gap, (before, after) in zip(gaps, pairwise(roles), strict=True):
+        text = _LINE_ENDS.sub(" ", gap)
+        if before in _BREAKS:
+            text = text.lstrip(" ")
+        if after in _BREAKS:
+            text = text.rstrip(" ")
+        trimmed.append(text)
+    return trimmed
 
 
 def _collapse(text: str) -> str:

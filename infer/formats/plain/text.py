@@ -1,12 +1,11 @@
 """Plain text: a line for a line. The lines of a wrapped sentence or of a block are one text."""
 
-import json
 import logging
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
 from sampan.infer.formats.plain.paragraphs import (
     END_MARK,
@@ -20,9 +19,9 @@ from sampan.infer.formats.record import (
     FormatOptions,
     Record,
     Written,
-    encode_lines,
     scored,
     to_json,
+    whole_lines,
 )
 from sampan.infer.formats.wrapping import join_lines, width, wrap
 from sampan.infer.results import Candidate, Translation
@@ -40,9 +39,9 @@ def read_text(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     """A record for each line, or for each run of lines that must be translated as one text."""
     lines.allow_cr_ends = True  # each sentence is still translated, and each CR kept
     if options.wrapped == "yes" and (options.raw or options.n_best):
-        option = "--raw" if options.raw else "--n-best"
-        raise SampanError(f"{option} never joins lines. Leave it out, or --wrapped yes.")
-    if options.raw or options.is_output:
+        setting = Message("{raw}" if options.raw else "{n_best}")
+        raise SampanError.format("{} never joins lines. Leave it out, or {wrapped:yes}.", setting)
+    if options.raw:
         return (_line_record(line, options) for line in lines)
     return _TextReader(lines, options).records()
 
@@ -71,10 +70,13 @@ class _TextReader:
                 yield (_paragraph_record if count > 1 else _block_record)(run, self._options)
                 if count > 1 and not self._has_joined and self._options.wrapped == "auto":
                     self._has_joined = True
-                    log.info(
-                        f"{self._options.name} is wrapped prose, so lines are joined into "
-                        f"sentences, first at line {run[0].number:,}. --wrapped no prevents that."
+                    message = Message(
+                        "{} is wrapped prose, so lines are joined into sentences, first at line "
+                        "{}. {wrapped:no} prevents that.",
+                        self._options.name,
+                        f"{run[0].number:,}",
                     )
+                    log.info(message)
 
     def _sample(self, first: Line) -> tuple[list[list[Line]], bool]:
         """The next lines and blocks, up to a sentence's end, and whether there are plenty."""
@@ -143,8 +145,7 @@ class _TextReader:
 
 
 def _line_record(line: Line, options: FormatOptions) -> Record:
-    text = _best_candidate(line.text) if options.n_best and options.is_output else line.text
-    return Record(line.number, line.raw, [text], _candidates if options.n_best else _line)
+    return Record(line.number, line.raw, [line.text], _candidates if options.n_best else _line)
 
 
 def _joined_record(lines: Sequence[Line], text: str, options: FormatOptions) -> Record:
@@ -167,17 +168,17 @@ def _paragraph_record(lines: Sequence[Line], options: FormatOptions) -> Record:
         written = translations[0].text
         wrapped = texts if written == text else wrap(written, [*map(width, texts)])
         rows = [*map(str.__add__, prefixes, wrapped), *[""] * (len(lines) - len(wrapped))]
-        return Written(encode_lines("\n".join(rows) + "\n"))
+        return whole_lines("\n".join(rows) + "\n")
 
     return _joined_record(lines, text, options)._replace(render=render)
 
 
 def _line(translations: Sequence[Translation]) -> Written:
-    return Written(encode_lines(f"{translations[0].text}\n"))
+    return whole_lines(f"{translations[0].text}\n")
 
 
 def _candidates(translations: Sequence[Translation]) -> Written:
-    return Written(encode_lines(to_json({"candidates": scored(translations[0])})))
+    return whole_lines(to_json({"candidates": scored(translations[0])}))
 
 
 def _block_candidates(translations: Sequence[Translation]) -> Written:
@@ -186,12 +187,5 @@ def _block_candidates(translations: Sequence[Translation]) -> Written:
     written = []
     for forms in zip(*(text.split("\n") for text in texts), strict=True):
         own = tuple(Candidate(form, scores[forms.index(form)]) for form in dict.fromkeys(forms))
-        written.append(_candidates([Translation(forms[0], candidates=own)]).data)
-    return Written(b"".join(written))
-
-
-def _best_candidate(line: str) -> str:
-    try:
-        return str(json.loads(line)["candidates"][0]["text"])
-    except (ValueError, LookupError, TypeError):  # a broken line, which was copied
-        return line
+        written.append(_candidates([Translation(forms[0], candidates=own)]).text)
+    return Written("".join(written))

@@ -1,28 +1,35 @@
 """ASS and SSA subtitles. Only the last field of a line of dialogue, its text, is touched."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from sampan.infer.errors import Message
 from sampan.infer.formats.lines import Line, Lines
+from sampan.infer.formats.markup import Escaping
 from sampan.infer.formats.record import FormatOptions, Record, Untranslated, writing
 from sampan.infer.formats.subtitles.cues import Cue, cue_records, seconds
+from sampan.infer.formats.subtitles.tags import Dialect
 
 _DEFAULT_FIELDS = "layer, start, end, style, name, marginl, marginr, marginv, effect, text"
 _TIME = re.compile(r"\s*\d+:\d+:\d+(?:[.:,]\d+)?\s*")
 _KARAOKE = re.compile(r"\{[^{}]*\\(?:k[fot]?|K)\d")
-_LINE_BREAK = re.compile(r"\\[Nn]")
-# A drawing, up to the block that ends it; a comment; or a block that has what reads as a break.
-_HIDDEN = re.compile(
-    r"\{(?=[^{}]*\\p[1-9])[^{}]*\}.*?(?:\{(?=[^{}]*\\p0)[^{}]*\}|$)"
-    r"|\{(?:(?!\\[^{}\d])|(?=[^{}]*\\[Nn]))[^{}]*\}"
+_TAG = re.compile(
+    r"""( \{(?=[^{}]*\\p[1-9])[^{}]*\} .*? (?:\{(?=[^{}]*\\p0)[^{}]*\}|$)   # a drawing
+        | \{[^{}]*\} )                                                   # overrides, or a comment
+    """,
+    re.VERBOSE,
 )
-_PLACEHOLDER = re.compile(r"\{\\(\d+)\}")
+_TAG_OR_BREAK = re.compile(rf"{_TAG.pattern} | \\[Nn]", re.VERBOSE)
+_SIGN_STYLE = re.compile(r"(?i)(?<![a-z])signs?(?![a-z])")
+_COLUMN = re.compile(" {3,}")
 _LOOKALIKES = str.maketrans("{}\\", "()＼")
 
 
 def read_ass(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     """The records of a file of ASS or SSA."""
-    return cue_records(_cues(lines, options), lines, options, _escape)
+    return cue_records(
+        _cues(lines, options), lines, options, Dialect(_TAG, Escaping(_escape, _unescape))
+    )
 
 
 def _cues(lines: Lines, options: FormatOptions) -> Iterator[Cue]:
@@ -35,8 +42,11 @@ def _cues(lines: Lines, options: FormatOptions) -> Iterator[Cue]:
         key = key.strip().lower()
         has_section |= key.startswith("[")
         if key and not (has_section or key.startswith(";")):
-            problem = "an ASS or SSA file begins with a section, such as [Script Info]."
-            raise lines.error(line.number, f"{problem} If it is another kind, give --format.")
+            message = Message(
+                "an ASS or SSA file begins with a section, such as [Script Info]. If it is "
+                "another kind, give {format}."
+            )
+            raise lines.error(line.number, message)
         if key == "format" and _names(rest)[-1] == "text":
             fields = _names(rest)
         if key != "dialogue":
@@ -50,29 +60,26 @@ def _cues(lines: Lines, options: FormatOptions) -> Iterator[Cue]:
         elif _KARAOKE.search(values["text"]):  # each syllable has its time
             yield Cue(record._replace(untranslated={Untranslated.KARAOKE: 1}))
         else:
-            voice = f"{values.get('style')},{values.get('name')}"
-            yield _dialogue(line, values["text"])._replace(
-                times=(seconds(times[0]), seconds(times[1])), voice=voice
+            yield Cue(
+                record,
+                *_dialogue(line, values["text"]),
+                times=(seconds(times[0]), seconds(times[1])),
+                voice=f"{values.get('style')},{values.get('name')}",
+                is_sign=bool(_SIGN_STYLE.search(values.get("style", ""))),
             )
 
 
-def _dialogue(line: Line, text: str) -> Cue:
-    """A cue in which a short override block stands in for each drawing and comment."""
-    hidden: dict[str, str] = {}
-
-    def hide(found: re.Match[str]) -> str:
-        hidden[number := str(len(hidden))] = found[0]
-        return f"{{\\{number}}}"
-
-    shown = _HIDDEN.sub(hide, text)
-    line_break = min(_LINE_BREAK.findall(shown), default="")
+def _dialogue(line: Line, text: str) -> tuple[list[str], Callable[[Sequence[str]], str]]:
+    """The lines of a dialogue's text, and the function that writes it with others."""
+    breaks = [found for found in _TAG_OR_BREAK.finditer(text) if not found[1]]
+    starts = [0, *(found.end() for found in breaks)]
+    ends = [*(found.start() for found in breaks), len(text)]
+    line_break = min((found[0] for found in breaks), default="")  # \N, if it has both
 
     def write(lines: Sequence[str]) -> str:
-        left = dict(hidden)  # each comes back once, whatever the model wrote
-        written = _PLACEHOLDER.sub(lambda found: left.pop(found[1], ""), line_break.join(lines))
-        return line.text.removesuffix(text) + written + line.end
+        return line.text.removesuffix(text) + line_break.join(lines) + line.end
 
-    return Cue(Record(line.number, line.raw), _LINE_BREAK.split(shown), write)
+    return [text[start:end] for start, end in zip(starts, ends, strict=True)], write
 
 
 def _names(fields: str) -> list[str]:
@@ -81,4 +88,8 @@ def _names(fields: str) -> list[str]:
 
 def _escape(text: str) -> str:
     """Players agree on no escapes, so braces and backslashes become marks that look like them."""
-    return text.translate(_LOOKALIKES)
+    return _COLUMN.sub(lambda spaces: r"\h" * len(spaces[0]), text.translate(_LOOKALIKES))
+
+
+def _unescape(source: str) -> str:
+    return source.replace(r"\h", " ")

@@ -1,5 +1,6 @@
 """The text of one cue: its speakers, sound captions and sung lines, and the styles around them."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,69 +9,69 @@ from typing import NamedTuple
 
 import regex
 
+from sampan.infer.formats.subtitles.tags import Dialect, Tags, pair_bounds
 from sampan.infer.formats.wrapping import join_lines, width, wrap
+from sampan.infer.text.marked import SLOT, Marked
 from sampan.infer.writing.scripts import HAN_OR_KANA, UNSPACED_LETTERS
-
-# Ruby is a part of its words, and no style.
-TAG = re.compile(r"</?(?!r(?:uby|[tpb])\b)[A-Za-z][^<>]*>|\{\\[^{}]*\}")
-STYLED = re.compile(r"<([a-z]+)\b[^<>]*>[^<>]*</\1>|\{\\([ibus])1\}[^{}]*\{\\\2(?:0)?\}")
-BEFORE_DASH = re.compile(" (?=[-–—])")  # a line that began here would read as a speaker's
 
 _UNSPACED = f"[{UNSPACED_LETTERS}]"
 _NOTES = "♪♫♬🎵🎶"
 _DASH = "(?:[-–—－]|>>|&gt;&gt;)"
-_LABEL = rf"(?:[A-Z][A-Z0-9 .'#-]{{0,24}}:(?!\S)|{_UNSPACED}{{1,5}}[：:](?!\d))"
-_CAPTION = r"[\[(（【][^\[\]()（）【】<>{}]{1,200}[\])）】]:?(?!\s*[a-z,.;，。、])"
+_LABEL = rf"(?:[A-Z][A-Z0-9 .'\#-]{{0,24}}:(?!\S)|{_UNSPACED}{{1,5}}[：:](?!\d))"  # GUARD: or 男：
+_CAPTION = rf"[\[(（【][^\[\]()（）【】{SLOT}]{{1,200}}[\])）】]:?(?!\s*[a-z,.;，。、])"  # [wind]
+_NAME_LABEL = r"[A-Z][\w.]+(?: [A-Z\d]\w*| \([^()]+\))?: "  # Ann Lee:
 _ASIDE = re.compile(f"{_CAPTION}|{_LABEL}")
-_SPEAKER = re.compile(rf"{_DASH}(?!\d)|{_LABEL}|[A-Z][\w.]+(?: [A-Z\d]\w*| \([^()]+\))?: ")
+_SPEAKER = re.compile(rf"{_DASH}(?!\d)|{_LABEL}|{_NAME_LABEL}")
 _VOICE = re.compile(r"<v[ .][^<>]*>")
+_BEFORE_VOICE = re.compile(r"(?<=.)(?=<v[ .])")
 _SUNG = re.compile(f"[{_NOTES}]|^# ")
+_BEFORE_DASH = re.compile(f" (?={SLOT}*[-–—])")
+
 # Where another speaker begins within a line; and where too, if the line begins with a dash.
+_DASHED_SPEECH = rf"{_DASH}\s?[^\sa-z\d]"
 _TURN = re.compile(
-    rf"(?<=[.!?…\])])(?=\s+(?:{_DASH}\s?[^\sa-z\d]|{_LABEL}|\[))"
-    rf"|(?<=[。！？])(?=\s*(?:[-－]|{_LABEL}))|(?<={_UNSPACED})(?=\s+{_LABEL})|(?<=.)(?=<v[ .])"
+    rf"""(?<=[.!?…\])]) (?=\s+(?:{_DASHED_SPEECH}|{_LABEL}|\[))
+      | (?<=[。！？]) (?=\s*(?:[-－]|{_LABEL}))
+      | (?<={_UNSPACED}) (?=\s+{_LABEL})""",
+    re.VERBOSE,
 )
 _DASHED_TURN = re.compile(
-    rf"(?<=[\w,，])(?=\s+{_DASH}\s?[^\sa-z\d])|(?<={_UNSPACED})(?=[-－]\s?{_UNSPACED})"
+    rf"(?<=[\w,，])(?=\s+{_DASHED_SPEECH})|(?<={_UNSPACED})(?=[-－]\s?{_UNSPACED})"
 )
-_LEAD = regex.compile(rf"(?:{TAG.pattern}|{_DASH}(?!\d)|\\h|\.\.\.|#(?=\s)|[\s{_NOTES}…])*+")
-_TRAIL = regex.compile(rf"(?r)(?:{TAG.pattern}|\\h|\s#|[\s{_NOTES}])*+")
-_WORD_TIME = re.compile(r"<\d[\d:.]+>")
-_WORD_TAG = re.compile(rf"{_WORD_TIME.pattern}|</?c(?:\.[^<>]*)?>")
-_ENCLOSED = regex.compile(rf"((?:{TAG.pattern})++)[^<>{{}}]*+((?:{TAG.pattern})++)")
+# What is copied before and after a speech. \h is the hard space of ASS.
+_LEAD = re.compile(rf"(?:[\s{SLOT}{_NOTES}…]|{_DASH}(?!\d)|\\h|\.\.\.|#(?=\s))*+")
+_TRAIL = regex.compile(rf"(?r)(?:[\s{SLOT}{_NOTES}]|\\h|\s#)*+")
 # A comma, or a particle that cannot end a Japanese sentence.
 _UNFINISHED = re.compile(r"(?:[,，、]|(?<!こんにち|こんばん)は|[をにがへ])$")
 _TO_NARROW = str.maketrans("（）【】：", "()[]:")
-_LINE_WIDTH = 42  # in narrow characters
-_FULL_LINE = 30
+_LINE_WIDTH = 42  # in narrow characters, as broadcasters' guidelines have it
+_FULL_LINE = 30  # 15 Chinese characters, where a line has at most 16: it ended for lack of room
 
 
 @dataclass(eq=False)
 class Speech:
     """What is translated apart from the rest of a cue, and the marks that are copied around it."""
 
-    before: str
-    text: str
-    after: str
+    before: Marked
+    text: Marked
+    after: Marked
     is_aside: bool = False  # a speaker's label, or a sound caption
     opens_turn: bool = False  # with a dash or a label
+    voice: str = ""  # WebVTT's tag for its speaker
 
     def may_follow(self, other: "Speech") -> bool:
         """Whether nothing marks it as another speaker's than the other."""
-        voices = _VOICE.findall(self.before)
-        return not self.opens_turn and all(voice in other.before for voice in voices)
+        return not self.opens_turn and self.voice in ("", other.voice)
 
-    def written(self, text: str) -> str:
+    def written(self, text: Marked) -> Marked:
         """The speech with its translation."""
-        before, after = self.before, self.after
-        if self.is_aside and len(text.split()) > width(self.text):
-            text = self.text  # models invent a sentence for a lone name
-        if self.is_aside and text != self.text:
-            text = text if self.text[-1:] in ".。" else text.rstrip(".。") or text
-        if HAN_OR_KANA.search(self.text) and not HAN_OR_KANA.search(text):
+        before, after = self.before.text, self.after.text
+        if self.is_aside:
+            text = Marked.of(_aside(self.text.text, text.text))
+        if HAN_OR_KANA.search(self.text.text) and not HAN_OR_KANA.search(text.text):
             before = before[:-1] + before[-1:].translate(_TO_NARROW)
             after = after[:1].translate(_TO_NARROW) + after[1:] + " "  # before the next speech
-        return before + text + after
+        return Marked.of(Marked(before, self.before.spans), text, Marked(after, self.after.spans))
 
 
 class LineGroup(NamedTuple):
@@ -80,31 +81,30 @@ class LineGroup(NamedTuple):
     speeches: Sequence[Speech]
     is_apart: bool  # no sentence runs into it or out of it
 
-    def written(self, translations: Sequence[str]) -> Sequence[str]:
+    def written(self, translations: Sequence[Marked], tags: Tags) -> Sequence[str]:
         """Even lines, no more than the source had."""
         if translations == [speech.text for speech in self.speeches]:
             return self.lines
-        parts = [*map(Speech.written, self.speeches, translations), " "]
-        text = "".join(own.rstrip() if then[:1] == " " else own for own, then in pairwise(parts))
-        if len(self.lines) == 1:
-            return [text]
-        count = min(len(self.lines), -(-width(plain(text)) // _LINE_WIDTH))
-        return wrap(text, [1] * count, BEFORE_DASH, clause_bonus=1 / 3)
+        parts = list(map(Speech.written, self.speeches, translations))
+        for index, part in enumerate(parts):
+            if index + 1 == len(parts) or parts[index + 1].text.startswith(" "):
+                parts[index] = Marked(part.text.rstrip(), part.spans)
+        text = Marked.of(*parts)
+        count = min(len(self.lines), math.ceil(width(str(text)) / _LINE_WIDTH))
+        lines = wrap(text, [1] * count, spaces_before_dashes(text), clause_bonus=1 / 3)
+        return list(map(tags.written, lines))
 
 
-def plain(line: str) -> str:
-    """A line as the viewer reads it."""
-    return (TAG.sub("", _WORD_TIME.sub("", line)) if "<" in line or "{" in line else line).strip()
-
-
-def line_groups(lines: Sequence[str], has_full_stops: bool, is_rolling: bool) -> list[LineGroup]:
-    """A cue's lines in groups. Rolling captions repeat each line, so none is joined."""
+def line_groups(
+    lines: Sequence[str], tags: Tags, has_full_stops: bool, keeps_lines: bool
+) -> list[LineGroup]:
+    """A cue's lines in groups. If it `keeps_lines`, as a sign does, each is a group."""
     runs = [[line] for line in lines[:1]]
     for before, line in pairwise(lines):
-        if is_rolling or not _runs_on(before, line, has_full_stops):
+        if keeps_lines or not _runs_on(before, line, tags.dialect, has_full_stops):
             runs.append([])
         runs[-1].append(line)
-    return [_line_group(run, is_rolling) for run in runs]
+    return [_line_group(run, tags, keeps_lines) for run in runs]
 
 
 def goes_on(text: str) -> bool:
@@ -112,8 +112,20 @@ def goes_on(text: str) -> bool:
     return bool(_UNFINISHED.search(text[-8:]))
 
 
-def _runs_on(before: str, line: str, has_full_stops: bool) -> bool:
-    first, second = plain(before), plain(line)
+def spaces_before_dashes(text: Marked) -> Iterator[tuple[int, int]]:
+    """Where no line may begin, since it would read as another speaker's."""
+    return (space.span() for space in _BEFORE_DASH.finditer(text.text))
+
+
+def _aside(source: str, translation: str) -> str:
+    """Models end even a lone name with a full stop, or invent a sentence for it."""
+    if len(translation.split()) > width(source):
+        return source
+    return translation if source.endswith((".", "。")) else translation.rstrip(".。") or translation
+
+
+def _runs_on(before: str, line: str, dialect: Dialect, has_full_stops: bool) -> bool:
+    first, second = dialect.shown(before), dialect.shown(line)
     if not (first and second) or _VOICE.search(line) or _SPEAKER.match(second):
         return False
     if _SUNG.search(first) or _SUNG.search(second) or _ASIDE.fullmatch(first.lstrip("- ")):
@@ -128,41 +140,57 @@ def _runs_on(before: str, line: str, has_full_stops: bool) -> bool:
     return has_full_stops or goes_on(first) or width(first) >= _FULL_LINE
 
 
-def _line_group(lines: Sequence[str], is_rolling: bool) -> LineGroup:
-    text = lines[0]
-    if len(lines) > 1:
-        text = "\n".join(map(str.strip, lines))
-        if (tags := _ENCLOSED.fullmatch(lines[-1].strip())) and tags[1] in lines[0]:
-            text = text.replace(f"{tags[2]}\n{tags[1]}", "\n")  # each line repeats the style
-        text = join_lines(text.split("\n"))
-    if _WORD_TIME.search(text):  # the times of words do not carry over to another language
-        text = _WORD_TAG.sub("", text)
-    turns = _TURN.split(text)
-    if re.match(_DASH, plain(text)):
-        turns = [own for turn in turns for own in _DASHED_TURN.split(turn)]
-    speeches = [speech for turn in turns for speech in _speeches(turn)]
-    return LineGroup(lines, speeches, is_rolling or bool(_SUNG.search(text)))
+def _line_group(lines: Sequence[str], tags: Tags, is_apart: bool) -> LineGroup:
+    source = _joined(lines, tags.dialect) if len(lines) > 1 else lines[0]
+    speeches: list[Speech] = []
+    for spoken in _BEFORE_VOICE.split(source):
+        voice = _VOICE.search(spoken)
+        for turn in _turns(tags.read(spoken)):
+            speeches += _speeches(turn, voice[0] if voice else "")
+    return LineGroup(lines, speeches, is_apart or bool(_SUNG.search(source)))
 
 
-def _speeches(turn: str) -> Iterator[Speech]:
+def _joined(lines: Sequence[str], dialect: Dialect) -> str:
+    """The source of wrapped lines as one. A style that each of them repeats is said once."""
+    text = "\n".join(map(str.strip, lines))
+    parts = dialect.tag.split(lines[-1].strip())  # texts and tags in turn
+    with_text = [index for index in range(0, len(parts), 2) if parts[index]]
+    if len(with_text) == 1:
+        opening, closing = "".join(parts[: with_text[0]]), "".join(parts[with_text[0] + 1 :])
+        if opening and closing and opening in lines[0]:
+            text = text.replace(f"{closing}\n{opening}", "\n")
+    return join_lines(text.split("\n"))
+
+
+def _turns(text: Marked) -> list[Marked]:
+    cuts = {found.start() for found in _TURN.finditer(text.text)}
+    if re.match(_DASH, str(text).lstrip()):
+        cuts.update(found.start() for found in _DASHED_TURN.finditer(text.text))
+    if not cuts:
+        return [text]
+    return [text[start:end] for start, end in pairwise([0, *sorted(cuts), len(text)])]
+
+
+def _speeches(turn: Marked, voice: str) -> Iterator[Speech]:
     """The labels and captions that begin a speaker's turn, and then its words."""
-    done = 0
-    while aside := _ASIDE.match(turn, start := _lead_end(turn, done)):
+    done, start = 0, _lead_end(turn, 0)
+    while aside := _ASIDE.match(turn.text, start):
         words = aside[0].strip("[]()（）【】:：")
-        start = turn.index(words, start)
-        yield Speech(turn[done:start], words, turn[start + len(words) : aside.end()], True)
-        done = aside.end()
-    trail = _TRAIL.match(turn, start)
+        start = turn.text.index(words, start)
+        end = start + len(words)
+        yield Speech(turn[done:start], turn[start:end], turn[end : aside.end()], is_aside=True)
+        done, start = aside.end(), _lead_end(turn, aside.end())
+    trail = _TRAIL.match(turn.text, start)
     end = trail.start() if trail else len(turn)
-    for styled in STYLED.finditer(turn, done):  # a part's tags stay together
-        if start < styled.start() < end < styled.end():
-            end = styled.end()
-        elif styled.start() < start < styled.end() < end:
-            start = styled.start()
-    opens_turn = done > 0 or bool(_SPEAKER.match(plain(turn)))
-    yield Speech(turn[done:start], turn[start:end], turn[end:], opens_turn=opens_turn)
+    for opening, closing in pair_bounds(turn):  # a pair around some of the words stays with them
+        if start < opening < end < closing:
+            end = closing
+        elif done <= opening < start < closing < end:
+            start = opening
+    opens_turn = done > 0 or bool(_SPEAKER.match(str(turn).lstrip()))
+    yield Speech(turn[done:start], turn[start:end], turn[end:], False, opens_turn, voice)
 
 
-def _lead_end(text: str, start: int) -> int:
-    found = _LEAD.match(text, start)
+def _lead_end(turn: Marked, start: int) -> int:
+    found = _LEAD.match(turn.text, start)
     return found.end() if found else start

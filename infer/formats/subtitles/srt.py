@@ -6,10 +6,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
+from sampan.infer.formats.markup import Escaping
 from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.formats.subtitles.cues import Cue, cue_records, seconds
+from sampan.infer.formats.subtitles.tags import ELEMENT, OVERRIDES, Dialect
 
 _TIMES = re.compile(r"\s*([\d:.,]+)\s*-->\s*([\d:.,]+)")
+_TIME = re.compile(r"[\d:]*+[\d.,]*+")
+_TAG = re.compile(f"({ELEMENT}|{OVERRIDES})")
 _WEB_BLOCK = re.compile(r"WEBVTT|(NOTE|STYLE|REGION)\b")
 _LIKE_HEAD = re.compile(r"\s*(?:\d+\s*$|\d+[:：]\d\d[:：.,]\d)|.*-->")  # a number, or broken times
 _MOST_BLANK_LINES = 3  # inside a cue
@@ -17,34 +21,44 @@ _MOST_BLANK_LINES = 3  # inside a cue
 
 def read_srt(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     """The records of a file of SRT."""
-    return cue_records(_cues(lines, web=False), lines, options, _escape)
+    return cue_records(
+        _cues(lines, web=False), lines, options, Dialect(_TAG, Escaping(_escape, str))
+    )
 
 
 def read_webvtt(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     """The records of a file of WebVTT."""
-    return cue_records(_cues(lines, web=True), lines, options, _escape_web)
+    dialect = Dialect(_TAG, Escaping(_escape_web, html.unescape))
+    return cue_records(_cues(lines, web=True), lines, options, dialect)
 
 
 def _cues(lines: Lines, web: bool) -> Iterator[Cue]:
     while block := _next_block(lines, web):
-        times = [
-            (i, found) for i, line in enumerate(block[:2]) if (found := _TIMES.match(line.raw))
-        ]
-        if times:
+        timed = next(
+            (index for index, line in enumerate(block[:2]) if _TIMES.match(line.raw)), None
+        )
+        if timed is not None:
             _add_rest_of_cue(block, lines, web)
         record = Record(block[0].number, "".join(line.raw for line in block))
-        if times:
-            (place, found), *_ = times
-            spoken = [line for line in block[place + 1 :] if line.raw.strip()]
-            head = [line.raw for line in block if not spoken or line.number < spoken[0].number]
-            write = partial(_write, "".join(head), block[place].end)
-            span = seconds(found[1]), seconds(found[2])
-            yield Cue(record, [line.text for line in spoken], write, span)
+        if timed is not None:
+            yield _cue(record, block, timed)
         elif not record.raw.strip() or (web and _WEB_BLOCK.match(record.raw)):
             yield Cue(record)
         else:
             problem = "a cue lacks its line of times, such as 00:00:01,000 --> 00:00:02,500."
             yield Cue(record._replace(problem=problem))
+
+
+def _cue(record: Record, block: Sequence[Line], timed: int) -> Cue:
+    """The cue of a block that has its times on the line with that index."""
+    start, end = _TIMES.findall(block[timed].raw)[0]
+    for time in (start, end):
+        if not _TIME.fullmatch(time):
+            return Cue(record._replace(problem=f"{time} is not a time, such as 00:00:01,000."))
+    spoken = [line for line in block[timed + 1 :] if line.raw.strip()]
+    head = [line.raw for line in block if not spoken or line.number < spoken[0].number]
+    write = partial(_write, "".join(head), block[timed].end)
+    return Cue(record, [line.text for line in spoken], write, (seconds(start), seconds(end)))
 
 
 def _next_block(lines: Lines, web: bool) -> list[Line]:
@@ -78,10 +92,10 @@ def _add_rest_of_cue(block: list[Line], lines: Lines, web: bool) -> None:
             return lines.unread(blanks)
         is_head = not line.raw.strip() or _LIKE_HEAD.match(line.raw)
         rest = [] if is_head or (web and _WEB_BLOCK.match(line.raw)) else _next_block(lines, web)
-        if not rest or any(_TIMES.match(own.raw) or "->" in own.raw for own in rest[:2]):
+        if not rest or any("->" in line.raw for line in rest[:2]):
             return lines.unread(blanks + rest)
         block += blanks + rest
-        size = _checked_size(size + sum(len(own.raw) for own in rest), block, lines)
+        size = _checked_size(size + sum(len(line.raw) for line in rest), block, lines)
 
 
 def _checked_size(size: int, block: Sequence[Line], lines: Lines) -> int:

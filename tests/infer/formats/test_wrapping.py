@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -47,5 +45,5 @@ def test_lengths_follow_the_shares_and_may_give_way_to_a_clause():
 
 def test_no_break_is_inside_protected_or_kept_text_or_before_a_closing_mark():
     assert wrap('a <a href="b c"> `d e`', [1] * 9) == ["a", '<a href="b c">', "`d e`"]
-    assert wrap("a - b c", [1] * 9, keep=re.compile(" -")) == ["a -", "b", "c"]
+    assert wrap("a - b c", [1] * 9, unbroken=[(1, 3)]) == ["a -", "b", "c"]
     assert wrap("「コーヒー」、好。", [1] * 9) == ["「コー", "ヒー」、", "好。"]

@@ -42,7 +42,7 @@ def test_lines_that_straddle_chunks_stay_whole():
 @pytest.mark.parametrize("good_lines", [0, 2, 30_000])
 def test_another_encoding_stops_with_its_line_and_the_option(good_lines):
     content = b"fine\n" * good_lines + "你好，世界\n".encode("gb18030")
-    with pytest.raises(SampanError, match=f"line {good_lines + 1}: .*--encoding gb18030"):
+    with pytest.raises(SampanError, match=f"line {good_lines + 1}: .*encoding='gb18030'"):
         lines(content)
     assert lines(content, "gb18030")[-1] == "你好，世界"
 
@@ -65,7 +65,7 @@ def test_an_oversized_line_is_refused_before_its_end():
         (b"%PDF-1.7\n", "is a PDF"),
         (b"PK\x03\x04\x14\x00", r"\.docx"),
         (random.Random(0).randbytes(2000), "binary file"),
-        ("Plain words.\n".encode("utf-16le"), "--encoding utf-16le"),
+        ("Plain words.\n".encode("utf-16le"), "encoding='utf-16le'"),
     ],
 )
 def test_a_binary_file_is_refused_as_such(content, message):

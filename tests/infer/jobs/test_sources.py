@@ -131,7 +131,7 @@ def test_a_file_that_cannot_be_read_says_why_and_not_that_it_is_unclear(tmp_path
     source = write(tmp_path / "in", {"a.txt": TEXTS["zh"], "b.txt": TEXTS["fr"]})
     (source / "c.txt").write_bytes(TEXTS["zh"].encode("gbk"))
     (error,) = run([source], tmp_path / "out")
-    assert "--encoding" in error
+    assert "encoding=" in error
 
 
 @pytest.mark.parametrize("options", [{"sources": "fr"}, {"source": "fr"}])

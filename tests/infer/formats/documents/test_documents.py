@@ -57,7 +57,7 @@ def test_invalid_bytes_name_their_line_or_spoil_only_their_block(extension):
         records(data, FORMATS[extension])
     written = rewritten(data, FORMATS[extension], keep_broken=True)
     assert all(part in written for part in (b"ONE", b"caf\xe9", b"THREE"))
-    assert "CAFÉ".encode() in rewritten(data, FORMATS[extension], encoding="latin1")
+    assert "CAFÉ".encode() in rewritten(data, FORMATS[extension], encoding="latin-1")
 
 
 @each_format
@@ -86,6 +86,8 @@ def test_a_byte_order_mark_stays_and_no_line_end_is_added(name):
         ("markdown", "---\na: " + "[" * 9999 + "\n---\n", "front matter that nests more than"),
         ("html", "\n" + "<div>" * MAX_DEPTH * 2, "line 2: elements nest more than"),
         ("html", "\n<p>" + "word " * 300_000, "line 2: a block of over 1,000,000"),
+        ("html", f'\n<img alt="{"word " * 300_000}">', "line 2: a block of over 1,000,000"),
+        ("po", f'\nmsgid "{"word " * 300_000}"\nmsgstr ""', "line 2: a block of over 1,000,000"),
     ],
     ids=lambda value: value[:10],
 )
@@ -110,7 +112,7 @@ def test_a_broken_document_stops_only_itself_and_before_any_work(tmp_path):
 
 @each_format
 @pytest.mark.parametrize(
-    ("option", "name"), [({"n_best": 2}, "--n-best"), ({"raw": True}, "--raw")]
+    ("option", "name"), [({"n_best": 2}, "the n_best"), ({"raw": True}, "the raw")]
 )
 def test_options_that_do_not_apply_are_refused(extension, option, name):
     with pytest.raises(SampanError, match=f"Leave out {name}"):

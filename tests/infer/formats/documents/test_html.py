@@ -5,9 +5,20 @@ import random
 
 import pytest
 
+from sampan.infer import Translation
 from sampan.infer.formats.documents.document import join
 from sampan.infer.formats.documents.html import parse_html
-from tests.support.markup import hostile, records, rewritten, shape, texts
+from sampan.infer.text.marked import Kind
+from tests.support.markup import (
+    flags,
+    hostile,
+    records,
+    reordered,
+    rewritten,
+    shape,
+    texts,
+    untranslated,
+)
 from tests.support.stubs import run
 
 PARTS = [
@@ -44,8 +55,8 @@ def test_any_page_keeps_its_bytes_or_its_markup():
         ("<p>One\n  <b>bold</b> word.<p>Next", ["One <1>bold</1> word.", "Next"]),
         ("我喜欢\n<ruby>猫<rp>(<rt>māo<rp>)</ruby>。", ["我喜欢猫。"]),
         ("Type <code>ls <b>-l</b></code> or <img alt=this>", ["Type <1/> or <2/>", "this"]),
-        ("A name<br>\nA street<br>and more", ["A name\t<1>A street <2>and more"]),
-        ("<a href=a>Home</a> <a href=b>About</a>", ["<1>Home</1>\t<2><3>About</3>"]),
+        ("A name<br>\nA street<br>and more", ["A name<1|>A street <2/>and more"]),
+        ("<a href=a>Home</a> <a href=b>About</a>", ["<1>Home</1><2|><3>About</3>"]),
         ("Not &lt;1&gt; but <i>this</i>", ["Not <1> but <2>this</2>"]),
         ("<p translate=no>Name<p>Text", ["Text"]),
         ("<li class='a notranslate'><b>Name<li>Text", ["Text"]),
@@ -85,10 +96,53 @@ def test_only_prose_changes(page, expected, tmp_path):
     assert (tmp_path / "b.html").read_text() == expected
 
 
+@pytest.mark.parametrize(
+    ("page", "spans"),
+    [
+        ("Of 2<sup>16</sup> books", [(Kind.ATTACHED, "16")]),
+        ("Drink H<sub>2</sub>O", [(Kind.ATTACHED, "2")]),
+        ("Built.<sup><a href=#r><span>[</span>4]</a></sup> Old", [(Kind.ATTACHED, "[4]")]),
+        ("Built<a href=#r><sup>a</sup></a>", [(Kind.ATTACHED, "a")]),
+        ("Built <a href=#r>[4]</a>.", [(Kind.ATTACHED, "[4]")]),
+        ("Dated by <sup>14</sup>C", [(Kind.OPENING, "14")]),
+        ("Go <a id=x></a>on<!-- c -->", [(Kind.ASIDE, ""), (Kind.ASIDE, "")]),
+        ("Built.<sub>Small print here</sub>", [(Kind.OPENING, ""), (Kind.CLOSING, "")]),
+        ("<sub>Note</sub>", [(Kind.OPENING, ""), (Kind.CLOSING, "")]),
+    ],
+)
+def test_a_superscript_or_a_note_mark_is_one_span(page, spans):
+    (text,) = [text for segment in parse_html(page) for text in segment.texts]
+    assert [(span.kind, span.text) for span in text.spans] == spans
+
+
+def test_pairs_may_come_back_in_another_order():
+    page = "He <b>bought</b> a <a href=h title=tip>house</a>"
+    words = {"He <1>bought</1> a <2>house</2>": "Ein <2>Haus</2> <1>kaufte</1> er", "tip": "Tipp"}
+    expected = 'Ein <a href=h title="Tipp">Haus</a> <b>kaufte</b> er'
+    assert rewritten(page, "html", words.get) == expected
+    for seed in range(300):
+        page = "".join(random.Random(seed).choices(PARTS, k=12))
+        tags = [sorted(map(str, shape(form))) for form in (page, reordered(page, "html", seed))]
+        assert tags[0] == tags[1], page
+
+
+@pytest.mark.parametrize("translation", ["<1>x <2>y</2></1>", "</1>x<1> <2>y</2>", "<1>x</1>"])
+def test_a_block_whose_structure_would_change_is_left_and_flagged(translation):
+    page = "<p>See <a href=a>this</a> or <a href=b>that</a>"
+    assert rewritten(page, "html", lambda _: translation) == page
+    assert flags(page, "html", lambda _: translation) == ["markup"]
+
+
+def test_what_is_not_translated_is_counted():
+    page = "<pre>a <b>b</b>\n\nc</pre><p>Type <code>ls</code><p translate=no>Name"
+    page += "<p>Text <!-- stray\n<p>One\n<p>Two"
+    assert untranslated(page, "html") == {"CODE": 2, "EXEMPT": 1, "COMMENT": 3}
+
+
 def test_a_string_is_translated_without_a_file_and_escaped():
     segments = parse_html("<p title='a'>b</p>")
     assert [text for segment in segments for text in segment.texts] == ["a", "b"]
-    written = join(segments, ['it\'s "<"', "<i> & {{x}}"])
+    written = join(segments, map(Translation, ['it\'s "<"', "<i> & {{x}}"])).text
     assert written == "<p title='it&#39;s \"&lt;\"'>&lt;i&gt; &amp; &#123;{x}}</p>"
 
 

@@ -9,7 +9,16 @@ import yaml
 from markdown_it import MarkdownIt
 
 from sampan.infer.errors import SampanError
-from tests.support.markup import hostile, records, rewritten, shape, texts
+from tests.support.markup import (
+    flags,
+    hostile,
+    records,
+    reordered,
+    rewritten,
+    shape,
+    texts,
+    untranslated,
+)
 from tests.support.stubs import run
 
 GITHUB = MarkdownIt("gfm-like2", {"linkify": False})
@@ -51,6 +60,32 @@ def test_any_document_keeps_its_bytes_or_its_elements():
         check(document(seed), seed)
 
 
+def test_any_document_keeps_its_elements_in_any_order():
+    for seed in range(300):
+        source = document(seed)
+        written = reordered(source, "markdown", seed)
+        before, after = (sorted(map(str, elements(form))) for form in (source, written))
+        assert after == before, (source, written)
+
+
+@pytest.mark.parametrize(
+    ("source", "translation"),
+    [
+        ("a [b](u) c", "all lost"),
+        ("[a](u) or [b](v)", "<1>x <2>y</2></1>"),
+        ("a <!-- b --> c", "<1/> x"),  # which would begin a block of HTML
+    ],
+)
+def test_a_block_whose_structure_would_change_is_left_and_flagged(source, translation):
+    assert rewritten(source, "markdown", lambda _: translation) == source
+    assert flags(source, "markdown", lambda _: translation) == ["markup"]
+
+
+def test_what_is_not_translated_is_counted():
+    source = "Run `ls`:\n\n```sh\nls\n\nrm\n```\n\n    code\n\n<!-- stray\n\nOne.\n\nTwo.\n"
+    assert untranslated(source, "markdown") == {"CODE": 3, "COMMENT": 3}
+
+
 def test_the_examples_of_the_specification(data):
     spec = (data / "commonmark-spec.txt").read_text(encoding="utf-8")
     examples = re.findall(r"(?ms)^`{32} example\n(.*?)^\.\n", spec.replace("→", "\t"))
@@ -68,8 +103,8 @@ def test_the_examples_of_the_specification(data):
         ("Run `ls`, [see](a) ![a cat](b).", ["Run <1/>, <2>see</2> <3>a cat</3>."]),
         ("Tom &amp; Jerry\\!", ["Tom & Jerry!"]),
         ("Not &lt;1> or &lt;/2>, *but* this", ["Not <1> or </2>, <3>but</3> this"]),
-        ("A name  \nA street\\\nand more", ["A name\t<1>A street <2>and more"]),
-        ("It is.[^1] So.\n\n[^1]: A note", ["It is.</1> So.", "A note"]),
+        ("A name  \nA street\\\nand more", ["A name<1|>A street <2/>and more"]),
+        ("It is.[^1] So.\n\n[^1]: A note", ["It is.<1/> So.", "A note"]),
         ("从$5到$6，和 $x_1$", ["从$5到$6，和 <1/>"]),
         ("<details><summary>More</summary>\n\nText\n</details>", ["More", "Text"]),
         ('<div translate="no">\n\nName\n\n</div>\n\nText', ["Text"]),
@@ -125,7 +160,10 @@ def test_only_prose_changes(source, expected, tmp_path):
         ("a [b](u)", "x!<1>y</1>", "x\\![y](u)"),
         ("`a` and `b`", "x <1/><2/>", "x `a` `b`"),
         ("a *b* c", "<1>x</1> <1> </2>", "*x* &lt;1> &lt;/2>"),
-        ("a [b](u) c", "all lost", "[](u)all lost"),
+        ("*a* and [b](u)", "<2>y</2> <1>x</1>", "[y](u) *x*"),
+        ("*a* and **b**", "<2>y</2><1>x</1>", "**y***x*"),
+        ("see a*b in ~/bin", "in ~/bin, a*b", "in ~/bin, a*b"),
+        ("see a*b", "a*b a*b", "a\\*b a\\*b"),
         ("text", "$5 or $6", "$5 or $6"),
         ("text", "5$ or $6 and 7$", "5\\$ or \\$6 and 7\\$"),
     ],

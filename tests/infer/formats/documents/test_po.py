@@ -9,9 +9,10 @@ import subprocess
 import pytest
 from babel.messages.pofile import read_po
 
-from sampan.infer import Flag, SampanError, Translation
+from sampan.infer import Flag, SampanError
 from sampan.infer.jobs.findings import write_records
-from tests.support.markup import hostile, records, rewritten, texts
+from tests.support.documents import translation
+from tests.support.markup import flags, hostile, records, rewritten, texts
 
 HEADER = """msgid ""
 msgstr ""
@@ -60,6 +61,12 @@ def hostile_around_placeholders(seed):
     )
 
 
+def require_valid(catalogue):
+    command = ["msgfmt", "--check", "--use-fuzzy", "-o", "-", "-"]
+    result = subprocess.run(command, input=catalogue.encode(), capture_output=True)
+    assert result.returncode == 0, (result.stderr.decode(), catalogue)
+
+
 def test_any_catalogue_keeps_its_bytes_or_its_entries():
     for seed in range(40):
         source = catalogue(seed)
@@ -79,10 +86,7 @@ def test_any_catalogue_keeps_its_bytes_or_its_entries():
 @pytest.mark.skipif(not shutil.which("msgfmt"), reason="needs gettext's msgfmt")
 def test_msgfmt_accepts_any_translation():
     for seed in range(20):
-        written = rewritten(catalogue(seed), "po", hostile_around_placeholders(seed))
-        command = ["msgfmt", "--check", "--use-fuzzy", "-o", "-", "-"]
-        result = subprocess.run(command, input=written.encode(), capture_output=True)
-        assert result.returncode == 0, result.stderr
+        require_valid(rewritten(catalogue(seed), "po", hostile_around_placeholders(seed)))
 
 
 @pytest.mark.parametrize(
@@ -152,24 +156,101 @@ def test_only_a_translation_that_is_written_is_flagged(written, flagged):
         own for own in records(HEADER + PLURAL.replace("a file", "%d file"), "po") if own.texts
     ]
     right = {"%d file": "%d Dateien", "%d files": "%d Dateien", "1 file": "1 Datei"}
-    results = [
-        Translation((right | written)[text], flags=(Flag.NUMBER,) * (text in written))
-        for text in record.texts
-    ]
-    assert [
-        record.texts[own.flagged.index] for own in write_records([record], results).findings
-    ] == flagged
+    sources = list(map(str, record.texts))
+    results = [translation(text, (right | written).get, as_text=True) for text in record.texts]
+    for index, source in enumerate(sources):
+        if source in written:
+            results[index] = results[index]._replace(flags=(Flag.NUMBER,))
+    findings = write_records([record], results).findings
+    assert [sources[finding.flagged.index] for finding in findings] == flagged
 
 
-def test_a_catalogue_of_another_language_is_not_filled():
-    with pytest.raises(SampanError, match="catalogue for de, and would be filled with fr"):
-        records(HEADER + PLURAL, "po", language="fr")
+@pytest.mark.parametrize("language", ["fr", "sr@latin", "ca_ES.UTF-8@valencia", "Klingonese"])
+def test_a_catalogue_of_another_language_is_not_filled(language):
+    source = HEADER.replace("de\\n", f"{language}\\n") + 'msgid "a"\nmsgstr "b"\n' + PLURAL
+    with pytest.raises(SampanError, match=f"catalogue for {language}, and would be filled with de"):
+        records(source, "po")
 
 
-def test_a_declared_charset_is_obeyed_and_stays_true():
+def test_a_variant_of_the_target_language_is_filled_and_keeps_its_name():
+    header = HEADER.replace("de\\n", "de_DE@euro\\n")
+    assert rewritten(header + PLURAL, "po", upper).startswith(f"{header}#, fuzzy")
+
+
+@pytest.mark.parametrize("charset", ["Shift_JIS", "CP932", "CP950", "CP949", "JOHAB"])
+def test_a_declared_charset_is_obeyed_and_stays_true(charset):
     source = HEADER + 'msgid "表"\nmsgstr "能"\n'  # in Shift JIS, each ends in a backslash
-    saved = source.replace("UTF-8", "Shift_JIS").encode("shift_jis")
+    saved = source.replace("UTF-8", charset).encode(charset)
     assert rewritten(saved, "po") == source.encode()
+
+
+# A flag; a msgid; the directives that the model must not see.
+FORMAT_STRINGS = [
+    ("c", "at least %<PRIuMAX> of %-10.*s, 100%%", ["%<PRIuMAX>", "%-10.*s"]),
+    ("c", "%2$s of %1$lu", ["%2$s", "%1$lu"]),
+    ("python", "%(a b)s has %(n)5d", ["%(a b)s", "%(n)5d"]),
+    ("python-brace", "{a.b} has {n:>{w}} {{sets}}", ["{a.b}", "{n:>{w}}"]),
+    ("java", "{0} isn''t '{x}' at {1,number,#.#}", ["{0}", "'{x}'", "{1,number,#.#}"]),
+    ("java-printf", "%,d in %tY%n", ["%,d", "%tY", "%n"]),
+    ("csharp", "{0,-5:D} of {1}", ["{0,-5:D}", "{1}"]),
+    ("go", "%[2]v is %t, not %+q", ["%[2]v", "%t", "%+q"]),
+    ("lisp", "~D file~:P in ~{~A~^, ~}~%", ["~D", "~:P", "~{", "~A", "~^", "~}", "~%"]),
+    ("scheme", "~a is ~10,'0d", ["~a", "~10,'0d"]),
+    ("gcc-internal", "%qs is no %<int%>", ["%qs", "%<", "%>"]),
+    ("ruby", "%<n>d of %{all}", ["%<n>d", "%{all}"]),
+    ("perl", "version %vd of %s", ["%vd", "%s"]),
+    ("php", "%'*10d of %s", ["%'*10d", "%s"]),
+    ("boost", "%1% of %2%", ["%1%", "%2%"]),
+    ("qt", "%1 of %L2", ["%1", "%L2"]),
+    ("sh", "$one of ${all}", ["$one", "${all}"]),
+]
+
+
+def flagged_entry(flag, msgid):
+    return f'#, {flag}-format\nmsgid "{msgid}"\nmsgstr ""\n\n'
+
+
+@pytest.mark.parametrize(("flag", "msgid", "directives"), FORMAT_STRINGS)
+def test_the_directives_of_a_format_flag_are_literals(flag, msgid, directives):
+    *_, record = records(HEADER + flagged_entry(flag, msgid), "po")
+    assert [span.text for span in record.texts[0].spans] == directives
+
+
+@pytest.mark.skipif(not shutil.which("msgfmt"), reason="needs gettext's msgfmt")
+def test_msgfmt_accepts_any_text_around_the_directives_of_each_language():
+    source = HEADER + "".join(flagged_entry(flag, msgid) for flag, msgid, _ in FORMAT_STRINGS)
+    for seed in range(20):
+        written = "".join(
+            record.written([translation(text, hostile(seed)) for text in record.texts]).text
+            for record in records(source, "po")
+        )
+        assert written.count("fuzzy") >= len(FORMAT_STRINGS) - 2  # sh and Qt have no escapes
+        require_valid(written)
+
+
+@pytest.mark.parametrize(
+    ("flag", "msgid", "written", "expected"),
+    [
+        ("java", "The user {0}", "L'utilisateur {0} {", "L''utilisateur {0} '{'"),
+        ("c", "%d of all", "%d zu 5 %", "%d zu 5 %%"),
+        ("c", "%1$s of %2$s", "%2$s, %1$s", "%2$s, %1$s"),
+        ("lisp", "about ~D", "~D ~ so", "~D ~~ so"),
+        ("sh", "the $name file", "$namedatei", "$name datei"),
+        ("c", "%d of %s", "%s, %d", None),
+        ("c", "%d of all", "alle", None),
+        ("sh", "$name costs five", "$name kostet 5 $", None),
+    ],
+)
+def test_a_format_string_is_escaped_or_else_left_empty_and_flagged(flag, msgid, written, expected):
+    source = HEADER + flagged_entry(flag, msgid)
+    assert f'\nmsgstr "{expected or ""}"\n\n' in rewritten(source, "po", lambda _: written)
+    assert flags(source, "po", lambda _: written) == ([] if expected else ["format"])
+
+
+def test_a_singular_that_would_take_the_wrong_argument_is_not_used():
+    entry = PLURAL.replace("a file", "a file in %s").replace("%d files", "%d files in %s")
+    written = rewritten(f"{HEADER}#, c-format\n{entry}", "po", lambda text: f"{text}!")
+    assert '[0] "%d files in %s!"' in written
 
 
 @pytest.mark.parametrize(

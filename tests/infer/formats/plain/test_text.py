@@ -130,7 +130,7 @@ def test_joining_is_announced_and_can_be_prevented_or_forced(caplog):
     texts(PROSE, "text")
     assert caplog.text.count("a is wrapped prose") == 1
     assert texts("one two\nthree\n\nfour\n", "text", wrapped="yes") == ["one two three", "four"]
-    with pytest.raises(SampanError, match="--n-best never joins"):
+    with pytest.raises(SampanError, match="n_best parameter never joins"):
         texts(PROSE, "text", wrapped="yes", n_best=2)
 
 

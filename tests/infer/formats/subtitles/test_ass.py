@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from sampan.infer import SampanError
 from tests.support.documents import texts, written
+from tests.support.markup import untranslated
 from tests.support.stubs import run
 
 HEAD = """[Script Info]
@@ -49,6 +50,8 @@ def ass(*events):
         (rf"{DRAWING}A sign", rf"{DRAWING}A SIGN"),
         (r"{\pos(1,2)\p1}m 0 0 l 9 9", r"{\pos(1,2)\p1}m 0 0 l 9 9"),
         (r"{\k20}la{\kf30}li", r"{\k20}la{\kf30}li"),
+        (r"My\hhouse\h\h\hyours", r"MY HOUSE\h\h\hYOURS"),
+        (r"{\an7\pos(4,6)}Tea\NCheese\NCake", r"{\an7\pos(4,6)}TEA\NCHEESE\NCAKE"),
         (r"\h\hGo\N\N", r"\h\hGO\N\N"),
     ],
 )
@@ -64,6 +67,15 @@ def test_ssa_has_its_own_fields_and_keeps_its_mark_and_line_ends(tmp_path):
     (tmp_path / "a.ssa").write_bytes(f"{head}Yes, go.\r\n".encode())
     run(tmp_path / "a.ssa", tmp_path / "out")
     assert (tmp_path / "out").read_bytes().decode() == f"{head}YES, GO.\r\n"
+
+
+def test_no_line_of_a_sign_is_joined_to_another():
+    content = ass(r"Tea\NCake and", "more.").replace(",Default,Ann", ",Signs,Ann")
+    assert texts(content, "ass") == ["Tea", "Cake and", "more."]
+
+
+def test_karaoke_is_counted():
+    assert untranslated(ass("We must", r"{\k20}la", "go."), "ass") == {"KARAOKE": 1}
 
 
 def test_a_sentence_crosses_the_lines_of_one_speaker_only():

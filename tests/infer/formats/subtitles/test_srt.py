@@ -37,7 +37,7 @@ def vtt(*cues):
         (["Yes. We ask Mr.", "Hale. Go on."], ["Yes.", "We ask Mr. Hale.", "Go on."]),
         (["- Why?\n- We must", "go"], ["Why?", "We must go"]),
         (["We must...", "...go now."], ["We must go now."]),
-        (["<i>We must</i>", "{\\an8}go <b>right now</b>"], ["We must go <b>right now</b>"]),
+        (["<i>We must</i>", "{\\an8}go <b>right now</b>"], ["We must go <1>right now</1>"]),
         (["我明天要去", "学校接孩子。"], ["我明天要去学校接孩子。"]),
         (["如果下雨，", "我们就回家"], ["如果下雨，我们就回家"]),
         (["私は犬を", "散歩させる"], ["私は犬を散歩させる"]),
@@ -85,7 +85,7 @@ def test_only_the_crossing_sentence_is_shared_and_marks_stay_with_their_cues():
 
 def test_no_cue_is_left_empty_and_no_style_is_cut():
     assert written(srt("Of", "course", "not."), "srt", lambda _: "Nie.") == srt(*["Nie."] * 3)
-    assert written(srt("We go", "<i>far</i> away."), "srt", lambda _: "<i>Sehr weit</i> weg.") == (
+    assert written(srt("We go", "<i>far</i> away."), "srt", lambda _: "<1>Sehr weit</1> weg.") == (
         srt("<i>Sehr weit</i>", "weg.")
     )
 
@@ -150,6 +150,26 @@ def test_a_cue_without_its_times_is_not_taken_for_more_of_the_last(head):
         texts(f"{srt('Go.')}{head}\nYes.\n", "srt")
 
 
+@pytest.mark.parametrize("time", ["00:00,01:000", "00.00:01,000", "1,2:3"])
+def test_a_mistyped_time_names_its_line_or_is_kept(time):
+    content = f"{srt('Go.')}2\n{time} --> 00:00:04,000\nYes.\n"
+    with pytest.raises(SampanError, match=f"line 5: {time} is not a time"):
+        texts(content, "srt")
+    assert written(content, "srt", str.upper, keep_broken=True) == content.replace("Go", "GO")
+
+
+def test_styles_may_come_back_in_another_order():
+    content = srt("He <i>bought</i> a <b>house</b>.")
+    expected = srt("Ein <b>Haus</b> <i>kaufte</i> er.")
+    assert written(content, "srt", lambda _: "Ein <2>Haus</2> <1>kaufte</1> er.") == expected
+
+
+def test_the_model_reads_webvtt_without_its_escapes():
+    content = vtt("Tom &amp; Ann do R&D.")
+    assert texts(content, "vtt") == ["Tom & Ann do R&D."]
+    assert written(content, "vtt", lambda _: "R&D & <") == vtt("R&D &amp; &lt;")
+
+
 def test_a_cue_of_invalid_bytes_spoils_no_other():
     content = srt("We must", "go \udcff", "now.")
     assert written(content, "srt", str.upper, keep_broken=True) == srt(
@@ -166,7 +186,7 @@ def test_cues_round_trip(cues, end):
 @given(CUES, HOSTILE)
 def test_hostile_text_changes_no_cue_and_adds_no_tag(cues, hostile):
     def outline(content, name):
-        found = records(content, name, is_output=True)
+        found = records(content, name, wrapped="no")
         return [(own.raw.split("\n")[:2], own.raw.count("\n") > 2) for own in found]
 
     for content, name in [(srt(*cues), "srt"), (vtt(*cues), "vtt")]:

@@ -1,0 +1,179 @@
+"""Markdown's syntax: how its parser is set up, and how a passage is written in it."""
+
+import html
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
+
+import pyromark
+from pyromark import Options
+
+from sampan.infer.formats.documents.html import outline
+from sampan.infer.formats.documents.passages import Syntax, interleave
+from sampan.infer.formats.documents.pieces import TEMPLATE, Piece, Role, mask_template
+from sampan.infer.formats.markup import Escaping
+
+PARSER = pyromark.Markdown(
+    options=Options.ENABLE_TABLES
+    | Options.ENABLE_TASKLISTS
+    | Options.ENABLE_GFM
+    | Options.ENABLE_FOOTNOTES
+    | Options.ENABLE_STRIKETHROUGH
+    | Options.ENABLE_MATH
+    | Options.ENABLE_HEADING_ATTRIBUTES
+    | Options.ENABLE_DEFINITION_LIST
+)
+LINE_START = re.compile(r"[\r\n][ \t>]*+")  # with the indentation and marks of the blocks around it
+
+_EMPHASES = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~": "del", "~~": "del"}
+
+# What the parser would take for markup, though it is none.
+_PRICE_SIGN = re.compile(r"\$(?=\d[^$\n]*+\$\d)")  # 从$5到$6 is no maths
+_LEADING_COLON = re.compile(r":(?<![^\s>]:)(?=[^\s-])")  # :::tip is no definition,
+_ALIGNING_COLON = re.compile(r":(?<![^\s>]:)(?=-++:?[ \t]*+\|)")  # nor is :--|--, below no header
+_UNREADABLE = re.compile("[\ud800-\udfff]")
+_LONE_CR = re.compile(r"\r(?!\n)")
+
+_ESCAPED = re.compile(r"\\([!-/:-@\[-`{-~])|&#?\w{1,32};")
+_SPECIAL = re.compile(
+    r"""[\\`*\[\]|~<]
+      | (?<![^\W_])_ | _(?![^\W_])   # within a word, it is no emphasis
+      | &(?=\#?\w+;)                 # an entity
+      | \{(?=[{%:.\#])               # a template's tag, or attributes
+    """,
+    re.VERBOSE,
+)
+_ENTITIES = {"<": "&lt;", "&": "&amp;"}
+_BLOCK_START = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=[#>+=:-]))")
+_MATHS_END = re.compile(r"\S\$")
+
+
+def masked(source: str) -> str:
+    """The source as the parser is shown it, with the same length in bytes."""
+    source = _UNREADABLE.sub("\ufffd", _LONE_CR.sub("\n", source))
+    source = _ALIGNING_COLON.sub("-", TEMPLATE.sub(mask_template, source))
+    return _PRICE_SIGN.sub("%", _LEADING_COLON.sub("%", source))
+
+
+def _unescape(raw: str) -> str:
+    return _ESCAPED.sub(lambda found: found[1] or html.unescape(found[0]), raw)
+
+
+def _escape(text: str) -> str:
+    return _SPECIAL.sub(lambda found: _ENTITIES.get(found[0]) or f"\\{found[0]}", text)
+
+
+def _escape_above_dashes(text: str) -> str:
+    """Some parsers take a heading for a table's first row, if it has a bar and is underlined."""
+    return _escape(text).replace("\\|", "&#124;")
+
+
+def _spellings(starts_line: bool, gaps: list[str], markup: list[Piece]) -> Iterator[str]:
+    """A passage with the source's marks; with spaces outside its emphasis; and with HTML's tags."""
+    marks = [piece.raw for piece in markup]
+    gaps = _with_edges_escaped(starts_line, _with_spaces_outside(gaps, markup), marks)
+    if "~~" not in marks:  # GitHub is stricter about it than the parser
+        yield interleave(gaps, marks)
+    yield interleave(_spaced(gaps, markup), marks)
+    yield interleave(gaps, map(_as_html, markup))
+
+
+def _opens_emphasis(piece: Piece) -> bool:
+    return piece.role is Role.OPENING and piece.raw in _EMPHASES
+
+
+def _closes_emphasis(piece: Piece) -> bool:
+    return piece.role is Role.CLOSING and piece.raw in _EMPHASES
+
+
+def _with_spaces_outside(gaps: Sequence[str], markup: Sequence[Piece]) -> list[str]:
+    """Emphasis cannot begin or end with a space."""
+    moved = list(gaps)
+    for index in reversed(range(len(markup))):
+        before, after = moved[index : index + 2]
+        if _opens_emphasis(markup[index]) and after.startswith(" "):
+            moved[index : index + 2] = before.rstrip(" ") + " ", after.lstrip(" ")
+    for index in range(len(markup)):
+        before, after = moved[index : index + 2]
+        if _closes_emphasis(markup[index]) and before.endswith(" "):
+            moved[index : index + 2] = before.rstrip(" "), " " + after.lstrip(" ")
+    moved[0] = moved[0].lstrip(" ")
+    moved[-1] = moved[-1].rstrip(" ")
+    return moved
+
+
+def _spaced(gaps: Sequence[str], markup: Sequence[Piece]) -> list[str]:
+    """The gaps with spaces around emphasis, as **这样。**的话 and _foo_bar need."""
+    spaced = list(gaps)
+    for index, piece in enumerate(markup):
+        if _opens_emphasis(piece) and spaced[index][-1:].isalnum():
+            spaced[index] += " "
+        elif _closes_emphasis(piece) and spaced[index + 1][:1].isalnum():
+            spaced[index + 1] = f" {spaced[index + 1]}"
+    return spaced
+
+
+def _with_edges_escaped(starts_line: bool, gaps: Sequence[str], marks: Sequence[str]) -> list[str]:
+    """Escape what is markup only at a line's start or end, or beside other markup."""
+    _, _, after_first_dollar = interleave(gaps, marks).partition("$")
+    if _MATHS_END.search(after_first_dollar):
+        gaps = [re.sub(r"\\.|\$", _escape_dollar, gap) for gap in gaps]
+    befores, afters = ["\n" if starts_line else "", *marks], [*marks, None]
+    return [
+        _with_end_escaped(_with_start_escaped(gap, before, after or ""), after)
+        for before, gap, after in zip(befores, gaps, afters, strict=True)
+    ]
+
+
+def _escape_dollar(found: re.Match[str]) -> str:
+    return "\\$" if found[0] == "$" else found[0]
+
+
+def _with_start_escaped(gap: str, before: str, after: str) -> str:
+    if before.rstrip(" \t>").endswith(("\r", "\n")):
+        return _BLOCK_START.sub(r"\1\\", gap.lstrip(" "))
+    if before.endswith("]") and gap.startswith(("(", ":")):  # a link's target, or a definition
+        return f"\\{gap}"
+    if before[-1:] + (gap or after)[:1] in ("``", "$$", "]["):  # two would be read as one
+        return f" {gap}"
+    return gap
+
+
+def _with_end_escaped(gap: str, after: str | None) -> str:
+    """`after` is None at the end of the passage."""
+    if gap.endswith("\\\\") and (after is None or after.startswith("|")):
+        return f"{gap[:-2]}&#92;"  # it would escape the bar after a cell
+    if after is None:
+        is_markup = gap.endswith(("#", "}"))  # the end of a heading, or its attributes
+    else:
+        is_markup = gap.endswith(("!", "]")) and after.startswith("[")  # an image, or a link
+    backslashes = len(gap[:-1]) - len(gap[:-1].rstrip("\\"))
+    return f"{gap[:-1]}\\{gap[-1]}" if is_markup and backslashes % 2 == 0 else gap
+
+
+def _as_html(piece: Piece) -> str:
+    if piece.role is Role.LINE_BREAK and "<" not in piece.raw:
+        return "<br />"
+    if _opens_emphasis(piece):
+        return f"<{_EMPHASES[piece.raw]}>"
+    if _closes_emphasis(piece):
+        return f"</{_EMPHASES[piece.raw]}>"
+    return piece.raw
+
+
+def _outline(block: str, passage: str) -> list[Hashable]:
+    passage = LINE_START.sub("\n", passage.replace("\r\n", "\n"))
+    return outline(PARSER.html(masked(block.format(passage))))
+
+
+def _syntax(block: str, escaping: Escaping) -> Syntax:
+    """The syntax of a passage that stands at the {} of such a block."""
+    spellings = partial(_spellings, block.startswith("{}"))
+    return Syntax(escaping, spellings, _as_html, partial(_outline, block))
+
+
+ESCAPING = Escaping(_escape, _unescape)
+PARAGRAPH = _syntax("{}", ESCAPING)
+HEADING = _syntax("# {}", ESCAPING)
+UNDERLINED_HEADING = _syntax("{}", Escaping(_escape_above_dashes, _unescape))
+CELL = _syntax("|a|b|\n|-|-|\n|{}|*b*|", ESCAPING)  # a stray bar would push the last cell out
