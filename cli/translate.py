@@ -23,6 +23,7 @@ from sampan.cli.options import (
 )
 from sampan.cli.prompt import prompt
 from sampan.cli.summary import print_summary
+from sampan.cli.wording import on_command_line
 from sampan.infer import Translator
 from sampan.infer.errors import Message
 from sampan.infer.formats import FORMATS
@@ -156,6 +157,7 @@ def translate(
         output=None if output is None or output == "-" else Path(output),
         into_folder=output is not None and output.endswith(("/", os.sep)),
         report=report,
+        wording=on_command_line,
         format=format_name,
         columns=columns or [],
         replace=replace,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sampan.infer.errors import Wording, in_python
 from sampan.infer.formats.record import Wrapped
 
 
@@ -18,6 +19,7 @@ class Job:
     exclude: Sequence[str] = ()
     follow_links: bool = False  # even those that lead out of the input folders
     report: Path | None = None
+    wording: Wording = in_python  # of the settings that the report's reasons name
     format: str | None = None
     columns: Sequence[str] = ()
     replace: bool = False

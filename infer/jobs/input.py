@@ -17,9 +17,7 @@ from sampan.infer.storage import status_of
 from sampan.infer.text.marked import Text
 from sampan.infer.window import Window
 
-_COPIED_SHARE = (
-    64  # characters that are only copied, as markup is, count this much less towards a window
-)
+_COPIED_SHARE = 64  # markup and the like count this much less than text towards a window
 
 
 class InputPosition(NamedTuple):

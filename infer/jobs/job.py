@@ -45,7 +45,7 @@ def run_job(
     if not any(map(depends_on_language, pairs)):
         plan = make_plan(job, dict.fromkeys(pairs, ANY))
 
-    summary = Summary(Report(listed=job.report is not None), left_out)
+    summary = Summary(Report(listed=job.report is not None, wording=job.wording), left_out)
     first = pairs[0]
     with locked(first), closing(summary.report):
         if job.report:
@@ -186,7 +186,7 @@ class _JobRun:
         ):
             for file, of_file in groupby(translated, key=lambda done: done[0].file):
                 output = self.outputs.pop(file)
-                with closing(Report(self.summary.report.listed)) as report:
+                with closing(Report(self.summary.report.listed, self.job.wording)) as report:
                     try:
                         self._write(output, of_file, report)
                     except BaseException as error:

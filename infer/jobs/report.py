@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import SampanError, Wording, worded
 from sampan.infer.formats.compression import compressor, decompressed
 from sampan.infer.formats.lines import open_input
 from sampan.infer.formats.record import FormatFlag, dotted, to_json
@@ -29,8 +29,8 @@ def meaning(flag: str) -> str:
 class Report:
     """Findings counted by flag and, if they are `listed`, their lines in a temporary file."""
 
-    def __init__(self, listed: bool) -> None:
-        self.listed = listed
+    def __init__(self, listed: bool, wording: Wording) -> None:
+        self.listed, self._wording = listed, wording
         self.counts: Counter[str] = Counter()
         self.flagged = 0  # texts and records, however many flags each has
         self.firsts: dict[str, tuple[str | None, int]] = {}  # by flag: a file's name, and a line
@@ -44,7 +44,8 @@ class Report:
             for flag in finding.flagged.flags:
                 self.firsts.setdefault(flag, (file, finding.flagged.line))
             if self.listed:
-                self._lines().write(f"{to_json(_entry(finding, file))}\n".encode())
+                entry = _entry(finding, file, self._wording)
+                self._lines().write(f"{to_json(entry)}\n".encode())
 
     def extend(self, other: "Report") -> None:
         """Add the findings of another report after these."""
@@ -94,14 +95,14 @@ def check_report_path(path: Path) -> None:
     require_writable(path)
 
 
-def _entry(finding: Finding, file: str | None) -> dict[str, object]:
+def _entry(finding: Finding, file: str | None, wording: Wording) -> dict[str, object]:
     flagged, path = finding.flagged, dotted(finding.path)
     place = {"file": file, "line": flagged.line, "column": flagged.column}
     if path and path != flagged.column:
         place["path"] = path
     reason = "; ".join(map(meaning, flagged.flags))
     if finding.problem:
-        reason += f": {finding.problem}"
+        reason += f": {worded(finding.problem, wording)}"
     return {name: value for name, value in place.items() if value is not None} | {
         "source": finding.source,
         "translation": finding.translation,
