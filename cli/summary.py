@@ -66,6 +66,8 @@ def _print_left_out(summary: Summary) -> None:
             f"Left out {_counted(len(outputs), 'path')} that earlier jobs wrote: "
             f"{_listed(outputs)}. To translate one, give it to -i."
         )
+    if indexes := paths[LeftOut.INDEX]:
+        log.info(f"Left out what describes only the input's Parquet files: {_listed(indexes)}.")
     if links := paths[LeftOut.LINK]:
         log.warning(
             f"Did not follow {_counted(len(links), 'link')} to what is outside the input, or "

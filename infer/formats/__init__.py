@@ -64,8 +64,11 @@ FORMATS = {
 
 
 # What becomes of a file that has none of the formats. A user cannot choose these.
-REFUSED, COPIED = "refused", "copied"
-_OTHERS = {REFUSED: Format(refuse)}
+REFUSED, COPIED, CARD = "refused", "copied", "card"
+_OTHERS = {REFUSED: Format(refuse), CARD: Format(_late("data.card", "read_card"))}
+
+
+lists_features: Callable[[Path], bool] = _late("data.card", "lists_features")
 
 
 def format_of(options: FormatOptions) -> Format:

@@ -66,8 +66,8 @@ def read_glossary(path: Path) -> Glossary:
             )
         term, translation = _cell(cells, columns[0]), _cell(cells, columns[1])
         if (term or translation) and (problem := glossary.add(term, translation)):
-            same = (n for n, own in rows if normalised(_cell(own, columns[0])) == normalised(term))
-            first = next(same)
+            terms = [normalised(_cell(row, columns[0])) for _, row in rows]
+            first, _ = rows[terms.index(normalised(term))]
             place = f"line {number}" if first == number else f"lines {first} and {number}"
             raise SampanError(f"{path}, {place}: {problem}")
     if not glossary:
@@ -123,6 +123,8 @@ def _header_columns(path: Path, cells: Sequence[str]) -> tuple[int, int] | None:
     )
     if terms == [0] and not any(cells[1:]):
         return 0, 1
+    if not (terms or languages):
+        return None  # target,Ziel is an entry
     places = [*terms[:1], *([] if terms and translations else languages), *translations[:1]]
     if len(places) > 2 or len(translations) > 1:
         raise SampanError(f"{path} has several languages. Keep two columns: term and translation.")

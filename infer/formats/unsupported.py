@@ -36,7 +36,7 @@ _STRUCTURED = {
 }
 _SETTINGS = re.compile(r"(robots|requirements.*|CMakeLists)\.txt|CNAME|_headers|_redirects")
 _DATA_SET_METADATA = re.compile(r"dataset_(infos?|dict)\.json")
-_DATA_SET_NOTES = re.compile(r"(README|LICEN[CS]E)(\.\w+)?", re.IGNORECASE)
+_DATA_SET_NOTES = re.compile(r"(README|LICEN[CS]E)(\.\w+)?|_SUCCESS", re.IGNORECASE)
 _SCRIPT_STARTS = ("#!/", "<?xml", "<?php")
 
 
@@ -50,8 +50,13 @@ def is_data_set_metadata(path: Path) -> bool:
     return bool(_DATA_SET_METADATA.fullmatch(path.name))
 
 
+def is_parquet_index(path: Path) -> bool:
+    """Whether a file repeats the schema and offsets of the Parquet files that lie beside it."""
+    return path.name in ("_metadata", "_common_metadata")
+
+
 def is_data_set_note(path: Path) -> bool:
-    """Whether a file, if it lies among a data set's, is its card or its licence."""
+    """Whether a file, if it lies among a data set's, is its card, its licence or Spark's mark."""
     return bool(_DATA_SET_NOTES.fullmatch(path.name))
 
 

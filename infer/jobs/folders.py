@@ -23,6 +23,7 @@ class LeftOut(Enum):
     UNCHOSEN = auto()  # by the globs
     LINK = auto()  # to something that the job would not take by its own path
     OUTPUT = auto()  # of an earlier job
+    INDEX = auto()  # of Parquet files, which would not describe their translations
 
 
 class Globs:

@@ -9,6 +9,7 @@ from time import monotonic
 
 from sampan.infer.bundle import Version
 from sampan.infer.errors import ClusterError, SampanError
+from sampan.infer.formats import CARD
 from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.lines import check_encoding
 from sampan.infer.jobs.description import Job
@@ -239,7 +240,8 @@ class _JobRun:
             if chunk.is_last:
                 break  # asking for more would wait for the next file's window
         output.close()
-        self.summary.add_file(done, output.is_skipped)
+        if output.file.options.format != CARD:  # which has no text
+            self.summary.add_file(done, output.is_skipped)
 
     def _add_findings(self, output: Output, of_this_run: Report) -> None:
         """Add a file's findings, with those of earlier runs first. Only now can those be read."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sampan.infer.errors import Message, SampanError
+from sampan.infer.formats.unsupported import is_parquet_index
 from sampan.infer.jobs.description import Job
 from sampan.infer.jobs.folders import FolderWalk, Globs, LeftOut
 from sampan.infer.jobs.side_files import SideFiles
@@ -103,6 +104,8 @@ def _into_folder(job: Job, folder: Path) -> tuple[list[FilePair], dict[Path, Lef
         for name, reason in reasons.items():
             if reason:
                 left_out[given / name] = reason
+            elif job.columns and is_parquet_index(name):
+                left_out[given / name] = LeftOut.INDEX
             else:
                 pairs.append(FilePair(given / name, folder / name, folder, was_found=True))
     return pairs, left_out

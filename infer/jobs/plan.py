@@ -5,7 +5,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats import COPIED, FORMATS, REFUSED, choose_format, choose_in_folder
+from sampan.infer.formats import (
+    CARD,
+    COPIED,
+    FORMATS,
+    REFUSED,
+    choose_format,
+    choose_in_folder,
+    lists_features,
+)
 from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.formats.unsupported import (
@@ -42,6 +50,14 @@ def make_plan(job: Job, sources: Mapping[FilePair, str], target: str = ANY) -> P
     is_data_set = without_notes and all(reading.columns for reading in without_notes.values())
     if is_data_set:
         readings = without_notes
+    if not job.replace and any(reading.columns for reading in readings.values()):
+        readings |= {
+            pair: FormatOptions(
+                pair.input_name, CARD, keep_broken=job.keep_broken, columns=job.columns
+            )
+            for pair in sources
+            if pair.was_found and pair.input and lists_features(pair.input)
+        }
     plan = Plan(readings, [pair for pair in sources if pair not in readings])
     _check(job, plan)
     return plan

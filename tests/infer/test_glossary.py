@@ -122,6 +122,12 @@ def test_two_names_of_one_language_are_an_entry_and_no_header(tmp_path):
     assert read_glossary(path) == {"English": "Englisch", "ferry": "Fähre"}
 
 
+@pytest.mark.parametrize("first", ["target,Ziel", "translation,Übersetzung", "source,Quelle"])
+def test_two_names_of_one_column_are_an_entry_and_no_header(tmp_path, first):
+    (path := tmp_path / "terms.csv").write_text(f"{first}\nferry,Fähre\n")
+    assert read_glossary(path) == dict([first.split(","), ("ferry", "Fähre")])
+
+
 def test_raw_refuses_a_glossary():
     with pytest.raises(SampanError, match="raw=True"):
         translate("a", glossary=TERMS, raw=True)

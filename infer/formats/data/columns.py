@@ -1,5 +1,6 @@
 """Columns: finding them by name, and following a path such as messages.*.content to its texts."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import groupby, islice
@@ -12,6 +13,7 @@ from sampan.infer.formats.record import FormatOptions, Untranslated, dotted
 MAX_STEPS = 100
 
 Steps = tuple[str | int, ...]  # keys and indices, from a record down to a value
+Route = tuple[str, ...]  # the keys alone, which lead to a column through any lists
 
 _MOST_NAMES = 100
 _MOST_NAMES_SHOWN = 30
@@ -20,6 +22,16 @@ _ABSENT = object()
 
 class MapKey(str):
     """A key of a Parquet map. Like a list's index, it can gain no neighbour."""
+
+
+class AnyItems(list[Any]):
+    """A list in an example of a schema. It has its one item at every index."""
+
+    def __len__(self) -> int:
+        return sys.maxsize
+
+    def __getitem__(self, index: Any) -> Any:
+        return next(iter(self))
 
 
 class Selection(NamedTuple):
@@ -57,6 +69,11 @@ class Columns:
         if not options.replace:
             self._require_room(value, texts, line)
         return Selection(texts, fields_without_text(len(without_text)))
+
+    def routes(self, example: Any) -> set[Route]:
+        """The columns that are chosen in a schema, given a record that is an example of it."""
+        paths = self.select(example, 1).texts
+        return {tuple(step for step in path if type(step) is str) for path in paths}
 
     def require_all_seen(self) -> None:
         """Refuse a column that no record had."""

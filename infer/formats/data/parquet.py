@@ -6,7 +6,6 @@ written as a line of JSON, and `assemble` then merges those lines with the input
 
 import hashlib
 import json
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -16,7 +15,7 @@ from itertools import chain, islice, pairwise
 from typing import Any, BinaryIO
 
 from sampan.infer.errors import SampanError, needs_extra
-from sampan.infer.formats.data.columns import Columns, MapKey, Steps, new_keys
+from sampan.infer.formats.data.columns import AnyItems, Columns, MapKey, Route, Steps, new_keys
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
 from sampan.infer.formats.record import (
     FormatOptions,
@@ -40,17 +39,14 @@ _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType)
 _CANDIDATES = pa.list_(pa.struct([("text", pa.string()), ("score", pa.float64())]))
 
-_Route = tuple[str, ...]  # the names of the fields that lead to a column, through any lists
-
-
-class _AnyItems(list[Any]):
-    """A list that has its one item at every index."""
-
-    def __len__(self) -> int:
-        return sys.maxsize
-
-    def __getitem__(self, index: Any) -> Any:
-        return next(iter(self))
+# Readers believe these descriptions of the columns, and would not see a new one. Without them they
+# read Parquet's own schema. Those of pandas and datasets may lack columns, and so can stay.
+_RESTATED_SCHEMAS = (
+    b"org.apache.spark.sql.parquet.row.metadata",
+    b"parquet.avro.schema",
+    b"avro.schema",
+    b"iceberg.schema",
+)
 
 
 def assemble(file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatOptions) -> None:
@@ -58,9 +54,11 @@ def assemble(file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatO
     table = _open(file, options)
     merge = partial(_merge, routes=_routes(table.schema_arrow, options), options=options)
     schema = merge(pa.RecordBatch.from_pylist([], table.schema_arrow), []).schema
+    stale = () if options.replace else _RESTATED_SCHEMAS
+    schema = schema.with_metadata(_without(table.schema_arrow.metadata, stale))
     with pq.ParquetWriter(output, schema, **_storage(table, schema)) as writer:
-        footer = (table.metadata.metadata or {}).items()  # it may have more than the schema has
-        writer.add_key_value_metadata({key: own for key, own in footer if key != b"ARROW:schema"})
+        # The footer may have more than the schema has.
+        writer.add_key_value_metadata(_without(table.metadata.metadata, [*stale, b"ARROW:schema"]))
         for batch in _batches(table, _GROUP_ROWS, None, options):
             rows = [_nested(json.loads(line)) for line in islice(lines, len(batch))]
             writer.write_batch(merge(batch, rows))
@@ -86,6 +84,10 @@ def read_parquet(file: BufferedIOBase, options: FormatOptions) -> Iterator[Recor
             places = [Place(column, path) for path, (column, _) in texts.items()]
             render = partial(_render, list(texts))
             yield Record(number, raw, sources, render, places=places, untranslated=untranslated)
+
+
+def _without(metadata: dict[bytes, bytes] | None, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+    return {key: value for key, value in (metadata or {}).items() if key not in keys}
 
 
 def _render(paths: Sequence[Steps], translations: Sequence[Translation]) -> Written:
@@ -136,7 +138,7 @@ def _batches(table: Any, most_rows: int, names: Any, options: FormatOptions) -> 
             yield from table.iter_batches(min(most_rows, fitting), [index], names, False)
 
 
-def _routes(schema: Any, options: FormatOptions) -> set[_Route]:
+def _routes(schema: Any, options: FormatOptions) -> set[Route]:
     """The string columns that are chosen. The schema tells, so that all shards gain the same."""
     # A map's example has each key that a path could name: one of its steps, or all that are left.
     paths = [column.split(".") for column in options.columns]
@@ -149,12 +151,12 @@ def _routes(schema: Any, options: FormatOptions) -> set[_Route]:
         if isinstance(kind, pa.MapType):
             return (item := example(kind.item_type)) and dict.fromkeys(map(MapKey, keys), item)
         if isinstance(kind, _LISTS):
-            return (item := example(kind.value_type)) and _AnyItems([item])
+            return (item := example(kind.value_type)) and AnyItems([item])
         return "text" if _is_string(kind) or kind == pa.null() else None
 
     columns = Columns(options)
     row = {name: {} for name in schema.names} | example(pa.struct(schema))
-    routes = {tuple(s for s in steps if type(s) is str) for steps in columns.select(row, 1).texts}
+    routes = columns.routes(row)
     columns.require_all_seen()
     return routes
 
@@ -168,7 +170,7 @@ def _values(array: Any) -> list[Any]:
     kind, values = array.type, list[Any]()
     if _is_string(kind):
         found = array.cast(pa.large_string()).view(pa.large_binary()).to_pylist()
-        return [None if own is None else own.decode(errors="surrogateescape") for own in found]
+        return [None if data is None else data.decode(errors="surrogateescape") for data in found]
     if isinstance(kind, pa.StructType):
         fields = [_values(array.field(index)) for index in range(kind.num_fields)]
         values = [dict(zip(kind.names, row, strict=True)) for row in zip(*fields, strict=True)]
@@ -181,7 +183,7 @@ def _values(array: Any) -> list[Any]:
     else:
         return [None] * len(array)
     nulls = array.is_null().to_pylist()
-    return [None if is_null else own for own, is_null in zip(values, nulls, strict=True)]
+    return [None if is_null else value for value, is_null in zip(values, nulls, strict=True)]
 
 
 def _keys(array: Any) -> list[MapKey]:
@@ -206,10 +208,10 @@ def _nested(entries: Sequence[Any]) -> dict[Any, Any]:
     return row
 
 
-def _merge(batch: Any, rows: Sequence[Any], routes: set[_Route], options: FormatOptions) -> Any:
+def _merge(batch: Any, rows: Sequence[Any], routes: set[Route], options: FormatOptions) -> Any:
     """The batch with its rows' translations. Arrays that hold none are shared, and not copied."""
 
-    def merged(array: Any, edits: Sequence[Any], route: _Route, candidates: bool = False) -> Any:
+    def merged(array: Any, edits: Sequence[Any], route: Route, candidates: bool = False) -> Any:
         kind = array.type
         if isinstance(kind, pa.StructType):
             fields, children = zip(*struct_members(array, edits, route), strict=True)
@@ -230,10 +232,10 @@ def _merge(batch: Any, rows: Sequence[Any], routes: set[_Route], options: Format
         texts = pc.coalesce(texts, array.cast(pa.large_string()))
         return (texts.dictionary_encode() if pa.types.is_dictionary(kind) else texts).cast(kind)
 
-    def struct_members(array: Any, edits: Sequence[Any], above: _Route) -> Iterator[Any]:
+    def struct_members(array: Any, edits: Sequence[Any], above: Route) -> Iterator[Any]:
         for index, field in enumerate(array.type):
             child, route = array.field(index), (*above, field.name)
-            if not any(own[: len(route)] == route for own in routes):
+            if not any(chosen[: len(route)] == route for chosen in routes):
                 yield field, child
                 continue
             inner = [edit.get(field.name) if edit else None for edit in edits]
@@ -241,12 +243,11 @@ def _merge(batch: Any, rows: Sequence[Any], routes: set[_Route], options: Format
                 yield field.with_type((child := merged(child, inner, route)).type), child
                 continue
             yield field, child
-            for candidates, name in enumerate(new_keys(field.name, options)):
-                new = merged(child, inner, route, bool(candidates))
+            for rank, name in enumerate(new_keys(field.name, options)):
+                new = merged(child, inner, route, candidates=rank > 0)
                 yield pa.field(name, new.type), new
 
-    merged_batch = pa.RecordBatch.from_struct_array(merged(batch.to_struct_array(), rows, ()))
-    return merged_batch.replace_schema_metadata(batch.schema.metadata)
+    return pa.RecordBatch.from_struct_array(merged(batch.to_struct_array(), rows, ()))
 
 
 def _with_items(array: Any, items: Any) -> Any:
@@ -260,10 +261,8 @@ def _with_items(array: Any, items: Any) -> Any:
         kind = pa.large_list(kind.value_field.with_type(items.type))
     else:
         kind = pa.list_(kind.value_field.with_type(items.type), getattr(kind, "list_size", -1))
-    own_buffers = array.buffers()[: kind.num_buffers]
-    return pa.Array.from_buffers(
-        kind, len(array), own_buffers, offset=array.offset, children=[items]
-    )
+    buffers = array.buffers()[: kind.num_buffers]
+    return pa.Array.from_buffers(kind, len(array), buffers, offset=array.offset, children=[items])
 
 
 def _storage(table: Any, schema: Any) -> dict[str, Any]:
@@ -273,7 +272,8 @@ def _storage(table: Any, schema: Any) -> dict[str, Any]:
     group = table.metadata.row_group(0)
     columns = [group.column(index) for index in range(group.num_columns)]
     codecs = {
-        own.path_in_schema: own.compression.replace("UNCOMPRESSED", "NONE") for own in columns
+        column.path_in_schema: column.compression.replace("UNCOMPRESSED", "NONE")
+        for column in columns
     }
 
     def codec(path: str) -> str:
@@ -284,5 +284,7 @@ def _storage(table: Any, schema: Any) -> dict[str, Any]:
     paths = [column.path for column in pq.ParquetFile(empty).schema]
     return {
         "compression": {path: codec(path) for path in paths},
-        "use_deprecated_int96_timestamps": any(own.physical_type == "INT96" for own in columns),
+        "use_deprecated_int96_timestamps": any(
+            column.physical_type == "INT96" for column in columns
+        ),
     }
