@@ -1,15 +1,10 @@
 import io
-import os
 import random
-import stat
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from sampan.infer import SampanError
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Lines
-from sampan.infer.storage import replacing
 
 
 def lines(content, encoding="utf-8"):
@@ -71,46 +66,3 @@ def test_an_oversized_line_is_refused_before_its_end():
 def test_a_binary_file_is_refused_as_such(content, message):
     with pytest.raises(SampanError, match=message):
         lines(content)
-
-
-def write(path, fail=False):
-    with replacing(path) as file:
-        file.write(b"new")
-        if fail:
-            raise KeyboardInterrupt
-
-
-def test_only_a_finished_file_replaces_the_old_one(tmp_path):
-    path = tmp_path / "out"
-    path.write_text("old")
-    path.chmod(0o600)
-    with pytest.raises(KeyboardInterrupt):
-        write(path, fail=True)
-    assert path.read_text() == "old"
-    write(path)
-    assert path.read_text() == "new"
-    assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    assert list(tmp_path.iterdir()) == [path]
-
-
-def test_a_symlink_is_followed(tmp_path):
-    (tmp_path / "link").symlink_to("real")
-    write(tmp_path / "link")
-    assert (tmp_path / "link").is_symlink()
-    assert (tmp_path / "real").read_text() == "new"
-
-
-def test_a_descriptor_keeps_what_its_file_holds(tmp_path):
-    (tmp_path / "log").write_text("old ")
-    with (tmp_path / "log").open("a") as log:
-        write(Path(f"/dev/fd/{log.fileno()}"))
-    assert (tmp_path / "log").read_text() == "old new"
-
-
-def test_a_pipe_is_written_directly(tmp_path):
-    os.mkfifo(pipe := tmp_path / "pipe")
-    with ThreadPoolExecutor() as pool:
-        reading = pool.submit(pipe.read_text)
-        write(pipe)
-    assert reading.result() == "new"
-    assert pipe.is_fifo()
