@@ -134,13 +134,17 @@ class Api:
 
         each: dict[str, list[Any]] = {"translatedText": [result.text for result in results]}
         if query.alternatives:
-            each["alternatives"] = [[text for text, _ in own.candidates[1:]] for own in results]
+            each["alternatives"] = [
+                [candidate.text for candidate in result.candidates[1:]] for result in results
+            ]
         if query.source == "auto":
             confidence = 0.0 if source.code == ANY else 100.0
             detected = {"confidence": confidence, "language": language_tag(source.code)}
             each["detectedLanguage"] = [detected] * len(results)
         each["flags"] = [result.flags for result in results]
-        return each if isinstance(query.q, list) else {name: own[0] for name, own in each.items()}
+        if isinstance(query.q, list):
+            return each
+        return {name: values[0] for name, values in each.items()}
 
     def _query(self, parameters: dict[str, Any]) -> _Query:
         given = str(parameters.get("api_key", "")).encode()
@@ -148,7 +152,7 @@ class Api:
             raise HTTPException(403, "Invalid API key")
         if parameters.get("q") is None:
             raise HTTPException(400, "Invalid request: missing q parameter")
-        stated = {name: own for name, own in parameters.items() if own or name == "q"}
+        stated = {name: value for name, value in parameters.items() if value or name == "q"}
         try:
             query = msgspec.convert(stated, _Query, strict=False)
         except msgspec.ValidationError as error:
@@ -161,7 +165,7 @@ class Api:
 
     def _direction(self, query: _Query) -> tuple[Language, Language]:
         codes = None if query.source == "auto" else query.source, query.target
-        source, target = (own and _ALIASES.get(own, own) for own in codes)
+        source, target = (code and _ALIASES.get(code, code) for code in codes)
         options = self._translator.options
         try:
             if options.source is not None:
@@ -314,7 +318,7 @@ def _multipart(content_type: str, body: bytes) -> dict[str, Any]:
 
 def _fields(values: dict[str, list[str]]) -> dict[str, Any]:
     """A field that is repeated is a list."""
-    return {name: own if len(own) > 1 else own[0] for name, own in values.items()}
+    return {name: given if len(given) > 1 else given[0] for name, given in values.items()}
 
 
 async def _while_connected(
@@ -347,9 +351,9 @@ def _languages(router: Router) -> list[dict[str, Any]]:
         uses = Counter(map(language_tag, codes))
         shown |= {code: code for code in codes if uses[language_tag(code)] > 1}
     targets: dict[str, set[str]] = {code: set() for code in shown.values()}
-    for source, own in reached.items():
-        targets[shown[source]] |= {shown[target] for target in own}
+    for source, codes_reached in reached.items():
+        targets[shown[source]] |= {shown[target] for target in codes_reached}
     return [
-        {"code": code, "name": language_name(code), "targets": sorted(own)}
-        for code, own in targets.items()
+        {"code": code, "name": language_name(code), "targets": sorted(tags)}
+        for code, tags in targets.items()
     ]

@@ -166,15 +166,15 @@ def with_translator_options(command: Callable[..., None]) -> Callable[..., None]
     A command may declare one of them itself.
     """
     defaults = {field.name: field.default for field in fields(Options)}
-    *own, _ = inspect.signature(command).parameters.values()
+    *declared, _ = inspect.signature(command).parameters.values()
     shared = [
         inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name], annotation=annotation
         )
         for name, annotation in _TRANSLATOR_OPTIONS.items()
-        if name not in {parameter.name for parameter in own}
+        if name not in {parameter.name for parameter in declared}
     ]
-    command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    command.__signature__ = inspect.Signature([*declared, *shared])  # type: ignore[attr-defined]
     return command
 
 

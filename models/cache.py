@@ -133,8 +133,8 @@ def _evict_other_versions() -> None:
     """For every model, keep only the few that were used last, and none that is long unused."""
     for home, precision in product(cache_root().glob("bundles/*"), get_args(Precision)):
         with suppress(OSError):  # another process is evicting too
-            own = home / f"{precision}-{_exporter_version()}"
-            others = set(home.glob(f"{precision}*/")) - {own}
+            current = home / f"{precision}-{_exporter_version()}"
+            others = set(home.glob(f"{precision}*/")) - {current}
             by_age = sorted((time.time() - folder.stat().st_mtime, folder) for folder in others)
             for rank, (unused, folder) in enumerate(by_age):
                 if rank >= _MOST_OTHER_VERSIONS or unused > _MOST_UNUSED_SECONDS:

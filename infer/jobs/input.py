@@ -112,20 +112,23 @@ class InputFile:
 
     def chunks(self, batch_tokens: int) -> Iterator[Chunk | None]:
         """The remaining records. None follows a chunk that ended early, as the input paused."""
-        window, owed, error = Window[Record](batch_tokens), False, None
+        window, error = Window[Record](batch_tokens), None
+        is_answer_owed = False  # for a chunk since the last pause
+        records = with_pauses(self._records) if self.size is None else self._records
         try:
-            for record in self._records if self.size is not None else with_pauses(self._records):
-                if window.is_full or (window.items and not record):
+            for record in records:
+                is_pause = record is None
+                if window.is_full or (window.items and is_pause):
                     self._require_unchanged()
                     yield Chunk(self, window.items, self._count(window.items))
-                    window, owed = Window(batch_tokens), True
+                    window, is_answer_owed = Window(batch_tokens), True
                     if self.is_stopped:
                         return
                 if record:  # only now, so that a last window is known as the last
                     weight = sum(map(len, record.texts)) + len(record.raw) // _COPIED_SHARE
                     window.add(record, weight)
-                elif owed:
-                    owed = False
+                elif is_answer_owed:
+                    is_answer_owed = False
                     yield None
         except SampanError as stop:
             error = stop
