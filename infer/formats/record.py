@@ -20,20 +20,22 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class FormatOptions(NamedTuple):
-    """How one file is read, and what its output gains."""
+    """The settings of a job, as they apply to one file."""
 
     name: str  # the file's, for messages
     format: str
     encoding: str = "utf-8"
     keep_broken: bool = False
-    columns: Sequence[str] = ()
-    replace: bool = False  # a translation takes the place of its source, and not a new column
+    may_pause: bool = False  # the file is a pipe
+    # How it is translated:
+    source_language: str = ANY
     language: str = ""  # the target's
     n_best: int | None = None
-    source_language: str = ANY
-    wrapped: Wrapped = "auto"  # whether a sentence may run on to the next line or cue
     raw: bool = False  # no lines or cues are joined, not even those of a block of code
-    may_pause: bool = False  # the file is a pipe
+    # What its texts are, where the format does not say:
+    columns: Sequence[str] = ()
+    replace: bool = False  # a translation takes the place of its source, and not a new column
+    wrapped: Wrapped = "auto"  # whether a sentence may run on to the next line or cue
 
 
 class FormatFlag(StrEnum):

@@ -6,24 +6,48 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from sampan.infer.formats.wrapping import width
+from sampan.infer.writing.punctuation import CLAUSE_ENDS, CLOSERS, SENTENCE_ENDS, TWO_WAY_QUOTES
 from sampan.infer.writing.scripts import HAN_OR_KANA
 from sampan.infer.writing.sentences import ends_sentence
 
 FULL_STOP = re.compile(r"""(?<!\.)\.["'”’»)]*(?:\s|$)|。""")
-END_MARK = re.compile(r"""[.!?…。！？؟।]["'”’“»«」』）)\]]*$""")
+END_MARK = re.compile(rf"[{SENTENCE_ENDS}][{CLOSERS}{TWO_WAY_QUOTES}\]]*$")
 
 _INDENT = re.compile(r"\s*(?:>\s*)*")
 _BULLET = re.compile(
-    r"(?:[-–—*+•·]|\d{1,2}(?:\.\d{1,2})*[.)]|[a-z]\)|\((?:\d{1,2}|[a-z]|[ivx]{2,4})\))\s+"
-    r"|[•・●]|[0-9一二三四五六七八九十]{1,3}、|（[0-9一二三四五六七八九十]{1,3}）"
+    r"""(?: [-–—*+•·]
+          | \d{1,2}(?:\.\d{1,2})*[.)]              # 1. and 2.3)
+          | [a-z]\) | \((?:\d{1,2}|[a-z]|[ivx]{2,4})\) ) \s+
+      | [•・●] | [0-9一二三四五六七八九十]{1,3}、 | （[0-9一二三四五六七八九十]{1,3}）
+    """,
+    re.VERBOSE,
 )
-# A heading, a row of a table, a rule, a tag, or invalid bytes.
 _NOT_PROSE = re.compile(
-    r"^(?:#{1,6}\s|\||</?(?:p|div|li|t[dhr]|h\d)\b)|\t|\S {4}|([-=*_~.])\1{3}|[\r\udc00-\udcff]"
+    r"""^\#{1,6}\s                          # a heading
+      | ^\| | \t | \S\ {4}                  # a row of a table
+      | ([-=*_~.])\1{3}                     # a rule
+      | ^</?(?:p|div|li|t[dhr]|h\d)\b
+      | [\r\udc00-\udcff]                   # a stray line end, or invalid bytes
+    """,
+    re.VERBOSE,
 )
-_PAUSE_MARKS = ",;:，、；："
-_FEW_LINES = 5
-_MARGINS = range(30, 161)  # in columns
+
+# Whether a sample of lines is wrapped. docs/files.md has the error rates of these together.
+_MARGINS = range(30, 161)  # in columns; a narrower text is a list, and a wider one is not wrapped
+_MOST_ENDED = 0.7  # of its lines. In wrapped prose, few sentences happen to end with a line
+_FEW_CUTS = 5  # so many lines may reach a margin in mid-clause by chance
+_MOST_CUTS_FOR_AN_END = 40  # a corpus without punctuation has no sentence ends
+_MOST_CUTS_FOR_A_STOP = 10  # in prose, a full stop comes within so many lines
+_LEAST_MID_CLAUSE = 0.3  # of the cuts. Verse, items and titles begin with a capital, as nouns may
+_LEAST_CUT_OF_UNENDED = 0.6  # a line that stops short with no end mark is no wrapped line
+_LEAST_CUT_OF_PROSE = 0.15  # with fewer, it is a corpus whose longest lines lack their marks
+_STOPS_WITHIN_PER_STOP_AT_MARGIN = 1.5  # a corpus that is sorted by length has them at the margin
+_USUAL_MARGINS = range(56, 101)  # one cut alone shows wrapping only at a typewriter's width
+
+# People and typesetters even out their lines, so in a wide text these may stop a little short.
+_NARROW, _WIDE, _MOST_SLACK = 45, 70, 0.15
+# Shares of the margin, in a text that is known to be wrapped.
+_NEARLY_FULL, _LONG, _HALF_FULL, _SHORTEST_FULL = 0.85, 2 / 3, 1 / 2, 1 / 4
 
 
 class Margin(NamedTuple):
@@ -37,17 +61,17 @@ class Margin(NamedTuple):
         word = following.lstrip().partition(" ")[0]
         if HAN_OR_KANA.search(word) and not (line[-1].isascii() or word[0].isascii()):
             word = word[:2]  # no space was here, so the line could have ended anywhere
-        # People and typesetters even out their lines, so these may stop a little short.
-        slack = 0.0 if exactly else min(max(self.columns - 45, 0) / 170, 0.15)
-        filled = f"{line} {word}"
-        return width(line) > self.columns / 4 and (
-            width(filled) > self.columns * (1 - slack)
-            or len(filled) > self.characters * (1 - slack)
-        )
+        filled, share = f"{line} {word}", 1.0 if exactly else 1 - self._slack
+        overruns = width(filled) > self.columns * share or len(filled) > self.characters * share
+        return overruns and width(line) > self.columns * _SHORTEST_FULL
+
+    @property
+    def _slack(self) -> float:
+        return _MOST_SLACK * min(max(self.columns - _NARROW, 0) / (_WIDE - _NARROW), 1)
 
 
 def margin_of(lines: Sequence[str]) -> Margin:
-    """The margin that the lines have, if they are wrapped. A few may overrun it."""
+    """The margin that the lines have, if they are wrapped. A tenth may overrun it."""
     prose = [line for line in lines if _is_prose(line)] or [""]
     place = len(prose) * 9 // 10
     return Margin(sorted(map(width, prose))[place], sorted(map(len, prose))[place])
@@ -59,7 +83,7 @@ def is_wrapped(lines: Sequence[str], code: str) -> bool:
     Lines of even length prove nothing, as a corpus may be sorted by length.
     """
     pairs = [pair for pair in pairwise(lines) if pair[0] and pair[1]]
-    if sum(bool(END_MARK.search(line)) for line, _ in pairs) >= 0.7 * len(pairs):
+    if sum(bool(END_MARK.search(line)) for line, _ in pairs) >= _MOST_ENDED * len(pairs):
         return False  # quickly, for most files
     if (margin := margin_of(lines)).columns not in _MARGINS:
         return False
@@ -68,16 +92,24 @@ def is_wrapped(lines: Sequence[str], code: str) -> bool:
     unended = [pair for pair in pairs if not ends_sentence(pair[0], code)]
     cut = [pair for pair in unended if margin.is_reached(*pair)]
     # Lines of verse end with a pause or begin with a capital, and so do items and titles.
-    starts = [after.lstrip()[0] for line, after in cut if line[-1] not in _PAUSE_MARKS]
+    starts = [after.lstrip()[0] for line, after in cut if line[-1] not in CLAUSE_ENDS]
     mid_clause = sum(not start.isupper() for start in starts)
-    ends_at_margin = len(full) - len(cut)
-    ends_elsewhere = len(FULL_STOP.findall("\n".join(lines))) - ends_at_margin
-    return (
-        (mid_clause > _FEW_LINES or (mid_clause > 0 and _is_beyond_chance(lines, cut, margin)))
-        and sum(bool(END_MARK.search(line)) for line in lines) > len(cut) / 40
-        and mid_clause >= 0.3 * len(cut)
-        and len(cut) >= max(0.6 * len(unended), 0.15 * sum(map(_is_prose, lines)))
-        and ends_elsewhere >= max(1.5 * (ends_at_margin - 1), len(cut) / 10)
+    if mid_clause == 0 or (mid_clause <= _FEW_CUTS and not _is_beyond_chance(lines, cut, margin)):
+        return False
+    ended = sum(bool(END_MARK.search(line)) for line in lines)
+    stops_at_margin = len(full) - len(cut)
+    stops_within = len(FULL_STOP.findall("\n".join(lines))) - stops_at_margin
+
+    has_sentences = (
+        len(cut) < _MOST_CUTS_FOR_AN_END * ended
+        and len(cut) <= _MOST_CUTS_FOR_A_STOP * stops_within
+    )
+    cuts_clauses = mid_clause >= _LEAST_MID_CLAUSE * len(cut)
+    unended_lines_are_full = len(cut) >= _LEAST_CUT_OF_UNENDED * len(unended)
+    has_many_cuts = len(cut) >= _LEAST_CUT_OF_PROSE * sum(map(_is_prose, lines))
+    stops_ignore_margin = stops_within >= _STOPS_WITHIN_PER_STOP_AT_MARGIN * (stops_at_margin - 1)
+    return all(
+        [has_sentences, cuts_clauses, unended_lines_are_full, has_many_cuts, stops_ignore_margin]
     )
 
 
@@ -128,17 +160,17 @@ def _runs_on(first: str, line: str, after: str, margin: Margin, surely: bool) ->
         return True
     share, is_lower = width(line) / margin.columns, text[0].islower()
     if surely:
-        return (is_lower or share > 2 / 3) and not _BULLET.match(text)
+        return (is_lower or share > _LONG) and not _BULLET.match(text)
     # Editing leaves a short line here and there. In verse, the lines around it are short too.
-    is_amid_prose = max(width(first), width(after)) > 0.85 * margin.columns
-    return is_lower and is_amid_prose and share > 1 / 2 and line[-1] not in ":;"
+    is_amid_prose = max(width(first), width(after)) > _NEARLY_FULL * margin.columns
+    return is_lower and is_amid_prose and share > _HALF_FULL and line[-1] not in ":;"
 
 
 def _is_beyond_chance(lines: Sequence[str], cut: Sequence[tuple[str, str]], margin: Margin) -> bool:
     """Whether a few lines that reach the margin show more than that."""
     text = "".join(lines)
     if text != text.lower() and any(after.lstrip()[0].islower() for _, after in cut):
-        return len(cut) > 1 or 55 < margin.columns <= 100
+        return len(cut) > 1 or margin.columns in _USUAL_MARGINS
     even = [width(line) >= margin.columns - 2 or len(line) == margin.characters for line, _ in cut]
     return sum(even) > 1 and bool(END_MARK.search(text))
 

@@ -1,14 +1,13 @@
 """Plain text: a line for a line. The lines of a wrapped sentence or of a block are one text."""
 
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from sampan.infer.errors import Message, SampanError
-from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
+from sampan.infer.formats.lines import Line, Lines
+from sampan.infer.formats.plain.blocks import Blocks
 from sampan.infer.formats.plain.paragraphs import (
-    END_MARK,
     Margin,
     is_wrapped,
     margin_of,
@@ -26,13 +25,12 @@ from sampan.infer.formats.record import (
 from sampan.infer.formats.wrapping import join_lines, width, wrap
 from sampan.infer.results import Candidate, Translation
 from sampan.infer.writing.sentences import ends_sentence
-from sampan.infer.writing.verbatim import open_block
 
 log = logging.getLogger(__name__)
 
 _SAMPLE_CHARACTERS = 1 << 13  # read ahead, and judged to be wrapped or not
-_LIKE_CODE = re.compile(r"^\s|[=(){}<>_\\]|;\s*$|^[$#/@-]|^[!-~]+: \S+$")
-_MOST_LINES_OF_PROSE = 20  # between bare fences; with more, those are taken to be stray
+_LONGEST_SAMPLE = 4 * _SAMPLE_CHARACTERS  # if no sentence ends
+_SMALLEST_SAMPLE = _SAMPLE_CHARACTERS // 4  # of those that are judged, after the first
 
 
 def read_text(lines: Lines, options: FormatOptions) -> Iterator[Record]:
@@ -53,43 +51,47 @@ class _TextReader:
         self._lines, self._options = lines, options
         self._margin: Margin | None = None  # of the last sample, if that was wrapped
         self._has_joined = False
-        self._most_prose = 0  # lines, in a copied block that the user was told of
-        self._unclosed: dict[object, int] = {}  # by closing: the line up to which none opens
+        self._blocks = Blocks(lines)
 
     def records(self) -> Iterator[Record]:
         """The file's records."""
         for first in self._lines:
             sample, is_whole = self._sample(first)
-            texts = [own[0].text.rstrip() if len(own) == 1 else "" for own in sample]
+            texts = [unit[0].text.rstrip() if len(unit) == 1 else "" for unit in sample]
             units = iter(sample)
             for count in self._runs(texts, is_judged=is_whole or first.number == 1):
                 run = [line for unit in islice(units, count) for line in unit]
                 if len(run) == 1:
                     yield _line_record(run[0], self._options)
-                    continue
-                yield (_paragraph_record if count > 1 else _block_record)(run, self._options)
-                if count > 1 and not self._has_joined and self._options.wrapped == "auto":
-                    self._has_joined = True
-                    message = Message(
-                        "{} is wrapped prose, so lines are joined into sentences, first at line "
-                        "{}. {wrapped:no} prevents that.",
-                        self._options.name,
-                        f"{run[0].number:,}",
-                    )
-                    log.info(message)
+                elif count == 1:
+                    yield _block_record(run, self._options)
+                else:
+                    yield _paragraph_record(run, self._options)
+                    self._announce_joining(run[0])
+
+    def _announce_joining(self, line: Line) -> None:
+        if self._options.wrapped == "auto" and not self._has_joined:
+            self._has_joined = True
+            message = Message(
+                "{} is wrapped prose, so lines are joined into sentences, first at line {}. "
+                "{wrapped:no} prevents that.",
+                self._options.name,
+                f"{line.number:,}",
+            )
+            log.info(message)
 
     def _sample(self, first: Line) -> tuple[list[list[Line]], bool]:
         """The next lines and blocks, up to a sentence's end, and whether there are plenty."""
-        sample, size = [], 0
+        sample, size, code = [], 0, self._options.source_language
         for line in chain([first], self._lines.ahead(wait=self._options.wrapped == "yes")):
-            sample.append(unit := self._with_block(line))
-            size += sum(len(own.raw) for own in unit)
-            if size > 4 * _SAMPLE_CHARACTERS or (
-                (size > _SAMPLE_CHARACTERS or self._lines.is_paused)
-                and (line.raw.isspace() or ends_sentence(line.text, self._options.source_language))
-            ):
+            sample.append(unit := self._blocks.from_line(line))
+            size += sum(len(part.raw) for part in unit)
+            may_end = size > _SAMPLE_CHARACTERS or self._lines.is_paused
+            if may_end and (line.raw.isspace() or ends_sentence(line.text, code)):
                 break
-        return sample, size > _SAMPLE_CHARACTERS / 4
+            if size > _LONGEST_SAMPLE:
+                break
+        return sample, size > _SMALLEST_SAMPLE
 
     def _runs(self, texts: list[str], is_judged: bool) -> Iterator[int]:
         """The lengths of the runs of lines. Too small a sample is taken to be like the last."""
@@ -101,55 +103,14 @@ class _TextReader:
             return iter([1] * len(texts))
         return paragraphs(texts, self._margin, code, surely=wrapped == "yes")
 
-    def _with_block(self, first: Line) -> list[Line]:
-        """The line, with the rest of any block of code or maths that it opens."""
-        opened = closing = open_block(first.text)
-        if not closing or first.number <= self._unclosed.get(opened, 0):
-            return [first]
-        block, size = [first], 0
-        for line in self._lines.ahead():
-            block.append(line)
-            if found := closing.search(line.text):
-                closing = open_block(line.text[found.end() :])
-            elif line.text.startswith("```") and open_block(line.text) is closing:
-                self._lines.unread(block[1:])  # another fence opens, so the first was stray
-                return [first]
-            if not closing or (size := size + len(line.raw)) > MAX_RECORD_CHARACTERS:
-                break
-        if self._is_block(block, is_closed=not closing):
-            return block
-        self._unclosed[opened] = block[-1].number
-        self._lines.unread(block[1:])
-        return [first]
-
-    def _is_block(self, block: Sequence[Line], is_closed: bool) -> bool:
-        """Whether the lines are a block. If they read like prose, the user is told either way."""
-        opening, *inside = (line.text for line in block[: len(block) - is_closed])
-        inside = [text for text in inside if text.strip()]
-        prose = [text for text in inside if not _LIKE_CODE.search(text)]
-        if not is_closed:  # the file may have been cut short in its code
-            return bool(re.match(r"```+\w", opening)) and len(prose) < len(inside) / 2
-        is_brief = len(prose) < 3 and not any(END_MARK.search(text) for text in prose)
-        if is_brief or len(prose) <= 0.7 * len(inside):
-            return True
-        is_bare = not any(map(str.isalpha, opening))
-        is_block = len(prose) <= _MOST_LINES_OF_PROSE * (1 if is_bare else 10)
-        if len(prose) > self._most_prose or not is_block:  # a manual may have hundreds of examples
-            self._most_prose = max(self._most_prose, len(prose) * is_block)
-            fate = "copied" if is_block else "translated"
-            log.warning(
-                f"{self._options.name}, lines {block[0].number:,} to {block[-1].number:,}: marked "
-                f"as code or maths, but like prose. They are {fate}."
-            )
-        return is_block
-
 
 def _line_record(line: Line, options: FormatOptions) -> Record:
     return Record(line.number, line.raw, [line.text], _candidates if options.n_best else _line)
 
 
 def _joined_record(lines: Sequence[Line], text: str, options: FormatOptions) -> Record:
-    raw, parts = "".join(line.raw for line in lines), [_line_record(own, options) for own in lines]
+    raw = "".join(line.raw for line in lines)
+    parts = [_line_record(line, options) for line in lines]
     return Record(lines[0].number, raw, [text], _line, parts=parts)
 
 
@@ -186,6 +147,8 @@ def _block_candidates(translations: Sequence[Translation]) -> Written:
     texts, scores = zip(*translations[0].candidates, strict=True)
     written = []
     for forms in zip(*(text.split("\n") for text in texts), strict=True):
-        own = tuple(Candidate(form, scores[forms.index(form)]) for form in dict.fromkeys(forms))
-        written.append(_candidates([Translation(forms[0], candidates=own)]).text)
+        distinct = tuple(
+            Candidate(form, scores[forms.index(form)]) for form in dict.fromkeys(forms)
+        )
+        written.append(_candidates([Translation(forms[0], candidates=distinct)]).text)
     return Written("".join(written))

@@ -9,7 +9,6 @@ from sampan.infer.formats.documents.document import Segment, read_document
 from sampan.infer.formats.documents.po.entries import Entry, split_entries
 from sampan.infer.formats.documents.po.format_strings import (
     count_directive,
-    fits_arguments,
     format_language,
     has_same_directives,
 )
@@ -100,7 +99,7 @@ class _Filler:
         if self._plurals.forms == 1:
             return chosen
         if has_same_directives(singular, plural) or (
-            not self._plurals.is_shared and fits_arguments(singular, plural)
+            not self._plurals.is_shared and self._language.fits_arguments(singular, plural)
         ):
             kept_one = translated[_WITH_ONE:] and len(_ONE.findall(translated[_WITH_ONE].text)) == 1
             chosen[self._plurals.of_one] = _WITH_ONE if kept_one else _SINGULAR

@@ -69,13 +69,18 @@ _GRAMMARS = {
 _UNFLAGGED = _Grammar(
     r"%(?P<argument>\d++\$|\(\w++\))?l{0,2}[a-z] | %(?P<argument>\d) | %?\{(?P<argument>\w++)\}"
 )
+# In these, a string must use every argument that it does not take by name.
+_STRICT = {"lisp", "lua", "python", "qt", "ruby", "scheme"}
+_BY_NAME = ("%(", "%{", "%<")
+_BY_POSITION = re.compile(r"%\d+\$")
 _COUNT = re.compile(r"%.*[diu]|%<PRI[diu]\w+>|~.*[Dd]|\W{1,3}(n|count|num|number|total|many)\W+s?")
 
 
 class FormatLanguage:
     """The format strings of the languages that one entry's flags name."""
 
-    def __init__(self, grammars: Sequence[_Grammar]) -> None:
+    def __init__(self, grammars: Sequence[_Grammar], is_strict: bool) -> None:
+        self._is_strict = is_strict
         escapes = {sign: spelt for grammar in grammars for sign, spelt in grammar.escapes.items()}
         self._escaping = str.maketrans(escapes)
         self._unescaped = {spelt: sign for sign, spelt in escapes.items()}
@@ -117,6 +122,16 @@ class FormatLanguage:
                 return string
         return None
 
+    def fits_arguments(self, singular: Marked, plural: Marked) -> bool:
+        """Whether a singular, which may lack directives, works with the plural's arguments."""
+        (ordered, named), (all_ordered, all_named) = _directives(singular), _directives(plural)
+        if ordered != all_ordered[: len(ordered)] or not named.keys() <= all_named.keys():
+            return False
+        omitted = [*all_ordered[len(ordered) :], *(all_named.keys() - named.keys())]
+        if omitted and any(map(_BY_POSITION.match, named)):  # %2$s needs a %1$s
+            return False
+        return not self._is_strict or all(text.startswith(_BY_NAME) for text in omitted)
+
 
 def format_language(flags: Sequence[str], is_plural: bool) -> FormatLanguage:
     """The language of an entry that has these flags."""
@@ -129,14 +144,6 @@ def has_same_directives(first: Marked, second: Marked) -> bool:
     return _directives(first) == _directives(second)
 
 
-def fits_arguments(singular: Marked, plural: Marked) -> bool:
-    """Whether a singular, which may have fewer directives, works with the plural's arguments."""
-    (ordered, named), (all_ordered, all_named) = _directives(singular), _directives(plural)
-    skips_position = named != all_named and any(re.match(r"%\d+\$", text) for text in named)
-    is_start = ordered == all_ordered[: len(ordered)]
-    return is_start and named.keys() <= all_named.keys() and not skips_position
-
-
 def count_directive(source: Marked) -> Span | None:
     """The directive that stands for a number, if there is just one."""
     counts = [span for span in source.spans if _COUNT.fullmatch(span.text)]
@@ -146,7 +153,9 @@ def count_directive(source: Marked) -> Span | None:
 @cache
 def _language(names: tuple[str, ...], is_plural: bool) -> FormatLanguage:
     grammars = [_GRAMMARS[name] for name in names]
-    return FormatLanguage([_UNFLAGGED] if is_plural and not grammars else grammars)
+    if is_plural and not grammars:
+        grammars = [_UNFLAGGED]
+    return FormatLanguage(grammars, is_strict=not _STRICT.isdisjoint(names))
 
 
 def _directives(marked: Marked) -> tuple[list[str], Counter[str]]:

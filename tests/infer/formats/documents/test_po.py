@@ -247,6 +247,15 @@ def test_a_format_string_is_escaped_or_else_left_empty_and_flagged(flag, msgid, 
     assert flags(source, "po", lambda _: written) == ([] if expected else ["format"])
 
 
+@pytest.mark.parametrize(
+    ("flag", "count", "may_lack_it"),
+    [("c", "%d", True), ("python", "%(n)d", True), ("python", "%d", False), ("lisp", "~D", False)],
+)
+def test_a_singular_lacks_its_count_only_where_the_language_allows(flag, count, may_lack_it):
+    source = f"{HEADER}#, {flag}-format\n{PLURAL.replace('%d', count)}"
+    assert ('[0] "a file!"' in rewritten(source, "po", lambda text: f"{text}!")) == may_lack_it
+
+
 def test_a_singular_that_would_take_the_wrong_argument_is_not_used():
     entry = PLURAL.replace("a file", "a file in %s").replace("%d files", "%d files in %s")
     written = rewritten(f"{HEADER}#, c-format\n{entry}", "po", lambda text: f"{text}!")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sampan.infer import SampanError, window
 from sampan.infer.formats import read_records
-from sampan.infer.formats.plain import text as text_format
+from sampan.infer.formats.lines import Lines
 from sampan.infer.formats.record import FormatOptions
 from tests.support.documents import records, texts, written
 from tests.support.stubs import run
@@ -228,6 +228,16 @@ def test_a_stray_fence_leaves_nothing_untranslated(tmp_path, later):
     assert (tmp_path / "out").read_text() == "```\n" + "A PLAIN LINE\n" * 30 + later + "THE END\n"
 
 
+@pytest.mark.parametrize(
+    ("opening", "count", "is_comment"),
+    [("I like <!-- this.", 8, False), ("<!--", 8, True), ("<!--", 30, False)],
+)
+@pytest.mark.parametrize("line", ["- An item.", "    An indented line (or so)"])
+def test_a_stray_comment_hides_no_prose(opening, count, is_comment, line):
+    found = texts(f"{opening}\n" + f"{line}\n" * count + "I like --> that.\n", "text", wrapped="no")
+    assert len(found) == (1 if is_comment else count + 2)
+
+
 def test_a_list_of_words_between_stray_fences_is_translated():
     assert len(texts("```\n" + "word\n" * 30 + "```\n", "text")) == 32
 
@@ -250,7 +260,7 @@ def test_a_job_names_it_once(tmp_path, caplog):
 
 
 def test_many_openings_that_never_close_are_each_read_a_few_times(monkeypatch):
-    read, following = [], text_format.Lines.__next__
-    monkeypatch.setattr(text_format.Lines, "__next__", lambda own: read.append(1) or following(own))
+    read, following = [], Lines.__next__
+    monkeypatch.setattr(Lines, "__next__", lambda own: read.append(1) or following(own))
     assert len(texts("<pre>\n<script>\n" * 300, "text")) == 600
     assert len(read) < 5 * 600
