@@ -95,7 +95,8 @@ def wrap(
         _, best = min(cost(index, aim) for index in range(low, high + 1))
         lines.append(text[start : breaks[best][0]])
         start, first = breaks[best][1], best + 1
-    return [*lines, text[start:]]
+    lines.append(text[start:])
+    return lines
 
 
 def _masked(text: str, runs: Iterable[tuple[int, int]]) -> str:

@@ -28,8 +28,8 @@ _WORDS_THEN_COMMENT = re.compile(r"[^\W\d_][^<>]{0,200}<!--")
 _MOST_AFTER_WORDS = 3  # a comment that begins within a sentence is a short remark
 _MOST_UNNAMED = 20  # a screenful, such as a program's output
 _MOST_NAMED = 200  # nobody types <pre> or ```text by accident
-# With less, it is code that has comments and strings. Of runs of 30 lines, 0.3% in Python's standard
-# library have more, and none in NTREX has less.
+# With less, it is code that has comments and strings. Of runs of 30 lines, 0.3% in Python's
+# standard library have more, and none in NTREX has less.
 _SHARE_OF_PROSE = 0.7
 
 

@@ -62,7 +62,7 @@ def _needs_language(field: str, is_begun: bool, options: FormatOptions) -> bool:
     is_template = not is_begun and declared in (ANY, plain_code(options.source_language))
     if field and not is_template:
         raise SampanError.format(
-            "{} is a catalogue for {}, and would be filled with {}. Give another {target}, or "
+            "{} is a catalogue for {}, and would be filled with {}. Change {target}, or "
             "mend its Language header.",
             options.name,
             field,
