@@ -81,6 +81,12 @@ _TRANSLATOR_OPTIONS = {
             "text, retries or deduplication.",
         ),
     ],
+    "protect": Annotated[
+        list[str] | None,
+        text_option(
+            metavar="REGEX", help="Copy what matches this, untranslated. It may be repeated."
+        ),
+    ],
     "ascii_punctuation": Annotated[
         bool,
         text_option("--ascii-punctuation", help="Replace full-width punctuation with ASCII first."),

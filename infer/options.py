@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -24,8 +24,12 @@ class SearchOptions:
     prune: bool = True
     raw: bool = False
     glossary: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
+    protect: Sequence[str] = ()  # regular expressions for what must not be translated
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "protect", _patterns(self.protect))
+        if self.raw and self.protect:
+            raise SampanError.format("{raw:True} protects no text. Leave it out, or {protect}.")
         if self.raw and self.glossary:
             raise SampanError.format("{raw:True} uses no glossary. Leave out one of them.")
         if not 1 <= self.beam_size <= MAX_BEAM_SIZE:
@@ -80,3 +84,18 @@ class SettledOptions(Options):
 
     threads: int = field()  # with no default
     batch_tokens: int = field()
+
+
+def _patterns(given: object) -> tuple[str, ...]:
+    """One regular expression or several, checked, in a form that can be compared and pickled."""
+    patterns = [given] if isinstance(given, str) else given or ()
+    if not isinstance(patterns, Sequence) or not all(isinstance(one, str) for one in patterns):
+        raise SampanError.format("Give {protect} regular expressions as strings, not {}.", given)
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError) as error:
+            raise SampanError.format(
+                "'{}', given for {protect}, is not a regular expression: {}.", pattern, error
+            ) from None
+    return tuple(patterns)

@@ -19,6 +19,7 @@ from sampan.infer.engine.requests import Caller, Request
 from sampan.infer.engine.scheduler import CLOSED, Scheduler
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import delaying_forks
+from sampan.infer.glossary import Glossary
 from sampan.infer.loadable import (
     Bundle,
     Loadable,
@@ -30,7 +31,6 @@ from sampan.infer.loadable import (
 from sampan.infer.options import Options, SearchOptions, SettledOptions
 from sampan.infer.results import Translation
 from sampan.infer.routes import Route, Router
-from sampan.infer.text.glossary import Glossary
 from sampan.infer.text.marked import Text
 from sampan.infer.text.pipeline import Pipeline
 from sampan.infer.text.tokens.codec import Codec

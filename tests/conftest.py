@@ -95,3 +95,9 @@ def data():
     if "SAMPAN_DATA" not in os.environ:
         pytest.skip("SAMPAN_DATA does not name a folder of corpora")
     return Path(os.environ["SAMPAN_DATA"])
+
+
+@pytest.fixture
+def letters_are_words(monkeypatch):
+    """Give a lone letter to the model, which Sampan would copy as the label of a choice."""
+    monkeypatch.setattr("sampan.infer.text.spans.literals.names_something", lambda *_: False)

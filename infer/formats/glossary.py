@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import Lines, open_input
-from sampan.infer.text.glossary import Glossary, normalised
+from sampan.infer.glossary import Glossary, normalised
 
 log = logging.getLogger(__name__)
 

@@ -12,6 +12,7 @@ from sampan.infer.errors import ClusterError, SampanError
 from sampan.infer.formats import CARD
 from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.lines import check_encoding
+from sampan.infer.glossary import Glossary
 from sampan.infer.jobs.description import Job
 from sampan.infer.jobs.findings import write_records
 from sampan.infer.jobs.input import Chunk, InputFile, input_size
@@ -30,7 +31,6 @@ from sampan.infer.jobs.sources import RoutedFiles, route_by_language
 from sampan.infer.jobs.summary import Summary
 from sampan.infer.progress import JobProgress
 from sampan.infer.routes import Route
-from sampan.infer.text.glossary import Glossary
 from sampan.infer.writing.languages import ANY, language_code, plain_code
 
 __all__ = ["Job", "Summary", "run_job"]

@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from sampan.infer.text.protected import find_spans, mask
+from sampan.infer.text.marked import SLOT, Marked, Text
+from sampan.infer.text.spans.finder import Findings
+from sampan.infer.writing.languages import ANY
 from sampan.infer.writing.scripts import HAN_OR_KANA, letters
 
 WORD = re.compile(r"[^\W\d_]+")
@@ -25,12 +27,12 @@ _NO_LANGUAGE = "zxx"
 _STANDARD_LANGUAGES = {"yue": "zh", "wuu": "zh", "ary": "ar", "arz": "ar", "pcm": "en"}
 
 
-def sample_of(texts: Sequence[str]) -> list[str]:
-    """Some of the texts, always the same, without their protected text. Each has a word."""
+def sample_of(texts: Sequence[Text]) -> list[str]:
+    """Some of the texts, always the same, without their spans. Each has a word."""
     # At random, since a stride could meet only one side of a bilingual file.
     sample = random.Random(0).sample(texts, min(len(texts), SAMPLE_SIZE))
-    masked = (mask(text, find_spans(text), " ") for text in sample)
-    return list(filter(WORD.search, masked))
+    found = (Findings(Marked.of(text), ANY).marked for text in sample)
+    return [marked.text.replace(SLOT, " ") for marked in found if WORD.search(marked.text)]
 
 
 def is_prose(text: str) -> bool:

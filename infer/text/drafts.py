@@ -1,34 +1,49 @@
-"""Drafts: the translations of the parts of a line."""
+"""Drafts: the translations of the parts of a text, as plain or as marked text."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
-from sampan.infer.results import Candidate, Flag
+from sampan.infer.results import Flag
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
-class Draft(NamedTuple):
-    """The translation of a part of a line."""
+class Draft(NamedTuple, Generic[T]):
+    """The translation of a part of a text."""
 
-    candidates: list[Candidate]  # best first
+    candidates: list[tuple[T, float]]  # with their scores, best first
     flags: set[Flag]
 
     @property
-    def text(self) -> str:
-        """The text of the best candidate."""
-        return self.candidates[0].text
+    def best(self) -> T:
+        """The best candidate."""
+        return self.candidates[0][0]
 
-    def revised(self, revise: Callable[[str], str | None]) -> "Draft | None":
-        """The draft with each text revised, or dropped for None. None if the best is dropped."""
-        revised = [Candidate(revise(text) or "", score) for text, score in self.candidates]
-        return Draft([one for one in revised if one.text], self.flags) if revised[0].text else None
+    def mapped(self, change: Callable[[T], U]) -> "Draft[U]":
+        """The draft with each candidate changed."""
+        return Draft([(change(text), score) for text, score in self.candidates], self.flags)
+
+    def revised(self, revise: Callable[[T], U | None]) -> "Draft[U] | None":
+        """The draft with each candidate revised, or dropped for None. None if the best is."""
+        kept = []
+        for candidate, score in self.candidates:
+            if (text := revise(candidate)) is not None:
+                kept.append((text, score))
+            elif not kept:
+                return None
+        return Draft(kept, self.flags)
+
+    def flagged(self, flag: Flag) -> "Draft[T]":
+        """The draft with one more flag."""
+        return Draft(self.candidates, self.flags | {flag})
 
 
-def combine(drafts: Sequence[Draft], join: Callable[[list[str]], str]) -> Draft:
+def combine(drafts: Sequence[Draft[T]], join: Callable[[list[T]], U]) -> Draft[U]:
     """The draft of a whole. Its k-th candidate joins the k-th of each part, or the part's last."""
-    candidates: dict[str, Candidate] = {}
+    scores: dict[U, float] = {}
     for rank in range(max((len(draft.candidates) for draft in drafts), default=1)):
-        parts = [own[min(rank, len(own) - 1)] for own, _ in drafts]
-        text = join([part.text for part in parts])
-        score = sum(part.score for part in parts) / len(parts) if parts else 0.0
-        candidates.setdefault(text, Candidate(text, score))
-    return Draft(list(candidates.values()), {flag for draft in drafts for flag in draft.flags})
+        parts = [candidates[min(rank, len(candidates) - 1)] for candidates, _ in drafts]
+        mean = sum(score for _, score in parts) / len(parts) if parts else 0.0
+        scores.setdefault(join([text for text, _ in parts]), mean)
+    return Draft(list(scores.items()), {flag for draft in drafts for flag in draft.flags})

@@ -5,9 +5,10 @@ A translation has each span of its source exactly once. Pairs stay well nested, 
 another order, and so may literals that are not `is_ordered`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import pairwise
 from typing import NamedTuple
 
 SLOT = "\ufffc"  # the object replacement character. It stands in a marked text for each span
@@ -17,20 +18,23 @@ class Kind(Enum):
     """What a span is to the sentence around it."""
 
     LITERAL = auto()  # a part of its grammar that is not translated: code, a link, a picture
-    TERM = auto()  # a word whose translation is fixed
     OPENING = auto()  # the start of a pair, which encloses the translation of the same words
     CLOSING = auto()  # the end of the pair that has its number
     ATTACHED = auto()  # stays with the word before it: a superscript, a subscript or a note mark
     ASIDE = auto()  # no part of its grammar: an emoji, a comment, a line break within it
     BREAK = auto()  # ends it. Nothing moves from one side of a break to the other
+    # Only the pipeline makes these, and it turns them into text again.
+    TERM = auto()  # a word whose translation the glossary fixes
+    LABEL = auto()  # a literal that stands beside the sentence, such as the B. of a choice
+    SPELLING = auto()  # a way to write text, such as &apos;. The model reads that text instead
 
 
 class Span(NamedTuple):
     """Something in a text that comes through translation as it is."""
 
     kind: Kind
-    number: int  # from 1. No other span of the text has it, but for the other end of a pair
-    text: str = ""  # what a reader sees of it; for a term, its translation
+    number: int  # only the other end of a pair shares it. A format counts up from 1
+    text: str = ""  # what a reader sees of it
     is_ordered: bool = False  # it keeps its place among such spans, as %s must
 
 
@@ -75,8 +79,24 @@ class Marked:
 
     def replaced(self, replace: Callable[[Span], "str | Span | Marked"]) -> "Marked":
         """The text with something else for each span. An empty string drops the span."""
+        if not self.spans:
+            return self
         parts = (part if isinstance(part, str) else replace(part) for part in self.parts())
         return Marked.of(*parts)
+
+    def cut(self, places: Iterable[int]) -> list["Marked"]:
+        """The pieces before, between and after some places, which are in order."""
+        pieces, first = [], 0
+        for start, end in pairwise([0, *places, len(self.text)]):
+            text = self.text[start:end]
+            last = first + text.count(SLOT)
+            pieces.append(Marked(text, self.spans[first:last]))
+            first = last
+        return pieces
+
+    def with_text(self, text: str) -> "Marked":
+        """The same spans in another text, which has as many slots."""
+        return Marked(text, self.spans)
 
     def __getitem__(self, bounds: slice) -> "Marked":
         start, end, _ = bounds.indices(len(self.text))

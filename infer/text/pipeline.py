@@ -1,217 +1,236 @@
-"""The text pipeline: lines to search requests, and their hypotheses to translations.
+"""The text pipeline: texts to search requests, and their hypotheses to translations.
 
 It runs no search itself. Its steps are generators that yield requests and are sent their
 hypotheses, so each attempt of all the sentences in a window is batched together.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from sampan.infer.glossary import Glossary
 from sampan.infer.options import SearchOptions
 from sampan.infer.results import Candidate, Flag, Translation
-from sampan.infer.text import marked
 from sampan.infer.text.checks.comparison import check
+from sampan.infer.text.checks.terms import missing_terms
 from sampan.infer.text.checks.third_script import has_third_script
 from sampan.infer.text.drafting import Drafter, Rounds
 from sampan.infer.text.drafts import Draft, combine
-from sampan.infer.text.glossary import Glossary, missing_terms
-from sampan.infer.text.icu import IcuMessages
-from sampan.infer.text.marked import Kind, Text
-from sampan.infer.text.placeholders import Phrases, Placeholders
+from sampan.infer.text.marked import Kind, Marked, Span, Text
+from sampan.infer.text.placeholders import Phrases, StandIns
 from sampan.infer.text.projection import Projection, replace_terms
-from sampan.infer.text.protected import Marked, Span, mask, substitute
-from sampan.infer.text.recognisers import Role
-from sampan.infer.text.sentences import Sentence, SplitLine, split_line, whole_line
+from sampan.infer.text.sentences import Sentence, SplitText, count_copied, split_text, whole_text
+from sampan.infer.text.spans import icu
+from sampan.infer.text.spans.finder import Findings
+from sampan.infer.text.spans.masks import as_prose
 from sampan.infer.text.tokens.codec import Codec
 from sampan.infer.writing.languages import is_unspaced, plain_code
+from sampan.infer.writing.scripts import UNSPACED_LETTERS
 from sampan.infer.writing.sentences import has_words
 
 T = TypeVar("T")
+U = TypeVar("U")
 
-_MOST_PLACEHOLDERS = 8  # models lose one of more than these
+_MOST_STAND_INS = 8  # models lose one of more than these
 _MOST_TERMS = 50  # of a sentence, for the ways whose cost is quadratic in them
 _MOST_TASKS = 1 << 14  # at once: each holds kilobytes, and one line may have a great many
+_LINK_WITH_PROSE = re.compile(rf"(?i)(https?:|ftp:|www\.).*[{UNSPACED_LETTERS}]$")
+
+
+class _Prepared(NamedTuple):
+    """A text that is ready for the model, and what is known of its result already."""
+
+    split: SplitText
+    findings: Findings | None = None
+    flags: frozenset[Flag] = frozenset()
+    copied: int = 0
 
 
 class Pipeline:
-    """Splits lines into sentences, protects what is not prose, and has the rest drafted.
+    """Finds what is not prose in a text, splits it into sentences, and has those drafted.
 
     There is a codec for each leg of the route. Only the plain text goes through English, so
-    markup and terms are put back, and checked, once: in the final translation.
+    spans and terms are put back, and checked, once: in the final translation.
     """
 
     def __init__(self, codecs: Sequence[Codec], options: SearchOptions, leg: int = 0) -> None:
         self._raw, self._n_best = options.raw, options.n_best
         self._source, self._target_code = codecs[leg].source.code, codecs[-1].target.code
         self._target = plain_code(self._target_code)
+        self._protect = [re.compile(pattern, re.MULTILINE) for pattern in options.protect]
         self._glossary = Glossary.of(options.glossary)
         self._glossary.require_direction(self._source, self._target)
-        self._from_unspaced = is_unspaced(self._source)
-        self._joiner = "" if is_unspaced(self._target_code) else " "
-        self._adds_spaces = self._from_unspaced and bool(self._joiner)
+        self._adds_spaces = is_unspaced(self._source) and not is_unspaced(self._target_code)
         self._drafter = Drafter(codecs[leg], leg)
         self._from_english: Pipeline | None = None  # one sentence may become several there
         if leg + 1 < len(codecs):
-            self._from_english = Pipeline(codecs, replace(options, glossary=None), leg + 1)
+            onward = replace(options, glossary=None, protect=())
+            self._from_english = Pipeline(codecs, onward, leg + 1)
 
     def translate(self, texts: Sequence[Text]) -> Rounds[list[Translation]]:
         """Translate a window of texts. A sentence that is repeated is translated once."""
-        results = yield from self._translate_lines(list(map(_spelt, texts)))
-        return list(map(_read, texts, results))
-
-    def _translate_lines(self, lines: Sequence[str]) -> Rounds[list[Translation]]:
+        sources = list(map(Marked.of, texts))
         if self._raw:
-            split = list(map(whole_line, lines))
+            prepared = [_Prepared(whole_text(source)) for source in sources]
         else:
-            texts = yield from self._translate_messages(lines)
-            split = list(map(self._split, texts))
-        sentences = [sentence for line in split for sentence in line.sentences]
-        task = self._translate_raw if self._raw else self._translate_sentence
-        drafts = yield from self._map(task, sentences)
-        return [self._join(line, list(islice(drafts, len(line.sentences)))) for line in split]
+            drafts = yield from self._translate_messages(sources)
+            prepared = [self._prepare(draft.best, draft.flags) for draft in drafts]
+        sentences = [sentence for text in prepared for sentence in text.split.sentences]
+        remaining = yield from self._map(self._translate_sentence, sentences)
+        return [
+            self._result(given, text, list(islice(remaining, len(text.split.sentences))))
+            for given, text in zip(texts, prepared, strict=True)
+        ]
 
-    def _translate_messages(self, lines: Sequence[str]) -> Rounds[list[Translation]]:
-        """The lines with the branches of their ICU messages translated, which protects them."""
-        texts, found = list(map(Translation, lines)), dict(enumerate(map(IcuMessages.find, lines)))
-        if branches := [text for own in found.values() if own for text in own.branches]:
-            translations = iter((yield from self.translate(branches)))
-            for place, own in found.items():
-                if own:
-                    written = list(islice(translations, len(own.branches)))
-                    flags = tuple(flag for branch in written for flag in branch.flags)
-                    texts[place] = Translation(own.join([one.text for one in written]), flags=flags)
-        return texts
-
-    def _split(self, line: Translation) -> SplitLine:
-        split = split_line(line.text, self._source, self._target_code, self._glossary)
-        is_foreign = has_third_script(line.text, self._source, self._target)
-        flags = (*split.flags, *line.flags, *[Flag.SCRIPT] * is_foreign)
-        return split._replace(flags=flags) if flags else split
-
-    def _map(self, task: Callable[[T], Rounds[Draft]], items: list[T]) -> Rounds[Iterator[Draft]]:
-        """The task's result for each item."""
-        distinct, places = self._distinct(items)
-        drafts: list[Draft] = []
-        for start in range(0, len(distinct) or 1, _MOST_TASKS):
-            group = distinct[start : start + _MOST_TASKS]
-            drafts += yield from self._in_lockstep(list(map(task, group)))
-        return map(drafts.__getitem__, places)
-
-    def _in_lockstep(self, tasks: Sequence[Rounds[Draft]]) -> Rounds[list[Draft]]:
-        """Run the tasks with one search for each round of them all."""
-        waiting, drafts = {index: next(task) for index, task in enumerate(tasks)}, {}
-        while True:
-            requests, places = self._distinct([one for own in waiting.values() for one in own])
-            found = map((yield requests).__getitem__, places)
-            answered, waiting = waiting, {}
-            for index, own in answered.items():
-                try:
-                    waiting[index] = tasks[index].send(list(islice(found, len(own))))
-                except StopIteration as finished:
-                    drafts[index] = finished.value
-            if not waiting:
-                return [drafts[index] for index in range(len(tasks))]
-
-    def _translate_raw(self, sentence: Sentence) -> Rounds[Draft]:
-        return self._translate_text(sentence.text)
-
-    def _translate_sentence(self, sentence: Sentence) -> Rounds[Draft]:
-        """The translation with the glossary's terms, its marks and its source's spelling."""
-        text, spans = sentence.marked
-        terms = {
-            span: self._glossary.translation(span.of(text)) or ""
-            for span in spans
-            if span.role is Role.TERM
+    def _translate_messages(self, sources: Sequence[Marked]) -> Rounds[list[Draft[Marked]]]:
+        """The texts with the branches of their ICU messages translated. Those are then literals."""
+        drafts = [Draft([(source, 0.0)], set()) for source in sources]
+        messages = {
+            place: icu.Branches(source)
+            for place, source in enumerate(sources)
+            if icu.has_message(source.text)
         }
-        task = (
-            self._translate_with_terms(sentence.marked, terms)
-            if terms
-            else self._translate_marked(sentence.marked)
-        )
-        candidates, flags = yield from task
-        wanted = list(terms.values())
-        return Draft(
-            [Candidate(sentence.finish(text, wanted), score) for text, score in candidates], flags
+        if branches := [text for message in messages.values() for text in message.texts]:
+            remaining = iter((yield from self.translate(branches)))
+            for place, message in messages.items():
+                results = list(islice(remaining, len(message.texts)))
+                joined = message.join([result.marked or Marked("") for result in results])
+                flags = {flag for result in results for flag in result.flags}
+                drafts[place] = Draft([(joined, 0.0)], flags)
+        return drafts
+
+    def _prepare(self, source: Marked, flags: set[Flag]) -> _Prepared:
+        findings = Findings(source, self._source, self._protect, self._glossary)
+        split = split_text(findings, self._source, self._target_code)
+        if has_third_script(as_prose(findings.masked), self._source, self._target):
+            flags.add(Flag.SCRIPT)
+        if any(_LINK_WITH_PROSE.match(span.text) for span in findings.contents):
+            flags.add(Flag.LINK)
+        return _Prepared(split, findings, frozenset(flags), count_copied(split, findings))
+
+    def _result(self, given: Text, text: _Prepared, drafts: Sequence[Draft[Marked]]) -> Translation:
+        draft = combine(drafts, text.split.join)
+        if text.findings:
+            draft = draft.mapped(text.findings.unfolded)
+        candidates = [Candidate(str(marked), score) for marked, score in draft.candidates]
+        return Translation(
+            *candidates[0],
+            flags=tuple(sorted(draft.flags | text.flags)),
+            candidates=tuple(candidates) if self._n_best else (),
+            marked=draft.best if isinstance(given, Marked) else None,
+            copied=text.copied,
         )
 
-    def _translate_with_terms(self, sentence: Marked, terms: dict[Span, str]) -> Rounds[Draft]:
+    def _translate_sentence(self, sentence: Sentence) -> Rounds[Draft[Marked]]:
+        """The translation with the glossary's terms, its marks and its source's spelling."""
+        terms = {
+            span: self._glossary.translation(span.text) or span.text
+            for span in sentence.marked.spans
+            if span.kind is Kind.TERM
+        }
+        if terms:
+            draft = yield from self._translate_with_terms(sentence.marked, terms)
+        else:
+            draft = yield from self._translate_marked(sentence.marked)
+        if self._raw:
+            return draft
+        return draft.mapped(partial(sentence.finish, terms=list(terms.values())))
+
+    def _translate_with_terms(
+        self, sentence: Marked, terms: dict[Span, str]
+    ) -> Rounds[Draft[Marked]]:
         """The first way that gives every term, from the most fluent to the surest.
 
-        The sentence as it is; the model's own words for the missing terms replaced; placeholders
-        for those; their translations in the source; placeholders for all; phrase by phrase.
+        The sentence as it is; the model's own words for the missing terms replaced; stand-ins
+        for those; their translations in the source; stand-ins for all; phrase by phrase.
         """
-        wanted, text = list(terms.values()), sentence.text
+        wanted = list(terms.values())
+        as_words = {span: span.text for span in terms}
+        held = {span: span._replace(text=term) for span, term in terms.items()}
 
-        def complete(written: str) -> str | None:
-            return None if missing_terms(written, wanted) else written
+        def complete(translation: Marked) -> Marked | None:
+            written = _with_terms_written(translation)
+            return None if missing_terms(written.text, wanted) else written
 
-        if len(terms) <= _MOST_TERMS and has_words(mask(*sentence), self._source):
-            plain = yield from self._translate_marked(sentence.without(terms))
+        if len(terms) <= _MOST_TERMS and has_words(sentence.text, self._source):
+            plain = yield from self._translate_marked(_with(sentence, as_words))
             if draft := plain.revised(complete):
                 return draft
-            lacking = missing_terms(plain.text, wanted)
+
+            lacking = missing_terms(plain.best.text, wanted)
             missed = {span: term for span, term in terms.items() if term in lacking}
-            alone = yield from self._map(self._translate_text, [span.of(text) for span in missed])
+            alone = yield from self._map(self._translate_text, [span.text for span in missed])
             forms = [
-                (term, [own.text, span.of(text), term])
-                for (span, term), own in zip(missed.items(), alone, strict=True)
-                if span.of(text)[0].isalnum() and span.of(text)[-1].isalnum()  # unlike C++
+                (term, [translated.best, span.text, term])
+                for (span, term), translated in zip(missed.items(), alone, strict=True)
+                if span.text[0].isalnum() and span.text[-1].isalnum()  # unlike C++
             ]
             if draft := plain.revised(lambda written: complete(replace_terms(written, forms))):
                 return draft
-            held = substitute(*sentence.without(terms.keys() - missed.keys()), missed)
-            inserted = held.without({span for span in held.spans if span.role is Role.TERM})
-            for attempt in (held, inserted):
-                own = yield from self._translate_marked(attempt)
-                if Flag.PROTECTED not in own.flags and (draft := own.revised(complete)):
-                    return draft
-        held = substitute(*sentence, terms)
-        draft = yield from self._translate_marked(held)
-        return draft.revised(complete) or (yield from self._translate_phrases(held))
 
-    def _translate_marked(self, sentence: Marked) -> Rounds[Draft]:
+            for changes in ({span: held[span] for span in missed}, missed):
+                attempt = yield from self._translate_marked(_with(sentence, as_words | changes))
+                if Flag.PROTECTED not in attempt.flags and (draft := attempt.revised(complete)):
+                    return draft
+        attempt = yield from self._translate_marked(_with(sentence, held))
+        return attempt.mapped(_with_terms_written)
+
+    def _translate_marked(self, sentence: Marked) -> Rounds[Draft[Marked]]:
         """The first way that keeps every span, from the most fluent to the surest.
 
-        Paired tags projected; placeholders; the places of paired tags guessed; phrase by phrase.
+        Pairs projected; stand-ins; the places of pairs guessed; phrase by phrase.
         """
         if not sentence.spans:
-            return (yield from self._translate_text(sentence.text))
-        projection, whole = Projection(sentence), None
-        if 0 < len(projection.pairs) <= _MOST_PLACEHOLDERS:
+            return (yield from self._translate_text(sentence.text)).mapped(Marked)
+
+        projection, bare = Projection(sentence), None
+        if 0 < len(projection) <= _MOST_STAND_INS:
             parts = [projection.sentence, *projection.phrases]
-            whole, *drafts = yield from self._map(self._translate_marked, parts)
-            phrases = [draft.text for draft in drafts]
-            tagged = whole.revised(partial(projection.restore, phrases=phrases))
-            if tagged and Flag.PROTECTED not in tagged.flags:
-                return tagged
-        placeholders = Placeholders(sentence)
-        if len(placeholders) <= _MOST_PLACEHOLDERS and has_words(mask(*sentence), self._source):
-            draft = yield from self._translate_text(placeholders.text)
-            if restored := draft.revised(placeholders.restore):
+            bare, *drafts = yield from self._map(self._translate_marked, parts)
+            phrases = [draft.best for draft in drafts]
+            projected = bare.revised(partial(projection.restore, phrases=phrases))
+            if projected and Flag.PROTECTED not in projected.flags:
+                return projected
+
+        for stand_ins in self._stand_ins(sentence):
+            plain = yield from self._translate_text(stand_ins.text)
+            if restored := plain.revised(stand_ins.restore):
                 return restored
-        if whole and (tagged := whole.revised(partial(projection.guess, phrases=phrases))):
-            return Draft(tagged.candidates, tagged.flags | {Flag.TAG})
+
+        if bare and (guessed := bare.revised(partial(projection.guess, phrases=phrases))):
+            return guessed.flagged(Flag.TAG)
         return (yield from self._translate_phrases(sentence))
 
-    def _translate_phrases(self, sentence: Marked) -> Rounds[Draft]:
+    def _stand_ins(self, sentence: Marked) -> Iterator[StandIns]:
+        """Natural stand-ins, and then placeholders if those are others."""
+        if not has_words(sentence.text, self._source):
+            return
+        natural = StandIns(sentence, is_natural=True)
+        if len(natural) <= _MOST_STAND_INS:
+            yield natural
+            placeholders = StandIns(sentence, is_natural=False)
+            if placeholders.text != natural.text:
+                yield placeholders
+
+    def _translate_phrases(self, sentence: Marked) -> Rounds[Draft[Marked]]:
         phrases = Phrases(sentence, self._source, self._adds_spaces)
         drafts = yield from self._map(self._translate_text, phrases.texts)
-        candidates, flags = combine(list(drafts), phrases.join)
-        return Draft(candidates, flags | {Flag.PROTECTED} if phrases.texts else flags)
+        draft = combine(list(drafts), phrases.join)
+        return draft.flagged(Flag.PROTECTED) if phrases.texts else draft
 
-    def _translate_text(self, text: str) -> Rounds[Draft]:
+    def _translate_text(self, text: str) -> Rounds[Draft[str]]:
         """The draft of a text that has no spans, from every leg of the route."""
         draft = yield from (self._drafter.raw(text) if self._raw else self._drafter.checked(text))
-        is_copy = Flag.UNTRANSLATED in draft.flags and draft.text == text
+        is_copy = Flag.UNTRANSLATED in draft.flags and draft.best == text
         if self._from_english is None or is_copy:
             return draft
-        (onward,) = yield from self._from_english.translate([draft.text])
+        english, first_score = draft.candidates[0]
+        (onward,) = yield from self._from_english.translate([english])
         candidates = [
-            Candidate(written, (draft.candidates[0].score + score) / 2)
+            (written, (first_score + score) / 2)
             for written, score in onward.candidates or [(onward.text, onward.score)]
         ]
         flags = draft.flags.union(onward.flags)
@@ -219,13 +238,30 @@ class Pipeline:
             flags |= check(text, onward.text, self._source, self._target)
         return Draft(candidates, flags)
 
-    def _join(self, line: SplitLine, drafts: Sequence[Draft]) -> Translation:
-        first, *rest = line.translated_gaps(self._joiner, self._from_unspaced)
-        candidates, flags = combine(
-            drafts, lambda texts: first + "".join(map(str.__add__, texts, rest))
-        )
-        ranked = tuple(candidates) if self._n_best else ()
-        return Translation(*candidates[0], tuple(sorted(flags.union(line.flags))), ranked)
+    def _map(self, task: Callable[[T], Rounds[U]], items: list[T]) -> Rounds[Iterator[U]]:
+        """The task's result for each item."""
+        distinct, places = self._distinct(items)
+        results: list[U] = []
+        for start in range(0, len(distinct) or 1, _MOST_TASKS):
+            group = distinct[start : start + _MOST_TASKS]
+            results += yield from self._in_lockstep(list(map(task, group)))
+        return map(results.__getitem__, places)
+
+    def _in_lockstep(self, tasks: Sequence[Rounds[U]]) -> Rounds[list[U]]:
+        """Run the tasks with one search for each round of them all."""
+        waiting, results = {index: next(task) for index, task in enumerate(tasks)}, {}
+        while True:
+            every_request = [request for asked in waiting.values() for request in asked]
+            requests, places = self._distinct(every_request)
+            found = map((yield requests).__getitem__, places)
+            answered, waiting = waiting, {}
+            for index, asked in answered.items():
+                try:
+                    waiting[index] = tasks[index].send(list(islice(found, len(asked))))
+                except StopIteration as finished:
+                    results[index] = finished.value
+            if not waiting:
+                return [results[index] for index in range(len(tasks))]
 
     def _distinct(self, items: list[T]) -> tuple[list[T], Iterable[int]]:
         """The items to work on, and the place of each given item among them."""
@@ -236,25 +272,9 @@ class Pipeline:
         return list(seen), places
 
 
-def _tag(span: marked.Span) -> str:
-    forms = {
-        Kind.OPENING: "<{}>",
-        Kind.CLOSING: "</{}>",
-        Kind.ATTACHED: "</{}>",
-        Kind.ASIDE: "<i{}/>",
-        Kind.BREAK: "<br {}>",
-    }
-    return forms.get(span.kind, "<{}/>").format(900_000 + span.number)
+def _with(sentence: Marked, changes: Mapping[Span, str | Span]) -> Marked:
+    return sentence.replaced(lambda span: changes.get(span, span))
 
 
-def _spelt(text: Text) -> str:
-    return text if isinstance(text, str) else text.replaced(_tag).text
-
-
-def _read(source: Text, result: Translation) -> Translation:
-    if isinstance(source, str):
-        return result
-    spans = {_tag(span): span for span in source.spans}
-    parts = re.split(r"(<(?:/|i|br )?9\d{5}/?>)", result.text)
-    written = marked.Marked.of(*(spans.get(part, part) for part in parts))
-    return result._replace(text=str(written), marked=written)
+def _with_terms_written(translation: Marked) -> Marked:
+    return translation.replaced(lambda span: span.text if span.kind is Kind.TERM else span)

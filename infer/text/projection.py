@@ -1,112 +1,155 @@
-"""Projection: finding a phrase in its sentence's translation, to tag it or to replace it.
+"""Projection: finding a phrase in its sentence's translation, to enclose it or to replace it.
 
-The model then reads a sentence as it was written, and translates it better than with placeholders.
+The model then reads a sentence as it was written, and translates it better than with stand-ins.
+A phrase is translated alone, and is found by the likeness of its letters.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
 
-from sampan.infer.text.protected import (
-    Marked,
-    Span,
-    find_spans,
-    mask,
-    ordered_spans,
-    substitute,
-    within,
-)
-from sampan.infer.text.recognisers import Role
-from sampan.infer.writing.scripts import UNSPACED_LETTERS
+from sampan.infer.text.checks.structure import keeps_structure, pairs_in
+from sampan.infer.text.marked import SLOT, Kind, Marked, Span
+from sampan.infer.writing.enclosures import kind_of_mark
+from sampan.infer.writing.punctuation import BRACKETS, to_ascii
+from sampan.infer.writing.scripts import UNSPACED_LETTERS, is_wordlike
 
 Bounds = tuple[int, int]
 
-_WORD = re.compile(rf"[{UNSPACED_LETTERS}]|_+|(?:[^\W_{UNSPACED_LETTERS}]|(?<=\w)['’](?=\w))+")
-_LIKENESS_TO_TAG = 0.55
+_WORD = re.compile(
+    rf"[{UNSPACED_LETTERS}{SLOT}]|(?:[^\W_{UNSPACED_LETTERS}]|(?<=\w)['’](?=\w)|(?<=\d)[.,](?=\d))+"
+)
+_LIKENESS_TO_ENCLOSE = 0.55
 _LIKENESS_TO_REPLACE = 0.7
 _LONGEST_ENDING = 2  # letters. A longer word is a compound, whose other half must not be lost
 _MOST_WORDS = 200  # of a translation, as the search for a phrase is quadratic
+_LONGEST_WORD = 60  # characters, within which the word before an attached span is sought
 
 
 class Projection:
-    """A sentence without its paired tags, and the phrase that each pair encloses."""
+    """A sentence without its pairs and attached spans, and the phrase that each belongs to."""
 
-    def __init__(self, sentence: Marked) -> None:
-        text, spans = self._tagged = sentence
-        self.pairs, unclosed = list[tuple[Span, Span]](), list[Span]()
-        for span in spans:
-            if span.role is Role.OPENING:
-                unclosed.append(span)
-            elif span.role is Role.CLOSING and unclosed:
-                self.pairs.append((unclosed.pop(), span))
-        self._tags = sorted(tag for pair in self.pairs for tag in pair)
-        bare, moved = substitute(text, spans, dict.fromkeys(self._tags, ""))
-        self._places = {span: new.start for span, new in zip(spans, moved, strict=True)}
-        self.sentence = Marked(bare, tuple(span for span in moved if span.start < span.end))
+    def __init__(self, source: Marked) -> None:
+        self._source, spans = source, source.spans
+        # For each phrase, the places among the spans of what goes before it and after it.
+        self._ends: list[tuple[int | None, int]] = [*pairs_in(spans)]
+        self._ends += [(None, at) for at, span in enumerate(spans) if span.kind is Kind.ATTACHED]
+        lifted = {place for ends in self._ends for place in ends}
+
+        first, *gaps = source.gaps
+        pieces = [first]
+        for place, following in enumerate(gaps):
+            if place not in lifted:
+                following = SLOT + following
+            elif is_wordlike(following[:1]) and is_wordlike("".join(pieces[-3:])[-1:]):
+                following = f" {following}"  # only the markup parted these words
+            pieces.append(following)
+        kept = tuple(span for place, span in enumerate(spans) if place not in lifted)
+        self.sentence = Marked("".join(pieces), kept)
+        places = list(accumulate(map(len, pieces)))
+        self._bounds = [self._phrase_bounds(places, *ends) for ends in self._ends]
+
+    def __len__(self) -> int:
+        return len(self._ends)
 
     @property
     def phrases(self) -> list[Marked]:
-        """What each pair of tags encloses."""
-        return [self.sentence.part(*map(self._places.__getitem__, pair)) for pair in self.pairs]
+        """What each pair encloses, and the word that each attached span follows."""
+        return [self.sentence[start:end] for start, end in self._bounds]
 
-    def restore(self, translation: str, phrases: Sequence[str]) -> str | None:
-        """The translation with its tags, or None if a translated phrase is not found in turn."""
-        found = self._locate(translation, phrases)
-        return None if None in found else self._insert(translation, filter(None, found))
+    def restore(self, translation: Marked, phrases: Sequence[Marked]) -> Marked | None:
+        """The translation with the lifted spans, or None if a translated phrase is not found."""
+        found = list(filter(None, self._locate(translation.text, phrases)))
+        return self._insert(translation, found) if len(found) == len(self) else None
 
-    def guess(self, translation: str, phrases: Sequence[str]) -> str | None:
-        """Like `restore`, but tags may go as far through the translation as through the source."""
-        if not (words := _words(translation)):
+    def guess(self, translation: Marked, phrases: Sequence[Marked]) -> Marked | None:
+        """Like `restore`, but a phrase may be as far through the translation as the source."""
+        if not (words := _words(translation.text)):
             return None
         scale = len(words) / max(len(self.sentence.text.rstrip(".。?？!！")), 1)
         guessed = []
-        for opening, closing in self.pairs:
-            first = min(round(self._places[opening] * scale), len(words) - 1)
-            last = min(max(round(self._places[closing] * scale) - 1, first), len(words) - 1)
+        for start, end in self._bounds:
+            first = min(round(start * scale), len(words) - 1)
+            last = min(max(round(end * scale) - 1, first), len(words) - 1)
             guessed.append((words[first][0], words[last][1]))
-        found = (
-            own or other
-            for own, other in zip(self._locate(translation, phrases), guessed, strict=True)
-        )
-        return self._insert(translation, found) or self._insert(translation, guessed)
+        located = zip(self._locate(translation.text, phrases), guessed, strict=True)
+        likeliest = [found or guess for found, guess in located]
+        return self._insert(translation, likeliest) or self._insert(translation, guessed)
 
-    def _locate(self, translation: str, phrases: Sequence[str]) -> list[Bounds | None]:
-        return [
-            _locate(translation, [written, source.text], _LIKENESS_TO_TAG)
-            for source, written in zip(self.phrases, phrases, strict=True)
-        ]
+    def _phrase_bounds(self, places: Sequence[int], opening: int | None, closing: int) -> Bounds:
+        end = places[closing]
+        if opening is not None:
+            return places[opening], end
+        words = list(_WORD.finditer(self.sentence.text, max(end - _LONGEST_WORD, 0), end))
+        return words[-1].start() if words else 0, end
 
-    def _insert(self, translation: str, bounds: Iterable[Bounds]) -> str | None:
-        places = {
-            tag: at
-            for pair, own in zip(self.pairs, bounds, strict=True)
-            for tag, at in zip(pair, own, strict=True)
-        }
-        order = [places[tag] for tag in self._tags]
-        if order != sorted(order):
-            return None
-        for tag in reversed(self._tags):
-            at = places[tag]
-            translation = translation[:at] + tag.of(self._tagged.text) + translation[at:]
-        is_kept = ordered_spans(translation, find_spans(translation)) == ordered_spans(
-            *self._tagged
-        )
-        return translation if is_kept else None
+    def _locate(self, translation: str, phrases: Sequence[Marked]) -> Iterator[Bounds | None]:
+        for source, written in zip(self.phrases, phrases, strict=True):
+            yield _locate(translation, [written.text, source.text], _LIKENESS_TO_ENCLOSE)
+
+    def _insert(self, translation: Marked, bounds: Sequence[Bounds]) -> Marked | None:
+        # Where several go at one place, those that end a phrase are first, in the source's order.
+        insertions = []
+        for (opening, closing), words, phrase in zip(self._ends, bounds, self.phrases, strict=True):
+            start, end = _with_marks_of(phrase.text, translation.text, *words)
+            insertions.append((end, False, closing))
+            if opening is not None:
+                insertions.append((start, True, opening))
+        insertions.sort()
+        first, *pieces = translation.cut(place for place, _, _ in insertions)
+        parts: list[Marked | Span] = [first]
+        for (_, _, index), following in zip(insertions, pieces, strict=True):
+            parts += [self._source.spans[index], following]
+        restored = Marked.of(*parts)
+        return restored if keeps_structure(self._source, restored) else None
 
 
-def replace_terms(translation: str, forms: Sequence[tuple[str, Sequence[str]]]) -> str:
+def replace_terms(translation: Marked, forms: Sequence[tuple[str, Sequence[str]]]) -> Marked:
     """The translation with each term in place of one of its forms, or of an inflection of one."""
-    for term, own in forms:
-        start, end = _locate(translation, own, _LIKENESS_TO_REPLACE) or (0, 0)
-        words = translation[start:end].lower()
+    text = translation.text
+    for term, known in forms:
+        start, end = _locate(text, known, _LIKENESS_TO_REPLACE) or (0, 0)
+        words = text[start:end].lower()
         is_inflection = (
-            any(words[:3] in form.lower() for form in own)
-            and len(words) <= max(map(len, own)) + _LONGEST_ENDING
+            any(words[:3] in form.lower() for form in known)
+            and len(words) <= max(map(len, known)) + _LONGEST_ENDING
             and words.count(" ") <= term.count(" ") + 1
         )
-        if words and is_inflection and not within(find_spans(translation), start, end):
-            translation = translation[:start] + term + translation[end:]
-    return translation
+        if words and is_inflection and SLOT not in words:
+            text = text[:start] + term + text[end:]
+    return translation.with_text(text)
+
+
+def _with_marks_of(phrase: str, translation: str, start: int, end: int) -> Bounds:
+    """Some words' bounds, with the signs and brackets that their source has at its edges."""
+    if not (words := _words(phrase)):
+        return start, end
+    leading, trailing = phrase[: words[0][0]], phrase[words[-1][1] :]
+    before = translation[max(start - len(leading) - 1, 0) : start]
+    start -= _length_of_marks(before[::-1], leading)
+    end += _length_of_marks(translation[end : end + len(trailing) + 1], trailing)
+    for opener, closer in BRACKETS:
+        surplus = translation.count(opener, start, end) - translation.count(closer, start, end)
+        if surplus > 0 and closer in phrase:
+            end = max(end, translation.find(closer, end) + 1)
+        elif surplus < 0 and opener in phrase and opener in translation[:start]:
+            start = translation.rindex(opener, 0, start)
+    return start, end
+
+
+def _length_of_marks(text: str, marks: str) -> int:
+    """How much of a text's start is some of these marks, in any language's form, and spaces."""
+    wanted = [kind_of_mark(mark) for mark in to_ascii(marks) if not mark.isspace()]
+    length = 0
+    for place, character in enumerate(text, 1):
+        kind = kind_of_mark(to_ascii(character)[0])
+        if kind in wanted:
+            wanted.remove(kind)
+            length = place
+        elif not character.isspace():
+            break
+    return length
 
 
 def _likeness(one: str, other: str) -> float:
@@ -129,7 +172,7 @@ def _locate(translation: str, forms: Sequence[str], least: float) -> Bounds | No
 
 
 def _words(text: str) -> list[Bounds]:
-    return [word.span() for word in _WORD.finditer(mask(text, find_spans(text)))]
+    return [word.span() for word in _WORD.finditer(text)]
 
 
 @lru_cache(maxsize=8)  # a form is compared with every run of words

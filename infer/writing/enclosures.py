@@ -36,6 +36,11 @@ class InnerMark(NamedTuple):
     is_alone: bool  # its partner is in another sentence
 
 
+def kind_of_mark(mark: str) -> str:
+    """A mark, or one form for all quotation marks, since a translation has its own."""
+    return '"' if mark in QUOTES + SINGLE_QUOTES else mark
+
+
 def find_marks(text: str) -> dict[int, PairedMark]:
     """The quotation marks and brackets of a text, by place. Apostrophes are left out."""
     marks: dict[int, PairedMark] = {}

@@ -2,15 +2,16 @@
 
 import re
 
-from sampan.infer.writing.scripts import UNSPACED_LETTERS
+from sampan.infer.writing.scripts import HAN_OR_KANA, UNSPACED_LETTERS
 
-# Each of these may stand in a character class as it is.
+# Each string of marks may stand in a character class as it is.
 WIDE_SENTENCE_ENDS = "。！？"
 SENTENCE_ENDS = f".!?…؟।{WIDE_SENTENCE_ENDS}"
 WIDE_CLAUSE_ENDS = "，、；："
 CLAUSE_ENDS = f",;:،؛{WIDE_CLAUSE_ENDS}"
 STOPS = SENTENCE_ENDS + CLAUSE_ENDS
 OPENERS, CLOSERS = "„‘(「『（《〈【", "”’)」』）》〉】"  # quotation marks and brackets
+BRACKETS = [("(", ")"), ("[", "]"), ("（", "）")]
 TWO_WAY_QUOTES = "\"'“«»"  # they open in one language or place, and close in another
 WIDE_MARKS = "\u3000-\u303f\uff01-\uff65"  # all that are as wide as a Chinese character
 
@@ -23,6 +24,7 @@ _WIDE = f"{UNSPACED_LETTERS}，、。！？：；（）“”「」『』《》"
 _ASCII_MARK = re.compile(
     rf"(?<=[{_WIDE}]) ?([,?!:;]+|\.(?![.A-Za-z0-9])) ?|([,?!;]) ?(?=[{UNSPACED_LETTERS}])"
 )
+_FULL_STOP = re.compile(r"(?<!\.\w)[.。]+\Z")  # but not that of U.S.
 _INNER_SPACE = re.compile(rf"(?<=[{_WIDE}]) +(?=[{_WIDE}])")
 
 
@@ -39,3 +41,11 @@ def to_native(text: str, language: str, keep_spaces: bool) -> str:
     wide = str.maketrans(",.?!:;", "、。？！：；" if language == "ja" else "，。？！：；")
     text = _ASCII_MARK.sub(lambda match: (match[1] or match[2]).translate(wide), text)
     return text if keep_spaces else _INNER_SPACE.sub("", text)
+
+
+def with_ending_of(phrase: str, translation: str) -> str:
+    """The translation of a part of a sentence, ended as that is. Models end even half of one."""
+    unended = _FULL_STOP.sub("", translation) or translation
+    if phrase.endswith((":", "：")) and not translation.endswith((":", "：")):
+        return unended + ("：" if HAN_OR_KANA.match(unended[-1:]) else ":")
+    return translation if phrase[-1:] in STOPS + CLOSERS + TWO_WAY_QUOTES else unended

@@ -15,6 +15,8 @@ UNSPACED_LETTERS = (
     "\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 )
 HAN_OR_KANA = re.compile(f"[{UNSPACED_LETTERS}]")
+# With Thai, Lao, Tibetan, Burmese, Khmer and Hangul: no space parts these from a foreign word.
+LETTERS_WITHOUT_SPACES = f"{UNSPACED_LETTERS}\u0e00-\u109f\u1780-\u17ff\uac00-\ud7a3"
 
 _PARTS = {  # ISO 15924 codes that are not scripts of Unicode
     "Hans": ("Hani", "Bopo"),
@@ -34,8 +36,8 @@ def scripts_of(code: str) -> frozenset[str]:
 
     tags = [langcodes.Language.get(language).maximize()]
     if not is_unspaced(code):  # Serbian has two scripts, and a model's code may state a third
-        own = (name for name in locale_identifiers() if name.startswith(f"{language}_"))
-        tags += map(langcodes.Language.get, (*own, code))
+        variants = (name for name in locale_identifiers() if name.startswith(f"{language}_"))
+        tags += map(langcodes.Language.get, (*variants, code))
     names = {tag.script for tag in tags if tag.script}
     return frozenset(part for name in names for part in _PARTS.get(name, [name]))
 
@@ -55,6 +57,11 @@ def letters_outside(scripts: frozenset[str]) -> regex.Pattern[str]:
 def has_chinese_or_japanese(text: str) -> bool:
     """Whether the text has a Chinese character or kana."""
     return bool(HAN_OR_KANA.search(text))
+
+
+def is_wordlike(character: str) -> bool:
+    """Whether it is a letter or a digit of a script that puts spaces between words."""
+    return character.isalnum() and not HAN_OR_KANA.match(character)
 
 
 def letters(text: str) -> int:

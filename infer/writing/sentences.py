@@ -14,6 +14,7 @@ from sampan.infer.writing.languages import ANY, is_unspaced, plain_code
 from sampan.infer.writing.scripts import HAN_OR_KANA, UNSPACED_LETTERS
 
 TERM = "\ufdd0"  # masks a term, which counts as a word. No text has this character
+BULLET = r"[\-–—*+•·>]|\#{1,6}|\d{1,2}\)|\[[ xX]\]"  # of an item, a heading, a quotation or a task
 
 # Tabs and the line breaks that do not end a line of a file stay between translations.
 _FIELD = re.compile(r"[^\t-\r\x1c-\x1e\x85\u2028\u2029]+")
@@ -62,7 +63,7 @@ _LAST_MARK = re.compile(r"""([.!?…。！？؟।])[\s"'”’“»«」』）�
 _TRAILING_MARKUP = regex.compile(r"(?r)(?:<[^<>]*>|\{\\[^{}]*\}|[\s*_~\p{So}\p{Sk}\p{Cf}\p{M}])+\Z")
 _LETTER = re.compile(r"[^\W\d_]")
 _SPACED_LETTER = re.compile(rf"[^\W\d_{UNSPACED_LETTERS}]")
-_BULLET = re.compile(r"\s*(?:(?:[-–—*+•·>]|#{1,6}|\d{1,2}\))\s+)*(?:\[[ xX]\]\s+)?")
+_BULLETS = re.compile(rf"\s*(?:(?:{BULLET})\s+)*")
 # sentencex crashes where one of these, such as a no-break space, parts an initial from its stop.
 _SPACE_OR_SYMBOL = regex.compile(
     r"(?V1)[[\p{Z}\p{S}\p{Cc}\p{Cf}]--[\x00-\x7f]](?<=[A-Z]\P{L}{1,200})(?=\P{L}{0,200}?\.)"
@@ -159,7 +160,7 @@ def _title_places(line: str, marks: dict[int, PairedMark]) -> set[int]:
 
 def _text_start(sentence: str) -> int:
     """Past spaces, and the marks of a list, a heading or a quotation, which models drop."""
-    return len(sentence) - len(_BULLET.sub("", sentence, count=1))
+    return len(sentence) - len(_BULLETS.sub("", sentence, count=1))
 
 
 @cache

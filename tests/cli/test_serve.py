@@ -122,7 +122,7 @@ def test_published_clients_work_unchanged():
             {"code": "en", "name": "English", "targets": ["de"]},
         ]
         second = LibreTranslator("auto", "de", api_key="sesamé", custom_url=server.url)
-        assert second.translate_batch(["one+two", "é. " * 1500]) == ["ONE+TWO", "É. " * 1500]
+        assert second.translate_batch(["one + two", "é. " * 1500]) == ["ONE + TWO", "É. " * 1500]
         with pytest.raises(HTTPError, match="413"):  # and not a broken pipe
             first.translate("a" * 20_000_000, "en", "de")
         for key in ({}, {"api_key": "sesam"}, {"api_key": None}, {"api_key": ["sesamé"]}):
@@ -136,8 +136,8 @@ def test_an_answer_has_the_shape_of_its_question(capitals):
         200,
         {"translatedText": "ONE", "detectedLanguage": detected, "flags": []},
     )
-    assert capitals.post(q=["one", "", "a 𓀀 b"], source="auto")[1] == {
-        "translatedText": ["ONE", "", "A  B"],
+    assert capitals.post(q=["one", "", "an 𓀀 be"], source="auto")[1] == {
+        "translatedText": ["ONE", "", "AN  BE"],
         "detectedLanguage": [detected] * 3,
         "flags": [[], [], ["unknown"]],
     }
@@ -163,7 +163,11 @@ def test_each_way_of_sending_keeps_the_text(capitals, path, body, content_type):
 
 
 def test_a_repeated_field_is_a_list(capitals):
-    assert capitals.send("/translate", "q=a&q=&q=b", FORM)[1]["translatedText"] == ["A", "", "B"]
+    assert capitals.send("/translate", "q=an&q=&q=be", FORM)[1]["translatedText"] == [
+        "AN",
+        "",
+        "BE",
+    ]
 
 
 def test_html_keeps_its_markup_and_what_the_model_writes_stays_text():
@@ -298,7 +302,7 @@ def test_a_failure_is_logged_without_the_text_and_touches_no_other_request(
     capitals, monkeypatch, caplog
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(pipeline, "split_line", lambda line, *_: {}[line])
+        patch.setattr(pipeline, "split_text", lambda found, *_: {}[found.masked])
         patch.setattr(api.log, "handlers", [caplog.handler])
         assert capitals.post(q=SECRET) == (500, {"error": "Cannot translate text: KeyError"})
     assert "KeyError" in caplog.text
@@ -373,13 +377,14 @@ from sampan.infer.text import pipeline
 
 class PanicException(BaseException): ...
 
-def split_line(line, *rest, split=pipeline.split_line):
+def split_text(found, *rest, split=pipeline.split_text):
+    line = found.masked
     if line.endswith("!"):
         os.write(2, line.encode())
         raise PanicException(line)
-    return split(line, *rest)
+    return split(found, *rest)
 
-pipeline.split_line = split_line
+pipeline.split_text = split_text
 main()
 """
     arguments = [sys.executable, "-P", "-c", script, "serve", "-m", bundle, "--port", "0"]
@@ -391,7 +396,7 @@ main()
         finally:
             process.terminate()
         logged = process.stderr.read()
-    assert "in split_line" in logged
+    assert "in split_text" in logged
     assert SECRET not in logged
 
 

@@ -100,7 +100,7 @@ def test_a_panic_in_rust_is_an_ordinary_error_without_the_text(monkeypatch):
     def panic(line, *_):
         raise PanicException(line)
 
-    monkeypatch.setattr(pipeline, "split_line", panic)
+    monkeypatch.setattr(pipeline, "split_text", panic)
     with stub() as translator, pytest.raises(SampanError, match="crashed") as raised:
         translator.translate(["secret".upper()])
     assert "SECRET" not in "".join(traceback.format_exception(raised.value))
@@ -121,7 +121,7 @@ def test_async_calls_equal_plain_ones_and_an_error_stays_with_its_caller(bundle,
 
 
 def test_waiting_calls_hold_neither_the_loop_nor_a_thread(monkeypatch):
-    gate, split, threads = Gate(), pipeline.split_line, []
+    gate, split, threads = Gate(), pipeline.split_text, []
 
     def spy(*arguments):
         threads.append(threading.current_thread())
@@ -136,7 +136,7 @@ def test_waiting_calls_hold_neither_the_loop_nor_a_thread(monkeypatch):
         gate.open()
         return await calls
 
-    monkeypatch.setattr(pipeline, "split_line", spy)
+    monkeypatch.setattr(pipeline, "split_text", spy)
     with stub(gate) as translator:
         found = asyncio.run(main(translator))
     assert list(map(texts, found)) == [[f"LINE {n}"] for n in range(20)]
@@ -210,18 +210,19 @@ atexit.register(lambda: (print("end"), caller.join()))  # which runs last
 from sampan.infer import SampanError, Translator
 from sampan.infer.text import pipeline
 
-def split_line(line, *rest, split=pipeline.split_line):
+def split_text(found, *rest, split=pipeline.split_text):
+    line = found.masked
     inside.set()
     time.sleep(0.2)
     print(line)
-    return split(line, *rest)
+    return split(found, *rest)
 
 def call():
     for line in ("abc", "def"):
         with contextlib.suppress(SampanError):
             translator.translate([line])
 
-inside, translator, pipeline.split_line = threading.Event(), Translator(sys.argv[1]), split_line
+inside, translator, pipeline.split_text = threading.Event(), Translator(sys.argv[1]), split_text
 (caller := threading.Thread(target=call, daemon=True)).start()
 inside.wait()
 """

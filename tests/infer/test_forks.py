@@ -75,7 +75,7 @@ def test_a_fork_waits_for_a_thread_that_holds_a_lock_in_the_text_pipeline(bundle
 import time
 from sampan.infer.text import pipeline
 
-lock, held, split = threading.Lock(), threading.Event(), pipeline.split_line
+lock, held, split = threading.Lock(), threading.Event(), pipeline.split_text
 
 def locking(*arguments):
     with lock:
@@ -83,7 +83,7 @@ def locking(*arguments):
         time.sleep(0.1)
     return split(*arguments)
 
-pipeline.split_line = locking
+pipeline.split_text = locking
 translator = Translator(sys.argv[1])
 threading.Thread(target=texts, args=[translator]).start()
 held.wait()

@@ -8,9 +8,9 @@ from sampan.infer.bundle import Version
 from sampan.infer.errors import Message
 from sampan.infer.formats import COPIED
 from sampan.infer.formats.record import FormatOptions
+from sampan.infer.glossary import Glossary
 from sampan.infer.options import Options
 from sampan.infer.routes import Route
-from sampan.infer.text.glossary import Glossary
 
 Settings = dict[str, Any]
 
@@ -61,7 +61,7 @@ def settings_of(
         "--wrapped setting": reading.wrapped,
         "--ascii-punctuation setting": options.ascii_punctuation,
         "glossary": Glossary.of(options.glossary).digest if options.glossary else "none",
-        "protected patterns": _digest(getattr(options, "protect", ())),
+        "protected patterns": _digest(options.protect),
         "format": "jsonl" if reading.format == "json" else reading.format,  # once the same
         "--replace setting": reading.replace,
         "choice of columns": [column + ending for column in reading.columns],

@@ -8,10 +8,11 @@ from pathlib import Path
 from sampan.infer.engine.requests import Request
 from sampan.infer.engine.search import Framing
 from sampan.infer.options import Options
+from sampan.infer.text.marked import SLOT
 from sampan.infer.text.tokens.spec import TextSpec
 from sampan.infer.text.tokens.tokenizers import Tokenizer, files_in
 from sampan.infer.writing.languages import Language
-from sampan.infer.writing.punctuation import to_ascii
+from sampan.infer.writing.punctuation import CLOSERS, WIDE_CLAUSE_ENDS, WIDE_SENTENCE_ENDS, to_ascii
 
 Segment = tuple[int, ...]  # one input of the network, with its language and end tokens
 _Tokenizers = tuple[Tokenizer, Tokenizer]  # of the source and the target
@@ -19,11 +20,11 @@ _Tokenizers = tuple[Tokenizer, Tokenizer]  # of the source and the target
 _LOOSE_SPACE = re.compile(r" (?=[.?!,]|n't|'m|'s|'ve|'re)")
 # Tokenizers stop at a NUL or fail on half a surrogate pair.
 _UNREADABLE = re.compile("[\x00-\x08\x0e-\x1b\ud800-\udfff]")
-_UNKNOWN_MARK = re.compile(r"\s?(<unk>|⁇)")
+_UNKNOWN_MARK = re.compile(rf"\s?(<unk>|⁇|{SLOT})")
 # From the best place to cut to the worst. Each match ends where a piece may end.
 _BOUNDARIES = [
-    re.compile(r"""[。！？]+[”’」』）]*|[.!?]["'”’)]*\s"""),
-    re.compile(r"[，、；：]|[,;:]\s"),
+    re.compile(rf"""[{WIDE_SENTENCE_ENDS}]+[{CLOSERS}]*|[.!?]["'{CLOSERS}]*\s"""),
+    re.compile(rf"[{WIDE_CLAUSE_ENDS}]|[,;:]\s"),
     re.compile(r"\s"),
 ]
 

@@ -116,7 +116,7 @@ def test_json_gains_members_and_all_else_stays_as_written(job):
         ("a.tsv", 'n\ttext\n1\t"a\nb"\n', 'n\ttext\ttext_de\n1\t"a\nb"\t"A\nB"\n'),
         ("a.tsv", 'n\ttext\n1\t"a\n2\t"b" c\n', 'n\ttext\ttext_de\n1\t"a\t"A\n2\t"b" c\t"B" C\n'),
         ("a.tsv", 'n\ttext\n1\t"a\n2\tb"\n', 'n\ttext\ttext_de\n1\t"a\t"A\n2\tb"\tB"\n'),
-        ("a.tsv", 'n\ttext\n1\t"=a"&b\n', 'n\ttext\ttext_de\n1\t"=a"&b\t\'"=A"&B\n'),
+        ("a.tsv", 'n\ttext\n1\t"=a"&b\n', 'n\ttext\ttext_de\n1\t"=a"&b\t\'"=a"&b\n'),
         ("a.csv", "\n", "\n"),
     ],
 )

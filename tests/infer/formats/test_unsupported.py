@@ -57,11 +57,11 @@ def contents(folder):
     ],
 )
 def test_a_known_kind_is_refused_by_name_unless_it_is_called_text(tmp_path, name, kind):
-    (source := tmp_path / name).write_text("a: b")
+    (source := tmp_path / name).write_text("an: be")
     with pytest.raises(SampanError, match=f"{name} is {kind}"):
         run_job(Job(inputs=[source]), open_translator=None)
     run(source, tmp_path / "out", format="text")
-    assert (tmp_path / "out").read_text() == "A: B\n"
+    assert (tmp_path / "out").read_text() == "AN: BE\n"
 
 
 @pytest.mark.parametrize(

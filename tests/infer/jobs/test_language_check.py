@@ -103,7 +103,7 @@ def test_a_resumed_job_is_not_judged_by_its_rest_and_counts_all_copies(job, tmp_
     with pytest.raises(KeyboardInterrupt):
         job("zh-en", interrupted, code=5, zh=15, ja=1, en=40)
     assert (tmp_path / "out.txt.partial").read_text().count("\n") == 20
-    assert job("zh-en", lambda _: "Done.", code=5, zh=15, ja=1, en=40).copied.texts == 45
+    assert job("zh-en", lambda _: "Done.", code=5, zh=15, ja=1, en=40).copied.lines == 45
 
 
 def test_in_a_folder_a_file_stops_only_itself(tmp_path):
@@ -132,7 +132,7 @@ def test_the_command_stops_and_goes_on_and_counts_copies():
     assert "Standard input is mostly not in Chinese" in refusal(*command, stdin=text)
     result = succeeds(*command, "--no-language-check", stdin=f"{text}\n12\n")
     assert result.stdout == f"{text}\n12\n"
-    assert "Copied 30 texts unchanged." in result.stderr
+    assert "Left untranslated: 30 lines" in result.stderr
 
 
 def test_a_cell_that_gained_an_apostrophe_is_flagged(tmp_path):

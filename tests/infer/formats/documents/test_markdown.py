@@ -132,7 +132,7 @@ def test_what_the_model_is_given(source, expected):
         ("type <code>git log</code> now", "TYPE <code>git log</code> NOW"),
         ('<img alt="a cat" title="tip"> here', '<img alt="A CAT" title="tip"> HERE'),
         ("> <p>one\n> two</p>\n> <p>three\n", "> <p>ONE TWO</p>\n> <p>THREE\n"),
-        ("see http://a.b/_c~d and snake_case", "SEE http://a.b/_c~d AND SNAKE_CASE"),
+        ("see http://a.b/_c~d and snake_case", "SEE http://a.b/_c~d AND snake_case"),
         ("text\n:::tip\nmind\nthis\n:::\n", "TEXT\n:::tip\nMIND THIS\n:::\n"),
         ('!!! note "Tip"\n    mind this\n', '!!! note "Tip"\n    MIND THIS\n'),
         ("{% if a < b %}\nyes\n{% endif %}\n", "{% if a < b %}\nYES\n{% endif %}\n"),

@@ -2,24 +2,20 @@
 
 import hashlib
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import regex
 
 from sampan.infer.errors import SampanError
-from sampan.infer.text.protected import Span, find_spans, inner_places
-from sampan.infer.text.recognisers import Role
 from sampan.infer.writing.languages import ANY, plain_code
 from sampan.infer.writing.scripts import UNSPACED_LETTERS
 
 MAX_TERM_CHARACTERS = 200
 _PREFIX = 3  # characters, by which terms are indexed
-_SHORTEST_STEM = 5  # letters: "Mexikos" has Mexiko, but "Haiti" has no Hai
 
 # A match begins and ends with one of these: a word, or a character that is not in one.
-_UNIT = regex.compile(rf"[^\W{UNSPACED_LETTERS}]+(?:['’]t\b)?|\S")
+UNIT = regex.compile(rf"[^\W{UNSPACED_LETTERS}]+(?:['’]t\b)?|\S")
 _ALIKE = str.maketrans("’\u00a0\u202f\u3000", "'   ")
 
 
@@ -61,7 +57,7 @@ class Glossary(Mapping[str, str]):
         """Refuse a glossary whose header names other languages, as its terms would not match."""
         for named, code in zip(self.languages, map(plain_code, (source, target)), strict=False):
             if named and code not in (named, ANY):
-                header = " to ".join(own or "any" for own in self.languages)
+                header = " to ".join(column or "any" for column in self.languages)
                 raise SampanError(
                     f"The glossary's header makes it {header}, and this is {source} to {target}. "
                     "Put the source's column first, or head the columns term and translation."
@@ -85,7 +81,7 @@ class Glossary(Mapping[str, str]):
     @property
     def translates(self) -> bool:
         """Whether any term changes, which ties the glossary to one target language."""
-        return any(own not in ("", term) for term, own in self._entries.items())
+        return any(fixed not in ("", term) for term, fixed in self._entries.items())
 
     def translation(self, text: str) -> str | None:
         """What to write for a text, if it is a term."""
@@ -93,18 +89,10 @@ class Glossary(Mapping[str, str]):
         found = self._entries.get(term, self._entries.get(term.lower()))
         return None if found is None else found or text
 
-    def with_terms(self, text: str, spans: Sequence[Span]) -> list[Span]:
-        """The text's spans, and one for each match. Of matches that overlap, the longest wins."""
-        inside, taken, terms = inner_places(spans), bytearray(len(text)), []
-        for start, end in sorted(self._matches(text), key=lambda found: found[0] - found[1]):
-            if not (start in inside or end in inside or any(taken[start:end])):
-                taken[start:end] = b"\1" * (end - start)
-                terms.append(Span(start, end, Role.TERM))
-        return sorted([*terms, *(span for span in spans if not taken[span.start])])
-
-    def _matches(self, text: str) -> Iterator[tuple[int, int]]:
+    def matches(self, text: str) -> Iterator[tuple[int, int]]:
+        """The bounds of each term in a text. They may overlap."""
         text, longest = text.translate(_ALIKE), self._longest
-        units = [unit.span() for unit in _UNIT.finditer(text)]
+        units = [unit.span() for unit in UNIT.finditer(text)]
         for index, (start, _) in enumerate(units):
             most = longest.get(text[start : start + _PREFIX].lower(), _PREFIX - 1)
             for _, end in units[index : index + most]:
@@ -117,18 +105,3 @@ class Glossary(Mapping[str, str]):
 def normalised(term: str) -> str:
     """A term in the one form in which it is looked up."""
     return " ".join(unicodedata.normalize("NFC", term).replace("’", "'").split())
-
-
-def missing_terms(translation: str, terms: Sequence[str]) -> Counter[str]:
-    """The terms that a translation lacks. A longer one may have an ending, or begin a compound."""
-    inside, missing = inner_places(find_spans(translation)), Counter(terms)
-    units = [unit.span() for unit in _UNIT.finditer(translation)]
-    ends, longest_first, taken = {end for _, end in units}, sorted(missing, key=len)[::-1], 0
-    for start, _ in units:
-        for term in longest_first if start >= taken and start not in inside else ():
-            end = start + len(term)
-            is_whole = end not in inside and (end in ends or len(term) >= _SHORTEST_STEM)
-            if missing[term] and is_whole and translation.startswith(term, start):
-                missing[term], taken = missing[term] - 1, end
-                break
-    return +missing

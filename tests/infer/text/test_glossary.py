@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from sampan.infer import Flag, SampanError
 from sampan.infer.formats import glossary as glossary_file
 from sampan.infer.formats.glossary import read_glossary
-from sampan.infer.text.glossary import Glossary, missing_terms
-from sampan.infer.text.protected import find_spans
+from sampan.infer.glossary import Glossary
+from sampan.infer.text.checks.terms import missing_terms
+from sampan.infer.text.marked import Kind, Marked
+from sampan.infer.text.spans.finder import Findings
 from tests.support.stubs import run, stub, translate
 
 TERMS = {"ferry": "Fähre", "Blue Bay": "", "Bay Road East": "Oststraße", "C++": "", "港口": "port"}
@@ -25,9 +27,21 @@ TERMS = {"ferry": "Fähre", "Blue Bay": "", "Bay Road East": "Oststraße", "C++"
     ],
 )
 def test_the_longest_whole_match_outside_protected_text_wins(text, expected):
-    spans = find_spans(text)
-    found = Glossary(TERMS).with_terms(text, spans)
-    assert [span.of(text) for span in found if span not in spans] == expected
+    spans = Findings(Marked.of(text), "en", glossary=Glossary(TERMS)).marked.spans
+    assert [span.text for span in spans if span.kind is Kind.TERM] == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("Blue **Bay**", "**Blue Bay**"),
+        ("<b>Bay</b> Road East", "<b>Oststraße</b>"),
+        ("fer<i>ry</i>", "<i>Fähre</i>"),
+        ("fer\u00adry", "Fähre"),
+    ],
+)
+def test_a_term_that_markup_cuts_is_found(line, expected):
+    assert translate(line, lambda _: "no", glossary=TERMS).text == expected
 
 
 @pytest.mark.parametrize(
@@ -56,7 +70,7 @@ def test_each_way_to_a_term(model, expected, flags):
 
 def test_a_term_may_have_an_ending_but_is_not_found_in_another_word():
     assert not missing_terms("Mexikos Hai", ["Mexiko", "Hai"])
-    assert list(missing_terms("Haiti, a.org/Mexiko/x.md", ["Mexiko", "Hai"])) == ["Mexiko", "Hai"]
+    assert list(missing_terms("Haiti, Neumexiko", ["Mexiko", "Hai"])) == ["Mexiko", "Hai"]
 
 
 def test_a_term_replaces_no_protected_text():
