@@ -2,7 +2,7 @@
 
 In prose, words follow each other. In code an operator or a bracket parts any two names, unless one
 is a keyword or a type. So a line is code if it has a sign of code, and no two such words in a row.
-The lines around it that are no sentences, such as comments and `continue`, go with it.
+The lines around it go with it, such as comments and `continue`, up to the nearest sentence.
 """
 
 import re
@@ -10,99 +10,98 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from itertools import accumulate, groupby
 
-from sampan.infer.writing.punctuation import STOPS
 from sampan.infer.writing.scripts import HAN_OR_KANA
 
 _KEYWORD = re.compile(
-    """and|as|assert|async|auto|await|bool|boolean|break|case|catch|char|class|const|continue|def|del
-    |do|double|elif|else|elsif|end|enum|except|export|extends|final|float|fn|for|foreach|from|func
-    |function|if|implements|import|in|instanceof|int|interface|is|lambda|let|local|long|mut|namespace
-    |new|not|of|or|package|print|private|protected|pub|public|puts|echo|raise|return|static|string
-    |struct|switch|then|throws?|try|type|typeof|unsigned|using|val|var|void|while|with|yield""",
+    """and|as|assert|async|auto|await|bool|boolean|break|case|catch|char|class|const|continue|def
+    |del|do|double|echo|elif|else|elsif|end|enum|except|export|extends|final|finally|float|fn|for
+    |foreach|from|func|function|if|implements|import|in|instanceof|int|interface|is|lambda|let|local
+    |long|mut|namespace|new|not|of|or|package|print|private|protected|pub|public|puts|raise|return
+    |static|string|struct|switch|then|throws?|try|type|typeof|unsigned|using|val|var|void|while|with
+    |yield""",
     re.VERBOSE,
 )
-_STRING_OR_COMMENT = re.compile(
-    r"""(?<![^\W_fbr])(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')|\s(?:\#|//|/\*|--)\s.*"""
-)
-_NAMES_IN_A_ROW = re.compile(r"(?<!\w)(?=(\w++|\)) ++(\w++)([ ]?[=;,(){]?))")
+_STRING = r"""(?<![^\W_fbr]) (?: "(?:\\.|[^"\\])*+" | '(?:\\.|[^'\\])*+' )"""
+_STRING_OR_COMMENT = re.compile(rf"{_STRING} | \s(?:\#|//|/\*)\s.*", re.VERBOSE)
+_NAMES_IN_A_ROW = re.compile(r"(?<!\w)(?=(\w++|\)) ++(\w++) ?([=;,()]?))")
 
-# Code if no names are in a row.
-_SIGN = re.compile(
+# The patterns are for a line in which each string is "".
+_SIGN = re.compile(  # of code, if no words are in a row
     r"""
         [$A-Za-z_][\w.:>-]*+ \( (?!e?s\)) .* \) [;:]? $                     # f(x)
-      | [$@a-z_] (?:[\w.,:*$ \[\]"()+-]|->){0,80} [/%|&]? = .                # x = 1
-      | (?:[A-Z]\w*+[ <\[.] | [A-Z_]{2,}+[ ]) [^=]{0,80} = .* [;)\]'"] $     # List<T> x = y;
-      | .* [\w)\]] [ ]? \{ $                                                 # a block opens
-      | .* [=(\[._:+<] .* (?<!&\w\w) (?<!&\w{3}) (?<!&\w{4}) (?<!&\w{5}) ; $ # but not &amp;
+      | [$@a-z_] (?:[\w.,:*$ \[\]"()+-]|->){0,80} [/%|&]? = .               # x = 1
+      | [A-Z]\w*+ [ <\[.] [^=]{0,80} = .* [;)\]"] $                         # List<T> x = y;
+      | .* [\w)\]] [ ]? (?:\{ | do[ ]\|.*\|) $                              # a block opens
+      | (?!.*&\#?\w+;$) .* [=(\[._:+<"] .* ; $                              # but not &amp;
       | (?:if|elif|while|def|class|except|with|for[ ].+[ ]in) [ ] .* : $
-      | return [ ] .* [\[(*+;]
-      | [\[{(] ["'\[{] .* [\]})] ,? $                                        # a list or a map
-      | "[\w -]*+" [ ]?: [ ]? ["\[{\d]                                       # a line of JSON
+      | (?:return|assert|lambda) [ ] .* [\[(*+=;]
+      | (?:print|echo|puts|import) [ ] "" $
+      | [\[{(] ["\[{] .* [\]})] ,? $                                        # a list or a map
+      | "" : [ ]? ["\[{\d]                                                  # a line of JSON
     """,
     re.VERBOSE | re.ASCII,
 )
-# Code whatever follows.
 _SURE_SIGN = re.compile(
     r"""
-        \#include[ ]?[<"] | \#define[ ] | \#!/ | <\?php | >>>[ ] | \$[ ][a-z./]
-      | (?:from[ ][\w.]++[ ])? import[ ] [\w.*]++ (?:,[ ]\w++)*+ (?:[ ]as[ ]\w++)? (?<!\.);? $
-        (?<!import[ ]failed)
-      | (?:def|function|func|fn) [ ] [\w.]++ [ ]? \(
+        \#include[ ]?[<"] | \#define[ ] | \#!/ | <\?php | >>>[ ] | \$[ ][a-z./] | Dim[ ]\w+[ ]As
+      | (?:from[ ][\w.]++[ ])? import[ ] (?!failed) [\w.*]++ (?:,[ ]\w++)*+ (?:[ ]as[ ]\w++)?
+        (?<!\.) ;? $
+      | (?:def|function|func|fn) [ ] [\w.]++ \(
       | (?:for|while|if|switch) [ ]? \( .* [;=<>] .* \)
-      | SELECT [ ] (?:.*[ ])? (?:FROM[ ]|\*) .* [a-z;] | (?:INSERT[ ]INTO|DELETE[ ]FROM)[ ].*[a-z;]
-      | UPDATE [ ] \S++ [ ] SET
-      | (?:CREATE|ALTER|DROP) [ ] (?:TABLE|DATABASE|INDEX|VIEW) [ ] .*[a-z;(]
+      | (?i:select) (?=.*(?:[*_=<>]|;$)) [ ] \S++ (?:,[ ]\S++)*+ [ ]from[ ]
       | (?:sudo|apt|apt-get|awk|brew|cd|chmod|chown|conda|cp|curl|docker|gcc|git|grep|kubectl|ls
-          |mkdir|mv|npm|npx|pip3?|rm|scp|sed|ssh|wget) [ ]
-        (?!(?:.*[ ])?(?:is|are|was|has|can|the|to|not|failed)\b) .* (?<![a-z][.!?:]) $
+          |mkdir|mv|npm|npx|pip3?|rm|scp|sed|ssh|wget) [ ]                  # but not a message:
+        (?!(?:.*[ ])?(?:is|are|was|has|can|the|to|not|failed|\w+:)(?!\S)) .* (?<![a-z][.!?:]) $
     """,
     re.VERBOSE | re.ASCII,
 )
-_SQL_CLAUSE = re.compile(r"(?:SELECT|FROM|WHERE|JOIN|(?:GROUP|ORDER) BY) .*[a-z*]")
+_SQL = re.compile(
+    r"""(?=.*[a-z;*]) (?:                                                   # unlike a heading
+        SELECT[ ].*(?:FROM[ ]|[*(,]) | INSERT[ ]INTO[ ] | DELETE[ ]FROM[ ] | UPDATE[ ]\S+[ ]SET
+      | (?:CREATE|ALTER|DROP)[ ](?:TABLE|DATABASE|INDEX|VIEW)[ ] | (?:FROM|WHERE)[ ][a-z]
+    )""",
+    re.VERBOSE,
+)
+_PHRASE = re.compile(r"(?<!\S)[a-z]++ [a-z]++ [a-z]++(?!\S)")  # of a message about code
 _ARGUMENT = re.compile(r"--?[A-Za-z]|[|<>]{1,2}$|&&$|[~.]?/\w|\$[A-Z{(]|\.$|\*")
-_COMMENT = re.compile(r"""\s*(?:\#|//|/\*|\*/|--[ ]|@\w|\"\"\"|''')""")
-_MAY_HAVE_CODE = re.compile(r"[=;({\[#$:]|\A\W*[a-z]|\n|[A-Z]{4} ")  # most lines of prose have none
+_COMMENT = re.compile(r"""\#|//|/\*|\*/|--[ ]|@\w|\"\"\"|'''""")
+_ITEM = re.compile(r" {0,3}(?:[-+•]|\d+[.)]) +\**[^\W\d_]")
+_MAY_HAVE_CODE = re.compile(r"[=;({\[#$:\n]|\A\W*(?:[a-z]|[A-Z]{4}|Dim)")  # most sentences do not
 _LONGEST_LINE = 2000  # characters that are read of a line
 _FEWEST_ARGUMENTS = 2  # of a command that is known only by its shape: "try --help" is a message
 
 
 class _Shape(Enum):
     CODE = auto()
-    SENTENCE = auto()
-    BLANK = auto()
-    INDENTED = auto()
-    COMMENT = auto()
-    OTHER = auto()  # such as "end", or a heading
+    PROSE = auto()
+    COMMENT = auto()  # or a heading in Markdown
+    EITHER = auto()  # such as a blank line, an indented one, or "end"
 
 
 def is_code(line: str) -> bool:
     """Whether a line is code, as far as it shows alone."""
-    bare = _STRING_OR_COMMENT.sub(_without_words, line[:_LONGEST_LINE].strip())
+    bare = _without_strings(line)
     if HAN_OR_KANA.search(bare):
         return False
-    if _SURE_SIGN.match(bare) or _is_command(bare.split()):
+    if _SURE_SIGN.match(bare):
         return True
+    if _SQL.match(bare) or _is_command(bare.split()):
+        return not _PHRASE.search(bare)
     return bool(_SIGN.match(bare)) and not _has_words_in_a_row(bare)
 
 
 def code_lines(lines: Sequence[str]) -> list[bool]:
     """Which of a text's lines are code, with those that belong to the code around them."""
     shapes = list(map(_shape, lines))
-    if _Shape.CODE not in shapes:
-        return [False] * len(lines)
-    if _Shape.SENTENCE not in shapes:
-        return [True] * len(lines)
-
-    found = [shape is _Shape.CODE for shape in shapes]
-    follows_code = False
-    for index, shape in enumerate(shapes):
-        if shape is not _Shape.BLANK:
-            is_next_line = index > 0 and found[index - 1]
-            goes_on = shape is _Shape.INDENTED or (is_next_line and shape is not _Shape.SENTENCE)
-            found[index] = follows_code = found[index] or (follows_code and goes_on)
-    for index in reversed(range(len(lines) - 1)):
-        if found[index + 1] and shapes[index] in (_Shape.COMMENT, _Shape.INDENTED):
-            found[index] = True
+    if _Shape.PROSE in shapes:  # a comment that stands alone among sentences is a heading
+        for index, shape in enumerate(shapes):
+            neighbours = [*lines[max(index - 1, 0) : index], *lines[index + 1 : index + 2]]
+            if shape is _Shape.COMMENT and not "".join(neighbours).strip():
+                shapes[index] = _Shape.PROSE
+    found = []
+    for _, group in groupby(shapes, lambda shape: shape is _Shape.PROSE):
+        run = list(group)
+        found += [_Shape.CODE in run] * len(run)
     return found
 
 
@@ -115,39 +114,44 @@ def code_runs(text: str) -> Iterator[tuple[int, int]]:
     first = 0
     for is_run_of_code, run in groupby(code_lines(lines)):
         last = first + len(list(run))
-        if is_run_of_code and starts[last] - 1 > starts[first]:
+        if is_run_of_code:
             yield starts[first], starts[last] - 1
         first = last
 
 
 def _shape(line: str) -> _Shape:
     text = line.strip()
-    if not text:
-        return _Shape.BLANK
-    if is_code(text) or (_SQL_CLAUSE.match(text) and not text.endswith(".")):
+    if is_code(text):
         return _Shape.CODE
-    if line.startswith(("  ", "\t")):
-        return _Shape.INDENTED
+    if _ITEM.match(line):
+        return _Shape.PROSE
+    if not text or line.startswith(("  ", "\t")):
+        return _Shape.EITHER
     if _COMMENT.match(text):
         return _Shape.COMMENT
-    bare = _STRING_OR_COMMENT.sub(_without_words, text[:_LONGEST_LINE])
+
+    bare = _without_strings(text)
     first_word = bare.partition(" ")[0].rstrip(":")
-    is_statement = _KEYWORD.fullmatch(first_word) or first_word.isupper() or bare[-1:] in "{;,"
-    reads_as_prose = _has_words_in_a_row(bare) or (bare[-1:] in STOPS and bare[0].isalpha())
-    ends_as_sentence = bare.endswith((".", "?", "!")) or HAN_OR_KANA.search(bare)
-    if ends_as_sentence or (reads_as_prose and not is_statement):
-        return _Shape.SENTENCE
-    return _Shape.OTHER
+    if bare.endswith((".", "?", "!")) or HAN_OR_KANA.search(bare):
+        return _Shape.PROSE
+    is_sql = len(first_word) > 1 and first_word.isupper() and not bare.endswith(":")
+    if (is_sql and not _PHRASE.search(bare)) or bare.endswith(("{", ";")):
+        return _Shape.EITHER
+    is_title = first_word.strip("*").istitle() and "=" not in bare
+    return _Shape.PROSE if is_title or _has_words_in_a_row(bare) else _Shape.EITHER
 
 
-def _without_words(string_or_comment: re.Match[str]) -> str:
-    return "" if string_or_comment[0][0].isspace() else '""'
+def _without_strings(line: str) -> str:
+    """A line with "" for each string, and without a comment at its end."""
+    return _STRING_OR_COMMENT.sub(
+        lambda match: "" if match[0][0].isspace() else '""', line[:_LONGEST_LINE].strip()
+    )
 
 
 def _has_words_in_a_row(bare: str) -> bool:
+    is_statement = bare.endswith((";", "{"))
     for first, second, following in _NAMES_IN_A_ROW.findall(bare):
-        is_declaration = first[0].isupper() and following.strip() in ("=", ";", "(", ",", ")")
-        is_declaration = is_declaration and bare.endswith((";", "{"))
+        is_declaration = is_statement and following and not first.islower()  # String name =
         if not (is_declaration or _KEYWORD.fullmatch(first) or _KEYWORD.fullmatch(second)):
             return True
     return False
@@ -155,6 +159,7 @@ def _has_words_in_a_row(bare: str) -> bool:
 
 def _is_command(tokens: Sequence[str]) -> bool:
     """Whether a line is a program's name, and mostly options, paths and pipes."""
-    arguments = sum(bool(_ARGUMENT.match(token)) for token in tokens[1:])
-    is_name = bool(tokens) and tokens[0].islower() and tokens[0].isalnum()
-    return is_name and arguments >= max(_FEWEST_ARGUMENTS, len(tokens) / 2)
+    if not (tokens and tokens[0].islower() and tokens[0].isalnum()):
+        return False
+    arguments = sum(1 for token in tokens if _ARGUMENT.match(token))
+    return arguments >= max(_FEWEST_ARGUMENTS, len(tokens) / 2)

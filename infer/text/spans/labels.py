@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from sampan.infer.text.marked import Kind
 from sampan.infer.text.spans import masks
 from sampan.infer.text.spans.masks import LITERAL, Found, Recogniser, compiled
+from sampan.infer.writing.languages import ENGLISH, is_unspaced
 from sampan.infer.writing.punctuation import CLOSERS, STOPS
 from sampan.infer.writing.scripts import UNSPACED_LETTERS
 from sampan.infer.writing.sentences import BULLET
 
 ONE_LETTER_WORDS = frozenset("aeikosuvwyz")  # in some language that has the Latin script
 _CHOICES = frozenset("ABCDEFGH")  # a later letter before a full stop is an initial, or Monsieur
+_INTRODUCERS = ("(", "（", ":", "：")
+_AFTER_NAME = ("is", "and", "or")  # which follow no article
 _WORD_WITH_LETTER = "X[光射線] | T恤 | Tシャツ | U[盘盤] | B超 | K歌"
 
 _MARKUP = masks.OPENING + masks.CLOSING + masks.ASIDE
@@ -24,7 +27,8 @@ _WORD_AFTER = rf"""[\p{{Zs}}{_MARKUP}]+ ["'`“‘„«(\p{{Sc}}]? ({_SPACED_WOR
 _MARKER = rf"""
     (?<![A-Za-z0-9.(]) (?:
         [(（\[【] (?P<name>[A-Za-zＡ-Ｚ]|\d{{1,3}}|[ivx]{{2,4}}) [)）\]】] (?!\()       # (a), （1）
-      | (?P<name>[A-Ja-jＡ-Ｊ]|[ivx]{{1,4}}) (?:[ ]?[)）] | [．、：] | [.:](?![!-~]))   # B.
+      | (?P<name>[A-Ja-jＡ-Ｊ]|[ivx]{{1,4}})                                       # B.
+        (?:[ ]?[)）] | [．、：] | [.:](?![!-~]) | \.(?=\d|[A-Z][a-z]))
       | (?P<name>\d{{1,3}}) (?:[)）、] | [.．](?=[ ]?[{UNSPACED_LETTERS}]))            # 1), 1、
       | (?P<name>[①-⒛❶-➓㈠-㈩])
     )
@@ -66,7 +70,7 @@ def find_markers(masked: str) -> Iterator[Found]:
             yield Found(*marker.span(), Kind.LABEL)
 
 
-def names_something(masked: str, place: int) -> bool:
+def names_something(masked: str, place: int, language: str) -> bool:
     """Whether a lone letter names a choice or a variable, and is no word, initial or unit."""
     letter = masked[place]
     previous = compiled(_WORD_BEFORE).match(masked, max(place - 40, 0), place)
@@ -81,11 +85,13 @@ def names_something(masked: str, place: int) -> bool:
     if letter.lower() not in ONE_LETTER_WORDS:
         return True
     if letter == "I" or letter.islower():  # "So do I.", "il y a."
-        before = masked[max(place - 2, 0) : place].rstrip()
-        is_answer = len(masked) == 1 and letter.islower()
-        return is_answer or (not word_after and before.endswith(("(", "（", ":", "：")))
+        if not word_after and masked[max(place - 2, 0) : place].rstrip().endswith(_INTRODUCERS):
+            return True
+        is_last = compiled(r"\.(?!\.)").match(masked, place + 1)
+        is_no_article = language == ENGLISH and (is_last or word_after in _AFTER_NAME)
+        return letter != "I" and bool(len(masked) == 1 or is_unspaced(language) or is_no_article)
     is_mid_sentence = bool(word_before) and word_after.islower()
-    return not word_after or is_mid_sentence or word_after in ("is", "and", "or")
+    return not word_after or is_mid_sentence or word_after in _AFTER_NAME
 
 
 def _is_next(name: str, following: str) -> bool:

@@ -31,7 +31,10 @@ _BEFORE = rf"""(?:
   | [:\-*>]++(?=\p{{Lu}}\p{{Ll}}|I\b) (?<![^\-*>:]--)      # as a bullet or a speaker's dash
   | (?<=[{LETTERS_WITHOUT_SPACES}]) [.:](?![a-z])
 )*+"""
-_AFTER = rf"""(?r)(?: ["'’)\],;:!?·{_UNREAD}{masks.ATTACHED}] | (?<!/\.?)\. | (?<=\w)-- )*"""
+_AFTER = rf"""(?r)(?:
+    ["'’)\],;:!·{_UNREAD}{masks.ATTACHED}] | (?<=\w)--
+  | (?<!/\.?)\. | (?<!\B-)\?                                # but not those of ../.. and -?
+)*"""
 
 _LETTER = rf"[\p{{L}}\p{{M}}\u200c\u200d{LITERAL}]"
 _WORD = rf"{_LETTER}++ (?:['’`´·]{_LETTER}++)*+ (?:\((?:e?s|e?n?)(?<!\()\)?)?"  # don't, file(s)
@@ -80,7 +83,7 @@ def find_literals(masked: str, language: str) -> Iterator[Found]:
         start, end = _without_punctuation(masked, *token.span())
         core = masked[start:end].translate(_WITHOUT_UNREAD)
         if len(core) == 1 and core.isascii() and core.isalpha():
-            if names_something(masked, start):
+            if names_something(masked, start, language):
                 yield Found(start, end, Kind.LITERAL)
         elif core and not _is_prose(core, language):
             yield from _literal_parts(masked, start, end, language)

@@ -39,7 +39,7 @@ _TERMINAL_SEQUENCE = r"""
 _EXPRESSION = r"""(?s)
     \{\{\{?+ (?:(?!\{\{|\}\}).)*+ \}\}\}?           # Jinja, Liquid, Vue
   | <([%?]) (?:(?!<[%?]|\1>).)*+ \1>                # ERB, PHP
-  | << (?=[^<>]*=) [^<>\n]++ >>                     # a calculator's note
+  | << (?=[^<>]*=) [^<>\n]++ >> (?:-?[\d.,]*\d)?    # a calculator's note, and its result
 """
 _STATEMENT = r"""(?s)
     \{([%\#]) (?:(?!\{[%\#]|\1\}).)*+ \1\}          # Jinja, Liquid
