@@ -184,7 +184,7 @@ class Elements:
             return [Piece(Role.LITERAL, raw, shown, untranslated=element.untranslated)]
         if self._has_links or not self._has_prose:
             self._has_prose |= not self._counts["a"] and any(map(str.isalpha, raw))
-        return list(text_pieces(raw, escaping))
+        return text_pieces(raw, escaping)
 
     def read(self, page: str) -> list[Piece]:
         """The pieces of the next run of HTML."""

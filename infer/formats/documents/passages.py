@@ -7,6 +7,7 @@ markup of its source and no other, or else it is not written.
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -71,32 +72,39 @@ def interleave(gaps: Sequence[str], markup: Iterable[str]) -> str:
 def segments_of(pieces: Iterable[Piece], syntax: Syntax) -> Iterator[Segment]:
     """A segment for each passage, and others for what lies between the passages."""
     run: list[Piece] = []
-    for piece in (*pieces, Piece(Role.BLOCK, "")):
+    for piece in pieces:
         if piece.role is Role.BLOCK or (piece.role is Role.SPACE and not run):
             if run:
                 yield from _segments_of_run(run, syntax)
-            yield _copied(piece)._replace(untranslated=_untranslated([piece]))
-            run = []
+                run = []
+            if piece.untranslated:
+                yield Segment("", untranslated=_untranslated([piece]))
+            yield edited(piece.raw, piece.edits)
         else:
             run.append(piece)
+    if run:
+        yield from _segments_of_run(run, syntax)
 
 
 def _segments_of_run(run: list[Piece], syntax: Syntax) -> Iterator[Segment]:
-    if not any(piece.role is Role.TEXT for piece in run):
+    end = 0
+    if Role.TEXT in [piece.role for piece in run]:
+        end = len(run)
+        while run[end - 1].role is Role.SPACE:
+            end -= 1
+        yield _Passage(run[:end], syntax).segment()
+        # Code within a line is a part of its sentence, and is not counted.
+        counted = [
+            piece
+            for piece in run
+            if piece.untranslated and (piece.role is not Role.LITERAL or "\n" in piece.raw)
+        ]
+        if counted:
+            yield Segment("", untranslated=_untranslated(counted))
+    else:
         yield Segment("", untranslated=_untranslated(run), starts_record=True)
-        yield from map(_copied, run)
-        return
-    end = len(run)
-    while run[end - 1].role is Role.SPACE:
-        end -= 1
-    # Code within a line is a part of its sentence, and is not counted.
-    counted = [piece for piece in run if piece.role is not Role.LITERAL or "\n" in piece.raw]
-    yield _Passage(run[:end], syntax).segment()._replace(untranslated=_untranslated(counted))
-    yield from map(_copied, run[end:])
-
-
-def _copied(piece: Piece) -> Segment:
-    return edited(piece.raw, piece.edits)
+    for piece in run[end:]:
+        yield edited(piece.raw, piece.edits)
 
 
 def _untranslated(pieces: Iterable[Piece]) -> dict[Untranslated, int]:
@@ -116,15 +124,12 @@ class _Passage:
         self._markup: list[Piece] = []
         gaps: list[list[Piece]] = [[]]
         for piece in self._pieces:
-            if piece.role in _IN_GAPS:
-                gaps[-1].append(piece)
-            else:
+            if piece.role not in _IN_GAPS:
                 self._markup.append(piece)
                 gaps.append([])
-        self._raw_gaps = [
-            "".join([piece.raw for piece in gap if piece.role is not Role.SOURCE_ONLY])
-            for gap in gaps
-        ]
+            elif piece.role is not Role.SOURCE_ONLY:
+                gaps[-1].append(piece)
+        self._raw_gaps = ["".join([piece.raw for piece in gap]) for gap in gaps]
         self._gaps = [_collapse("".join([piece.text for piece in gap])) for gap in gaps]
         self._spans = self._number() if self._markup else []
         self._source = self._marked()
@@ -197,6 +202,8 @@ class _Passage:
 
     def _outline(self, gaps: Sequence[str], markup: Sequence[Piece]) -> Sequence[Hashable]:
         """The outline that this markup is meant to have, found with a harmless word in each gap."""
+        if not markup:
+            return _outline_without_markup(self._syntax)
         roles = [None, *(piece.role for piece in markup), None]
         words = [
             gap if Role.STOP in neighbours and not gap.strip() else " x "
@@ -207,17 +214,28 @@ class _Passage:
     def _escapings(self, gaps: Sequence[str], spans: Sequence[Span]) -> Iterator[list[str]]:
         """The gaps as close to the source's spelling as may be, and then with every escape."""
         escape = self._syntax.escaping.as_in(" ".join(self._raw_gaps))
-        unchanged = {  # such a gap keeps its entities and its line ends
+        yield self._keeping_unchanged(gaps, spans, escape) if spans else list(map(escape, gaps))
+        yield list(map(self._syntax.escaping.escape, gaps))
+
+    def _keeping_unchanged(
+        self, gaps: Sequence[str], spans: Sequence[Span], escape: Callable[[str], str]
+    ) -> list[str]:
+        """The gaps escaped. One that is as it was keeps its entities and its line ends."""
+        unchanged = {
             (neighbours, text.replace("\n", " ")): raw
             for neighbours, text, raw in zip(
                 _neighbours(self._spans), self._gaps, self._raw_gaps, strict=True
             )
         }
-        yield [
+        return [
             unchanged.get((neighbours, text)) or escape(text)
             for neighbours, text in zip(_neighbours(spans), gaps, strict=True)
         ]
-        yield list(map(self._syntax.escaping.escape, gaps))
+
+
+@cache
+def _outline_without_markup(syntax: Syntax) -> Sequence[Hashable]:
+    return syntax.outline("x")
 
 
 def _gaps_and_spans(marked: Marked) -> tuple[list[str], list[Span]]:

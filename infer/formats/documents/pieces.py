@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from sampan.infer.formats.documents.document import Edit
@@ -26,6 +27,7 @@ TEMPLATE = re.compile(
 )
 
 _ASCII = re.compile(r"[\x00-\x7f]")
+_MAY_HAVE_MARKUP = re.compile(r"[{%\\$]")
 _NOTE_MARK = re.compile(r"\[\w{1,4}\]|[*†‡]+")
 _PHRASE = re.compile(rf"[^\W\d_]{{2}}\s+[^\W\d_]{{2}}|[{UNSPACED_LETTERS}]{{3}}")
 _MOST_PIECES_OF_NOTE = 30  # so that time stays linear; Wikipedia's marks have 11
@@ -65,15 +67,17 @@ def mask_template(found: re.Match[str]) -> str:
     return "{" + _ASCII.sub("x", found[0][1:-1]) + "}"
 
 
-def text_pieces(raw: str, escaping: Escaping) -> Iterator[Piece]:
+def text_pieces(raw: str, escaping: Escaping) -> list[Piece]:
     """The pieces of source in which its parser found no markup. Others may: templates and maths."""
-    position = 0
+    if not _MAY_HAVE_MARKUP.search(raw):
+        return _words_and_spaces(raw, escaping)
+    pieces, position = [], 0
     for start, end, role in _foreign_markup(raw):
         if start >= position:
-            yield from _words_and_spaces(raw[position:start], escaping)
-            yield Piece(role, raw[start:end], raw[start:end])
+            pieces += _words_and_spaces(raw[position:start], escaping)
+            pieces.append(Piece(role, raw[start:end], raw[start:end]))
             position = end
-    yield from _words_and_spaces(raw[position:], escaping)
+    return pieces + _words_and_spaces(raw[position:], escaping)
 
 
 def pairs(pieces: Sequence[Piece]) -> dict[int, int]:
@@ -87,34 +91,34 @@ def pairs(pieces: Sequence[Piece]) -> dict[int, int]:
 
 def with_units_merged(pieces: Sequence[Piece]) -> list[Piece]:
     """A passage's pieces, with one for each run that a translation must not take apart."""
-    if len(pieces) == 1:
-        return list(pieces)
-    merged = []
-    for role, run in groupby(_with_wordless_pairs_merged(pieces), lambda piece: piece.role):
-        if role is Role.LITERAL:  # such as <code>, its text and </code>
-            merged.append(_merged(role, list(run)))
-        else:
-            merged += run
-    return _with_spaces_in_breaks(merged)
+    merged, roles = list(pieces), [piece.role for piece in pieces]
+    if Role.OPENING in roles:
+        merged = list(_with_wordless_pairs_merged(merged))
+    if roles.count(Role.LITERAL) > 1:
+        merged = list(_with_literals_merged(merged))
+    if Role.LINE_BREAK in roles or Role.STOP in roles:
+        merged = _with_spaces_in_breaks(merged)
+    return merged
 
 
 def _foreign_markup(raw: str) -> list[tuple[int, int, Role]]:
     found = [(*tag.span(), Role.TEMPLATE) for tag in TEMPLATE.finditer(raw)]
-    if "\\" in raw or "$" in raw:
-        maths = (run for run in find_verbatim(raw) if raw[run.start] in "\\$")
-        found += [(run.start, run.end, Role.LITERAL) for run in maths]
+    maths = (run for run in find_verbatim(raw) if raw[run.start] in "\\$")
+    found += [(run.start, run.end, Role.LITERAL) for run in maths]
     return sorted(found, key=lambda run: run[0])
 
 
-def _words_and_spaces(raw: str, escaping: Escaping) -> Iterator[Piece]:
+def _words_and_spaces(raw: str, escaping: Escaping) -> list[Piece]:
     words = raw.strip(WHITESPACE)
-    before, _, after = raw.partition(words) if words else (raw, "", "")
+    if not words:
+        return [Piece(Role.SPACE, raw, raw)] if raw else []
+    before, _, after = raw.partition(words)
+    pieces = [Piece(Role.TEXT, words, escaping.unescape(words))]
     if before:
-        yield Piece(Role.SPACE, before, before)
-    if words:
-        yield Piece(Role.TEXT, words, escaping.unescape(words))
+        pieces.insert(0, Piece(Role.SPACE, before, before))
     if after:
-        yield Piece(Role.SPACE, after, after)
+        pieces.append(Piece(Role.SPACE, after, after))
+    return pieces
 
 
 def _with_wordless_pairs_merged(pieces: Sequence[Piece]) -> Iterator[Piece]:
@@ -154,6 +158,15 @@ def _is_raised(pair: Sequence[Piece]) -> bool:
     """Whether it is a superscript or a subscript, or a link that holds only one."""
     outer = pair[0].name in ("sup", "sub")
     return outer or (pair[1].name in ("sup", "sub") and pair[-2].name == pair[1].name)
+
+
+def _with_literals_merged(pieces: Sequence[Piece]) -> Iterator[Piece]:
+    """Literals in a row, such as <code>, its text and </code>, are one."""
+    for role, run in groupby(pieces, attrgetter("role")):
+        if role is Role.LITERAL:
+            yield _merged(role, list(run))
+        else:
+            yield from run
 
 
 def _with_spaces_in_breaks(pieces: Sequence[Piece]) -> list[Piece]:

@@ -5,10 +5,13 @@ A mark that opens one may be stray. Then the prose after it must not be taken fo
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from textwrap import dedent
 
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
 from sampan.infer.formats.plain.paragraphs import END_MARK
+from sampan.infer.writing.code import code_lines
 from sampan.infer.writing.verbatim import open_block
 
 log = logging.getLogger(__name__)
@@ -79,6 +82,25 @@ class Blocks:
             f"code or maths, but like prose. They are {'copied' if is_block else 'translated'}."
         )
         return is_block
+
+
+def with_code_joined(units: Sequence[list[Line]]) -> Iterator[list[Line]]:
+    """Lines and blocks, with a block for each run of code that has no fence.
+
+    Only a paragraph with indentation is looked at, since the lines of a corpus each stand alone.
+    """
+    for is_paragraph, group in groupby(
+        units, lambda unit: len(unit) == 1 and not unit[0].raw.isspace()
+    ):
+        paragraph = list(group)
+        if not (is_paragraph and any(line.raw.startswith((" ", "\t")) for (line,) in paragraph)):
+            yield from paragraph
+            continue
+        remaining = iter(paragraph)
+        texts = dedent("\n".join(line.text for (line,) in paragraph)).split("\n")
+        for is_code, run in groupby(code_lines(texts)):
+            taken = list(islice(remaining, len(list(run))))
+            yield from [[line for (line,) in taken]] if is_code else taken
 
 
 def _is_code_cut_short(block: Sequence[Line]) -> bool:

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.lines import Line, Lines
-from sampan.infer.formats.plain.blocks import Blocks
+from sampan.infer.formats.plain.blocks import Blocks, with_code_joined
 from sampan.infer.formats.plain.paragraphs import (
     Margin,
     is_wrapped,
@@ -91,7 +91,7 @@ class _TextReader:
                 break
             if size > _LONGEST_SAMPLE:
                 break
-        return sample, size > _SMALLEST_SAMPLE
+        return list(with_code_joined(sample)), size > _SMALLEST_SAMPLE
 
     def _runs(self, texts: list[str], is_judged: bool) -> Iterator[int]:
         """The lengths of the runs of lines. Too small a sample is taken to be like the last."""

@@ -201,6 +201,7 @@ def test_an_interrupted_job_goes_on_and_reports_whole_sentences(tmp_path, monkey
     [
         "```python\nfor house in street:\n\n    return house\n```",
         "~~~\nmake clean\n~~~",
+        "for room in rooms:\n    # skip the empty ones\n    if room.empty:\n        continue",
         "````\n```sh\nls all\n```\n````",
         f"{'`' * 32} example\nthe house\n{'`' * 32}",
         "<pre>\n" + "the house\n" * 30 + "</pre>",
