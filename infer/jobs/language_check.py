@@ -61,10 +61,11 @@ def in_source_language(chunks: Iterator[Chunk | None], route: Route) -> Iterator
 
 def foreign_texts(texts: Sequence[str], code: str) -> list[str]:
     """The texts of a sample that are in another language, if most are."""
-    if not (scripts := scripts_of(code)):
+    scripts = scripts_of(code)
+    if not scripts or _is_too_small(texts):  # asked first of all texts, as a sample costs more
         return []
     sample = sample_of(texts)
-    if len(sample) < _FEWEST_TEXTS and sum(map(letters, sample)) < _FEWEST_LETTERS:
+    if _is_too_small(sample):
         return []
     prose = list(filter(is_prose, sample))
     foreign = [text for text in prose if _in_other_script(text, code)]
@@ -72,6 +73,10 @@ def foreign_texts(texts: Sequence[str], code: str) -> list[str]:
     if len(foreign) <= needed and LATIN in scripts:
         foreign = _in_other_language(prose, plain_code(code), needed)
     return foreign if len(foreign) > needed else []
+
+
+def _is_too_small(texts: Sequence[str]) -> bool:
+    return len(texts) < _FEWEST_TEXTS and sum(map(letters, texts)) < _FEWEST_LETTERS
 
 
 def _in_other_script(text: str, code: str) -> bool:

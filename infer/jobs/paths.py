@@ -12,7 +12,7 @@ from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.unsupported import is_parquet_index
 from sampan.infer.jobs.description import Job
 from sampan.infer.jobs.folders import FolderWalk, Globs, LeftOut
-from sampan.infer.jobs.side_files import SideFiles
+from sampan.infer.jobs.side_files import SideFiles, lock_file
 from sampan.infer.storage import is_direct, require_writable, status_of
 
 _STANDARD_INPUT, _STANDARD_OUTPUT = 0, 1
@@ -132,16 +132,17 @@ def _refuse_overlaps(pairs: Sequence[FilePair], report: Path | None) -> None:
 
     read = {_identity(pair.input, _STANDARD_INPUT, real_folder) for pair in pairs} - {None}
     written = Counter(as_written(pair.output) for pair in pairs)
+    first = pairs[0]
+    if first.is_resumable and first.output:
+        written[as_written(lock_file(first.output, first.folder))] += 1
     for pair in pairs:
         output = as_written(pair.output)
         side_files = list(map(as_written, pair.side_files())) if pair.is_resumable else []
         written.update(side_files)
-        if read & {output, *side_files}:
-            raise SampanError.format(
-                "The output is the input file. Choose another path with {output}."
-            )
         if output and written[output] > 1:
             raise SampanError(f"Two inputs would both be written to {pair.output}. Rename one.")
+    if not read.isdisjoint(written):
+        raise SampanError.format("The output is the input file. Choose another path with {output}.")
     if report and (listing := as_written(report)) and (listing in read or listing in written):
         raise SampanError(f"The report {report} would overwrite an input or an output.")
 

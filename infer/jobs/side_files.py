@@ -22,28 +22,27 @@ class SideFiles(NamedTuple):
     partial: Path  # what has been written so far
     journal: Path
     assembled: Path  # the output, for a format that makes it from the partial file
-    lock: Path  # which all the outputs of a folder share
 
     @classmethod
     def beside(cls, output: Path) -> Self:
         """Those of a single output."""
-        stem = _shortened(Path(os.path.realpath(output)))
-        return cls._named(stem, lock=Path(f"{stem}{_LOCK_SUFFIX}"))
+        return cls._named(Path(os.path.realpath(output)))
 
     @classmethod
     def in_folder(cls, folder: Path, name: str) -> Self:
         """Those of an output in a folder."""
-        stem = _shortened(Path(folder, STATE_FOLDER, name))
-        return cls._named(stem, lock=folder / f"{STATE_FOLDER}{_LOCK_SUFFIX}")
+        return cls._named(folder.joinpath(STATE_FOLDER, name))
 
     @classmethod
-    def _named(cls, stem: Path, lock: Path) -> Self:
-        return cls(
-            Path(f"{stem}{_PARTIAL_SUFFIX}"),
-            Path(f"{stem}{JOURNAL_SUFFIX}"),
-            Path(f"{stem}{_ASSEMBLED_SUFFIX}"),
-            lock,
-        )
+    def _named(cls, path: Path) -> Self:
+        suffixes = _PARTIAL_SUFFIX, JOURNAL_SUFFIX, _ASSEMBLED_SUFFIX
+        return cls(*(_with_suffix(path, suffix) for suffix in suffixes))
+
+
+def lock_file(output: Path, folder: Path | None) -> Path:
+    """The lock of a single output, or the one that all the outputs of a folder share."""
+    guarded = folder / STATE_FOLDER if folder else Path(os.path.realpath(output))
+    return _with_suffix(guarded, _LOCK_SUFFIX)
 
 
 def is_side_file(path: Path) -> bool:
@@ -65,9 +64,9 @@ def open_private(path: Path, mode: Literal["ab", "rb"]) -> BinaryIO:
     return file
 
 
-def _shortened(path: Path) -> Path:
-    """The path, with another name if its own has no room for the longest suffix."""
-    encoded = os.fsencode(path.name)
-    if len(encoded) + len(JOURNAL_SUFFIX) <= _MOST_NAME_BYTES:
-        return path
-    return path.with_name(f"{path.name[:40]}.{hashlib.sha256(encoded).hexdigest()[:16]}")
+def _with_suffix(path: Path, suffix: str) -> Path:
+    """The path with a suffix added. A name that has no room for the longest one is shortened."""
+    name, encoded = path.name, os.fsencode(path.name)
+    if len(encoded) + len(JOURNAL_SUFFIX) > _MOST_NAME_BYTES:
+        name = f"{name[:40]}.{hashlib.sha256(encoded).hexdigest()[:16]}"
+    return path.with_name(name + suffix)

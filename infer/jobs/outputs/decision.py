@@ -9,6 +9,7 @@ from sampan.infer.jobs.outputs.history import History, read_history
 from sampan.infer.jobs.outputs.settings import ChangedSetting, Settings, changed_setting
 from sampan.infer.jobs.outputs.states import Action, Change, State, action_for
 from sampan.infer.jobs.paths import FilePair
+from sampan.infer.jobs.side_files import SideFiles
 from sampan.infer.storage import require_writable
 
 
@@ -16,6 +17,7 @@ class Decision(NamedTuple):
     """What a run does with an output, and how much of the side files it keeps."""
 
     action: Action
+    side_files: SideFiles
     head: JournalHead
     journal_size: int = 0
     written_size: int = 0
@@ -51,7 +53,7 @@ def decide(
     if action is Action.PROTECT and pair.folder:
         raise _not_replaceable(pair)
     if action is Action.SKIP:
-        return Decision(action, head)
+        return Decision(action, side_files, head)
     if pair.output.exists():
         require_writable(pair.output)
     if action is Action.RESUME:
@@ -59,7 +61,7 @@ def decide(
     if action is Action.REPLACE:
         head.allow_replacing(pair.output)
     head.settings, head.source = settings, head.hash_path(pair.input)
-    return Decision(action, head)
+    return Decision(action, side_files, head)
 
 
 def require_replaceable(pair: FilePair, head: JournalHead) -> None:
@@ -73,7 +75,9 @@ def _resuming(pair: FilePair, history: History) -> Decision:
     if assembled and history.output.is_file() and head.hash_file(history.output) == assembled:
         head.replaces = assembled  # a kill came just after the output took its name
     require_replaceable(pair, head)
-    return Decision(Action.RESUME, head, history.journal_size, history.written_size)
+    return Decision(
+        Action.RESUME, history.side_files, head, history.journal_size, history.written_size
+    )
 
 
 def _not_replaceable(pair: FilePair) -> SampanError:

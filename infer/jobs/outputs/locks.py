@@ -8,7 +8,13 @@ from sampan.infer.errors import SampanError
 from sampan.infer.jobs import journal
 from sampan.infer.jobs.journal import JournalHead
 from sampan.infer.jobs.paths import FilePair
-from sampan.infer.jobs.side_files import JOURNAL_SUFFIX, STATE_FOLDER, SideFiles, open_private
+from sampan.infer.jobs.side_files import (
+    JOURNAL_SUFFIX,
+    STATE_FOLDER,
+    SideFiles,
+    lock_file,
+    open_private,
+)
 from sampan.infer.storage import PRIVATE, is_temporary, remove_temporaries, replacing
 
 
@@ -21,10 +27,10 @@ def locked(pair: FilePair) -> Iterator[None]:
 
     import filelock
 
-    side_files = pair.side_files()
-    side_files.lock.parent.mkdir(parents=True, exist_ok=True)
+    side_files, lock_path = pair.side_files(), lock_file(pair.output, pair.folder)
+    lock_path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(side_files.lock, blocking=False, mode=PRIVATE).acquire()
+        lock = filelock.FileLock(lock_path, blocking=False, mode=PRIVATE).acquire()
     except filelock.Timeout:
         raise SampanError.format(
             "Another job is writing {}. Let it end, or change {output}.", pair.folder or pair.output
@@ -34,12 +40,12 @@ def locked(pair: FilePair) -> Iterator[None]:
             if pair.folder:
                 _tidy_folder(pair.folder)
             else:
-                remove_temporaries(side_files.journal, side_files.partial, side_files.assembled)
+                remove_temporaries(*side_files)
                 _upgrade_journal(pair.output, side_files)
             yield
         finally:
             with suppress(OSError):  # Windows removes it on release
-                side_files.lock.unlink()
+                lock_path.unlink()
 
 
 def _tidy_folder(folder: Path) -> None:

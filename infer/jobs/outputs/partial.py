@@ -21,7 +21,7 @@ class PartialFile:
     def __init__(self, pair: FilePair, decision: Decision) -> None:
         assert pair.output
         self._pair, self._output, self._head = pair, pair.output, decision.head
-        self._paths = pair.side_files()
+        self._paths = decision.side_files
         self._whole = self._paths.partial  # the file that will take the output's name
         if pair.folder:
             self._output.parent.mkdir(parents=True, exist_ok=True)

@@ -102,7 +102,7 @@ def test_a_resumed_job_is_not_judged_by_its_rest_and_counts_all_copies(job, tmp_
     monkeypatch.setattr(window, "WINDOW_LINES", 10)
     with pytest.raises(KeyboardInterrupt):
         job("zh-en", interrupted, code=5, zh=15, ja=1, en=40)
-    assert (tmp_path / "out.txt.partial").read_text().count("\n") == 20
+    assert (tmp_path / "out.txt.partial").read_text().count("\n") == 14  # the code is one record
     assert job("zh-en", lambda _: "Done.", code=5, zh=15, ja=1, en=40).copied.lines == 45
 
 
