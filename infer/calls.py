@@ -25,10 +25,10 @@ from sampan.infer.text.marked import Text
 from sampan.infer.text.pipeline import Pipeline
 from sampan.infer.window import windows
 
-Search = Future[list[Hypothesis]]
-Submit = Callable[[list[Request], bool], Search]  # the requests, and whether they are urgent
+PendingSearch = Future[list[Hypothesis]]
+Submit = Callable[[list[Request], bool], PendingSearch]  # the requests, and whether they are urgent
 # Each future before it is waited for, and each window's results.
-Steps = Generator[Future[None] | list[Translation], None, None]
+CallSteps = Generator[Future[None] | list[Translation], None, None]
 
 _exiting = Event()
 
@@ -39,7 +39,7 @@ class _WindowUnderWay:
     def __init__(self, rounds: Rounds[list[Translation]], submits: Sequence[Submit]) -> None:
         self._rounds, self._submits = rounds, submits
         self._begun_legs: set[int] = set()
-        self.searches: dict[int, Search] = {}  # by leg
+        self.searches: dict[int, PendingSearch] = {}  # by leg
         self.translations: list[Translation] | None = None
         with _text_work():
             self._requests = next(rounds)
@@ -47,7 +47,7 @@ class _WindowUnderWay:
     def submit(self) -> None:
         """Begin the searches of the round."""
         for leg, submit in enumerate(self._submits):
-            if requests := [request for own, request in self._requests if own == leg]:
+            if requests := [request for its_leg, request in self._requests if its_leg == leg]:
                 is_retry = leg in self._begun_legs  # and must not wait for the next window
                 self.searches[leg] = submit(requests, is_retry)
                 self._begun_legs.add(leg)
@@ -77,7 +77,7 @@ def window_steps(
     pipeline: Pipeline,
     submits: Sequence[Submit],
     workers: int,
-) -> Steps:
+) -> CallSteps:
     """Lead each window through its rounds of searches. At None, finish all that have begun.
 
     Any window goes on as soon as its round is over, so the legs of a route work side by side.
@@ -86,14 +86,15 @@ def window_steps(
     # Windows stay queued while the first is awaited. Each has batches for about four workers.
     ahead = len(submits) * (1 + workers // 4)
 
-    def finish_first() -> Steps:
+    def finish_first() -> CallSteps:
         if os.getpid() != process:  # its searches are in the parent
             raise SampanError("A stream cannot go on in a forked child. Begin one there.")
         first = started[0]
         while first.translations is None:
-            running = [one for own in started for one in own.searches.values() if not one.done()]
-            if ready := next((own for own in started if own.can_advance(own is first)), None):
-                ready.advance()
+            searches = [search for window in started for search in window.searches.values()]
+            running = [search for search in searches if not search.done()]
+            if ready := [window for window in started if window.can_advance(window is first)]:
+                ready[0].advance()
             else:
                 yield (change := _first_to_end(running))
                 change.result()
@@ -117,7 +118,7 @@ def window_steps(
 
 def line_steps(
     lines: Iterable[object], options: SettledOptions, pipeline: Pipeline, submits: Sequence[Submit]
-) -> Steps:
+) -> CallSteps:
     """The steps for a caller's lines. A missing one comes back as it is."""
     missing, start = dict[int, Any](), 0
     texts = windows(_texts(lines, missing), options.batch_tokens)
@@ -130,7 +131,7 @@ def line_steps(
             yield step
 
 
-def results(steps: Steps) -> Generator[Translation, None, None]:
+def results(steps: CallSteps) -> Generator[Translation, None, None]:
     """Take the steps on this thread, and yield each line's result."""
     with closing(steps):
         for step in steps:
@@ -138,7 +139,7 @@ def results(steps: Steps) -> Generator[Translation, None, None]:
                 yield from step
 
 
-async def results_async(steps: Steps) -> list[Translation]:
+async def results_async(steps: CallSteps) -> list[Translation]:
     """Take the steps on borrowed threads, none of which waits for a search."""
     import asyncio  # slow to import
 
@@ -165,11 +166,11 @@ async def results_async(steps: Steps) -> list[Translation]:
         close_if_over()
 
 
-def _first_to_end(searches: Iterable[Search]) -> Future[None]:
+def _first_to_end(searches: Iterable[PendingSearch]) -> Future[None]:
     """A future that is done when any of the searches is."""
     change: Future[None] = Future()
 
-    def notify(_: Search) -> None:
+    def notify(_: PendingSearch) -> None:
         with suppress(InvalidStateError):  # another was first, or the caller has left
             change.set_result(None)
 

@@ -142,12 +142,12 @@ class Router:
         """The targets to which there is a route from a source, or from any."""
         if source is None:
             every = (self._directions(model) for model in self.models)
-            return merged_codes(own.targets_of(own.sources) for own in every)
+            return merged_codes(known.targets_of(known.sources) for known in every)
         reached = [self._directions(model).reached_from(source) for model in self.models]
         if self._leg(source, ENGLISH):
             for model in self.models:
                 onward = self._directions(model).reached_from(ENGLISH)
-                reached.append([own for own in onward if _may_pivot(source, own.code)])
+                reached.append([target for target in onward if _may_pivot(source, target.code)])
         return merged_codes(reached)
 
     def _require_some_route(self, source: str | None, target: str | None) -> None:

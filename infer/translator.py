@@ -114,7 +114,7 @@ class BaseTranslator:
     ) -> list[Translation]:
         """Like `translate`, without blocking the event loop. Cancelling it drops its work."""
 
-        def steps() -> calls.Steps:  # a call's glossary is indexed off the loop too
+        def steps() -> calls.CallSteps:  # a call's glossary is indexed off the loop too
             yield from self._call(lines, **options)
 
         return await calls.results_async(steps())
@@ -152,7 +152,7 @@ class BaseTranslator:
         source: str | None = None,
         target: str | None = None,
         **search: Any,
-    ) -> calls.Steps:
+    ) -> calls.CallSteps:
         """Check a call's arguments, and return its steps."""
         if isinstance(lines, str):
             raise SampanError("Pass a list of lines, not one string: translate([text]).")
@@ -176,7 +176,7 @@ class BaseTranslator:
     def _submitters(
         self, route: Route, options: SearchOptions, caller: Caller
     ) -> list[calls.Submit]:
-        def submit(model: OpenModel, requests: list[Request], urgent: bool) -> calls.Search:
+        def submit(model: OpenModel, requests: list[Request], urgent: bool) -> calls.PendingSearch:
             if self._is_closed:
                 raise SampanError(CLOSED)
             return model.scheduler.submit(requests, options, caller, urgent)
@@ -216,7 +216,7 @@ class Translator(BaseTranslator):
     def __init__(self, folder: _Given | Sequence[_Given], **options: Any) -> None:
         asked = Options(**options)
         given = [folder] if isinstance(folder, str) or not isinstance(folder, Sequence) else folder
-        models = [Bundle(own) if isinstance(own, str | PathLike) else own for own in given]
+        models = [Bundle(one) if isinstance(one, str | PathLike) else one for one in given]
 
         # All run on one device, which must suit those that are exported already.
         exported = exported_precision(models)
@@ -270,7 +270,7 @@ _last_unpickled: deque[Translator] = deque(maxlen=2)
 def _unpickle(kind: type[Translator], models: bytes, options: dict[str, Any]) -> Translator:
     """A translator that shares the weights and the threads of an open one like it, if any is."""
     with delaying_forks(), _sharing:
-        like = next((own for own in _open if own._pickled == (models, options)), None)
+        like = next((other for other in _open if other._pickled == (models, options)), None)
         if like is None:
             _last_unpickled.append(like := Translator(pickle.loads(models), **options))
             like._pickled = models, options  # equal models need not pickle to the same bytes

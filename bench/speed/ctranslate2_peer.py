@@ -7,7 +7,7 @@ import ctranslate2
 import msgspec
 
 from sampan.bench.speed.engines import Engine, Peer
-from sampan.infer.text.tokens.codec import Segment
+from sampan.infer.text.tokens.codec import SourceIds
 
 _COMPUTE_TYPES = {"int8": "int8", "fp16": "float16", "fp32": "float32"}
 
@@ -41,7 +41,7 @@ class CTranslate2Peer(Peer):
         )
         self._ids = {piece: token for token, piece in enumerate(self._targets)}
 
-    def search(self, sources: Sequence[Segment], cap: int) -> list[list[int]]:
+    def search(self, sources: Sequence[SourceIds], cap: int) -> list[list[int]]:
         forced = [self._targets[token] for token in self.codec.framing.forced]
         results = self._translator.translate_batch(
             [[self._sources[token] for token in source] for source in sources],

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from sampan.infer.bundle import read_manifest
 from sampan.infer.engine.batching import batches
 from sampan.infer.options import Options
-from sampan.infer.text.tokens.codec import Codec, Segment
+from sampan.infer.text.tokens.codec import Codec, SourceIds
 
 Library = Literal["Sampan", "CTranslate2", "transformers", "Eager PyTorch"]
 
@@ -110,7 +110,7 @@ class Peer(ABC):
         self._workers = ThreadPoolExecutor(engine.workers)
 
     @abstractmethod
-    def search(self, sources: Sequence[Segment], cap: int) -> list[list[int]]:
+    def search(self, sources: Sequence[SourceIds], cap: int) -> list[list[int]]:
         """Return each source's best tokens: the forced ones, then `cap` more at most."""
 
     def texts(self, lines: Iterable[str]) -> Iterator[str]:
@@ -123,7 +123,7 @@ class Peer(ABC):
         texts = (self.codec.decode(targets[index]) for index in range(len(segments)))
         return (" ".join(islice(texts, len(parts))) for parts in by_line)
 
-    def _batch(self, sources: Sequence[Segment]) -> list[list[int]]:
+    def _batch(self, sources: Sequence[SourceIds]) -> list[list[int]]:
         """These libraries take one cap for a batch, so each sentence is cut to its own after."""
         caps = [self.codec.spec.output_cap(len(source)) for source in sources]
         forced, found = len(self.codec.framing.forced), self.search(sources, max(caps))

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from sampan.bench.speed.engines import Engine, Peer
-from sampan.infer.text.tokens.codec import Segment
+from sampan.infer.text.tokens.codec import SourceIds
 from sampan.train.networks import pad
 
 
@@ -36,7 +36,7 @@ class TransformersPeer(Peer):
         self.provider = f"{model.device}, {model.dtype}"
 
     @torch.inference_mode()
-    def search(self, sources: Sequence[Segment], cap: int) -> list[list[int]]:
+    def search(self, sources: Sequence[SourceIds], cap: int) -> list[list[int]]:
         (start, end, forced), options = self.codec.framing, self.options
         ids, mask = pad([list(source) for source in sources], self._model.device)
         beams = {"early_stopping": True, "length_penalty": options.length_penalty}

@@ -16,7 +16,7 @@ from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.jobs.input import Chunk
 from sampan.infer.routes import Route
-from sampan.infer.text.detection import WORD, identifier, is_prose, may_be_japanese, sample_of
+from sampan.infer.text.detection import WORD, identifier, may_be_japanese, sample_of
 from sampan.infer.writing.languages import language_name, plain_code
 from sampan.infer.writing.scripts import LATIN, letters, letters_of, letters_outside, scripts_of
 
@@ -67,11 +67,10 @@ def foreign_texts(texts: Sequence[str], code: str) -> list[str]:
     sample = sample_of(texts)
     if _is_too_small(sample):
         return []
-    prose = list(filter(is_prose, sample))
-    foreign = [text for text in prose if _in_other_script(text, code)]
+    foreign = [text for text in sample if _in_other_script(text, code)]
     needed = _MOSTLY * len(sample)
     if len(foreign) <= needed and LATIN in scripts:
-        foreign = _in_other_language(prose, plain_code(code), needed)
+        foreign = _in_other_language(sample, plain_code(code), needed)
     return foreign if len(foreign) > needed else []
 
 

@@ -10,7 +10,8 @@ from typing import Any
 from sampan.infer.text.marked import SLOT, Marked, Text
 from sampan.infer.text.spans.finder import Findings
 from sampan.infer.writing.languages import ANY
-from sampan.infer.writing.scripts import HAN_OR_KANA, letters
+from sampan.infer.writing.punctuation import WIDE_SENTENCE_ENDS
+from sampan.infer.writing.scripts import HAN_OR_KANA, KANA, letters
 
 WORD = re.compile(r"[^\W\d_]+")
 SAMPLE_SIZE = 100  # texts
@@ -19,9 +20,7 @@ _SURE = 0.8  # the probability of a language. Under 3% of single sentences fall 
 _MOSTLY = 0.8  # of the letters, for a sample that has several languages
 _LEAST_KANA = 0.2  # of the characters of Japanese; Chinese may quote a few
 _LONGEST_TEXT = 1000  # characters that are read of each
-_CODE = re.compile(r"[{}=_<>\\|]|;$|\w[(\[]|^\s*(?:import|from|def|return|else)\b", re.MULTILINE)
-_KANA = re.compile("[\u3041-\u30fa]")
-_SENTENCE_END = re.compile("[。？！]$", re.MULTILINE)
+_SENTENCE_END = re.compile(f"[{WIDE_SENTENCE_ENDS}]$", re.MULTILINE)
 _NO_LANGUAGE = "zxx"
 # The identifier spreads the probability of a standard language over these varieties of it.
 _STANDARD_LANGUAGES = {"yue": "zh", "wuu": "zh", "ary": "ar", "arz": "ar", "pcm": "en"}
@@ -35,14 +34,9 @@ def sample_of(texts: Sequence[Text]) -> list[str]:
     return [marked.text.replace(SLOT, " ") for marked in found if WORD.search(marked.text)]
 
 
-def is_prose(text: str) -> bool:
-    """Whether a text has few of the signs of code."""
-    return len(_CODE.findall(text)) * 50 < len(text)
-
-
 def detect(sample: Sequence[str]) -> str | None:
     """The code of a sample's language. None if it is too short to tell, or is in several."""
-    if not (texts := [text[:_LONGEST_TEXT] for text in sample if is_prose(text)]):
+    if not (texts := [text[:_LONGEST_TEXT] for text in sample]):
         return None
     words, language = "".join(WORD.findall("\n".join(texts))), None
     if letters("".join(HAN_OR_KANA.findall(words))) > _MOSTLY * letters(words):
@@ -54,7 +48,7 @@ def detect(sample: Sequence[str]) -> str | None:
 def may_be_japanese(text: str) -> bool:
     """Whether a text in Chinese characters has kana, or could be a Japanese name or heading."""
     has_sentence = _SENTENCE_END.search(text)  # which in Japanese would have kana
-    return bool(_KANA.search(text)) or not (has_sentence or _lacking(text, "cp932"))
+    return bool(KANA.search(text)) or not (has_sentence or _lacking(text, "cp932"))
 
 
 @cache
@@ -75,7 +69,7 @@ def _agreed_language(texts: Sequence[str], language_of: Callable[[str], str | No
     # Short texts say little alone, and much together.
     likeliest = max(votes, key=votes.__getitem__, default=None)
     agreeing = (
-        text for text, own in zip(texts, languages, strict=True) if own in (None, likeliest)
+        text for text, sure in zip(texts, languages, strict=True) if sure in (None, likeliest)
     )
     language = language_of("\n".join(agreeing))
     return language if language and votes[language] >= _MOSTLY * votes.total() else None
@@ -83,7 +77,7 @@ def _agreed_language(texts: Sequence[str], language_of: Callable[[str], str | No
 
 def _chinese_or_japanese(text: str) -> str | None:
     characters = len(HAN_OR_KANA.findall(text))
-    if len(_KANA.findall(text)) > _LEAST_KANA * characters:
+    if len(KANA.findall(text)) > _LEAST_KANA * characters:
         return "ja"
     return "zh" if characters and not may_be_japanese(text) else None
 
@@ -95,7 +89,7 @@ def _identified_language(text: str) -> str | None:
     ((language, probability),) = probabilities.most_common(1)
     if probability < _SURE or language == _NO_LANGUAGE:
         return None
-    is_ambiguous = language == "zh" and not _KANA.search(text) and may_be_japanese(text)
+    is_ambiguous = language == "zh" and not KANA.search(text) and may_be_japanese(text)
     return None if is_ambiguous else language
 
 

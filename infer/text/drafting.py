@@ -10,7 +10,7 @@ from sampan.infer.results import Flag
 from sampan.infer.text.checks.comparison import check
 from sampan.infer.text.checks.loops import cut_loops
 from sampan.infer.text.drafts import Draft, combine
-from sampan.infer.text.tokens.codec import Codec, Segment
+from sampan.infer.text.tokens.codec import Codec, SourceIds
 from sampan.infer.writing.languages import is_unspaced, plain_code
 from sampan.infer.writing.punctuation import to_native
 
@@ -47,10 +47,10 @@ class Drafter:
                 drafts[index] = _without_loops(text, segments[index], draft) or draft
         return self._check(text, self._join_segments(text, drafts))
 
-    def _request(self, segment: Segment, avoid_repeats: bool = False) -> LegRequest:
+    def _request(self, segment: SourceIds, avoid_repeats: bool = False) -> LegRequest:
         return self._leg, self._codec.request(segment, avoid_repeats)
 
-    def _decode(self, segment: Segment, best: Hypothesis) -> Draft[str]:
+    def _decode(self, segment: SourceIds, best: Hypothesis) -> Draft[str]:
         decode = self._codec.decode
         candidates = [(decode(found.tokens), found.score) for found in (best, *best.runners_up)]
         doubts = {
@@ -81,7 +81,7 @@ class Drafter:
         return draft
 
 
-def _without_loops(text: str, segment: Segment, draft: Draft[str]) -> Draft[str] | None:
+def _without_loops(text: str, segment: SourceIds, draft: Draft[str]) -> Draft[str] | None:
     """The draft with its loops cut, if it has any."""
     (written, score), *others = draft.candidates
     source = text[: 20 * len(segment) + 2000]  # enough of a huge sentence, for each segment

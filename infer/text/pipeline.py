@@ -20,7 +20,7 @@ from sampan.infer.text.checks.third_script import has_third_script
 from sampan.infer.text.drafting import Drafter, Rounds
 from sampan.infer.text.drafts import Draft, combine
 from sampan.infer.text.marked import Kind, Marked, Span, Text
-from sampan.infer.text.placeholders import Phrases, StandIns
+from sampan.infer.text.placeholders import Phrases, StandIns, count_runs
 from sampan.infer.text.projection import Projection, replace_terms
 from sampan.infer.text.sentences import Sentence, SplitText, count_copied, split_text, whole_text
 from sampan.infer.text.spans import icu
@@ -206,10 +206,8 @@ class Pipeline:
 
     def _stand_ins(self, sentence: Marked) -> Iterator[StandIns]:
         """Natural stand-ins, and then placeholders if those are others."""
-        if not has_words(sentence.text, self._source):
-            return
-        natural = StandIns(sentence, is_natural=True)
-        if len(natural) <= _MOST_STAND_INS:
+        if has_words(sentence.text, self._source) and count_runs(sentence) <= _MOST_STAND_INS:
+            natural = StandIns(sentence, is_natural=True)
             yield natural
             placeholders = StandIns(sentence, is_natural=False)
             if placeholders.text != natural.text:

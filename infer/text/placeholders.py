@@ -82,9 +82,6 @@ class StandIns:
             right = " " if is_wordlike(run.after) else ""
             self.text += f"{left}{name}{right}{following}"
 
-    def __len__(self) -> int:
-        return len(self._runs)
-
     def restore(self, translation: str) -> Marked | None:
         """The translation with its spans, or None if one is lost, doubled or out of place."""
         parts = _pattern_of(self._names).split(translation)
@@ -121,6 +118,11 @@ class Phrases:
             gaps.append(marks + text + spaces)
         joined = _joined(gaps, self._runs)
         return joined.with_text(joined.text.strip())
+
+
+def count_runs(sentence: Marked) -> int:
+    """How many stand-ins a sentence needs."""
+    return len(_RUN.findall(sentence.text))
 
 
 def _runs(sentence: Marked) -> tuple[list[_Run], list[str]]:

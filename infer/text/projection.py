@@ -12,7 +12,7 @@ from itertools import accumulate
 from sampan.infer.text.checks.structure import keeps_structure, pairs_in
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.writing.enclosures import kind_of_mark
-from sampan.infer.writing.punctuation import BRACKETS, to_ascii
+from sampan.infer.writing.punctuation import BRACKETS, SENTENCE_ENDS, to_ascii
 from sampan.infer.writing.scripts import UNSPACED_LETTERS, is_wordlike
 
 Bounds = tuple[int, int]
@@ -20,8 +20,8 @@ Bounds = tuple[int, int]
 _WORD = re.compile(
     rf"[{UNSPACED_LETTERS}{SLOT}]|(?:[^\W_{UNSPACED_LETTERS}]|(?<=\w)['’](?=\w)|(?<=\d)[.,](?=\d))+"
 )
-_LIKENESS_TO_ENCLOSE = 0.55
-_LIKENESS_TO_REPLACE = 0.7
+_LIKENESS_TO_ENCLOSE = 0.55  # "rot" and "roten" have 0.6
+_LIKENESS_TO_REPLACE = 0.7  # more, since replacing the wrong word would lose it
 _LONGEST_ENDING = 2  # letters. A longer word is a compound, whose other half must not be lost
 _MOST_WORDS = 200  # of a translation, as the search for a phrase is quadratic
 _LONGEST_WORD = 60  # characters, within which the word before an attached span is sought
@@ -67,7 +67,7 @@ class Projection:
         """Like `restore`, but a phrase may be as far through the translation as the source."""
         if not (words := _words(translation.text)):
             return None
-        scale = len(words) / max(len(self.sentence.text.rstrip(".。?？!！")), 1)
+        scale = len(words) / max(len(self.sentence.text.rstrip(SENTENCE_ENDS)), 1)
         guessed = []
         for start, end in self._bounds:
             first = min(round(start * scale), len(words) - 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
-from sampan.infer.text.spans import masks, spellings
+from sampan.infer.text.spans import icu, masks, spellings
 from sampan.infer.text.spans.finder import Findings
 from sampan.infer.text.spans.masks import CLOSING, OPENING, as_prose, mask
 from sampan.infer.writing import enclosures
@@ -103,7 +103,8 @@ def count_copied(split: SplitText, findings: Findings) -> int:
 
     def seen(span: Span) -> str:
         is_all_there_is = span.kind is Kind.LITERAL and not split.sentences
-        return span.text if span in findings.code or is_all_there_is else " "
+        is_copied = span in findings.code or (is_all_there_is and not icu.has_message(span.text))
+        return span.text if is_copied else " "
 
     lines = (line for gap in split.gaps for line in gap.replaced(seen).text.split("\n"))
     return sum(1 for line in lines if _WORD.search(line))

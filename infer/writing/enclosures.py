@@ -8,16 +8,23 @@ from typing import NamedTuple
 import regex
 
 from sampan.infer.writing.languages import is_unspaced, plain_code
-from sampan.infer.writing.punctuation import to_ascii
+from sampan.infer.writing.punctuation import (
+    OPENERS,
+    STOPS,
+    TWO_WAY_QUOTES,
+    WIDE_CLAUSE_ENDS,
+    WIDE_SENTENCE_ENDS,
+    to_ascii,
+)
 
 QUOTES, SINGLE_QUOTES, ROUND, TITLE = '"“”„«»「」', "'‘’『』", "()（）", "《》〈〉"
 _KINDS = {mark: kind for kind in (QUOTES, SINGLE_QUOTES, ROUND, TITLE, "[]【】") for mark in kind}
-_OPENERS, _CLOSERS = "„「(（《〈‘『[【", "”」)）》〉’』]】"  # the others may be either
 _MARK = re.compile(f"[{re.escape(''.join(_KINDS))}]")
 _QUOTE, _INCHES = re.compile(f"[{QUOTES}]"), re.compile(r'\d"')
 _AFTER_COLON = re.compile("(?<=[:：])|(?<=: )")
-_STOPS = ",.:;!?…，。、：；！？"
-_CLAUSE_END = regex.compile(r"(?:[,:;!?…]|\.(?!\w))++(?!\d)|[，。、：；！？]++")
+_CLAUSE_END = regex.compile(
+    rf"(?:[,:;!?…]|\.(?!\w))++(?!\d)|[{WIDE_CLAUSE_ENDS}{WIDE_SENTENCE_ENDS}]++"
+)
 
 
 class PairedMark(NamedTuple):
@@ -72,10 +79,13 @@ def unenclosed(text: str, marks: dict[int, PairedMark], start: int, end: int) ->
         return not start < mark.partner < end - 1
 
     while True:
-        left, right = leads_out(start, True), leads_out(end - 1, False)
-        if not (left or right):
+        is_opened, is_closed = leads_out(start, True), leads_out(end - 1, False)
+        if not (is_opened or is_closed):
             return start, end
-        start, end = start + left, end - right
+        if is_opened:
+            start += 1
+        if is_closed:
+            end -= 1
         while text[start].isspace():
             start += 1
         while text[end - 1].isspace():
@@ -88,7 +98,9 @@ def in_target(mark: str, opens: bool, source: str, target: str) -> str:
         return to_ascii(mark) if is_unspaced(source) else mark
     quotes = "「」" if plain_code(target) == "ja" else "“”"
     forms = {QUOTES: quotes, ROUND: "（）"}.get(_KINDS[mark])
-    return forms[not opens] if forms else mark
+    if not forms:
+        return mark
+    return forms[0] if opens else forms[1]
 
 
 def inner_marks(
@@ -104,9 +116,10 @@ def inner_marks(
         is_alone = not start <= partner < end
         opener, closer = sorted((place, partner))
         is_rest = closer >= end - 2 and (opener == start or _AFTER_COLON.match(text, opener))
-        is_speech = text[closer - 1] in _STOPS or is_rest
+        is_speech = text[closer - 1] in STOPS or is_rest
         if is_alone or (is_speech and found[0] not in SINGLE_QUOTES):
-            clauses += len(_CLAUSE_END.findall(text, counted, counted := place))
+            clauses += len(_CLAUSE_END.findall(text, counted, place))
+            counted = place
             is_last = not opens and (place == end - 1 or not clauses or text[place + 1] in ".。")
             form = in_target(found[0], opens, source, target)
             inner.append(InnerMark(form, opens, None if is_last else clauses, is_alone))
@@ -123,7 +136,9 @@ def has_stray_quote(translation: str, source: str) -> bool:
 def pair_up(text: str, masked: str, marks: Sequence[InnerMark]) -> str:
     """A translation with its source's marks, by clause if the model has not kept them."""
     parts, written = list(text), find_marks(masked)
-    quotes = QUOTES + SINGLE_QUOTES * any(mark.form in SINGLE_QUOTES for mark in marks)
+    quotes = QUOTES
+    if any(mark.form in SINGLE_QUOTES for mark in marks):
+        quotes += SINGLE_QUOTES
     for kind in (quotes, ROUND):
         wanted = [mark for mark in marks if mark.form in kind]
         found = [place for place in sorted(written) if masked[place] in kind]
@@ -145,7 +160,7 @@ def pair_up(text: str, masked: str, marks: Sequence[InnerMark]) -> str:
 def _drop_surplus(parts: list[str], places: list[int], masked: str) -> None:
     """Remove a closing mark that the model wrote twice, as in `"Go"," he said.`"""
     for first, second in pairwise(places):
-        if not masked[first + 1 : second].strip(_STOPS):
+        if not masked[first + 1 : second].strip(STOPS):
             parts[first] = ""
             places.remove(first)
             return
@@ -157,14 +172,15 @@ def _insert(parts: list[str], mark: InnerMark, clause_ends: list[int]) -> None:
     if not mark.opens:
         parts[ends[-1] - 1 if ends and mark.clauses else -1] += mark.form
     elif ends:
-        parts[ends[-1] - (parts[ends[-1]] != " ")] += mark.form
+        is_before_space = parts[ends[-1]] == " "  # which the mark must follow
+        parts[ends[-1] if is_before_space else ends[-1] - 1] += mark.form
     else:
         parts[0] = mark.form + parts[0]
 
 
 def _opens(mark: str, before: str, after: str, unclosed: str) -> bool:
-    if mark in _OPENERS + _CLOSERS:
-        return mark in _OPENERS
+    if mark not in TWO_WAY_QUOTES:
+        return mark in f"{OPENERS}["
     if mark == "“":
         return unclosed != "„"
     if mark in "«»":  # German has them the other way round

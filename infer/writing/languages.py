@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import langcodes
@@ -18,6 +18,7 @@ _UNSPACED_SCRIPTS = ("Hans", "Hant", "Hani", "Jpan", "Hira", "Kana")
 # The standard tags for codes that OPUS-MT, M2M100 and mBART spell in a way of their own.
 _STANDARD_TAGS = {"jap": "ja", "pob": "pt-BR", "ns": "nso", "ar_AR": "ar"}
 _MOST_CODES_SHOWN = 8
+_CLOSE_DISTANCE = 10  # langcodes' bound for varieties that are understood alike
 _CODE = re.compile(r"[A-Za-z]{0,3}([-_].*)?")  # anything else may be a name
 
 
@@ -161,20 +162,21 @@ def _find(languages: Sequence[Language], code: str | None, side: str) -> Languag
 def _forms(code: str, codes: Sequence[str]) -> dict[str, _Meaning]:
     """Those of a model's codes that are of this code's language, in any script or country."""
     language = _meaning(code).language
-    return {own: _meaning(own) for own in codes if language and _meaning(own).language == language}
+    meanings = {known: _meaning(known) for known in codes} if language else {}
+    return {known: meaning for known, meaning in meanings.items() if meaning.language == language}
 
 
 def _best_form(forms: dict[str, _Meaning], wanted: _Meaning, is_source: bool) -> str | None:
     """Choose among a model's codes for one language, never against a stated script."""
     if len(forms) == 1:
-        ((own, form),) = forms.items()
+        ((known, form),) = forms.items()
         # A model of "zh" reads either script, but cannot promise to write a given one.
         reads_any = is_source and not form.states_script
         fits = form.script == wanted.script or reads_any or not wanted.states_script
-        return own if fits else None
+        return known if fits else None
     precision = {
-        own: (bool(form.territory), form.states_script)
-        for own, form in forms.items()
+        known: (bool(form.territory), form.states_script)
+        for known, form in forms.items()
         if form.script == wanted.script and form.territory in (wanted.territory, None)
     }
     return max(precision, key=precision.__getitem__, default=None)
@@ -196,10 +198,12 @@ def _nearest(code: str, codes: Sequence[str]) -> list[str]:
     """Related languages first, such as nob_Latn for no, and then codes that are spelt alike."""
     if forms := _forms(code, codes):
         return list(forms)
-    plain = {own: plain_code(own) for own in codes}
-    related = [own for own in codes if langcodes.tag_distance(plain_code(code), plain[own]) < 10]
-    begun = [own for own in codes if code and own.lower().startswith(code.lower())]
-    spellings = {own.lower(): own for own in codes} | {plain[own]: own for own in reversed(codes)}
+    plain = {known: plain_code(known) for known in codes}
+    distance = partial(langcodes.tag_distance, plain_code(code))
+    related = [known for known in codes if distance(plain[known]) < _CLOSE_DISTANCE]
+    begun = [known for known in codes if code and known.lower().startswith(code.lower())]
+    spellings = {known.lower(): known for known in codes}
+    spellings |= {plain[known]: known for known in reversed(codes)}
     alike = difflib.get_close_matches(code.lower(), spellings, _MOST_CODES_SHOWN, cutoff=0.4)
     return list(dict.fromkeys([*related, *begun, *(spellings[spelling] for spelling in alike)]))
 

@@ -20,7 +20,7 @@ _TO_ASCII = str.maketrans(
     | dict(zip("，、！？：；（）‘’", ",,!?:;()''", strict=True))
     | dict.fromkeys("“”「」『』《》", '"')
 )
-_WIDE = f"{UNSPACED_LETTERS}，、。！？：；（）“”「」『』《》"
+_WIDE = f"{UNSPACED_LETTERS}{WIDE_SENTENCE_ENDS}{WIDE_CLAUSE_ENDS}（）“”「」『』《》"
 _ASCII_MARK = re.compile(
     rf"(?<=[{_WIDE}]) ?([,?!:;]+|\.(?![.A-Za-z0-9])) ?|([,?!;]) ?(?=[{UNSPACED_LETTERS}])"
 )

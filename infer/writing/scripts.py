@@ -15,6 +15,7 @@ UNSPACED_LETTERS = (
     "\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 )
 HAN_OR_KANA = re.compile(f"[{UNSPACED_LETTERS}]")
+KANA = re.compile("[\u3041-\u30fa]")
 # With Thai, Lao, Tibetan, Burmese, Khmer and Hangul: no space parts these from a foreign word.
 LETTERS_WITHOUT_SPACES = f"{UNSPACED_LETTERS}\u0e00-\u109f\u1780-\u17ff\uac00-\ud7a3"
 

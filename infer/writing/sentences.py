@@ -11,11 +11,18 @@ import sentencex
 from sampan.infer.writing import enclosures
 from sampan.infer.writing.enclosures import PairedMark
 from sampan.infer.writing.languages import ANY, is_unspaced, plain_code
+from sampan.infer.writing.punctuation import (
+    CLOSERS,
+    SENTENCE_ENDS,
+    TWO_WAY_QUOTES,
+    WIDE_SENTENCE_ENDS,
+)
 from sampan.infer.writing.scripts import HAN_OR_KANA, UNSPACED_LETTERS
 
 TERM = "\ufdd0"  # masks a term, which counts as a word. No text has this character
 BULLET = r"[\-–—*+•·>]|\#{1,6}|\d{1,2}\)|\[[ xX]\]"  # of an item, a heading, a quotation or a task
 
+_PARTICLES = "をがはの"  # of Japanese, which begin no sentence
 # Tabs and the line breaks that do not end a line of a file stay between translations.
 _FIELD = re.compile(r"[^\t-\r\x1c-\x1e\x85\u2028\u2029]+")
 _ENCLOSED = [
@@ -25,16 +32,20 @@ _ENCLOSED = [
 ]
 # These marks end a sentence whatever follows; sentencex goes on before a digit or "iPhone".
 _FULL_WIDTH_END = re.compile(
-    rf"""[。！？]+[”’」』）》】)]*
-      | (?<=[{UNSPACED_LETTERS}])(?:…++|\.{{3,}}+)[”’」』]*+[ ]?
-        (?=[“「]?[{UNSPACED_LETTERS}])(?![等的之っとをがはの])""",
+    rf"""[{WIDE_SENTENCE_ENDS}]+[{CLOSERS}]*
+      | (?<=[{UNSPACED_LETTERS}]) (?:…++|\.{{3,}}+) [”’」』]*+ [ ]?     # an ellipsis,
+        (?=[“「]?[{UNSPACED_LETTERS}]) (?![等的之っと{_PARTICLES}])    # unless a particle follows
+    """,
     re.VERBOSE,
 )
 # As in "shirts.Only", but not in "java.util.List", "fmt.Println(" or "Amazon.Com".
 _MISSING_SPACE = re.compile(
-    rf"""(?<![^\s"“(])((?:[^\W\d_][a-zß-ÿ'’-]++|\d++%?|{TERM}++)[)"”]?[.!?]++)
+    rf"""(?<![^\s"“(])
+        ( (?:[^\W\d_][a-zß-ÿ'’-]++ | \d++%? | {TERM}++) [)"”]? [.!?]++ )      # a word and its stop
         (?!(?:Com|Net|Org)\b)
-        (?=([A-ZÀ-Þ][a-zß-ÿ'’]++|[AI](?=[ '’])|{TERM}++)(?:[\s,!?]|\.?$|\.\s))""",
+        (?= ([A-ZÀ-Þ][a-zß-ÿ'’]++ | [AI](?=[ '’]) | {TERM}++)                 # the next word,
+            (?:[\s,!?] | \.?$ | \.\s) )                                       # which ends there
+    """,
     re.VERBOSE,
 )
 # sentencex takes these words for abbreviations, as of Maine and Kentucky, before a name.
@@ -50,15 +61,17 @@ _CLAUSE_SPACE = re.compile(
     rf"(?<=[{UNSPACED_LETTERS}]{{2}})[ \u3000]+(?=[{UNSPACED_LETTERS}]{{2}})"
 )
 _FEWEST_IN_CLAUSE = 2.5  # characters on average; a word has under two
-_LONGEST_TITLE = 100
+_LONGEST_TITLE = 100  # characters, so that a stray 《 keeps only so much from being split
 _WITHIN_WORD = re.compile(r"(?<=\.)[A-Za-z0-9]")  # as in "O.K."
-# No sentence begins at a comma, at the particle after a Japanese quotation, or in lower case
-# after a citation.
-_CONTINUATION = re.compile(
-    r"\s*[，、；,;。！？”’」』）》】)]|(?<=[」』）])(って|[とをがはのにでも])|(?<=》)"
-    r"|((?<=[\])] )|(?<=[\])]) )[a-z]"
+_CONTINUATION = re.compile(  # where no sentence begins
+    rf"""\s*[,;，、；{WIDE_SENTENCE_ENDS}{CLOSERS}]
+      | (?<=[」』）]) (?:って|[とにでも{_PARTICLES}])       # after a Japanese quotation
+      | (?<=》)                                           # after a title
+      | (?:(?<=[\])][ ]) | (?<=[\])])[ ]) [a-z]           # in lower case after a citation
+    """,
+    re.VERBOSE,
 )
-_LAST_MARK = re.compile(r"""([.!?…。！？؟।])[\s"'”’“»«」』）》】)\]]{0,8}\Z""")
+_LAST_MARK = re.compile(rf"([{SENTENCE_ENDS}])[\s\]{CLOSERS}{TWO_WAY_QUOTES}]{{0,8}}\Z")
 # Tags, a subtitle's styles, the marks of emphasis and emoji may follow a sentence's end.
 _TRAILING_MARKUP = regex.compile(r"(?r)(?:<[^<>]*>|\{\\[^{}]*\}|[\s*_~\p{So}\p{Sk}\p{Cf}\p{M}])+\Z")
 _LETTER = re.compile(r"[^\W\d_]")

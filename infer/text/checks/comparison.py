@@ -12,7 +12,7 @@ _LATIN_WORD = re.compile(r"[A-Za-z]{2,}")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
 _FOUR_WORDS = re.compile(r"\b(?=([^\W\d_]++(?: [^\W\d_]++){3}))")
 _QUOTATION = re.compile('["“„«][^"“„«”»]*+["”“»]')
-_SHORTEST_SHARE = 0.3
+_SHORTEST_SHARE = 0.3  # of the source's letters. At most 0.2% of human translations have less
 _FEWEST_LETTERS = 24  # a shorter source may rightly become one word
 _LONGEST_SHARED = 4  # characters of a word that Chinese and Japanese may write alike
 _LONGEST_NAME = 3  # words

@@ -229,8 +229,12 @@ class NumberReader:
         for match in _SPELT.finditer(text):
             half_of, figures, and_half, scale, suffix = match.groups()
             value = Decimal(figures.replace(",", "."))
-            value = (value + Decimal("0.5") * bool(and_half)) * int(scale or 1)
-            value /= 2 if half_of else 1
+            if and_half:
+                value += Decimal("0.5")
+            if scale:
+                value *= int(scale)
+            if half_of:
+                value /= 2
             is_ordinal = suffix[:1] not in ("", " ")
             before, after = _context(text, match.start(), match.start(5))
             if value <= 1 or after.startswith(" of 100"):  # "one", and "tens of thousands"

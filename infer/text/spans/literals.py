@@ -56,8 +56,8 @@ _PROSE = (
 
 # A name that is spelt as code is: TransportError, iPhone, userID or XMLParser, but not McDonald.
 _CAMEL_CASE = r"""
-    (?<!\b(?:Ma?c|D[aeiu]|L[aeo]|Van|Fitz|[A-Z]'\w+)) (?<=[a-z])[A-Z][a-z]
-  | [a-z]{3}[A-Z] | [A-Z]{3}[a-z]{3}
+    [a-z] (?<!\b(?:Ma?c|D[aeiu]|L[aeo]|Van|Fitz)) [A-Z][a-z]
+  | [a-z]{3}[A-Z]{2} | [A-Z]{3}[a-z]{3}
 """
 _CAPITALS_WITHIN_WORDS = frozenset(["ga", "gd", "nd", "nr", "ss", "xh", "zu"])  # isiZulu, hÉireann
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from sampan.infer.text.marked import Kind
 from sampan.infer.text.spans import spellings
 from sampan.infer.text.spans.masks import LITERAL, Found, Recogniser, compiled
+from sampan.infer.writing.punctuation import WIDE_SENTENCE_ENDS
 from sampan.infer.writing.scripts import HAN_OR_KANA, UNSPACED_LETTERS
 from sampan.infer.writing.verbatim import ATTRIBUTES
 
@@ -131,12 +132,15 @@ _PATH = rf"""
 _TEX_COMMAND = r"(?:[a-z]++\{ | (?:times|theta|tau|text|neq|nabla|newline|noindent|rho|right))"
 _TAB = rf"\\(?!{_TEX_COMMAND})t"
 _ESCAPE = rf'\\(?!{_TEX_COMMAND})[nNr"]'
-_VARIABLE = r"""
-    [$%\#]?\{ (?: (?:[^\s{}。！？，]++[ ]?){0,4}+         # up to four words,
-                | (?=[^{}\n]*?(?:[\\^_=$;|{]|["']\s*:))  # or anything with a sign of code
-                  (?:[^{}\n] | \{[^{}\n]*+\})*+
-              ) \}
-  | (?<![^\s(]) \|[A-Za-z][A-Za-z0-9 \-]{0,40}+(?<=\w)\| (?![\w|]) (?<!^\|.*(?=.*\|\s*$))
+_VARIABLE = rf"""
+    [$%\#]?\{{ (?: (?:[^\s{{}}{WIDE_SENTENCE_ENDS}，]++[ ]?){{0,4}}+   # up to four words,
+                 | (?=[^{{}}\n]*?(?:[\\^_=$;|{{]|["']\s*:))           # or with a sign of code
+                   (?:[^{{}}\n] | \{{[^{{}}\n]*+\}})*+
+               ) \}}
+"""
+_SUBSTITUTION = r"""
+    ^\|.*\|[ ]*$ (*SKIP)(*FAIL)                     # not in the row of a table
+  | (?<![^\s(]) \| [A-Za-z][A-Za-z0-9 \-]{0,40}+ (?<=\w) \| (?![\w|])   # reStructuredText
 """
 _DIRECTIVE = r"""
     (?<![0-9]) % (?: % | \#@\w{1,60}@ | [A-Z][A-Z0-9_]{2,60}+% | [a-z_]{3,60}+%(?![a-z])
@@ -180,6 +184,7 @@ RECOGNISERS: list[Callable[[str], Iterable[Found]]] = [
     Recogniser(Kind.BREAK, _TAB),
     Recogniser(Kind.ASIDE, _ESCAPE),
     Recogniser(Kind.LITERAL, _VARIABLE),
+    Recogniser(Kind.LITERAL, _SUBSTITUTION),
     _Pair(_AROUND_PROSE),
     Recogniser(Kind.LITERAL, _DIRECTIVE),
     Recogniser(Kind.LITERAL, _CALL_OR_LIST),

@@ -14,7 +14,7 @@ from sampan.infer.text.tokens.tokenizers import Tokenizer, files_in
 from sampan.infer.writing.languages import Language
 from sampan.infer.writing.punctuation import CLOSERS, WIDE_CLAUSE_ENDS, WIDE_SENTENCE_ENDS, to_ascii
 
-Segment = tuple[int, ...]  # one input of the network, with its language and end tokens
+SourceIds = tuple[int, ...]  # one input of the network, with its language and end tokens
 _Tokenizers = tuple[Tokenizer, Tokenizer]  # of the source and the target
 
 _LOOSE_SPACE = re.compile(r" (?=[.?!,]|n't|'m|'s|'ve|'re)")
@@ -42,7 +42,7 @@ class Codec:
         self._prefix, self._suffix = spec.source_framing(self.source, self.target)
         self._ascii_punctuation = options.ascii_punctuation
 
-    def encode(self, text: str) -> list[Segment]:
+    def encode(self, text: str) -> list[SourceIds]:
         """The segments of a text: none if it is blank, and several if it is too long."""
         if self._ascii_punctuation:
             text = to_ascii(text)
@@ -50,11 +50,11 @@ class Codec:
         pieces = cut_to_fit(_UNREADABLE.sub(" ", text).strip(), self.source_tokenizer.encode, room)
         return [(*self._prefix, *ids, *self._suffix) for ids in pieces]
 
-    def request(self, segment: Segment, avoid_repeats: bool = False) -> Request:
+    def request(self, segment: SourceIds, avoid_repeats: bool = False) -> Request:
         """The search for a segment's translation."""
         return Request(segment, self.spec.output_cap(len(segment)), self.framing, avoid_repeats)
 
-    def holds_unknown(self, segment: Segment, tokens: Sequence[int]) -> bool:
+    def holds_unknown(self, segment: SourceIds, tokens: Sequence[int]) -> bool:
         """Whether the model read, or wrote, something that its vocabulary lacks."""
         source, target = self.source_tokenizer, self.target_tokenizer
         return source.unknown_id in segment or target.unknown_id in tokens

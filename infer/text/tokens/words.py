@@ -9,14 +9,15 @@ from typing import Annotated, Literal
 import regex
 from msgspec import Meta, Struct
 
+from sampan.infer.writing.punctuation import WIDE_MARKS
+from sampan.infer.writing.scripts import UNSPACED_LETTERS
+
 Splitting = Literal["words", "jieba", "characters", "spaces"]
 Character = Annotated[str, Meta(min_length=1, max_length=1)]
 
 # A word keeps the marks in "don't", "e-mail", "a.m", "-1,000" and "9:30".
 WORD_OR_MARK = r"(?:(?<!\S)-(?=\d))?\w+(?:(?:['’./&@-]|(?<=\d)[,:](?=\d))\w+)*|\S"
-_UNSPACED = re.compile(
-    "[\u2e80-\u30ff\u31f0-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U000323af]"
-)
+_UNSPACED = re.compile(f"[{UNSPACED_LETTERS}{WIDE_MARKS}]")
 _LONG_RUN = re.compile("[\u4e00-\u9fff]{1000}")  # jieba's time is quadratic in a run's length
 _OPENING = re.compile(r"[(\[{“‘¿¡$£#/—]")
 _CLOSING = re.compile(r"[.,!?;:%…)\]}”’/—।]+|n't|'(s|m|d|ll|re|ve)")
@@ -89,8 +90,9 @@ def join_words(words: Sequence[str]) -> str:
     open_quotes: set[str] = set()
     for word in filter(None, words):
         if word in ('"', "'"):
-            possessive = word == "'" and word not in open_quotes and text.endswith("s")
-            open_quotes ^= set() if possessive else {word}
+            is_possessive = word == "'" and word not in open_quotes and text.endswith("s")
+            if not is_possessive:
+                open_quotes ^= {word}
             opens = word in open_quotes
             closes = not opens
         else:
