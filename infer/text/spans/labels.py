@@ -14,7 +14,11 @@ ONE_LETTER_WORDS = frozenset("aeikosuvwyz")  # in some language that has the Lat
 _CHOICES = frozenset("ABCDEFGH")  # a later letter before a full stop is an initial, or Monsieur
 _INTRODUCERS = ("(", "（", ":", "：")
 _AFTER_NAME = ("is", "and", "or")  # which follow no article
-_WORD_WITH_LETTER = "X[光射線] | T恤 | Tシャツ | U[盘盤] | B超 | K歌"
+_PART_OF_WORD = r"""
+    (?<=\b\p{L}\.\p{Zs}) \p{L}\. | \p{L}\.\p{Zs}\p{L}\.     # z. B.
+  | \p{Ll}\.\p{Zs}\d                                        # c. 1900
+  | X[光射線] | T恤 | Tシャツ | U[盘盤] | B超 | K歌
+"""
 
 _MARKUP = masks.OPENING + masks.CLOSING + masks.ASIDE
 _BREAKS = rf"\t\n\r{masks.BREAK}"
@@ -28,7 +32,7 @@ _MARKER = rf"""
     (?<![A-Za-z0-9.(]) (?:
         [(（\[【] (?P<name>[A-Za-zＡ-Ｚ]|\d{{1,3}}|[ivx]{{2,4}}) [)）\]】] (?!\()       # (a), （1）
       | (?P<name>[A-Ja-jＡ-Ｊ]|[ivx]{{1,4}})                                       # B.
-        (?:[ ]?[)）] | [．、：] | [.:](?![!-~]) | \.(?=\d|[A-Z][a-z]))
+        (?:[ ]?[)）] | [．、：] | [.:](?![!-~]|[ ]\p{{Ll}}\.) | \.(?=\d|[A-Z][a-z]))
       | (?P<name>\d{{1,3}}) (?:[)）、] | [.．](?=[ ]?[{UNSPACED_LETTERS}]))            # 1), 1、
       | (?P<name>[①-⒛❶-➓㈠-㈩])
     )
@@ -78,9 +82,9 @@ def names_something(masked: str, place: int, language: str) -> bool:
     word_before, word_after = previous[1] if previous else "", following[1] if following else ""
 
     is_unit = word_before[-1:].isdigit()  # 5 m
-    may_be_initial = letter not in _CHOICES or word_before.istitle()  # v. Wade, John F. Kennedy
+    may_be_initial = letter.upper() not in _CHOICES or word_before.istitle()  # John F. Kennedy
     is_initial = may_be_initial and compiled(r"\.\p{Zs}\w").match(masked, place + 1)
-    if is_unit or is_initial or compiled(_WORD_WITH_LETTER).match(masked, place):
+    if is_unit or is_initial or compiled(_PART_OF_WORD).match(masked, place):
         return False
     if letter.lower() not in ONE_LETTER_WORDS:
         return True

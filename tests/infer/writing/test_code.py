@@ -55,7 +55,7 @@ Here is the function:
 +# Count the rooms
 +def count(rooms):
 +    '''Return the number of rooms.'''
-
++
 +    return len(rooms)
 +end
 It counts the rooms.

@@ -49,7 +49,8 @@ def test_what_is_no_word_or_number_is_a_span(expected):
         "A dog and I met John F. Kennedy, 5 m from Roe v. Wade. So do I.",
         "M. Dupont, qu'il y a, l’école",
         "O gato e o cão. W domu. İstanbul'da, col·legi",
-        "男/女/其他，50%的X光片，他说:Tom",
+        "d. h. Obst, z. B. Äpfel, c. 1900",
+    "男/女/其他，50%的X光片，他说:Tom",
         "नमस्ते दुनिया। می‌خواهم، Кто-то",
     ],
 )
