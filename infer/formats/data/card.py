@@ -21,7 +21,7 @@ from sampan.infer.formats.record import FormatOptions, Record, writing
 _CARD, _OLDER_CARD = "README.md", "dataset_infos.json"
 _MAX_BYTES = 10_000_000
 _FRONT_MATTER = re.compile(r"\ufeff?\s*---[ \t]*\r?\n((?:.*\n)*?)---")
-_INFO = re.compile(r"^dataset_info:.*\n(?:[\s#-].*\n|\n)*", re.MULTILINE)  # up to the next key
+_INFO = re.compile(r"^dataset_info:.*\n(?:[ \t\r#-].*\n|\n)*", re.MULTILINE)  # up to another key
 _LISTS = ("list", "large_list", "sequence")
 
 # A feature is a name and one of: dtype, for a value; struct, for more features; or a list's key,

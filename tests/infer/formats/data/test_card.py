@@ -16,7 +16,7 @@ SPARK = b"org.apache.spark.sql.parquet.row.metadata"
 
 
 def card(info):
-    return f"---\n# mine\n{yaml.safe_dump({'dataset_info': info})}license: mit\n---\nAbout it.\n"
+    return f"---\n# mine\n{yaml.safe_dump({'dataset_info': info})}\nlicense: mit\n---\nAbout it.\n"
 
 
 def translated(tmp_path, files, column, **job):
