@@ -41,6 +41,9 @@ class Draft(NamedTuple, Generic[T]):
 
 def combine(drafts: Sequence[Draft[T]], join: Callable[[list[T]], U]) -> Draft[U]:
     """The draft of a whole. Its k-th candidate joins the k-th of each part, or the part's last."""
+    if len(drafts) == 1 and len(drafts[0].candidates) == 1:  # as most are
+        (((text, score),), flags) = drafts[0]
+        return Draft([(join([text]), score)], set(flags))
     scores: dict[U, float] = {}
     for rank in range(max((len(draft.candidates) for draft in drafts), default=1)):
         parts = [candidates[min(rank, len(candidates) - 1)] for candidates, _ in drafts]

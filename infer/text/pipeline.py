@@ -113,7 +113,7 @@ class Pipeline:
 
     def _result(self, given: Text, text: _Prepared, drafts: Sequence[Draft[Marked]]) -> Translation:
         draft = combine(drafts, text.split.join)
-        if text.findings:
+        if text.findings and text.findings.marked.spans:
             draft = draft.mapped(text.findings.unfolded)
         candidates = [Candidate(str(marked), score) for marked, score in draft.candidates]
         return Translation(

@@ -15,6 +15,8 @@ from sampan.infer.writing.punctuation import with_ending_of
 from sampan.infer.writing.sentences import TERM, sentence_bounds
 
 _NOTHING = Marked("")
+_PAIR_END = re.compile(f"[{OPENING}{CLOSING}]")
+_NO_GAPS = [_NOTHING, _NOTHING]
 _WORD = re.compile(r"[^\W\d_]{2}")
 
 
@@ -55,6 +57,8 @@ class SplitText(NamedTuple):
 
     def join(self, translations: Sequence[Marked]) -> Marked:
         """The whole, from a translation of each sentence."""
+        if len(translations) == 1 and self.gaps == _NO_GAPS:
+            return translations[0]
         parts = [self.gaps[0]]
         for translation, gap in zip(translations, self.gaps[1:], strict=True):
             parts += [translation, gap]
@@ -77,6 +81,8 @@ def split_text(findings: Findings, source: str, target: str) -> SplitText:
     bounds = list(_bounds(findings.masked, prose, marks, source))
     if not bounds:
         return SplitText([], [marked])
+    if not (marks or marked.spans) and bounds == [(0, 0, len(marked), len(marked))]:
+        return SplitText([Sentence(marked)], _NO_GAPS)  # most lines, at a fraction of the cost
     marked = _with_outer_marks_converted(marked, marks, bounds, source, target)
     pieces = marked.cut(place for places in bounds for place in places)
     gaps, escapes = pieces[::4], _escapes(findings)
@@ -106,7 +112,8 @@ def count_copied(split: SplitText, findings: Findings) -> int:
         is_copied = span in findings.code or (is_all_there_is and not icu.has_message(span.text))
         return span.text if is_copied else " "
 
-    lines = (line for gap in split.gaps for line in gap.replaced(seen).text.split("\n"))
+    gaps = (gap.replaced(seen).text for gap in split.gaps if gap.text)
+    lines = (line for gap in gaps for line in gap.split("\n"))
     return sum(1 for line in lines if _WORD.search(line))
 
 
@@ -123,7 +130,7 @@ def _bounds(
 def _with_partners(masked: str, start: int, end: int) -> tuple[int, int]:
     """A sentence's bounds with the ends of pairs that adjoin it, if their partners are within."""
     unclosed = unopened = 0
-    for sign in re.findall(f"[{OPENING}{CLOSING}]", masked[start:end]):
+    for sign in _PAIR_END.findall(masked, start, end):
         if sign == OPENING:
             unclosed += 1
         elif unclosed:

@@ -25,7 +25,8 @@ BULLET = r"[\-–—*+•·>]|\#{1,6}|\d{1,2}\)|\[[ xX]\]"  # of an item, a head
 _PARTICLES = "をがはの"  # of Japanese, which begin no sentence
 # Tabs and the line breaks that do not end a line of a file stay between translations.
 _FIELD = re.compile(r"[^\t-\r\x1c-\x1e\x85\u2028\u2029]+")
-_ENCLOSED = [
+_OPENER = re.compile(r"""["“„«‘'(\[]""")
+_ENCLOSED = [  # sentencex keeps a quotation or a parenthesis whole
     re.compile(r'(?<=")[^"]*(?=")|(?<=[“„«])[^“”„«»]*'),
     re.compile(r"(?<=[‘'])(?<!\w.)(?:[^‘’']|[’'](?=\w))*"),  # with any apostrophes inside
     re.compile(r"(?<=[(\[])[^()\[\]]*"),
@@ -121,7 +122,7 @@ def has_words(text: str, code: str) -> bool:
 def _starts(text: str, language: str) -> set[int]:
     """Where a sentence may begin, after the first."""
     cuts = set(_cuts(text, language))
-    for pattern in _ENCLOSED:  # sentencex keeps a quotation or a parenthesis whole
+    for pattern in _ENCLOSED if _OPENER.search(text) else ():
         for inner in pattern.finditer(text):
             cuts.update(inner.start() + cut for cut in _cuts(inner[0], language))
     cuts = {cut for cut in cuts if not _WITHIN_WORD.match(text, cut)}
@@ -187,8 +188,9 @@ def _conventions(code: str) -> tuple[str, re.Pattern[str]]:
 
 def _cuts(text: str, language: str) -> Iterator[int]:
     """Where each sentence but the first begins."""
-    text = _SPACE_OR_SYMBOL.sub(" ", text)
-    text, offset = _STOP_AFTER_WORD.sub("!", text), 0
+    if "." in text:
+        text = _STOP_AFTER_WORD.sub("!", _SPACE_OR_SYMBOL.sub(" ", text))
+    offset = 0
     while offset < len(text):
         found = sentencex.get_sentence_boundaries(language, text[offset : offset + _BLOCK])
         cuts = [offset + sentence["start_index"] for sentence in found[1:]]

@@ -154,7 +154,9 @@ def test_a_bad_text_stops_only_its_file_and_a_reversed_glossary_the_job(cluster,
     arguments = "translate", "-m", "zh-en-tiny", "in", "-o", "out", "--cluster", cluster.address
     reversed_glossary = refusal(*arguments, "--glossary", "terms.csv", cwd=tmp_path)
     assert "makes it en to zh, and this is zh to en" in reversed_glossary
-    assert refusal(*arguments, cwd=tmp_path) == "sampan: in/b: Memory ran out. Lower --beam-size."
+    stopped = refusal(*arguments, "--protect", "你好", cwd=tmp_path)
+    assert stopped == "sampan: in/b: Memory ran out. Lower --beam-size."
+    assert (tmp_path / "out" / "a").read_text() == "你好。\n"
     assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == ["a", "c"]
 
 

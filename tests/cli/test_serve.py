@@ -162,6 +162,11 @@ def test_each_way_of_sending_keeps_the_text(capitals, path, body, content_type):
     assert answer["translatedText"] == "THÉ\r\nVERT"
 
 
+def test_the_users_patterns_are_protected():
+    with serving(stub(str.upper, protect=["home"])) as client:
+        assert client.post(q="go home")[1]["translatedText"] == "GO home"
+
+
 def test_a_repeated_field_is_a_list(capitals):
     assert capitals.send("/translate", "q=an&q=&q=be", FORM)[1]["translatedText"] == [
         "AN",

@@ -10,11 +10,19 @@ from sampan.infer.text.spans import icu, labels, literals, markup, pairs
 from sampan.infer.text.spans.masks import BREAK, CLOSING, OPENING, Found, compiled, mask
 from sampan.infer.writing.code import code_runs
 from sampan.infer.writing.languages import plain_code
+from sampan.infer.writing.punctuation import WIDE_SENTENCE_ENDS
+from sampan.infer.writing.scripts import UNSPACED_LETTERS
 from sampan.infer.writing.sentences import has_words
 from sampan.infer.writing.verbatim import find_verbatim
 
 # These take their meaning from their order: %s, {}, Lisp's ~A and a terminal's colours.
 _POSITIONAL = re.compile(r"%(?!\d+\$|[({])\S|\{[}:]|~[A-Za-z]|\x1b|\A\{%")
+# Sentences of nothing but words and stops, as most are, need no search.
+_PLAINEST = re.compile(
+    rf"""[{UNSPACED_LETTERS}{WIDE_SENTENCE_ENDS}，“”]*+
+      | (?:[A-Z][a-z]++|I) (?: [,.]?[ ](?:[A-Za-z][a-z]++|I) | '[a-z]++ )*+ [.?!]""",
+    re.VERBOSE,
+)
 _STRUCTURE = OPENING + CLOSING + BREAK
 
 
@@ -38,6 +46,21 @@ class Findings:
 
         for pattern in protect:
             self._claim(_matches(pattern, self.masked))
+        if glossary or not _PLAINEST.fullmatch(self.masked):
+            self._find_all(language, glossary)
+
+    def unfolded(self, marked: Marked) -> Marked:
+        """A translation of the text, or a part of it, with only the spans that it was given."""
+        if self._initials:
+            marked = pairs.with_initials(marked, self._initials)
+        return self._unfolded(marked)
+
+    def _unfolded(self, marked: Marked) -> Marked:
+        return marked.replaced(
+            lambda span: self._unfolded(self.contents[span]) if span.number < 0 else span
+        )
+
+    def _find_all(self, language: str, glossary: Glossary | None) -> None:
         self._find_code()
         if self.marked.spans or compiled(markup.SIGN).search(self.masked):
             for recognise in markup.RECOGNISERS:
@@ -56,17 +79,6 @@ class Findings:
             self._claim(labels.find_columns(self.masked))
         if self.marked.spans:
             self._claim(labels.find_outer_literals(self.masked))
-
-    def unfolded(self, marked: Marked) -> Marked:
-        """A translation of the text, or a part of it, with only the spans that it was given."""
-        if self._initials:
-            marked = pairs.with_initials(marked, self._initials)
-        return self._unfolded(marked)
-
-    def _unfolded(self, marked: Marked) -> Marked:
-        return marked.replaced(
-            lambda span: self._unfolded(self.contents[span]) if span.number < 0 else span
-        )
 
     def _find_code(self) -> None:
         found = [

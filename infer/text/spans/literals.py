@@ -45,18 +45,22 @@ _NUMBER = r"""
     (?: [%‰+\p{Sc}] | ['’°]?\p{L}*+ )                               # 5%, 5th, 5°C, 1990's
 """
 _JOINT = rf"""
-    [\-‐‑/&,;]                                                      # e-mail, and/or, R&D
+    -/ | [\-‐‑/&,;]                                                 # e-mail, and/or, R&D
+  | \*(?=in(?:nen)?$)                                               # Lehrer*innen
   | ["')]?[.!?:]++["'(]? (?=\p{{Lu}}\p{{Ll}}|[AI]\b|{LITERAL})      # a missing space
-  | (?<=^\p{{Lu}}\p{{L}}*): | \((?=\p{{L}}+$|\d{{4}}\)?$)
+  | [!?]++ | (?<=\p{{Lu}}{{2}})\.(?=\p{{Lu}}{{4}})                  # also in other cases
+  | (?<=^\p{{Lu}}\p{{L}}*):                                         # Note:this, but not key:value
+  | \((?=\p{{L}}+$|\d{{4}}\)?$)                                     # a bracket with no space
 """
 _PART = f"(?:{_ABBREVIATION} | {_NUMBER} | {_WORD})"
 _PROSE = (
-    rf"{_PART} (?:(?:{_JOINT}) {_PART})*+ [\-*]? | -{{1,3}} | [/&%°℃℉№§] | [A-Z]{{0,3}}\p{{Sc}}"
+    rf"{_PART} (?:(?:{_JOINT}) {_PART})*+ [\-*°]? | -{{1,3}} | [/&%°℃℉№§] | [A-Z]{{0,3}}\p{{Sc}}"
 )
 
-# A name that is spelt as code is: TransportError, iPhone, userID or XMLParser, but not McDonald.
+# A name that is spelt as code is: TransportError, iPhone, userID or XMLParser, but not McDonald
+# or PhDs.
 _CAMEL_CASE = r"""
-    [a-z] (?<!\b(?:Ma?c|D[aeiu]|L[aeo]|Van|Fitz)) [A-Z][a-z]
+    [a-z] (?<!\b(?:Ma?c|D[aeiu]|L[aeo]|Van|Fitz)) [A-Z] (?!s\b) [a-z]
   | [a-z]{3}[A-Z]{2} | [A-Z]{3}[a-z]{3}
 """
 _CAPITALS_WITHIN_WORDS = frozenset(["ga", "gd", "nd", "nr", "ss", "xh", "zu"])  # isiZulu, hÉireann

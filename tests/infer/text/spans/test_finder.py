@@ -29,6 +29,7 @@ def bracketed(text, language="en"):
         "⟦（1）⟧答案是⟦C⟧。选⟦（ ）⟧和⟦①⟧",
         "还有⟦:minutes⟧分钟",
         "  ⟦-p⟧, ⟦--all⟧⟦  ⟧Show it⟦   ⟧now",
+        "See ⟦[[page|text]]⟧ ⟦__⟧right now⟦__⟧",
         "⟦<|im_start|>⟧Go ⟦<⟧Press any key⟦>⟧",
         "⟦## ⟧A ⟦**⟧bold⟦**⟧ one⟦\\n⟧step",
         "⟦%s⟧를 ⟦#привет⟧ ภาษา⟦%d⟧ไทย",
@@ -49,8 +50,9 @@ def test_what_is_no_word_or_number_is_a_span(expected):
         "A dog and I met John F. Kennedy, 5 m from Roe v. Wade. So do I.",
         "M. Dupont, qu'il y a, l’école",
         "O gato e o cão. W domu. İstanbul'da, col·legi",
+        "GREAT!!!BEST EVER.WOULD BUY, no?yes, PhDs, n° 5, Ein-/Ausgabe, Lehrer*innen",
         "d. h. Obst, z. B. Äpfel, c. 1900",
-    "男/女/其他，50%的X光片，他说:Tom",
+        "男/女/其他，50%的X光片，他说:Tom",
         "नमस्ते दुनिया। می‌خواهم، Кто-то",
     ],
 )
