@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from itertools import accumulate, groupby
 
+from sampan.infer.writing.punctuation import WIDE_SENTENCE_ENDS
 from sampan.infer.writing.scripts import HAN_OR_KANA
 
 _KEYWORD = re.compile(
@@ -22,7 +23,7 @@ _KEYWORD = re.compile(
     re.VERBOSE,
 )
 _STRING = r"""(?<![^\W_fbr]) (?: "(?:\\.|[^"\\])*+" | '(?:\\.|[^'\\])*+' )"""
-_STRING_OR_COMMENT = re.compile(rf"{_STRING} | \s(?:\#|//|/\*)\s.*", re.VERBOSE)
+_STRING_OR_COMMENT = re.compile(rf"{_STRING} | \s(?:\#|//|/\*)\s.* | \s\s\#.*", re.VERBOSE)
 _NAMES_IN_A_ROW = re.compile(r"(?<!\w)(?=(\w++|\)) ++(\w++) ?([=;,()]?))")
 
 # The patterns are for a line in which each string is "".
@@ -32,7 +33,8 @@ _SIGN = re.compile(  # of code, if no words are in a row
       | [$@a-z_] (?:[\w.,:*$ \[\]"()+-]|->){0,80} [/%|&]? = .               # x = 1
       | [A-Z]\w*+ [ <\[.] [^=]{0,80} = .* [;)\]"] $                         # List<T> x = y;
       | .* [\w)\]] [ ]? (?:\{ | do[ ]\|.*\|) $                              # a block opens
-      | (?!.*&\#?\w+;$) .* [=(\[._:+<"] .* ; $                              # but not &amp;
+      | (?!.*&\#?\w+;$) .* (?:[=\[_+<"] | \S\( | [.:]\w) .* ; $             # but not &amp;
+      | (?:[a-z-]++: | return[ ]\() .* ; $                                  # color: red;
       | (?:if|elif|while|def|class|except|with|for[ ].+[ ]in) [ ] .* : $
       | (?:return|assert|lambda) [ ] .* [\[(*+=;]
       | (?:print|echo|puts|import) [ ] "" $
@@ -51,7 +53,8 @@ _SURE_SIGN = re.compile(
       | (?i:select) (?=.*(?:[*_=<>]|;$)) [ ] \S++ (?:,[ ]\S++)*+ [ ]from[ ]
       | (?:sudo|apt|apt-get|awk|brew|cd|chmod|chown|conda|cp|curl|docker|gcc|git|grep|kubectl|ls
           |mkdir|mv|npm|npx|pip3?|rm|scp|sed|ssh|wget) [ ]                  # but not a message:
-        (?!(?:.*[ ])?(?:is|are|was|has|can|the|to|not|failed|\w+:)(?!\S)) .* (?<![a-z][.!?:]) $
+        (?!(?:.*[ ])?(?:is|are|was|has|can|will|the|your?|to|for|of|and|not|failed|\S+:)(?!\S))
+        .* (?<![a-z][.!?:]) $
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -63,8 +66,10 @@ _SQL = re.compile(
     re.VERBOSE,
 )
 _PHRASE = re.compile(r"(?<!\S)[a-z]++ [a-z]++ [a-z]++(?!\S)")  # of a message about code
+_LONG_PHRASE = re.compile(r"(?<!\S)(?:[^\W\d_]++,? ){6}")  # more than a clause of SQL has
 _ARGUMENT = re.compile(r"--?[A-Za-z]|[|<>]{1,2}$|&&$|[~.]?/\w|\$[A-Z{(]|\.$|\*")
 _COMMENT = re.compile(r"""\#|//|/\*|\*/|--[ ]|@\w|\"\"\"|'''""")
+_LONG_COMMENT = re.compile(r"""(?s)(\"\"\"|''').*?(?:\1|\Z)|(?<!\S)/\*.*?(?:\*/|\Z)""")
 _ITEM = re.compile(r" {0,3}(?:[-+•]|\d+[.)]) +\**[^\W\d_]")
 _MAY_HAVE_CODE = re.compile(r"[=;({\[#$:\n]|\A\W*(?:[a-z]|[A-Z]{4}|Dim)")  # most sentences do not
 _LONGEST_LINE = 2000  # characters that are read of a line
@@ -93,6 +98,11 @@ def is_code(line: str) -> bool:
 def code_lines(lines: Sequence[str]) -> list[bool]:
     """Which of a text's lines are code, with those that belong to the code around them."""
     shapes = list(map(_shape, lines))
+    if _Shape.CODE not in shapes:
+        return [False] * len(lines)
+    for index, line in enumerate(_without_long_comments(lines)):
+        if shapes[index] is _Shape.EITHER and _is_sentence(line):
+            shapes[index] = _Shape.PROSE
     if _Shape.PROSE in shapes:  # a comment that stands alone among sentences is a heading
         for index, shape in enumerate(shapes):
             neighbours = [*lines[max(index - 1, 0) : index], *lines[index + 1 : index + 2]]
@@ -139,6 +149,23 @@ def _shape(line: str) -> _Shape:
         return _Shape.EITHER
     is_title = first_word.strip("*").istitle() and "=" not in bare
     return _Shape.PROSE if is_title or _has_words_in_a_row(bare) else _Shape.EITHER
+
+
+def _is_sentence(line: str) -> bool:
+    """Whether a line is prose even if it is indented, as the text of a manual or of help is."""
+    bare = _without_strings(line)
+    if _COMMENT.match(bare) or not (bare[:1].isalpha() or bare.startswith("-")):
+        return False
+    if bare.endswith(tuple(WIDE_SENTENCE_ENDS)):
+        return True
+    is_long_or_ended = bare.endswith((".", "?", "!")) or _LONG_PHRASE.search(bare)
+    return bool(is_long_or_ended) and _has_words_in_a_row(bare)
+
+
+def _without_long_comments(lines: Sequence[str]) -> list[str]:
+    """The lines without the docstrings and the comments that may run across them."""
+    text = _LONG_COMMENT.sub(lambda match: "\n" * match[0].count("\n"), "\n".join(lines))
+    return text.split("\n")
 
 
 def _without_strings(line: str) -> str:

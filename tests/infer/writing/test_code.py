@@ -39,6 +39,10 @@ def test_a_line_of_code_shows_by_its_shape(line):
         "unknown option --all",
         "Total = 5 + 3 = 8 apples",
         "the first of them (see above);",
+        "Portuguese (Brazilian and European);",
+        "Exhibits: none;",
+        "brew coffee for five minutes",
+        "git show %s: bad file",
         "Tom &amp;",
         "file(s)",
         "SELECT A FILE FROM THE LIST",
@@ -60,6 +64,27 @@ Here is the function:
 +end
 It counts the rooms.
   So it is short."""
+    lines = text.splitlines()
+    found = code_lines([line.removeprefix("+") for line in lines])
+    assert found == [line.startswith("+") for line in lines]
+
+
+def test_indented_sentences_end_the_code_but_not_in_its_comments():
+    text = """\
+  The size is found as follows.
++    def size(box):
++        '''Measure a box.
++
++        The result is in metres.
++        '''
++        /* A comment, too,
++           may have several lines. */
++        return sum(
++            side for side in box if side is not None
++        )
+  It adds all of the sides, each with its own
+  small weight.
+  它很短。"""
     lines = text.splitlines()
     found = code_lines([line.removeprefix("+") for line in lines])
     assert found == [line.startswith("+") for line in lines]
