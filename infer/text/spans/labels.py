@@ -17,6 +17,7 @@ _AFTER_NAME = ("is", "and", "or")  # which follow no article
 _PART_OF_WORD = r"""
     (?<=\b\p{L}\.\p{Zs}) \p{L}\. | \p{L}\.\p{Zs}\p{L}\.     # z. B.
   | \p{Ll}\.\p{Zs}\d                                        # c. 1900
+  | (?<!['‘])\p{Ll}['’][«“"]                                # l'«ami»
   | X[光射線] | T恤 | Tシャツ | U[盘盤] | B超 | K歌
 """
 
@@ -37,6 +38,10 @@ _MARKER = rf"""
       | (?P<name>\d{{1,3}}) (?:[)）、] | [.．](?=[ ]?[{UNSPACED_LETTERS}]))            # 1), 1、
       | (?P<name>[①-⒛❶-➓㈠-㈩])
     )
+"""
+
+_SEVERAL_CHOICES = rf"""
+    (?: {_FIELD_START} | (?<=[:：是为选][ ]?) ) A?B?C?D?E?F? (?=[.。]?{_FIELD_END})
 """
 
 find_bullets = Recogniser(Kind.LABEL, rf"(?:\A|(?<=[{_BREAKS}])) [ ]*+ \K (?:(?:{BULLET})[ ]++)++")
@@ -73,6 +78,12 @@ def find_markers(masked: str) -> Iterator[Found]:
     for marker, labels_item in zip(markers, is_label, strict=True):
         if labels_item:
             yield Found(*marker.span(), Kind.LABEL)
+
+
+def is_answer(masked: str, start: int, end: int) -> bool:
+    """Whether these capitals are the choices of an answer that has several, as in 答案：ACD."""
+    answer = compiled(_SEVERAL_CHOICES).match(masked, start)
+    return bool(answer and answer.end() == end)
 
 
 def names_something(masked: str, place: int, language: str) -> bool:

@@ -9,22 +9,28 @@ from functools import lru_cache
 
 from sampan.infer.text.marked import Kind
 from sampan.infer.text.spans import masks
-from sampan.infer.text.spans.labels import names_something
+from sampan.infer.text.spans.labels import is_answer, names_something
 from sampan.infer.text.spans.masks import LITERAL, Found, Recogniser, compiled
 from sampan.infer.writing.punctuation import WIDE_MARKS
 from sampan.infer.writing.scripts import LETTERS_WITHOUT_SPACES
 
-_UNREAD = masks.OPENING + masks.CLOSING + masks.UNSEEN  # a reader sees nothing there
+_ENDS = masks.OPENING + masks.CLOSING
+_UNREAD = _ENDS + masks.UNSEEN  # a reader sees nothing there
 _WITHOUT_UNREAD = str.maketrans("", "", _UNREAD)
 
 # Beside spaces, these part tokens: other scripts' words, dashes, and punctuation beyond ASCII.
 _BETWEEN_TOKENS = rf"""[\s\p{{Cc}}{masks.ASIDE}{masks.BREAK}{masks.LABEL}{LETTERS_WITHOUT_SPACES}
     [{WIDE_MARKS}--\w][\p{{P}}--\p{{ASCII}}--’‐‑·‰§]]""".replace("\n    ", "")
-_TYPED_DASH = rf"(?<=[\p{{L}}--[{LETTERS_WITHOUT_SPACES}]]) (?:--|\.\.\.) (?=\p{{L}})"
+_TYPED_DASH = rf"(?<=[\p{{L}}--[{LETTERS_WITHOUT_SPACES}]]) (?:---?|\.\.\.) (?=\p{{L}})"
+# Markup alone parts the links of a menu, or a card's title from its text: <b>Step</b>Open it.
+_NEW_WORD_AFTER_TAG = rf"""
+    (?<=\p{{Ll}}{{2}}[.:]?) [{_ENDS}]++ (?:[/>][{_ENDS}]++)? (?=\p{{Lu}}\p{{Ll}})
+"""
+_BETWEEN_WORDS = rf"(?:{_TYPED_DASH} | {_NEW_WORD_AFTER_TAG})"
 _TOKEN = rf"""
     (?<!\S) \p{{L}}\p{{Ll}}++[,.]? (?!\S) (*SKIP)(*FAIL)    # most words, at a fraction of the cost
-  | {_TYPED_DASH} (*SKIP)(*FAIL)
-  | (?: (?!{_TYPED_DASH}) [^{_BETWEEN_TOKENS}] )++
+  | {_BETWEEN_WORDS} (*SKIP)(*FAIL)
+  | (?: (?!{_BETWEEN_WORDS}) [^{_BETWEEN_TOKENS}] )++
 """
 _BEFORE = rf"""(?:
     [("'’\[,;!?·{_UNREAD}{masks.ATTACHED}] | \.{{2,}}+(?![/\\]) | `
@@ -42,20 +48,34 @@ _ABBREVIATION = r"(?:\p{L}{1,2}\.)+ (?:\p{L}\.?)? (?![\p{L}\d]) (?:['’]s)?"  #
 _NUMBER = r"""
     [\-+−±]? (?:[A-Z]{0,3}\p{Sc} | [A-Z]?[a-z]{1,3}\.)? [\-−]?      # -5, US$5, No.5
     \.? [\d¼-¾⅐-⅞]++ (?:[.,:'’h][\d¼-¾⅐-⅞]++)*+
-    (?: [%‰+\p{Sc}] | ['’°]?\p{L}*+ )                               # 5%, 5th, 5°C, 1990's
+    (?: %\p{Ll}{3,}+ | [%‰+\p{Sc}] | :[ae]$                         # 5%off, 5%, Swedish 5:e
+      | ['’°]?\p{L}*+ )                                             # 5th, 5°C, 1990's
 """
+# Hasty English begins sentences with these. None is an extension, a domain or a usual attribute.
+_CONNECTIVE = "(?:and|but|the|they|there|that|i|we|you|he|she|its|very|also|would)"
 _JOINT = rf"""
     -/ | [\-‐‑/&,;]                                                 # e-mail, and/or, R&D
   | \*(?=in(?:nen)?$)                                               # Lehrer*innen
   | ["')]?[.!?:]++["'(]? (?=\p{{Lu}}\p{{Ll}}|[AI]\b|{LITERAL})      # a missing space
   | [!?]++ | (?<=\p{{Lu}}{{2}})\.(?=\p{{Lu}}{{4}})                  # also in other cases
   | (?<=^\p{{Lu}}\p{{L}}*):                                         # Note:this, but not key:value
-  | \((?=\p{{L}}+$|\d{{4}}\)?$)                                     # a bracket with no space
+  | \((?=\p{{L}}+$|\d{{4}}\)?$) | (?<=\p{{L}}{{2}})\)(?=\p{{L}}{{3}})     # a bracket with no space
+  | (?<=\p{{L}}{{3}}) (?:[,:]" | "[,/\-]"?+ | "(?=\p{{L}}{{3}}))    # said:"no, "yes"/"no"
+  | (?<=\p{{L}})['’](?=\d)                                          # l'11 settembre
+  | \.\.?+ (?={_CONNECTIVE}(?:['’]|$))                              # good.but, unlike os.path
 """
 _PART = f"(?:{_ABBREVIATION} | {_NUMBER} | {_WORD})"
-_PROSE = (
-    rf"{_PART} (?:(?:{_JOINT}) {_PART})*+ [\-*°]? | -{{1,3}} | [/&%°℃℉№§] | [A-Z]{{0,3}}\p{{Sc}}"
-)
+_PROSE = rf"""
+    (?: \((?=\p{{L}}{{2,}}+\)\p{{L}}{{3}}) )?                       # (re)build
+    {_PART} (?:(?:{_JOINT}) {_PART})*+ [\-*°]?
+  | -{{1,3}} | [/&%°℃℉№§] | [A-Z]{{0,3}}\p{{Sc}}
+"""
+# Code is written in ASCII. So with other letters, any of prose's marks may stand within a word,
+# as in né(e)s or Hebrew's abbreviations. Only an extension shows it to be a name.
+_PROSE_BEYOND_ASCII = r"""
+    (?=.*?[\p{L}--\p{ASCII}--\p{Greek}]) (?!.*\.[a-z0-9]++$)
+    \(? [\p{L}\d] [\p{L}\p{M}\d"'’().,;:!?·\-]*+
+"""
 
 # A name that is spelt as code is: TransportError, iPhone, userID or XMLParser, but not McDonald
 # or PhDs.
@@ -89,6 +109,8 @@ def find_literals(masked: str, language: str) -> Iterator[Found]:
         if len(core) == 1 and core.isascii() and core.isalpha():
             if names_something(masked, start, language):
                 yield Found(start, end, Kind.LITERAL)
+        elif core.isupper() and is_answer(masked, start, end):
+            yield Found(start, end, Kind.LITERAL)
         elif core and not _is_prose(core, language):
             yield from _literal_parts(masked, start, end, language)
 
@@ -115,7 +137,7 @@ def _without_punctuation(masked: str, start: int, end: int) -> tuple[int, int]:
 def _is_prose(core: str, language: str) -> bool:
     if language not in _CAPITALS_WITHIN_WORDS and compiled(_CAMEL_CASE).search(core):
         return False
-    return bool(compiled(_PROSE).fullmatch(core))
+    return any(compiled(pattern).fullmatch(core) for pattern in (_PROSE, _PROSE_BEYOND_ASCII))
 
 
 def _literal_parts(masked: str, start: int, end: int, language: str) -> Iterator[Found]:

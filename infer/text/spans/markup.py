@@ -166,6 +166,7 @@ _PICTURES = r"""
         ) [\uFE0E\uFE0F\u200D\U000E0020-\U000E007F]*+
     )++
   | (?<!\S) [:;]-?[()] (?!\S)                       # a smiley
+  | (?<=\p{L}) ~++ (?!\S)                           # a drawl: Hello~
 """
 
 RECOGNISERS: list[Callable[[str], Iterable[Found]]] = [

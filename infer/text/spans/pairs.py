@@ -36,7 +36,9 @@ find_pairs_of_literals = Recogniser(
 # 10<sup>12</sup> and x<sub>i</sub> are values. After a word, an attached span is a note.
 find_values_with_scripts = Recogniser(
     Kind.LITERAL,
-    rf"(?<![\d.,A-Za-z]) (?:\d++(?:[.,]\d++)*+ | [A-Za-z] | [A-Z]{{2}} | {LITERAL}) {ATTACHED}++",
+    rf"""(?<![\d.,A-Za-z])
+    (?: \d++(?:[.,]\d++)*+ (?:[kcm]?m)? | [kcm]m | [A-Za-z] | [A-Z]{{2}} | {LITERAL}) {ATTACHED}++
+    """,
 )
 
 
