@@ -71,6 +71,7 @@ _ARGUMENT = re.compile(r"--?[A-Za-z]|[|<>]{1,2}$|&&$|[~.]?/\w|\$[A-Z{(]|\.$|\*")
 _COMMENT = re.compile(r"""\#|//|/\*|\*/|--[ ]|@\w|\"\"\"|'''""")
 _LONG_COMMENT = re.compile(r"""(?s)(\"\"\"|''').*?(?:\1|\Z)|(?<!\S)/\*.*?(?:\*/|\Z)""")
 _ITEM = re.compile(r" {0,3}(?:[-+•]|\d+[.)]) +\**[^\W\d_]")
+_OPTION_WITH_HELP = re.compile(r"\s*+-\S++(?: \S++){0,3}  ++[^\W\d_]++ [^\W\d_]")
 _MAY_HAVE_CODE = re.compile(r"[=;({\[#$:\n]|\A\W*(?:[a-z]|[A-Z]{4}|Dim)")  # most sentences do not
 _LONGEST_LINE = 2000  # characters that are read of a line
 _FEWEST_ARGUMENTS = 2  # of a command that is known only by its shape: "try --help" is a message
@@ -133,7 +134,7 @@ def _shape(line: str) -> _Shape:
     text = line.strip()
     if is_code(text):
         return _Shape.CODE
-    if _ITEM.match(line):
+    if _ITEM.match(line) or _OPTION_WITH_HELP.match(line):
         return _Shape.PROSE
     if not text or line.startswith(("  ", "\t")):
         return _Shape.EITHER

@@ -84,7 +84,9 @@ def test_indented_sentences_end_the_code_but_not_in_its_comments():
 +        )
   It adds all of the sides, each with its own
   small weight.
-  它很短。"""
+  它很短。
++  $ size --all
+  -a, --all   print it all"""
     lines = text.splitlines()
     found = code_lines([line.removeprefix("+") for line in lines])
     assert found == [line.startswith("+") for line in lines]
