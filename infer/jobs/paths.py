@@ -62,6 +62,12 @@ def pair_files(job: Job) -> tuple[list[FilePair], dict[Path, LeftOut]]:
     if job.inputs and job.output and (has_several or job.into_folder or job.output.is_dir()):
         pairs, left_out = _into_folder(job, job.output)
     elif has_several:
+        if missing := [path for path in job.inputs if not path.exists()]:  # meant as the output
+            raise SampanError.format(
+                "There is no {} to translate. Name the output with {output}, and the language "
+                "with {target}.",
+                missing[0],
+            )
         raise SampanError.format(
             "Several files, or a folder, need a folder to go to: {output:DIR}."
         )

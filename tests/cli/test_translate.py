@@ -62,6 +62,7 @@ def test_the_summary_names_what_it_counts(bundle, tmp_path):
     ("arguments", "message"),
     [
         (["-i", "absent.txt"], "Cannot read absent.txt"),
+        (["in.txt", "out.txt"], "There is no out.txt to translate. Name the output with -o"),
         (["-i", "."], "need a folder to go to"),
         (["-i", ".", "-o", "."], "output is the input folder"),
         (["-i", "in.txt", "--column", "a"], "--column is for"),
