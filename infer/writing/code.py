@@ -34,7 +34,8 @@ _SIGN = re.compile(  # of code, if no words are in a row
       | [A-Z]\w*+ [ <\[.] [^=]{0,80} = .* [;)\]"] $                         # List<T> x = y;
       | .* [\w)\]] [ ]? (?:\{ | do[ ]\|.*\|) $                              # a block opens
       | (?!.*&\#?\w+;$) .* (?:[=\[_+<"] | \S\( | [.:]\w) .* ; $             # but not &amp;
-      | (?:[a-z-]++: | return[ ]\() .* ; $                                  # color: red;
+      | [a-z-]++: .* ; $                                                    # color: red;
+      | (?:extern|static|void|int|char|double|return) [ ] .* \) ; $         # int size (void);
       | (?:if|elif|while|def|class|except|with|for[ ].+[ ]in) [ ] .* : $
       | (?:return|assert|lambda) [ ] .* [\[(*+=;]
       | (?:print|echo|puts|import) [ ] "" $
@@ -69,7 +70,13 @@ _PHRASE = re.compile(r"(?<!\S)[a-z]++ [a-z]++ [a-z]++(?!\S)")  # of a message ab
 _LONG_PHRASE = re.compile(r"(?<!\S)(?:[^\W\d_]++,? ){6}")  # more than a clause of SQL has
 _ARGUMENT = re.compile(r"--?[A-Za-z]|[|<>]{1,2}$|&&$|[~.]?/\w|\$[A-Z{(]|\.$|\*")
 _COMMENT = re.compile(r"""\#|//|/\*|\*/|--[ ]|@\w|\"\"\"|'''""")
-_LONG_COMMENT = re.compile(r"""(?s)(\"\"\"|''').*?(?:\1|\Z)|(?<!\S)/\*.*?(?:\*/|\Z)""")
+_LONG_COMMENT = re.compile(
+    r"""(\"\"\"|''') .*? (?:\1|\Z)
+      | (?<!\S)/\* .*? (?:\*/|\Z)
+      | \A (?:(?!/\*).)*? \s\*/     # an excerpt may begin within one
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 _ITEM = re.compile(r" {0,3}(?:[-+•]|\d+[.)]) +\**[^\W\d_]")
 _OPTION_WITH_HELP = re.compile(r"\s*+-\S++(?: \S++){0,3}  ++[^\W\d_]++ [^\W\d_]")
 _MAY_HAVE_CODE = re.compile(r"[=;({\[#$:\n]|\A\W*(?:[a-z]|[A-Z]{4}|Dim)")  # most sentences do not

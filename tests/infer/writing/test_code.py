@@ -15,6 +15,7 @@ from sampan.infer.writing.code import code_lines, is_code
         "List<String> names = new ArrayList<>();",
         "const add = (a, b) => a + b;",
         "background-color: red;",
+        "int size (void);",
         "SELECT name FROM users WHERE age > 30",
         "#include <stdio.h>",
         "pip install requests",
