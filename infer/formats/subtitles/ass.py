@@ -54,8 +54,11 @@ def _cues(lines: Lines, options: FormatOptions) -> Iterator[Cue]:
             continue
         values = dict(zip(fields, rest.split(",", len(fields) - 1), strict=False))
         times = [values.get(name, "") for name in ("start", "end")]
-        if "text" not in values or not all(map(_TIME.fullmatch, times)):
+        if "text" not in values:
             problem = f"a line of dialogue must have the fields {', '.join(fields)}."
+            yield Cue(record._replace(problem=problem))
+        elif not all(map(_TIME.fullmatch, times)):
+            problem = "a line of dialogue must have a start and an end such as 0:00:01.50."
             yield Cue(record._replace(problem=problem))
         elif _KARAOKE.search(values["text"]):  # each syllable has its time
             yield Cue(record._replace(untranslated={Untranslated.KARAOKE: 1}))

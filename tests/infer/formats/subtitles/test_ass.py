@@ -89,6 +89,7 @@ def test_a_sentence_crosses_the_lines_of_one_speaker_only():
     ("content", "message"),
     [
         (f"{HEAD}Dialogue: 0,0:00:01.00,Go.\n", "line 12: a line of dialogue must have the fields"),
+        (f"{HEAD}Dialogue: 0,0:0x:01.00,0:00:02.00,A,,0,0,0,,Go.\n", "a start and an end such as"),
         ("1\n00:00:01,000 --> 00:00:02,000\nGo.\n", "line 1: an ASS or SSA file begins with"),
     ],
 )
