@@ -25,6 +25,7 @@ _TYPED_DASH = rf"(?<=[\p{{L}}--[{LETTERS_WITHOUT_SPACES}]]) (?:---?|\.\.\.) (?=\
 # Markup alone parts the links of a menu, or a card's title from its text: <b>Step</b>Open it.
 _NEW_WORD_AFTER_TAG = rf"""
     (?<=\p{{Ll}}{{2}}[.:]?) [{_ENDS}]++ (?:[/>][{_ENDS}]++)? (?=\p{{Lu}}\p{{Ll}})
+    (?<!\w[ ]{masks.OPENING}\p{{L}}+{masks.CLOSING})        # but: Use <mark>get</mark>Name
 """
 _BETWEEN_WORDS = rf"(?:{_TYPED_DASH} | {_NEW_WORD_AFTER_TAG})"
 _TOKEN = rf"""

@@ -31,6 +31,7 @@ def bracketed(text, language="en"):
         "Hello⟦~⟧ it has ⟦5m²⟧ or 2 ⟦km²⟧",
         "Open ⟦résumé.pdf⟧, ⟦отчёт_1⟧, ⟦main..next⟧ or ⟦(int)x⟧",
         "⟦<b>⟧Step one⟦</b>⟧Open it. ⟦<a>⟧News⟦</a>⟧/⟦<a>⟧Garden⟦</a>⟧⟦<a>⟧Help⟦</a>⟧",
+        "Use ⟦<b>get</b>⟧⟦Name⟧ here",
         "还有⟦:minutes⟧分钟",
         "  ⟦-p⟧, ⟦--all⟧⟦  ⟧Show it⟦   ⟧now",
         "See ⟦[[page|text]]⟧ ⟦__⟧right now⟦__⟧",
