@@ -5,19 +5,22 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
-from sampan.infer.text.spans import icu, masks, spellings
+from sampan.infer.text.spans import icu, labels, masks, spellings
 from sampan.infer.text.spans.finder import Findings
 from sampan.infer.text.spans.masks import CLOSING, OPENING, as_prose, mask
 from sampan.infer.writing import enclosures
 from sampan.infer.writing.enclosures import InnerMark, PairedMark
 from sampan.infer.writing.languages import is_unspaced
 from sampan.infer.writing.punctuation import with_ending_of
+from sampan.infer.writing.scripts import UNSPACED_LETTERS
 from sampan.infer.writing.sentences import TERM, sentence_bounds
 
 _NOTHING = Marked("")
 _PAIR_END = re.compile(f"[{OPENING}{CLOSING}]")
 _NO_GAPS = [_NOTHING, _NOTHING]
 _WORD = re.compile(r"[^\W\d_]{2}")
+# Four words in a row, or as much in Chinese. A command or a template's tag seldom has so many.
+_PHRASE = re.compile(rf"\b(?:[^\W\d_]++,? ){{3}}[^\W\d_]|[{UNSPACED_LETTERS}]{{5}}")
 
 
 class Sentence(NamedTuple):
@@ -105,16 +108,29 @@ def split_text(findings: Findings, source: str, target: str) -> SplitText:
 
 
 def count_copied(split: SplitText, findings: Findings) -> int:
-    """How many lines have words that the model never reads: code, or another language's prose."""
+    """How many lines have words that the model never reads: code, or another language's prose.
+
+    Prose within a span counts too, since a stray `{{` may have taken it in.
+    """
 
     def seen(span: Span) -> str:
         is_all_there_is = span.kind is Kind.LITERAL and not split.sentences
         is_copied = span in findings.code or (is_all_there_is and not icu.has_message(span.text))
-        return span.text if is_copied else " "
+        return span.text if is_copied else hidden_prose(span)
+
+    def hidden_prose(span: Span) -> str:
+        is_found = span.number < 0 and span.kind in (Kind.LITERAL, Kind.ASIDE)
+        if not is_found or icu.has_message(span.text):
+            return " "
+        return "\n".join(filter(_PHRASE.search, span.text.split("\n")))
 
     gaps = (gap.replaced(seen).text for gap in split.gaps if gap.text)
     lines = (line for gap in gaps for line in gap.split("\n"))
-    return sum(1 for line in lines if _WORD.search(line))
+    count = sum(1 for line in lines if _WORD.search(line))
+    if findings.contents:
+        spans = (span for sentence in split.sentences for span in sentence.marked.spans)
+        count += sum(len(hidden_prose(span).strip().splitlines()) for span in spans)
+    return count
 
 
 def _bounds(
@@ -195,7 +211,7 @@ def _translated_gaps(gaps: Sequence[Marked], source: str, target: str) -> list[M
             elif not from_unspaced:  # within Chinese, a space is punctuation
                 gap = _NOTHING
         elif gap and from_unspaced and not to_unspaced:
-            gap = _with_spaces(gap, is_first, is_last)
+            gap = _with_spaces(gap, is_first, is_last).replaced(labels.in_roman_numerals)
         translated.append(gap)
     return translated
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sampan.infer.text.marked import Kind
+from sampan.infer.text.marked import Kind, Span
 from sampan.infer.text.spans import masks
 from sampan.infer.text.spans.masks import LITERAL, Found, Recogniser, compiled
 from sampan.infer.writing.languages import ENGLISH, is_unspaced
@@ -29,6 +29,9 @@ _SPACED_WORD = rf"[[\w{LITERAL}]--[{UNSPACED_LETTERS}]]+"
 _WORD_BEFORE = rf"(?r) ({_SPACED_WORD}) ,? [\p{{Zs}}{_MARKUP}]+"
 _WORD_AFTER = rf"""[\p{{Zs}}{_MARKUP}]+ ["'`“‘„«(\p{{Sc}}]? ({_SPACED_WORD})"""
 
+_HAN_DIGITS = "一二三四五六七八九"
+_ROMAN_DIGITS = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
+_HAN_NUMBER = f"(?:[二三]?十[{_HAN_DIGITS}]?|[{_HAN_DIGITS}])"  # up to 39, as far as lists go
 _MARKER = rf"""
     (?<![A-Za-z0-9.(、]) (?![\dA-J]{{1,3}}、[\dA-J]{{1,3}}[、，和与两])     # 1、3、5 is no list
     (?:
@@ -36,6 +39,8 @@ _MARKER = rf"""
       | (?P<name>[A-Ja-jＡ-Ｊ]|[ivx]{{1,4}})                                       # B.
         (?:[ ]?[)）] | [．、：] | [.:](?![!-~]|[ ]\p{{Ll}}\.) | \.(?=\d|[A-Z][a-z]))
       | (?P<name>\d{{1,3}}) (?:[)）、] | [.．](?=[ ]?[{UNSPACED_LETTERS}]))            # 1), 1、
+      | [(（] (?P<name>{_HAN_NUMBER}) [)）] 、?                                       # （一）
+      | (?P<name>{_HAN_NUMBER}) 、 (?![{_HAN_DIGITS}十两])            # 一、 but not 三、四个人
       | (?P<name>[①-⒛❶-➓㈠-㈩])
     )
 """
@@ -78,6 +83,17 @@ def find_markers(masked: str) -> Iterator[Found]:
     for marker, labels_item in zip(markers, is_label, strict=True):
         if labels_item:
             yield Found(*marker.span(), Kind.LABEL)
+
+
+def in_roman_numerals(span: Span) -> Span | str:
+    """A marker such as 一、 or （二） as other languages write it: I. or (II). Others stay."""
+    marker = compiled(_MARKER).fullmatch(span.text) if span.kind is Kind.LABEL else None
+    if not (marker and compiled(_HAN_NUMBER).fullmatch(marker["name"])):
+        return span
+    tens, ten, units = marker["name"].rpartition("十")
+    roman = "X" * (1 + _HAN_DIGITS.index(tens or "一")) if ten else ""
+    roman += _ROMAN_DIGITS[_HAN_DIGITS.index(units)] if units else ""
+    return f"({roman})" if marker.start("name") else f"{roman}."
 
 
 def is_answer(masked: str, start: int, end: int) -> bool:

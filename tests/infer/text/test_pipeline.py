@@ -374,6 +374,33 @@ def test_what_is_left_untranslated_is_counted_in_lines():
     assert translate("<p>Go to --all.</p>\n42", str.upper).copied == 0
 
 
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("Use {{ here.\nThe house is small.\nThe garden is big.\nAnd }} there.", 2),
+        ("{# The house is small. #} Go on.", 1),
+        ("The tag <the house is small> is odd.", 1),
+        ("Go to {% if a %}{{ user.name }} with `git add -p`.", 0),
+    ],
+)
+def test_prose_that_a_span_took_in_is_counted(text, count):
+    assert translate(text, str.upper).copied == count
+
+
+@pytest.mark.parametrize(
+    ("line", "target", "expected"),
+    [
+        ("（一）总则", "en", "(I) Rules"),
+        ("十四、总则", "en", "XIV. Rules"),
+        ("二十、总则", "en", "XX. Rules"),
+        ("三、四个人", "en", "Rules"),
+        ("一、总则", "ja", "一、Rules"),
+    ],
+)
+def test_a_marker_in_chinese_numerals_is_kept(line, target, expected):
+    assert translate(line, lambda _: "Rules", "zh", target).text == expected
+
+
 def test_a_user_protects_what_a_pattern_matches():
     line = "Ask Blue Bay about @@ the boat @@."
     result = translate(line, garble, protect=["Blue Bay", "@@.*?@@", "z*"], glossary={"Bay": "x"})
