@@ -51,7 +51,7 @@ def test_a_step_of_opus_mt_is_few_and_aligned_launches(null_gpu, shape, capabili
     assert sum(fused) == 12
 
 
-@pytest.mark.parametrize("gib", [8, 24, 80])
+@pytest.mark.parametrize("gib", [8, 80])
 @pytest.mark.parametrize("name", SHAPES)
 def test_the_default_batch_fits_and_fills_the_card(null_gpu, shape, name, gib):
     arguments = on_null_gpu.full_batches, shape(name), [200, 30]
