@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from itertools import accumulate, groupby
 
+import regex
+
 from sampan.infer.writing.punctuation import WIDE_SENTENCE_ENDS
 from sampan.infer.writing.scripts import HAN_OR_KANA
 
@@ -23,7 +25,7 @@ _KEYWORD = re.compile(
     re.VERBOSE,
 )
 _STRING = r"""(?<![^\W_fbr]) (?: "(?:\\.|[^"\\])*+" | '(?:\\.|[^'\\])*+' )"""
-_STRING_OR_COMMENT = re.compile(rf"{_STRING} | \s(?:\#|//|/\*)\s.* | \s\s\#.*", re.VERBOSE)
+_STRING_OR_COMMENT = regex.compile(rf"{_STRING} | \s(?:\#|//|/\*)\s.* | \s\s\#.*", regex.VERBOSE)
 _NAMES_IN_A_ROW = re.compile(r"(?<!\w)(?=(\w++|\)) ++(\w++) ?([=;,()]?))")
 
 # The patterns are for a line in which each string is "".
@@ -32,6 +34,7 @@ _SIGN = re.compile(  # of code, if no words are in a row
         [$A-Za-z_][\w.:>-]*+ \( (?!e?s\)) .* \) [;:]? $                     # f(x)
       | [$@a-z_] (?:[\w.,:*$ \[\]"()+-]|->){0,80} [/%|&]? = .               # x = 1
       | [A-Z]\w*+ [ <\[.] [^=]{0,80} = .* [;)\]"] $                         # List<T> x = y;
+      | [A-Z]\w*+ [ ]=[ ] [\w.()]++ [ ][-+*/%][ ] .* [\w)] $                # Area = w * h
       | .* [\w)\]] [ ]? (?:\{ | do[ ]\|.*\|) $                              # a block opens
       | (?!.*&\#?\w+;$) .* (?:[=\[_+<"] | \S\( | [.:]\w) .* ; $             # but not &amp;
       | [a-z-]++: .* ; $                                                    # color: red;
@@ -44,7 +47,7 @@ _SIGN = re.compile(  # of code, if no words are in a row
     """,
     re.VERBOSE | re.ASCII,
 )
-_SURE_SIGN = re.compile(
+_SURE_SIGN = regex.compile(
     r"""
         \#include[ ]?[<"] | \#define[ ] | \#!/ | <\?php | >>>[ ] | \$[ ][a-z./] | Dim[ ]\w+[ ]As
       | (?:from[ ][\w.]++[ ])? import[ ] (?!failed) [\w.*]++ (?:,[ ]\w++)*+ (?:[ ]as[ ]\w++)?
@@ -57,7 +60,7 @@ _SURE_SIGN = re.compile(
         (?!(?:.*[ ])?(?:is|are|was|has|can|will|the|your?|to|for|of|and|not|failed|\S+:)(?!\S))
         .* (?<![a-z][.!?:]) $
     """,
-    re.VERBOSE | re.ASCII,
+    regex.VERBOSE | regex.ASCII,
 )
 _SQL = re.compile(
     r"""(?=.*[a-z;*]) (?:                                                   # unlike a heading
@@ -77,6 +80,7 @@ _LONG_COMMENT = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_WEB_PAGE = re.compile(r"\s*<(?:!doctype|html)\b.*</html>\s*", re.IGNORECASE | re.DOTALL)
 _ITEM = re.compile(r" {0,3}(?:[-+•]|\d+[.)]) +\**[^\W\d_]")
 _OPTION_WITH_HELP = re.compile(r"\s*+-\S++(?: \S++){0,3}  ++[^\W\d_]++ [^\W\d_]")
 _MAY_HAVE_CODE = re.compile(r"[=;({\[#$:\n]|\A\W*(?:[a-z]|[A-Z]{4}|Dim)")  # most sentences do not
@@ -125,6 +129,9 @@ def code_lines(lines: Sequence[str]) -> list[bool]:
 
 def code_runs(text: str) -> Iterator[tuple[int, int]]:
     """The bounds of each run of a text's lines that is code."""
+    if _WEB_PAGE.fullmatch(text):
+        yield 0, len(text)
+        return
     if not _MAY_HAVE_CODE.search(text):
         return
     lines = text.split("\n")

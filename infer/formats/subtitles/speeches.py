@@ -39,7 +39,7 @@ _DASHED_TURN = re.compile(
     rf"(?<=[\w,，])(?=\s+{_DASHED_SPEECH})|(?<={_UNSPACED})(?=[-－]\s?{_UNSPACED})"
 )
 # What is copied before and after a speech. \h is the hard space of ASS.
-_LEAD = re.compile(rf"(?:[\s{SLOT}{_NOTES}…]|{_DASH}(?!\d)|\\h|\.\.\.|#(?=\s))*+")
+_LEAD = regex.compile(rf"(?:[\s{SLOT}{_NOTES}…]|{_DASH}(?!\d)|\\h|\.\.\.|#(?=\s))*+")
 _TRAIL = regex.compile(rf"(?r)(?:[\s{SLOT}{_NOTES}]|\\h|\s#)*+")
 # A comma, or a particle that cannot end a Japanese sentence.
 _UNFINISHED = re.compile(r"(?:[,，、]|(?<!こんにち|こんばん)は|[をにがへ])$")

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+import regex
+
 from sampan.infer.glossary import Glossary
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.text.spans import icu, labels, literals, markup, pairs
@@ -18,10 +20,10 @@ from sampan.infer.writing.verbatim import find_verbatim
 # These take their meaning from their order: %s, {}, Lisp's ~A and a terminal's colours.
 _POSITIONAL = re.compile(r"%(?!\d+\$|[({])\S|\{[}:]|~[A-Za-z]|\x1b|\A\{%")
 # Sentences of nothing but words and stops, as most are, need no search.
-_PLAINEST = re.compile(
+_PLAINEST = regex.compile(
     rf"""[{UNSPACED_LETTERS}{WIDE_SENTENCE_ENDS}，“”]*+
       | (?:[A-Z][a-z]++|I) (?: [,.]?[ ](?:[A-Za-z][a-z]++|I) | '[a-z]++ )*+ [.?!]""",
-    re.VERBOSE,
+    regex.VERBOSE,
 )
 _STRUCTURE = OPENING + CLOSING + BREAK
 

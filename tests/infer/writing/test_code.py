@@ -1,6 +1,6 @@
 import pytest
 
-from sampan.infer.writing.code import code_lines, is_code
+from sampan.infer.writing.code import code_lines, code_runs, is_code
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,7 @@ from sampan.infer.writing.code import code_lines, is_code
         "const add = (a, b) => a + b;",
         "background-color: red;",
         "int size (void);",
+        "Area = width * height",
         "SELECT name FROM users WHERE age > 30",
         "#include <stdio.h>",
         "pip install requests",
@@ -91,3 +92,9 @@ def test_indented_sentences_end_the_code_but_not_in_its_comments():
     lines = text.splitlines()
     found = code_lines([line.removeprefix("+") for line in lines])
     assert found == [line.startswith("+") for line in lines]
+
+
+def test_a_whole_web_page_is_code_and_a_snippet_is_not():
+    page = "<!DOCTYPE html>\n<html>\n<h1>Hello there, my friend.</h1>\n</html>\n"
+    assert list(code_runs(page)) == [(0, len(page))]
+    assert not list(code_runs("<h1>Hello there, my friend.</h1>"))
