@@ -80,10 +80,11 @@ _LONG_COMMENT = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_WEB_PAGE = re.compile(r"\s*<(?:!doctype|html)\b.*</html>\s*", re.IGNORECASE | re.DOTALL)
+_PAGE_START = re.compile(r"\s*<(?:!doctype|html)\b", re.IGNORECASE)
 _ITEM = re.compile(r" {0,3}(?:[-+•]|\d+[.)]) +\**[^\W\d_]")
 _OPTION_WITH_HELP = re.compile(r"\s*+-\S++(?: \S++){0,3}  ++[^\W\d_]++ [^\W\d_]")
-_MAY_HAVE_CODE = re.compile(r"[=;({\[#$:\n]|\A\W*(?:[a-z]|[A-Z]{4}|Dim)")  # most sentences do not
+# Most sentences have none of these.
+_MAY_HAVE_CODE = re.compile(r"[=;({\[#$:<\n]|\A\W*(?:[a-z]|[A-Z]{4}|Dim)")
 _LONGEST_LINE = 2000  # characters that are read of a line
 _FEWEST_ARGUMENTS = 2  # of a command that is known only by its shape: "try --help" is a message
 
@@ -129,19 +130,26 @@ def code_lines(lines: Sequence[str]) -> list[bool]:
 
 def code_runs(text: str) -> Iterator[tuple[int, int]]:
     """The bounds of each run of a text's lines that is code."""
-    if _WEB_PAGE.fullmatch(text):
-        yield 0, len(text)
-        return
     if not _MAY_HAVE_CODE.search(text):
         return
     lines = text.split("\n")
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
+    are_code = code_lines(lines)
+    for index in _web_page(lines):
+        are_code[index] = True
     first = 0
-    for is_run_of_code, run in groupby(code_lines(lines)):
+    for is_run_of_code, run in groupby(are_code):
         last = first + len(list(run))
         if is_run_of_code:
             yield starts[first], starts[last] - 1
         first = last
+
+
+def _web_page(lines: Sequence[str]) -> range:
+    """The lines of a whole web page, if there is one among them."""
+    starts = [index for index, line in enumerate(lines) if _PAGE_START.match(line)]
+    ends = [index for index, line in enumerate(lines) if line.rstrip().lower().endswith("</html>")]
+    return range(starts[0], ends[-1] + 1) if starts and ends else range(0)
 
 
 def _shape(line: str) -> _Shape:

@@ -95,6 +95,7 @@ def test_indented_sentences_end_the_code_but_not_in_its_comments():
 
 
 def test_a_whole_web_page_is_code_and_a_snippet_is_not():
-    page = "<!DOCTYPE html>\n<html>\n<h1>Hello there, my friend.</h1>\n</html>\n"
-    assert list(code_runs(page)) == [(0, len(page))]
+    page = "<!DOCTYPE html>\n<html>\n<h1>Hello there, my friend.</h1>\n</html>"
+    text = f"Here is the page:\n{page}\nOpen it in a browser."
+    assert [text[start:end] for start, end in code_runs(text)] == [page]
     assert not list(code_runs("<h1>Hello there, my friend.</h1>"))
