@@ -70,7 +70,7 @@ def test_a_long_line_is_translated_in_pieces_to_its_end(translator):
 def test_search_options_can_change_per_call(bundle, translator):
     lines = random_lines(20)
     greedy = translator.translate(lines, beam_size=1)
-    assert greedy == Translator(bundle, beam_size=1).translate(lines)
+    assert greedy == Translator(bundle, beam_size=1, device="cpu").translate(lines)
     assert greedy != translator.translate(lines)
     with pytest.raises(TypeError, match="threads"):
         translator.translate(lines, threads=2)
