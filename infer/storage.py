@@ -37,7 +37,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         return
 
     require_writable(path)
-    target = Path(os.path.realpath(path))
+    target = real_path(path)
     partial = _temporary_for(target)
     partial.touch(PRIVATE if target.exists() else 0o666, exist_ok=False)
     try:
@@ -76,6 +76,11 @@ def _new_mode(beside: Path) -> int:
         probe.unlink()
 
 
+def real_path(path: Path) -> Path:
+    """The path with every link followed. `Path.resolve` would raise at a link to itself."""
+    return Path(os.path.realpath(path))
+
+
 def is_temporary(path: Path) -> bool:
     """Whether a file is named as those are that this module writes, and a kill may leave."""
     return bool(_TEMPORARY.fullmatch(path.name))
@@ -84,7 +89,7 @@ def is_temporary(path: Path) -> bool:
 def remove_temporaries(*paths: Path) -> None:
     """Remove what kills left while these files were being written. No one may be writing them."""
     for path in paths:
-        target = Path(os.path.realpath(path))
+        target = real_path(path)
         for temporary in target.parent.glob(
             f".{glob.escape(_short_name(target))}.????????.partial"
         ):
@@ -125,7 +130,7 @@ def is_direct(path: Path) -> bool:
 
 def require_writable(path: Path) -> None:
     """Refuse a path that cannot be written, before the work that would be lost."""
-    target = Path(os.path.realpath(path))
+    target = real_path(path)
     if target.is_dir():
         raise SampanError(f"Cannot write {path}: it is a folder. Give a file's name.")
     if target.exists() and not os.access(target, os.W_OK):

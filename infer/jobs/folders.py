@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sampan.infer.errors import SampanError
 from sampan.infer.jobs.side_files import STATE_FOLDER, is_side_file
-from sampan.infer.storage import status_of
+from sampan.infer.storage import real_path, status_of
 
 log = logging.getLogger(__name__)
 
@@ -76,8 +76,8 @@ class FolderWalk:
     def __init__(
         self, inputs: Sequence[Path], written: Sequence[Path], globs: Globs, follow_links: bool
     ) -> None:
-        self._inputs = [_real(path) for path in inputs]
-        self._written = [_real(path) for path in written]
+        self._inputs = [real_path(path) for path in inputs]
+        self._written = [real_path(path) for path in written]
         self._globs, self._follow_links = globs, follow_links
 
     def paths_in(self, top: Path) -> Iterator[tuple[Path, LeftOut | None]]:
@@ -86,7 +86,7 @@ class FolderWalk:
         A folder that is left out is listed as one path. A dangling link or an unreadable folder
         is listed as a file, to fail by itself in its turn.
         """
-        return self._walk(top, Path(), [_real(top)], is_linked=False)
+        return self._walk(top, Path(), [real_path(top)], is_linked=False)
 
     def _walk(
         self, top: Path, folder: Path, real_folders: Sequence[Path], is_linked: bool
@@ -95,7 +95,7 @@ class FolderWalk:
         for path in sorted((top / folder).iterdir(), key=lambda path: path.name):
             name, status = folder / path.name, status_of(path)
             is_link = os.path.islink(path)  # noqa: PTH114  (this one never raises)
-            real = _real(path) if is_link else real_folders[-1] / path.name
+            real = real_path(path) if is_link else real_folders[-1] / path.name
             is_circle = real in real_folders
             if path.name == STATE_FOLDER or real in self._written or is_circle:
                 continue
@@ -144,7 +144,3 @@ class FolderWalk:
 
 def _is_output_folder(folder: Path) -> bool:
     return status_of(folder / STATE_FOLDER) is not None
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # Path.resolve would raise at a link to itself

@@ -13,7 +13,7 @@ from sampan.infer.formats.unsupported import is_parquet_index
 from sampan.infer.jobs.description import Job
 from sampan.infer.jobs.folders import FolderWalk, Globs, LeftOut
 from sampan.infer.jobs.side_files import SideFiles, lock_file
-from sampan.infer.storage import is_direct, require_writable, status_of
+from sampan.infer.storage import is_direct, real_path, require_writable, status_of
 
 _STANDARD_INPUT, _STANDARD_OUTPUT = 0, 1
 
@@ -85,7 +85,7 @@ def _single_pair(source: Path | None, output: Path | None) -> FilePair:
     if output is None or is_direct(output):
         return FilePair(source, output, is_resumable=False)
     require_writable(output)
-    return FilePair(source, Path(os.path.realpath(output)) if output.is_symlink() else output)
+    return FilePair(source, real_path(output) if output.is_symlink() else output)
 
 
 def _into_folder(job: Job, folder: Path) -> tuple[list[FilePair], dict[Path, LeftOut]]:
@@ -97,7 +97,7 @@ def _into_folder(job: Job, folder: Path) -> tuple[list[FilePair], dict[Path, Lef
     walk = FolderWalk(job.inputs, written, Globs(job.include, job.exclude), job.follow_links)
     pairs, left_out = [], {}
     for given in job.inputs:
-        if os.path.realpath(given) == os.path.realpath(folder):
+        if real_path(given) == real_path(folder):
             raise SampanError.format(
                 "The output is the input folder. Choose another path with {output}."
             )
@@ -159,5 +159,5 @@ def _identity(path: Path | None, descriptor: int, real_folder: Callable[[Path], 
         return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
     assert path
     if os.path.islink(path):  # noqa: PTH114  (this one never raises)
-        path = Path(os.path.realpath(path))
+        path = real_path(path)
     return real_folder(path.parent), path.name

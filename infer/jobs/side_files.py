@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, Self
 
-from sampan.infer.storage import PRIVATE, set_mode
+from sampan.infer.storage import PRIVATE, real_path, set_mode
 
 STATE_FOLDER = ".sampan"  # in an output folder, for the side files of all its outputs
 JOURNAL_SUFFIX = ".sampan-journal"
@@ -26,7 +26,7 @@ class SideFiles(NamedTuple):
     @classmethod
     def beside(cls, output: Path) -> Self:
         """Those of a single output."""
-        return cls._named(Path(os.path.realpath(output)))
+        return cls._named(real_path(output))
 
     @classmethod
     def in_folder(cls, folder: Path, name: str) -> Self:
@@ -41,7 +41,7 @@ class SideFiles(NamedTuple):
 
 def lock_file(output: Path, folder: Path | None) -> Path:
     """The lock of a single output, or the one that all the outputs of a folder share."""
-    guarded = folder / STATE_FOLDER if folder else Path(os.path.realpath(output))
+    guarded = folder / STATE_FOLDER if folder else real_path(output)
     return _with_suffix(guarded, _LOCK_SUFFIX)
 
 
