@@ -11,8 +11,9 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple, TypeVar, get_args
 
+import msgspec
 import platformdirs
 from msgspec import structs
 
@@ -22,8 +23,11 @@ from sampan.export.model import Model
 from sampan.infer import bundle
 from sampan.infer.errors import DamagedError, SampanError
 from sampan.infer.options import Precision
+from sampan.infer.storage import write_stored
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 # The bundles that other versions of Sampan keep, for one model in one precision.
 _MOST_OTHER_VERSIONS, _MOST_UNUSED_SECONDS = 3, 30 * 24 * 3600
@@ -123,6 +127,21 @@ def writing_to_cache() -> Iterator[None]:
             f"Cannot write to the cache in {cache_root()}: {error.strerror}. "
             "Set SAMPAN_CACHE to a writable folder with room."
         ) from error
+
+
+def recall(path: Path, kind: type[T]) -> T | None:
+    """A record that the cache keeps, unless it is missing or damaged."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
+def keep(path: Path, record: msgspec.Struct) -> None:
+    """Write a record into the cache, for later runs."""
+    with writing_to_cache():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_stored(path, record)
 
 
 def _manifest_digest(folder: Path) -> bytes:

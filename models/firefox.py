@@ -14,7 +14,7 @@ import os
 import re
 import shutil
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import quote, urljoin, urlsplit
 
 import langcodes
@@ -25,15 +25,12 @@ from sampan.export.marian import read_marian
 from sampan.export.model import Model
 from sampan.infer import bundle
 from sampan.infer.errors import SampanError
-from sampan.infer.storage import write_stored
 from sampan.infer.text.tokens.tokenizers import SentencePieceTokenizer
 from sampan.infer.writing.languages import Language, choose_source, choose_target
 from sampan.models import hub
-from sampan.models.cache import ModelSource, cache_root, short_hash, writing_to_cache
+from sampan.models.cache import ModelSource, cache_root, keep, recall, short_hash, writing_to_cache
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 NAME, LATEST = "firefox", "firefox@latest"
 LICENCE = "MPL-2.0"
@@ -222,32 +219,23 @@ def _home() -> Path:
     return cache_root() / NAME / short_hash(registry_url())
 
 
-def _stored(path: Path, kind: type[T]) -> T | None:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
-        return None
-
-
 def _pinned() -> list[Release]:
-    pins = (_stored(path, Release) for path in sorted(_home().glob(f"*/{_PIN}")))
+    pins = (recall(path, Release) for path in sorted(_home().glob(f"*/{_PIN}")))
     return [pin for pin in pins if pin]
 
 
 def _pin(release: Release) -> None:
     """Make a release the one that its pair means, and remove the files of the one before."""
     path = release.folder.with_name(_PIN)
-    earlier = _stored(path, Release)
+    earlier = recall(path, Release)
     if earlier != release:
-        with writing_to_cache():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_stored(path, release)
+        keep(path, release)
         if earlier and earlier.folder != release.folder:
             shutil.rmtree(earlier.folder, ignore_errors=True)
 
 
 def _releases_by_pair(prefer_listed: bool) -> dict[str, Release]:
-    listed = (_stored(_home() / _LISTING, _Listing) or _fetch_listing()).releases
+    listed = (recall(_home() / _LISTING, _Listing) or _fetch_listing()).releases
     ordered = [*_pinned(), *listed] if prefer_listed else [*listed, *_pinned()]
     return {release.pair: release for release in ordered}
 
@@ -282,9 +270,7 @@ def _fetch_listing() -> _Listing:
         ) from error
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise _without_registry(f"{url} is not a list of Firefox's models ({error}).") from error
-    with writing_to_cache():
-        _home().mkdir(parents=True, exist_ok=True)
-        write_stored(_home() / _LISTING, listing)
+    keep(_home() / _LISTING, listing)
     return listing
 
 

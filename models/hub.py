@@ -15,8 +15,7 @@ import msgspec
 
 from sampan.export.hub.repository import CONFIG, LocalRepository, Repository
 from sampan.infer.errors import SampanError
-from sampan.infer.storage import write_stored
-from sampan.models.cache import cache_root, writing_to_cache
+from sampan.models.cache import cache_root, keep, recall
 
 log = logging.getLogger(__name__)
 
@@ -41,18 +40,12 @@ class Pin(msgspec.Struct, frozen=True):
     @classmethod
     def read(cls, name: str, revision: str) -> Self | None:
         """The pin that the cache holds for a revision, if any."""
-        try:
-            return msgspec.json.decode(_path(name, revision).read_bytes(), type=cls)
-        except (OSError, msgspec.DecodeError):
-            return None
+        return recall(_path(name, revision), cls)
 
     def write(self, name: str, revision: str) -> None:
         """Keep this as a revision's pin."""
         if self != self.read(name, revision):
-            with writing_to_cache():
-                path = _path(name, revision)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                write_stored(path, self)
+            keep(_path(name, revision), self)
 
 
 def pin_for(name: str, revision: str | None) -> Pin:
