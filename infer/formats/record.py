@@ -37,6 +37,10 @@ class FormatOptions(NamedTuple):
     replace: bool = False  # a translation takes the place of its source, and not a new column
     wrapped: Wrapped = "auto"  # whether a sentence may run on to the next line or cue
 
+    def for_preview(self) -> "FormatOptions":
+        """The options for a first look. Text is read raw, or its messages would come twice."""
+        return self._replace(raw=self.format == "text")
+
 
 class FormatFlag(StrEnum):
     """A reason why a format did not write a translation as it was given."""

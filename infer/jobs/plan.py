@@ -155,5 +155,4 @@ def _check_single(pair: FilePair, reading: FormatOptions) -> None:
     is_piped = not (pair.input and pair.is_resumable) or input_size(pair.input) is None
     if is_piped and reading.format == "parquet":
         raise SampanError.format("Parquet cannot be piped. Give {input} and {output} a file each.")
-    # Text is read raw here, or what its reader says of joined lines would be said twice.
-    InputFile(pair.input, reading._replace(raw=reading.format == "text")).check()
+    InputFile(pair.input, reading.for_preview()).check()

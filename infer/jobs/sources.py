@@ -134,9 +134,7 @@ def _read_sample(
     """
     texts: list[str] = []
     error: Exception | None = None
-    # Text is read raw, or what its reader says of joined lines would be said twice.
-    raw = reading._replace(raw=reading.format == "text")
-    with closing(InputFile(pair.input, raw, pipe)) as file:
+    with closing(InputFile(pair.input, reading.for_preview(), pipe)) as file:
         try:
             for chunk in file.chunks(batch_tokens=0):
                 if chunk:
