@@ -166,9 +166,7 @@ def _turns(text: Marked) -> list[Marked]:
     cuts = {found.start() for found in _TURN.finditer(text.text)}
     if re.match(_DASH, str(text).lstrip()):
         cuts.update(found.start() for found in _DASHED_TURN.finditer(text.text))
-    if not cuts:
-        return [text]
-    return [text[start:end] for start, end in pairwise([0, *sorted(cuts), len(text)])]
+    return text.cut(sorted(cuts))
 
 
 def _speeches(turn: Marked, voice: str) -> Iterator[Speech]:
