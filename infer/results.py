@@ -50,14 +50,21 @@ class Candidate(NamedTuple):
     """One possible translation, with its score."""
 
     text: str
-    score: float
+    score: float | None
+
+
+class Pair(NamedTuple):
+    """A source with a translation that exists already, and is to be scored."""
+
+    source: str
+    translation: str
 
 
 class Translation(NamedTuple):
     """The result for one line."""
 
     text: str  # or the None or NaN that was given in place of a line
-    score: float = 0.0  # the mean over the line's sentences
+    score: float | None = None  # the mean over the line's sentences; None if it was all copied
     flags: tuple[Flag, ...] = ()
     candidates: tuple[Candidate, ...] = ()  # with `n_best`; the first is `text`
     marked: Marked | None = None  # if the source was marked text; `text` is then its plain form

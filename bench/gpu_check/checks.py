@@ -83,7 +83,8 @@ def check_parity(model: str, device: str, lines: Sequence[str]) -> Outcome:
     """fp32 must match the CPU. Scores decide, since a tie can turn either way on a GPU."""
     pairs = list(zip(*(_run(model, d, "fp32", lines) for d in ("cpu", device)), strict=True))
     equal = sum(ours.text == theirs.text for ours, theirs in pairs)
-    close = sum(abs(ours.score - theirs.score) <= _MOST_SCORE_CHANGE for ours, theirs in pairs)
+    changes = [abs((ours.score or 0) - (theirs.score or 0)) for ours, theirs in pairs]
+    close = sum(change <= _MOST_SCORE_CHANGE for change in changes)
     return Outcome(
         close >= 0.99 * len(lines),
         f"Of {len(lines):,} lines in fp32, {equal:,} equal the CPU's, and {close:,} have a score "

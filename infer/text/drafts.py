@@ -12,7 +12,7 @@ U = TypeVar("U")
 class Draft(NamedTuple, Generic[T]):
     """The translation of a part of a text."""
 
-    candidates: list[tuple[T, float]]  # with their scores, best first
+    candidates: list[tuple[T, float | None]]  # best first, with their scores; a copy has none
     flags: set[Flag]
 
     @property
@@ -44,9 +44,15 @@ def combine(drafts: Sequence[Draft[T]], join: Callable[[list[T]], U]) -> Draft[U
     if len(drafts) == 1 and len(drafts[0].candidates) == 1:  # as most are
         (((text, score),), flags) = drafts[0]
         return Draft([(join([text]), score)], set(flags))
-    scores: dict[U, float] = {}
+    scores: dict[U, float | None] = {}
     for rank in range(max((len(draft.candidates) for draft in drafts), default=1)):
         parts = [candidates[min(rank, len(candidates) - 1)] for candidates, _ in drafts]
-        mean = sum(score for _, score in parts) / len(parts) if parts else 0.0
+        mean = mean_score([score for _, score in parts])
         scores.setdefault(join([text for text, _ in parts]), mean)
     return Draft(list(scores.items()), {flag for draft in drafts for flag in draft.flags})
+
+
+def mean_score(scores: Sequence[float | None]) -> float | None:
+    """The score of a whole, from those of its parts that the model wrote."""
+    known = [score for score in scores if score is not None]
+    return sum(known) / len(known) if known else None

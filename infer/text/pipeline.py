@@ -18,7 +18,7 @@ from sampan.infer.text.checks.comparison import check
 from sampan.infer.text.checks.terms import missing_terms
 from sampan.infer.text.checks.third_script import has_third_script
 from sampan.infer.text.drafting import Drafter, Rounds
-from sampan.infer.text.drafts import Draft, combine
+from sampan.infer.text.drafts import Draft, combine, mean_score
 from sampan.infer.text.marked import Kind, Marked, Span, Text
 from sampan.infer.text.placeholders import Phrases, StandIns, count_runs
 from sampan.infer.text.projection import Projection, replace_terms
@@ -87,7 +87,7 @@ class Pipeline:
 
     def _translate_messages(self, sources: Sequence[Marked]) -> Rounds[list[Draft[Marked]]]:
         """The texts with the branches of their ICU messages translated. Those are then literals."""
-        drafts = [Draft([(source, 0.0)], set()) for source in sources]
+        drafts = [Draft([(source, None)], set()) for source in sources]
         messages = {
             place: icu.Branches(source)
             for place, source in enumerate(sources)
@@ -99,7 +99,7 @@ class Pipeline:
                 results = list(islice(remaining, len(message.texts)))
                 joined = message.join([result.marked or Marked("") for result in results])
                 flags = {flag for result in results for flag in result.flags}
-                drafts[place] = Draft([(joined, 0.0)], flags)
+                drafts[place] = Draft([(joined, None)], flags)
         return drafts
 
     def _prepare(self, source: Marked, flags: set[Flag]) -> _Prepared:
@@ -228,7 +228,7 @@ class Pipeline:
         english, first_score = draft.candidates[0]
         (onward,) = yield from self._from_english.translate([english])
         candidates = [
-            (written, (first_score + score) / 2)
+            (written, mean_score([first_score, score]))
             for written, score in onward.candidates or [(onward.text, onward.score)]
         ]
         flags = draft.flags.union(onward.flags)
