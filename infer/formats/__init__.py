@@ -41,6 +41,18 @@ def _late(module: str, name: str) -> Callable[..., Any]:
     return lambda *given, **named: getattr(import_module(path), name)(*given, **named)
 
 
+def _zipped(module: str, extensions: Sequence[str] = (), **features: Any) -> Format:
+    """A format in a zip container, whose module in office/ has the function `contents`."""
+    contents = _late(f"office.{module}", "contents")
+    return Format(
+        partial(_late("office.blocks", "read"), contents),
+        extensions,
+        is_binary=True,
+        assemble=partial(_late("office.blocks", "assemble"), contents),
+        **features,
+    )
+
+
 FORMATS = {
     "text": Format(from_lines(read_text), ["txt"]),
     "jsonl": Format(from_lines(read_jsonl), ["ndjson"], has_columns=True),

@@ -1,0 +1,1 @@
+"""Formats that are zip files: Word, PowerPoint, Excel and EPUB."""

@@ -1,0 +1,155 @@
+"""What a zipped format finds in its container, as records, and the output that is made of them.
+
+A zip file ends in an index, and cannot be added to. So each record first writes a line of JSON.
+`assemble` then finds the same blocks again, and gives each the translations in its line.
+"""
+
+import hashlib
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import BinaryIO, NamedTuple
+
+from sampan.infer.errors import SampanError
+from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS
+from sampan.infer.formats.office.container import Container
+from sampan.infer.formats.record import (
+    FormatFlag,
+    FormatOptions,
+    Place,
+    Record,
+    Untranslated,
+    Written,
+    marked_of,
+    to_json,
+    writing,
+)
+from sampan.infer.results import Translation
+from sampan.infer.text.marked import Kind, Marked, Text
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Block(NamedTuple):
+    """A paragraph, a cell or the like, in a tree that `Container.xml` gave."""
+
+    part: str  # where a reader would look for it, such as "slide 3"
+    texts: Sequence[Text] = ()
+    # Changes the tree. Each translation has its source's spans, and only characters that XML
+    # allows. It is called once all blocks have been found, in their order, and also without texts.
+    put: Callable[[Sequence[Marked]], None] | None = None
+    untranslated: Mapping[Untranslated, int] = {}
+    places: Sequence[Place] = ()
+
+
+class Member(NamedTuple):
+    """A member that has a format of its own, such as HTML. It becomes what its records write."""
+
+    part: str
+    name: str
+    read: Callable[[], Iterable[Record]]
+
+
+# A zipped format. It finds the same things each time, in the order in which they are read.
+Contents = Callable[[Container, FormatOptions], Iterable[Block | Member]]
+
+
+def read(contents: Contents, file: BinaryIO, options: FormatOptions) -> Iterator[Record]:
+    """A record for each block, and those of each member. Their lines count those with texts."""
+    if options.n_best:
+        message = "{} has no place for candidates. Leave out {n_best}."
+        raise SampanError.format(message, options.name)
+    if options.raw:
+        raise SampanError.format("{} would lose its markup. Leave out {raw}.", options.name)
+    container = Container(file, options.name)
+    file.seek(0)
+    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+    size, line = file.tell(), 1
+    yield Record(line, digest, render=writing(""))  # so that a change to any member is noticed
+    container.verify()
+    found = list(contents(container, options))
+    for index, item in enumerate(found):
+        for record in [_block_record(item)] if isinstance(item, Block) else _member_records(item):
+            file.seek(size * index // len(found))  # a job takes this for its progress
+            yield record._replace(line=line)
+            line += record.raw.count("\n")
+
+
+def assemble(
+    contents: Contents, file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatOptions
+) -> None:
+    """Write the input again, with the translations in the lines that its records gave."""
+    container = Container(file, options.name)
+    blocks = iter([item for item in contents(container, options) if isinstance(item, Block)])
+    members = defaultdict[str, bytearray](bytearray)
+    for entry in map(json.loads, lines):
+        if isinstance(entry, dict):
+            members[entry["member"]] += entry["text"].encode(errors=KEEP_BYTES)
+        elif (block := next(blocks)).put:
+            block.put(list(map(_decoded, block.texts, entry)))
+    container.write(output, {name: bytes(data) for name, data in members.items()})
+
+
+def _block_record(block: Block) -> Record:
+    raw = f"{[*map(str, block.texts)]!r}\n" if block.texts else ""
+    render = partial(_render_block, block.texts)
+    record = Record(0, raw, block.texts, render, None, block.places, block.untranslated)
+    if any(len(text) > MAX_RECORD_CHARACTERS for text in block.texts):
+        problem = f"{block.part} has a block of over {MAX_RECORD_CHARACTERS:,} characters."
+        copy = writing(to_json([None] * len(block.texts)) + "\n")
+        return record._replace(texts=(), render=copy, problem=problem)
+    return record
+
+
+def _member_records(member: Member) -> Iterator[Record]:
+    for record in member.read():
+        yield record._replace(render=partial(_render_member, member.name, record))
+
+
+def _render_member(name: str, record: Record, translations: Sequence[Translation]) -> Written:
+    written = record.written(translations)
+    return written._replace(text=to_json({"member": name, "text": written.text}) + "\n")
+
+
+def _render_block(texts: Sequence[Text], translations: Sequence[Translation]) -> Written:
+    """For each text, its translation's strings and the indices of its spans; or null, to stay."""
+    entries, flags = list[list[str | int] | None](), {}
+    for index, (text, translation) in enumerate(zip(texts, translations, strict=True)):
+        source, translated = Marked.of(text), marked_of(translation)
+        if not translation.text.strip():
+            entries.append(None)
+        elif _has_spans_of(source, translated):
+            indices = {span: at for at, span in enumerate(source.spans)}
+            entries.append(
+                [
+                    _NOT_IN_XML.sub("", part) if isinstance(part, str) else indices[part]
+                    for part in translated.parts()
+                ]
+            )
+        else:
+            entries.append(None)
+            flags[index] = FormatFlag.MARKUP
+    return Written(to_json(entries) + "\n", flags)
+
+
+def _has_spans_of(source: Marked, translated: Marked) -> bool:
+    """Whether a translation has each span of its source once, with its pairs well nested."""
+    if source.spans == translated.spans:
+        return True
+    wanted, found = ([span for span in text.spans if span.number] for text in (source, translated))
+    unclosed: list[int] = []
+    for span in found:
+        if span.kind is Kind.OPENING:
+            unclosed.append(span.number)
+        elif span.kind is Kind.CLOSING and (not unclosed or unclosed.pop() != span.number):
+            return False
+    return Counter(wanted) == Counter(found)
+
+
+def _decoded(text: Text, entry: Sequence[str | int] | None) -> Marked:
+    source = Marked.of(text)
+    if entry is None:
+        return source
+    return Marked.of(*(part if isinstance(part, str) else source.spans[part] for part in entry))

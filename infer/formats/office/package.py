@@ -1,0 +1,53 @@
+"""Office's packages: the parts of a container, as their relationships lead to them."""
+
+import posixpath
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from sampan.infer.formats.office.container import Container, Element
+
+
+class Relationship(NamedTuple):
+    """A part's link to another part."""
+
+    kind: str  # the last step of its type, which strict and transitional files share
+    target: str  # the member's name
+
+
+def relationships(container: Container, part: str = "") -> dict[str, Relationship]:
+    """A part's relationships by their ids, or else the package's. Each target is a member."""
+    folder, name = posixpath.split(part)
+    listing = posixpath.join(folder, "_rels", f"{name}.rels")
+    found = {}
+    for link in container.xml(listing).iterfind("{*}Relationship") if listing in container else ():
+        path = posixpath.normpath(posixpath.join("/", folder, link.get("Target", ""))).lstrip("/")
+        target = path if path in container else unquote(path)
+        if link.get("TargetMode") != "External" and target in container:
+            kind = link.get("Type", "").rpartition("/")[2]
+            found[link.get("Id", "")] = Relationship(kind, target)
+    return found
+
+
+def related(container: Container, part: str, *kinds: str) -> Iterator[str]:
+    """The parts of some kinds that a part has relationships to."""
+    return (target for kind, target in relationships(container, part).values() if kind in kinds)
+
+
+def main_part(container: Container, root_name: str) -> str:
+    """The part that a package opens with, whose root must have this name, such as "workbook"."""
+    for part in related(container, "", "officeDocument"):
+        if local_name(container.xml(part)) == root_name:
+            return part
+    raise container.damaged(f"it holds no {root_name}")
+
+
+def local_name(element: Element) -> str:
+    """An element's name without its namespace. A comment or an instruction has none."""
+    tag = element.tag
+    return tag.rpartition("}")[2] if isinstance(tag, str) else ""
+
+
+def relationship_id(element: Element) -> str:
+    """An element's r:id, in either of that attribute's namespaces."""
+    return next((value for name, value in element.items() if name.endswith("relationships}id")), "")
