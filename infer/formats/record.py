@@ -174,6 +174,11 @@ def to_json(value: object) -> str:
     return _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", _ENCODER.encode(value))
 
 
-def scored(translation: Translation) -> list[dict[str, str | float]]:
+def rounded(score: float | None) -> float | None:
+    """A score as files have it. Text that was copied has none."""
+    return None if score is None else round(score, 4)
+
+
+def scored(translation: Translation) -> list[dict[str, str | float | None]]:
     """A translation's candidates, as JSON lists them."""
-    return [{"text": text, "score": round(score, 4)} for text, score in translation.candidates]
+    return [{"text": text, "score": rounded(score)} for text, score in translation.candidates]

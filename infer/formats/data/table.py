@@ -195,7 +195,9 @@ def _values(translation: Translation, n_best: int | None) -> list[str]:
     """A translation as the values of its new cells."""
     if not n_best:
         return [translation.text]
-    found = [value for text, score in translation.candidates for value in (text, f"{score:.4f}")]
+    found = []
+    for text, score in translation.candidates:
+        found += [text, "" if score is None else f"{score:.4f}"]
     return found + [""] * (2 * n_best - len(found))
 
 
