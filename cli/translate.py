@@ -70,6 +70,10 @@ def translate(
         ),
     ] = None,
     encoding: Encoding = "utf-8",
+    bilingual: Annotated[
+        bool,
+        file_option("--bilingual", help="Write each paragraph or cue in both languages."),
+    ] = False,
     columns: Annotated[
         list[str] | None,
         data_option(
@@ -167,6 +171,7 @@ def translate(
         encoding=encoding,
         keep_broken=on_error == "keep",
         wrapped=wrapped,
+        bilingual=bilingual,
         restart=restart,
         language_check=language_check,
     )

@@ -30,6 +30,7 @@ class Format(NamedTuple):
     read: Reader
     extensions: Sequence[str] = ()
     has_columns: bool = False
+    has_bilingual: bool = False  # its reader follows `FormatOptions.bilingual`
     is_binary: bool = False  # so it is never put in an archive, or taken out of one
     # Makes the output from the input and from what the records wrote, if that is not yet the file.
     assemble: Callable[[BinaryIO, BinaryIO, BinaryIO, FormatOptions], None] | None = None

@@ -32,6 +32,7 @@ class FormatOptions(NamedTuple):
     language: str = ""  # the target's
     n_best: int | None = None
     raw: bool = False  # no lines or cues are joined, not even those of a block of code
+    bilingual: bool = False  # each block, paragraph or cue is written twice, its source first
     # What its texts are, where the format does not say:
     columns: Sequence[str] = ()
     replace: bool = False  # a translation takes the place of its source, and not a new column

@@ -26,5 +26,6 @@ class Job:
     encoding: str = "utf-8"
     keep_broken: bool = False
     wrapped: Wrapped = "auto"
+    bilingual: bool = False
     restart: bool = False
     language_check: bool = True

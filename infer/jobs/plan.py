@@ -76,7 +76,7 @@ def format_options(job: Job, pair: FilePair, source: str = ANY, target: str = AN
         chosen = choose_format(job.format, pair.output, target)
         if chosen == REFUSED:
             name = str(pair.output)
-    options = FormatOptions(name, chosen, job.encoding, job.keep_broken)
+    options = FormatOptions(name, chosen, job.encoding, job.keep_broken, bilingual=job.bilingual)
     if chosen in _WITH_COLUMNS:
         return options._replace(columns=[*dict.fromkeys(job.columns)], replace=job.replace)
     return options
@@ -128,6 +128,8 @@ def _is_note(pair: FilePair) -> bool:
 def _check(job: Job, plan: Plan) -> None:
     if not plan.readings:
         raise _nothing_to_translate(job, plan.assets[0])
+    if job.bilingual:
+        _require_bilingual_forms(plan.readings)
     pair, first = next(iter(plan.readings.items()))
     if not pair.folder:
         _check_single(pair, first)
@@ -140,6 +142,18 @@ def _check(job: Job, plan: Plan) -> None:
         )
     if job.replace and not job.columns:
         raise SampanError.format("{replace} is for formats with columns. Name them with {column}.")
+
+
+def _require_bilingual_forms(readings: Readings) -> None:
+    names = [name for name, entry in FORMATS.items() if entry.has_bilingual]
+    for reading in readings.values():
+        if reading.format in FORMATS and reading.format not in names:
+            raise SampanError.format(
+                "{bilingual} is for {}, and {} is read as {}. Translate it without that.",
+                ", ".join(names),
+                reading.name,
+                reading.format,
+            )
 
 
 def _nothing_to_translate(job: Job, asset: FilePair) -> SampanError:
