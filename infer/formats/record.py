@@ -50,6 +50,7 @@ class FormatFlag(StrEnum):
     FORMAT = "format"
     FORMULA = "formula"
     MARKUP = "markup"
+    TOO_LONG = "too-long"
 
     @property
     def meaning(self) -> str:
@@ -62,6 +63,7 @@ _MEANINGS = {
     FormatFlag.FORMAT: "Left empty, as its translation was not a valid format string",
     FormatFlag.FORMULA: "Gained a leading ', so that no spreadsheet runs it as a formula",
     FormatFlag.MARKUP: "Left untranslated, as its translation would have changed the markup",
+    FormatFlag.TOO_LONG: "Left untranslated, as its translation would not fit in a cell",
 }
 
 
@@ -71,8 +73,17 @@ class Untranslated(Enum):
     CODE = "line of code", "lines of code"
     COMMENT = "line of a comment", "lines of comments"
     EXEMPT = "line marked as not to be translated", "lines marked as not to be translated"
+    FORMULA = "formula that gives text", "formulas that give text"
     KARAOKE = "line of karaoke", "lines of karaoke"
+    LABEL = (
+        "sheet name, prompt, page header or label of a chart",
+        "sheet names, prompts, page headers or labels of charts",
+    )
     NO_TEXT = "field that is absent, null or not text", "fields that are absent, null or not text"
+    RELIED_ON = (
+        "cell that a formula, list, filter or table relies on",
+        "cells that formulas, lists, filters or tables rely on",
+    )
 
     def counted(self, count: int) -> str:
         """So many of this kind, in words."""
@@ -116,6 +127,7 @@ class Record(NamedTuple):
     untranslated: Mapping[Untranslated, int] = {}
     parts: Sequence["Record"] = ()  # the lines or cues that it joins
     held: Sequence[str] = ()  # translations that it has already, as a catalogue's entry may
+    location: str = ""  # in a container, where a line says nothing: "Prices!B4", "slide 3"
 
     def written(self, translations: Sequence[Translation]) -> Written:
         """The record's part of the output, given a translation for each of its texts."""

@@ -18,6 +18,7 @@ class Finding(NamedTuple):
     translation: str | None  # None if the output no longer has it
     path: tuple[str | int, ...] = ()  # in nested data
     problem: str | None = None  # why its record is broken
+    location: str = ""  # its record's, in a container
 
 
 @dataclass
@@ -64,14 +65,16 @@ def write_records(records: Sequence[Record], translations: Iterable[Translation]
 
 def finding_in(record: Record, flagged: FlaggedText, translation: str | None = None) -> Finding:
     """The finding for a flagged place in a record of the input."""
-    if record.problem:
-        raw = record.raw.rstrip("\r\n")
-        return Finding(flagged, raw, raw, problem=record.problem)
     index = text_index(record, flagged)
-    if index is None:
-        return Finding(flagged, "\n".join(map(str, record.texts)), translation)
-    path = record.places[index].path if record.places else ()
-    return Finding(flagged, str(record.texts[index]), translation, path)
+    path: tuple[str | int, ...] = ()
+    if record.problem:
+        source = translation = record.raw.rstrip("\r\n")
+    elif index is None:
+        source = "\n".join(map(str, record.texts))
+    else:
+        source = str(record.texts[index])
+        path = record.places[index].path if record.places else ()
+    return Finding(flagged, source, translation, path, record.problem, record.location)
 
 
 def text_index(record: Record, flagged: FlaggedText) -> int | None:

@@ -12,6 +12,7 @@ from sampan.infer.formats import (
     REFUSED,
     choose_format,
     choose_in_folder,
+    format_of,
     lists_features,
 )
 from sampan.infer.formats.compression import content_suffix
@@ -167,6 +168,9 @@ def _nothing_to_translate(job: Job, asset: FilePair) -> SampanError:
 
 def _check_single(pair: FilePair, reading: FormatOptions) -> None:
     is_piped = not (pair.input and pair.is_resumable) or input_size(pair.input) is None
-    if is_piped and reading.format == "parquet":
-        raise SampanError.format("Parquet cannot be piped. Give {input} and {output} a file each.")
+    if is_piped and format_of(reading).assemble:
+        raise SampanError.format(
+            "A file in the format {} cannot be piped. Give {input} and {output} a file each.",
+            reading.format,
+        )
     InputFile(pair.input, reading.for_preview()).check()

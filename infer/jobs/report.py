@@ -18,7 +18,9 @@ from sampan.infer.storage import is_direct, remove_temporaries, replacing, requi
 
 _MEANINGS: dict[str, str] = {flag.value: flag.meaning for flag in (*Flag, *FormatFlag)}
 _BLOCK_BYTES = 1 << 20
-_REPORT_START = re.compile(rb'\{("file": ".*", )?"line": \d+, ("(column|path)": .*)?"source": ')
+_REPORT_START = re.compile(
+    rb'\{("file": ".*", )?("line": \d+|"location": ".*"), ("(column|path)": .*)?"source": '
+)
 
 
 def meaning(flag: str) -> str:
@@ -34,6 +36,7 @@ class Report:
         self.counts: Counter[str] = Counter()
         self.flagged = 0  # texts and records, however many flags each has
         self.firsts: dict[str, tuple[str | None, int]] = {}  # by flag: a file's name, and a line
+        self.first_places: dict[str, str] = {}  # by flag: where it was first met, in words
         self._spool: SpooledTemporaryFile[bytes] | None = None
 
     def add(self, findings: Iterable[Finding], file: str | None) -> None:
@@ -43,6 +46,7 @@ class Report:
             self.flagged += 1
             for flag in finding.flagged.flags:
                 self.firsts.setdefault(flag, (file, finding.flagged.line))
+                self.first_places.setdefault(flag, _in_words(finding, file))
             if self.listed:
                 entry = _entry(finding, file, self._wording)
                 self._lines().write(f"{to_json(entry)}\n".encode())
@@ -52,6 +56,7 @@ class Report:
         self.counts += other.counts
         self.flagged += other.flagged
         self.firsts = other.firsts | self.firsts
+        self.first_places = other.first_places | self.first_places
         if other._spool:
             other._spool.seek(0)
             shutil.copyfileobj(other._spool, self._lines())
@@ -95,9 +100,15 @@ def check_report_path(path: Path) -> None:
     require_writable(path)
 
 
+def _in_words(finding: Finding, file: str | None) -> str:
+    place = finding.location or f"line {finding.flagged.line}"
+    return f"{place} of {file}" if file else place
+
+
 def _entry(finding: Finding, file: str | None, wording: Wording) -> dict[str, object]:
     flagged, path = finding.flagged, dotted(finding.path)
-    place = {"file": file, "line": flagged.line, "column": flagged.column}
+    start = {"location": finding.location} if finding.location else {"line": flagged.line}
+    place = {"file": file, **start, "column": flagged.column}
     if path and path != flagged.column:
         place["path"] = path
     reason = "; ".join(map(meaning, flagged.flags))
