@@ -71,7 +71,7 @@ FORMATS = {
     "vtt": Format(from_lines(_late("subtitles.srt", "read_webvtt")), ["webvtt"]),
     "ass": Format(from_lines(_late("subtitles.ass", "read_ass")), ["ssa"]),
     "markdown": Format(_late("documents.markdown", "read_markdown"), ["md", "mdown", "mkd"]),
-    "html": Format(_late("documents.html", "read_html"), ["htm", "xhtml"]),
+    "html": Format(_late("documents.html", "read_html"), ["htm", "xhtml"], has_bilingual=True),
     "po": Format(_late("documents.po", "read_po"), ["pot"]),
 }
 

@@ -15,6 +15,7 @@ ANY = "mul"  # a side whose languages the model neither lists nor needs to be to
 ENGLISH = "en"
 
 _UNSPACED_SCRIPTS = ("Hans", "Hant", "Hani", "Jpan", "Hira", "Kana")
+_RIGHT_TO_LEFT_SCRIPTS = ("Adlm", "Arab", "Aran", "Hebr", "Nkoo", "Rohg", "Syrc", "Thaa")
 # The standard tags for codes that OPUS-MT, M2M100 and mBART spell in a way of their own.
 _STANDARD_TAGS = {"jap": "ja", "pob": "pt-BR", "ns": "nso", "ar_AR": "ar"}
 _MOST_CODES_SHOWN = 8
@@ -138,6 +139,11 @@ def language_tag(code: str) -> str:
 def is_unspaced(code: str) -> bool:
     """Whether the language puts no spaces between words or sentences."""
     return _meaning(code).script in _UNSPACED_SCRIPTS
+
+
+def is_right_to_left(code: str) -> bool:
+    """Whether the language is written from right to left."""
+    return _meaning(code).script in _RIGHT_TO_LEFT_SCRIPTS
 
 
 def _choose(languages: Sequence[Language], code: str | None, side: str) -> Language:

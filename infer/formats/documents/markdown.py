@@ -7,7 +7,8 @@ from typing import Any
 
 from sampan.infer.formats.documents.document import MAX_DEPTH, LimitError, Segment, read_document
 from sampan.infer.formats.documents.front_matter import front_matter
-from sampan.infer.formats.documents.html import HTML, Elements
+from sampan.infer.formats.documents.html import Elements
+from sampan.infer.formats.documents.html_syntax import HTML
 from sampan.infer.formats.documents.markdown_syntax import (
     CELL,
     ESCAPING,

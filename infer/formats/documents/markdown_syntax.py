@@ -8,7 +8,7 @@ from functools import partial
 import pyromark
 from pyromark import Options
 
-from sampan.infer.formats.documents.html import outline
+from sampan.infer.formats.documents.html_syntax import outline
 from sampan.infer.formats.documents.passages import Syntax, interleave
 from sampan.infer.formats.documents.pieces import TEMPLATE, Piece, Role, mask_template
 from sampan.infer.formats.markup import Escaping

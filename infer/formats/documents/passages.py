@@ -69,13 +69,22 @@ def interleave(gaps: Sequence[str], markup: Iterable[str]) -> str:
     return "".join(map(str.__add__, gaps, [*markup, ""]))
 
 
-def segments_of(pieces: Iterable[Piece], syntax: Syntax) -> Iterator[Segment]:
+def passage_segment(pieces: Sequence[Piece], syntax: Syntax) -> Segment:
+    """The segment of one passage. Its first text is that, and any others are its attributes."""
+    return _Passage(pieces, syntax).segment()
+
+
+def segments_of(
+    pieces: Iterable[Piece],
+    syntax: Syntax,
+    segment: Callable[[Sequence[Piece], Syntax], Segment] = passage_segment,
+) -> Iterator[Segment]:
     """A segment for each passage, and others for what lies between the passages."""
     run: list[Piece] = []
     for piece in pieces:
         if piece.role is Role.BLOCK or (piece.role is Role.SPACE and not run):
             if run:
-                yield from _segments_of_run(run, syntax)
+                yield from _segments_of_run(run, syntax, segment)
                 run = []
             if piece.untranslated:
                 yield Segment("", untranslated=_untranslated([piece]))
@@ -83,16 +92,18 @@ def segments_of(pieces: Iterable[Piece], syntax: Syntax) -> Iterator[Segment]:
         else:
             run.append(piece)
     if run:
-        yield from _segments_of_run(run, syntax)
+        yield from _segments_of_run(run, syntax, segment)
 
 
-def _segments_of_run(run: list[Piece], syntax: Syntax) -> Iterator[Segment]:
+def _segments_of_run(
+    run: list[Piece], syntax: Syntax, segment: Callable[[Sequence[Piece], Syntax], Segment]
+) -> Iterator[Segment]:
     end = 0
     if Role.TEXT in [piece.role for piece in run]:
         end = len(run)
         while run[end - 1].role is Role.SPACE:
             end -= 1
-        yield _Passage(run[:end], syntax).segment()
+        yield segment(run[:end], syntax)
         # Code within a line is a part of its sentence, and is not counted.
         counted = [
             piece
@@ -135,7 +146,6 @@ class _Passage:
         self._source = self._marked()
 
     def segment(self) -> Segment:
-        """Its first text is the passage, and the others are those of its attributes."""
         raw = "".join([piece.raw for piece in self._pieces])
         attributes = [text for piece in self._markup for text in texts_of(piece.edits)]
         return Segment(raw, [text_of(self._source), *attributes], self._write)

@@ -29,6 +29,7 @@ TEMPLATE = re.compile(
 _ASCII = re.compile(r"[\x00-\x7f]")
 _MAY_HAVE_MARKUP = re.compile(r"[{%\\$]")
 _NOTE_MARK = re.compile(r"\[\w{1,4}\]|[*†‡]+")
+_ADDRESS = re.compile(r"[#@]\w[\w@.-]*|https?://\S+")  # a hashtag too, though markup divides it
 _PHRASE = re.compile(rf"[^\W\d_]{{2}}\s+[^\W\d_]{{2}}|[{UNSPACED_LETTERS}]{{3}}")
 _MOST_PIECES_OF_NOTE = 30  # so that time stays linear; Wikipedia's marks have 11
 
@@ -137,9 +138,11 @@ def _with_wordless_pairs_merged(pieces: Sequence[Piece]) -> Iterator[Piece]:
 def _role_of_pair(pieces: Sequence[Piece], start: int, end: int) -> Role | None:
     """The role of a pair with all that it holds, unless that is words to translate."""
     pair = pieces[start:end]
-    if len(pair) == 2:  # an anchor, an icon, or a picture without a description
+    if all(piece.role is Role.ASIDE for piece in pair[1:-1]):  # an anchor, an icon or a picture
         return Role.LITERAL if pair[0].name == "img" else Role.ASIDE
     shown = "".join([piece.text for piece in pair])
+    if len(pair) > 3 and _ADDRESS.fullmatch(shown):
+        return Role.LITERAL
     if not (_is_raised(pair) or _NOTE_MARK.fullmatch(shown)) or _PHRASE.search(shown):
         return None
     if any(piece.role in (Role.LINE_BREAK, Role.STOP) for piece in pair):

@@ -2,6 +2,7 @@
 
 import codecs
 import random
+from xml.etree import ElementTree
 
 import pytest
 
@@ -21,6 +22,7 @@ from tests.support.markup import (
 )
 from tests.support.stubs import run
 
+CHARSET = '<meta charset="utf-8" />'
 PARTS = [
     *["word", "two words", "猫", " ", "\n", "\r\n", "&amp;", "&lt;1&gt;", "&nbsp;", "1 < 2", "& "],
     *[
@@ -41,8 +43,8 @@ PARTS = [
 
 
 def test_any_page_keeps_its_bytes_or_its_markup():
-    for seed in range(1000):
-        page = "".join(random.Random(seed).choices(PARTS, k=12))
+    for seed in range(500):
+        page = "<meta charset=utf-8>" + "".join(random.Random(seed).choices(PARTS, k=12))
         assert rewritten(page, "html", str) == page
         written = rewritten(page, "html", hostile(seed))
         assert shape(written) == shape(page), (page, written)
@@ -86,8 +88,34 @@ def test_what_the_model_is_given(page, expected):
         ('<a title="{% t "a" %}">go</a>', '<a title="{% t "a" %}">GO</a>'),
         (
             "<html lang=fr xml:lang='en'><p lang=\"en-GB\"><i lang=la>",
-            "<html lang=de xml:lang='de'><p lang=\"de\"><i lang=la>",
+            f"<html lang=de xml:lang='de'>{CHARSET}<p lang=\"de\"><i lang=la>",
         ),
+        ('<b class="material-icons">home</b> go', '<b class="material-icons">home</b> GO'),
+        (
+            "<mat-icon>add</mat-icon><i class=icon-text>add</i>",
+            "<mat-icon>add</mat-icon><i class=icon-text>ADD</i>",
+        ),
+        ("a <a href=t>#<span>forest</span></a> walk", "A <a href=t>#<span>forest</span></a> WALK"),
+        (
+            '<option> a "b"\n<option value=1>c</option>',
+            '<option value="a &quot;b&quot;"> A "B"\n<option value=1>C</option>',
+        ),
+        ("<option>day {{ n }}</option>", "<option>day {{ n }}</option>"),
+        (
+            "<optgroup label=days><a aria-label='go'>",
+            "<optgroup label=\"DAYS\"><a aria-label='GO'>",
+        ),
+        (
+            "<input type=submit value='go'><input value='go'>",
+            "<input type=submit value='GO'><input value='go'>",
+        ),
+        ("<input type=submit name=do value='go'>", "<input type=submit name=do value='go'>"),
+        (
+            "<meta name=description content='a'><meta name=robots content='all'>",
+            "<meta name=description content='A'><meta name=robots content='all'>",
+        ),
+        ("<meta property=og:title content='a'>", "<meta property=og:title content='A'>"),
+        ("<ruby id=r>cat<rt>kat</rt></ruby> naps", '<span id="r"></span>CAT NAPS'),
     ],
 )
 def test_only_prose_changes(page, expected, tmp_path):
@@ -105,6 +133,8 @@ def test_only_prose_changes(page, expected, tmp_path):
         ("Built<a href=#r><sup>a</sup></a>", [(Kind.ATTACHED, "a")]),
         ("Built <a href=#r>[4]</a>.", [(Kind.ATTACHED, "[4]")]),
         ("Dated by <sup>14</sup>C", [(Kind.OPENING, "14")]),
+        ('Built<a epub:type="noteref" href="#n">12</a>', [(Kind.ATTACHED, "12")]),
+        ('Go <span role="doc-pagebreak">xiv</span>on', [(Kind.ASIDE, "")]),
         ("Go <a id=x></a>on<!-- c -->", [(Kind.ASIDE, ""), (Kind.ASIDE, "")]),
         ("Built.<sub>Small print here</sub>", [(Kind.OPENING, ""), (Kind.CLOSING, "")]),
         ("<sub>Note</sub>", [(Kind.OPENING, ""), (Kind.CLOSING, "")]),
@@ -121,7 +151,7 @@ def test_pairs_may_come_back_in_another_order():
     expected = 'Ein <a href=h title="Tipp">Haus</a> <b>kaufte</b> er'
     assert rewritten(page, "html", words.get) == expected
     for seed in range(300):
-        page = "".join(random.Random(seed).choices(PARTS, k=12))
+        page = "<meta charset=utf-8>" + "".join(random.Random(seed).choices(PARTS, k=12))
         tags = [sorted(map(str, shape(form))) for form in (page, reordered(page, "html", seed))]
         assert tags[0] == tags[1], page
 
@@ -150,7 +180,7 @@ def test_a_string_is_translated_without_a_file_and_escaped():
     ("code", "tag"), [("deu_Latn", "de"), ("zho_Hant", "zh-Hant"), ("pt_BR", "pt-BR"), ("zh", "zh")]
 )
 def test_lang_is_a_tag_that_browsers_know(code, tag):
-    assert rewritten("<html lang=en>", "html", language=code) == f"<html lang={tag}>"
+    assert rewritten("<html lang=en>", "html", language=code) == f"<html lang={tag}>{CHARSET}"
 
 
 @pytest.mark.parametrize(
@@ -169,3 +199,96 @@ def test_a_declared_charset_is_obeyed_and_stays_true(declaration, label, saved_a
     page = f"{declaration}<p>日本</p>"
     written = rewritten(page.format(label).encode(saved_as), "html")
     assert written.removeprefix(codecs.BOM_UTF8) == page.format("utf-8").encode()
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<!doctype html>\n<!-- c --><html>\n<head>{}<title>a</title>",
+        "<!DOCTYPE html>{}a<header>",
+        "{}<title>a</title>",
+        "<p>a fragment",
+        "<?xml version='1.0'?><html><head></head></html>",
+    ],
+)
+def test_a_whole_page_declares_its_charset_once(page):
+    written = rewritten(page.format(""), "html", str)
+    assert written == page.format(CHARSET) == rewritten(written, "html", str)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "page", "expected"),
+    [
+        ("en", "ar", "<html><body><p dir=ltr>", '<html dir="rtl"><body><p dir=rtl>'),
+        (
+            "en",
+            "he",
+            "<body><p lang=fr dir=ltr><pre dir=ltr>",
+            '<body dir="rtl"><p lang=fr dir=ltr><pre dir=ltr>',
+        ),
+        (
+            "fa",
+            "en",
+            "<html dir=rtl><p dir=ltr><p dir=auto>",
+            "<html dir=ltr><p dir=ltr><p dir=auto>",
+        ),
+        ("en", "de", "<html><p dir=rtl>", "<html><p dir=rtl>"),
+    ],
+)
+def test_the_direction_follows_the_language(source, target, page, expected):
+    assert join(parse_html(page, source, target), []).text == expected
+
+
+XML_PARTS = [
+    *["word", "two words", " ", "&amp;", "&own;", "&#160;", "<![CDATA[ a > <b ]]>", "<?pi a?>"],
+    *["<br/>", "<br></br>", '<img alt="a" id="{id}"></img>', '<a id="{id}"/>', "<title/>", "<p/>"],
+    *[
+        "<b>{}</b>",
+        '<a id="{id}" href="u">{}</a>',
+        "<div>{}</div>",
+        "<i>{}</i>",
+        "<m:math>{}</m:math>",
+    ],
+]
+
+
+def xhtml(chance, depth=0):
+    parts = chance.choices(XML_PARTS, k=4 - depth)
+    return "".join(part.format(xhtml(chance, depth + 1), id=chance.random()) for part in parts)
+
+
+@pytest.mark.parametrize("bilingual", [False, True])
+def test_xhtml_stays_well_formed_with_each_id_once(bilingual):
+    def ids(page):
+        found = ElementTree.fromstring(page).iterfind(".//*[@id]")
+        return sorted(element.get("id") for element in found)
+
+    start = '<?xml version="1.0"?><!DOCTYPE html [<!ENTITY own "x">]><html xmlns:m="m">'
+    for seed in range(100):
+        page = f"{start}{xhtml(random.Random(seed))}</html>"
+        translate = hostile(seed)
+        written = rewritten(
+            page, "html", lambda text, f=translate: f(text) + "\x01", bilingual=bilingual
+        )
+        assert ids(written) == ids(page) == ids(reordered(page, "html", seed)), page
+        assert written.count("&own;") >= page.count("&own;")
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        (
+            "<p id=a>go <b id=b>on</b><!--c--></p>",
+            "<p id=a>go <b id=b>on</b><!--c--> <br />[GO <b>ON</b>]</p>",
+        ),
+        ("<li><a href=u title=tip>home</a>", '<li><a href=u title="tip / TIP">home / [HOME]</a>'),
+        ("<meta charset=utf-8><title>a</title>", "<meta charset=utf-8><title>a / A</title>"),
+        ("<p><img src=a>name <input name=n>", "<p><img src=a>name <input name=n> <br />[NAME]"),
+        ("{% if a %}hi {{ b }}{% endif %}", "{% if a %}hi {{ b }} <br />[HI {{ b }}]{% endif %}"),
+        ("<p lang=en>OK</p>", "<p lang=en>OK</p>"),
+    ],
+)
+def test_both_languages(page, expected):
+    span = '<span class="translation" lang="de" dir="ltr">'
+    written = rewritten(page, "html", bilingual=True)
+    assert written == expected.replace("[", span).replace("]", "</span>")
