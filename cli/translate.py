@@ -85,6 +85,9 @@ def translate(
     replace: Annotated[
         bool, data_option("--replace", help="Overwrite the column, and add no new one.")
     ] = False,
+    scores: Annotated[
+        bool, data_option("--scores", help="Add columns for each translation's score and flags.")
+    ] = False,
     include: Annotated[
         list[str] | None,
         folder_option(metavar="GLOB", help="Take only the files that match; repeatable."),
@@ -165,6 +168,7 @@ def translate(
         format=format_name,
         columns=columns or [],
         replace=replace,
+        scores=scores,
         include=include or [],
         exclude=exclude or [],
         follow_links=follow_links,

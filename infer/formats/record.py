@@ -36,7 +36,14 @@ class FormatOptions(NamedTuple):
     # What its texts are, where the format does not say:
     columns: Sequence[str] = ()
     replace: bool = False  # a translation takes the place of its source, and not a new column
+    scores: bool = False  # each translation gains a column for its score, and one for its flags
     wrapped: Wrapped = "auto"  # whether a sentence may run on to the next line or cue
+    described_format: str = ""  # for a data set's card, that of the data
+
+    @property
+    def adds_columns(self) -> bool:
+        """Whether the output has columns that the input lacks."""
+        return bool(self.columns) and (self.scores or not self.replace)
 
     def for_preview(self) -> "FormatOptions":
         """The options for a first look. Text is read raw, or its messages would come twice."""

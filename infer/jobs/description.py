@@ -23,6 +23,7 @@ class Job:
     format: str | None = None
     columns: Sequence[str] = ()
     replace: bool = False
+    scores: bool = False
     encoding: str = "utf-8"
     keep_broken: bool = False
     wrapped: Wrapped = "auto"

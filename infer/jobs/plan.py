@@ -30,6 +30,7 @@ from sampan.infer.writing.languages import ANY
 
 OFTEN_ASSETS = ("json", "csv", "tsv")  # among documents, these are copied if no column is given
 _WITH_COLUMNS = [name for name, entry in FORMATS.items() if entry.has_columns]
+_DATA_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet")  # which can gain any number of columns
 # A file in the first format may have the second's extension, and its users can still open it.
 _ALSO_NAMED_AS = {("json", "jsonl"), ("jsonl", "json"), ("text", "markdown")}
 
@@ -51,11 +52,9 @@ def make_plan(job: Job, sources: Mapping[FilePair, str], target: str = ANY) -> P
     is_data_set = without_notes and all(reading.columns for reading in without_notes.values())
     if is_data_set:
         readings = without_notes
-    if not job.replace and any(reading.columns for reading in readings.values()):
+    if table := next((reading for reading in readings.values() if reading.adds_columns), None):
         readings |= {
-            pair: FormatOptions(
-                pair.input_name, CARD, keep_broken=job.keep_broken, columns=job.columns
-            )
+            pair: table._replace(name=pair.input_name, format=CARD, described_format=table.format)
             for pair in sources
             if pair.was_found and pair.input and lists_features(pair.input)
         }
@@ -79,7 +78,8 @@ def format_options(job: Job, pair: FilePair, source: str = ANY, target: str = AN
             name = str(pair.output)
     options = FormatOptions(name, chosen, job.encoding, job.keep_broken, bilingual=job.bilingual)
     if chosen in _WITH_COLUMNS:
-        return options._replace(columns=[*dict.fromkeys(job.columns)], replace=job.replace)
+        columns = [*dict.fromkeys(job.columns)]
+        return options._replace(columns=columns, replace=job.replace, scores=job.scores)
     return options
 
 
@@ -143,6 +143,21 @@ def _check(job: Job, plan: Plan) -> None:
         )
     if job.replace and not job.columns:
         raise SampanError.format("{replace} is for formats with columns. Name them with {column}.")
+    if job.scores:
+        _require_place_for_scores(plan.readings)
+
+
+def _require_place_for_scores(readings: Readings) -> None:
+    """Documents may lie beside the tables of a folder."""
+    tables = [reading for reading in readings.values() if reading.format in _WITH_COLUMNS]
+    for reading in tables or readings.values():
+        if reading.format not in _DATA_FORMATS:
+            raise SampanError.format(
+                "{scores} is for {}, and {} is read as {}. Leave it out.",
+                ", ".join(_DATA_FORMATS),
+                reading.name,
+                reading.format,
+            )
 
 
 def _require_bilingual_forms(readings: Readings) -> None:

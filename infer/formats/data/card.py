@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from sampan.infer.errors import SampanError
-from sampan.infer.formats.data.columns import AnyItems, Columns, Route, new_keys
+from sampan.infer.formats.data.columns import AnyItems, Columns, Content, Route, new_columns
 from sampan.infer.formats.lines import KEEP_BYTES
 from sampan.infer.formats.record import FormatOptions, Record, writing
 
@@ -125,18 +125,35 @@ def _example(feature: _Feature) -> Any:
 def _extended(
     features: list[_Feature], above: Route, routes: Collection[Route], options: FormatOptions
 ) -> list[_Feature]:
-    """The features, with a copy after each that is translated."""
+    """The features, with the new ones after each that is translated."""
     extended = []
     for feature in features:
         route = (*above, feature["name"])
         if route in routes:
-            (name,) = new_keys(feature["name"], options)
-            extended += [feature, json.loads(json.dumps(feature)) | {"name": name}]  # no alias
+            extended.append(feature)
+            for column in new_columns(feature["name"], options):
+                new = _holding(column.content, feature, options.described_format)
+                extended.append(new | {"name": column.name})
         elif any(other[: len(route)] == route for other in routes):
             extended.append(_with_extended_members(feature, route, routes, options))
         else:
             extended.append(feature)
     return extended
+
+
+def _holding(held: Content, feature: _Feature, data_format: str) -> _Feature:
+    """A feature with the lists of one that has texts, and another content in place of those."""
+    kind, content = _content(feature)
+    if kind in _LISTS and isinstance(content, dict):
+        return feature | {kind: _holding(held, content, data_format)}
+    if held is Content.SCORE:
+        return feature | {kind: "float64"}
+    if held is Content.TEXT or data_format in ("csv", "tsv"):  # where flags are one string
+        return dict(feature)
+    flags = {"sequence": "string"}  # the name that every version of the library reads
+    if kind in _LISTS:
+        return feature | {kind: flags}
+    return {key: value for key, value in feature.items() if key != kind} | flags
 
 
 def _with_extended_members(

@@ -1,14 +1,16 @@
-"""Columns: finding them by name, and following a path such as messages.*.content to its texts."""
+"""Columns: following a path such as messages.*.content to its texts, and naming the new ones."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
 from functools import reduce
 from itertools import groupby, islice
 from operator import getitem
 from typing import Any, NamedTuple
 
 from sampan.infer.errors import Message, SampanError
-from sampan.infer.formats.record import FormatOptions, Untranslated, dotted
+from sampan.infer.formats.record import FormatOptions, Untranslated, dotted, rounded, scored
+from sampan.infer.results import Translation
 
 MAX_STEPS = 100
 
@@ -18,6 +20,8 @@ Route = tuple[str, ...]  # the keys alone, which lead to a column through any li
 _MOST_NAMES = 100
 _MOST_NAMES_SHOWN = 30
 _ABSENT = object()
+_NO_KEY = Message("a string has no key for its translation. Add {replace:True}.")
+_NO_KEY_FOR_SCORE = "a string has no key for its score. Make each record an object."
 
 
 class MapKey(str):
@@ -32,6 +36,32 @@ class AnyItems(list[Any]):
 
     def __getitem__(self, index: Any) -> Any:
         return next(iter(self))
+
+
+class Content(IntEnum):
+    """What a new column holds. Parquet's partial files store the values in this order."""
+
+    TEXT = 0
+    CANDIDATES = 1
+    SCORE = 2
+    FLAGS = 3
+
+    def of(self, translation: Translation) -> Any:
+        """That part of a translation, as a JSON value."""
+        if self is Content.TEXT:
+            return translation.text
+        if self is Content.CANDIDATES:
+            return scored(translation)
+        if self is Content.SCORE:
+            return rounded(translation.score)
+        return [flag.value for flag in translation.flags]
+
+
+class NewColumn(NamedTuple):
+    """A column, or a key of nested data, that is added after a translated one."""
+
+    name: str
+    content: Content
 
 
 class Selection(NamedTuple):
@@ -66,7 +96,7 @@ class Columns:
             self._names |= dict.fromkeys(islice(_names(value), _MOST_NAMES))
             if not options.columns:
                 self.require_all_seen()
-        if not options.replace:
+        if options.adds_columns:
             self._require_room(value, texts, line)
         return Selection(texts, fields_without_text(len(without_text)))
 
@@ -118,8 +148,7 @@ class Columns:
         """Each text needs a key for its translation to stand beside, and a free new key."""
         for field, _ in groupby(paths, field_of):
             if not field:
-                problem = Message("a string has no key for its translation. Add {replace:True}.")
-                raise self._error(line, problem)
+                raise self._error(line, _NO_KEY_FOR_SCORE if self._options.scores else _NO_KEY)
             owner = reduce(getitem, field[:-1], value)
             taken = owner.keys() & new_keys(str(field[-1]), self._options)
             if taken and self._options.language:
@@ -147,10 +176,21 @@ def no_such_column(file: str, missing: str | None, names: Sequence[str]) -> Samp
     return SampanError.format(message, file, shown)
 
 
+def new_columns(key: str, options: FormatOptions) -> list[NewColumn]:
+    """The columns that follow `key`. They are named after the one that has its translation."""
+    translated = key if options.replace else f"{key}_{options.language}"
+    columns = [] if options.replace else [NewColumn(translated, Content.TEXT)]
+    if options.n_best:
+        columns.append(NewColumn(f"{translated}_candidates", Content.CANDIDATES))
+    if options.scores:
+        columns.append(NewColumn(f"{translated}_score", Content.SCORE))
+        columns.append(NewColumn(f"{translated}_flags", Content.FLAGS))
+    return columns
+
+
 def new_keys(key: str, options: FormatOptions) -> list[str]:
-    """The keys that join `key` in nested data: for its translation, and for any candidates."""
-    new = f"{key}_{options.language}"
-    return [new, f"{new}_candidates"] if options.n_best else [new]
+    """The names of the columns that follow `key`."""
+    return [column.name for column in new_columns(key, options)]
 
 
 def fields_without_text(count: int) -> dict[Untranslated, int]:

@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from io import StringIO
 from itertools import chain, islice
-from typing import NamedTuple
+from operator import getitem
+from typing import Any, NamedTuple
 
 import regex
 
@@ -15,10 +16,12 @@ from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.data.columns import (
     MAX_STEPS,
     Columns,
+    Content,
+    NewColumn,
     Selection,
     Steps,
     field_of,
-    new_keys,
+    new_columns,
 )
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Lines
 from sampan.infer.formats.record import (
@@ -26,7 +29,6 @@ from sampan.infer.formats.record import (
     Place,
     Record,
     Written,
-    scored,
     to_json,
     writing,
 )
@@ -53,12 +55,24 @@ class _Span(NamedTuple):
     indentation: str = ""  # the space before it, or before its key
 
 
+class _String(NamedTuple):
+    """A string that was chosen."""
+
+    steps: Steps
+    span: _Span
+    value: str
+
+
 class _Field(NamedTuple):
-    """A value that is replaced, or that gains a neighbour, and the strings to translate in it."""
+    """A value that is replaced or gains neighbours, and the strings to translate in it."""
 
     span: _Span
-    new_keys: Sequence[str]  # none if it is replaced
-    strings: list[tuple[Steps, _Span]]
+    is_replaced: bool
+    added: Sequence[NewColumn]
+    strings: list[_String]
+
+
+_Translated = Sequence[tuple[_String, Translation]]
 
 
 def read_jsonl(lines: Lines, options: FormatOptions) -> Iterator[Record]:
@@ -179,12 +193,23 @@ def _read_document(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     columns.require_all_seen()
     yield _copied(1, "")  # it takes any byte order mark
     done, line, only_texts = 0, 1, Selection(selection.texts, {})
-    for field in _fields(text, _skip_space(text, 0), selection, options):
-        span, raw = _Span(done, field.span.end), text[done : field.span.end]
-        field_line = line + text.count("\n", done, field.span.start)
-        yield _record(field_line, raw, text, span, [field], only_texts)
+    for fields in _separable(_fields(text, _skip_space(text, 0), selection, options)):
+        start, end, _ = fields[-1].span
+        span, raw = _Span(done, end), text[done:end]
+        yield _record(line + text.count("\n", done, start), raw, text, span, fields, only_texts)
         done, line = span.end, line + raw.count("\n")
     yield _copied(line, text[done:])._replace(untranslated=selection.untranslated)
+
+
+def _separable(fields: Sequence[_Field]) -> list[list[_Field]]:
+    """Each field alone, except that a list whose strings are replaced takes the fields in it."""
+    groups: list[list[_Field]] = []
+    for field in fields:
+        group = [field]
+        while field.is_replaced and groups and groups[-1][-1].span.end > field.span.start:
+            group = groups.pop() + group
+        groups.append(group)
+    return groups
 
 
 def _whole(lines: Lines) -> str:
@@ -218,11 +243,13 @@ def _fields(text: str, start: int, selection: Selection, options: FormatOptions)
     _scan(text, start, "", (), entered, spans)
     fields: dict[Steps, _Field] = {}
     for steps in sorted(selection.texts, key=spans.__getitem__):
-        holder = steps if options.replace else field_of(steps)
+        holder = field_of(steps) if options.adds_columns else steps
         if holder not in fields:
-            keys = () if options.replace else new_keys(str(holder[-1]), options)
-            fields[holder] = _Field(_Span(*spans[holder]), keys, [])
-        fields[holder].strings.append((steps, _Span(*spans[steps])))
+            added = new_columns(str(holder[-1]), options) if options.adds_columns else ()
+            fields[holder] = _Field(_Span(*spans[holder]), options.replace, added, [])
+        fields[holder].strings.append(
+            _String(steps, _Span(*spans[steps]), selection.texts[steps][1])
+        )
     return sorted(fields.values(), key=lambda field: field.span.end)
 
 
@@ -258,10 +285,10 @@ def _record(
     prefix: Steps = (),
 ) -> Record:
     """The record for a span of the text, which holds these fields."""
-    chosen = [steps for field in fields for steps, _ in field.strings]
+    chosen = [string.steps for field in fields for string in field.strings]
     texts = [selection.texts[steps][1] for steps in chosen]
     places = [Place(selection.texts[steps][0], prefix + steps) for steps in chosen]
-    render = partial(_splice, text, span, fields, texts)
+    render = partial(_splice, text, span, fields)
     return Record(line, raw, texts, render, places=places, untranslated=selection.untranslated)
 
 
@@ -273,25 +300,44 @@ def _splice(
     text: str,
     span: _Span,
     fields: Sequence[_Field],
-    sources: Sequence[str],
     translations: Sequence[Translation],
 ) -> Written:
-    remaining = zip(sources, translations, strict=True)
+    remaining = iter(translations)
     edits: list[tuple[_Span, str]] = []
-    for value, keys, strings in fields:
-        changed, candidates = [], []
-        for (_, place), (source, translation) in zip(strings, remaining, strict=False):
-            if translation.text != source:  # else it keeps its escapes
-                changed.append((place, to_json(translation.text)))
-            if translation.candidates:
-                candidates.append((place, to_json(scored(translation))))
-        if not keys:
-            edits += changed
-        space = value.indentation if "\n" in value.indentation else " "
-        for key, values in zip(keys, (changed, candidates), strict=False):
-            member = f",{space}{to_json(key)}: {_edited(text, value, values)}"
-            edits.append((_Span(value.end, value.end), member))
-    return Written(_edited(text, span, edits))
+    for field in fields:
+        done = [(string, next(remaining)) for string in field.strings]
+        if field.is_replaced:
+            edits += _string_edits(done, Content.TEXT)
+        start, end, indentation = field.span
+        space = indentation if "\n" in indentation else " "
+        members = []
+        for name, content in field.added:
+            if content in (Content.SCORE, Content.FLAGS) and text[start] == "[":
+                value = to_json(_in_lists(_DECODER.raw_decode(text, start)[0], done, content))
+            else:
+                value = _edited(text, field.span, _string_edits(done, content))
+            members.append(f",{space}{to_json(name)}: {value}")
+        edits.append((_Span(end, end), "".join(members)))
+    return Written(_edited(text, span, sorted(edits)))
+
+
+def _string_edits(done: _Translated, content: Content) -> list[tuple[_Span, str]]:
+    """What takes the place of each string. One that is unchanged keeps its escapes."""
+    values = [(string, content.of(translation)) for string, translation in done]
+    return [(string.span, to_json(value)) for string, value in values if value != string.value]
+
+
+def _in_lists(source: list[Any], done: _Translated, content: Content) -> list[Any]:
+    """Lists of the source's shape, with null for each item that was not translated."""
+
+    def emptied(value: Any) -> Any:
+        return list(map(emptied, value)) if isinstance(value, list) else None
+
+    lists: list[Any] = emptied(source)
+    for string, translation in done:
+        *outer, last = string.steps[len(field_of(string.steps)) :]
+        reduce(getitem, outer, lists)[last] = content.of(translation)
+    return lists
 
 
 def _edited(text: str, span: _Span, edits: Sequence[tuple[_Span, str]]) -> str:

@@ -15,14 +15,22 @@ from itertools import chain, islice, pairwise
 from typing import Any, BinaryIO
 
 from sampan.infer.errors import SampanError, needs_extra
-from sampan.infer.formats.data.columns import AnyItems, Columns, MapKey, Route, Steps, new_keys
+from sampan.infer.formats.data.columns import (
+    AnyItems,
+    Columns,
+    Content,
+    MapKey,
+    Route,
+    Steps,
+    new_columns,
+    new_keys,
+)
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
 from sampan.infer.formats.record import (
     FormatOptions,
     Place,
     Record,
     Written,
-    scored,
     to_json,
     writing,
 )
@@ -37,7 +45,11 @@ _READ_ROWS = 1024
 _GROUP_ROWS, _GROUP_BYTES = 1 << 15, 1 << 26  # a larger row group is split, to keep memory flat
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType)
-_CANDIDATES = pa.list_(pa.struct([("text", pa.string()), ("score", pa.float64())]))
+_TYPES = {  # a translation has the type of its source
+    Content.CANDIDATES: pa.list_(pa.struct([("text", pa.string()), ("score", pa.float64())])),
+    Content.SCORE: pa.float64(),
+    Content.FLAGS: pa.list_(pa.string()),
+}
 
 # Readers believe these descriptions of the columns, and would not see a new one. Without them they
 # read Parquet's own schema. Those of pandas and datasets may lack columns, and so can stay.
@@ -54,7 +66,7 @@ def assemble(file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatO
     table = _open(file, options)
     merge = partial(_merge, routes=_routes(table.schema_arrow, options), options=options)
     schema = merge(pa.RecordBatch.from_pylist([], table.schema_arrow), []).schema
-    stale = () if options.replace else _RESTATED_SCHEMAS
+    stale = _RESTATED_SCHEMAS if options.adds_columns else ()
     schema = schema.with_metadata(_without(table.schema_arrow.metadata, stale))
     with pq.ParquetWriter(output, schema, **_storage(table, schema)) as writer:
         # The footer may have more than the schema has.
@@ -92,7 +104,7 @@ def _without(metadata: dict[bytes, bytes] | None, keys: Sequence[bytes]) -> dict
 
 def _render(paths: Sequence[Steps], translations: Sequence[Translation]) -> Written:
     entries = [
-        (path, translation.text, scored(translation))
+        (path, *(content.of(translation) for content in Content))
         for path, translation in zip(paths, translations, strict=True)
     ]
     return Written(f"{to_json(entries)}\n")
@@ -198,7 +210,7 @@ def _bounds(array: Any) -> Iterator[tuple[int, int]]:
 
 
 def _nested(entries: Sequence[Any]) -> dict[Any, Any]:
-    """A row's translations and candidates, in dicts that nest as the row does."""
+    """The contents of a row's translations, in dicts that nest as the row does."""
     row: dict[Any, Any] = {}
     for (*above, last), *translation in entries:
         owner = row
@@ -211,7 +223,7 @@ def _nested(entries: Sequence[Any]) -> dict[Any, Any]:
 def _merge(batch: Any, rows: Sequence[Any], routes: set[Route], options: FormatOptions) -> Any:
     """The batch with its rows' translations. Arrays that hold none are shared, and not copied."""
 
-    def merged(array: Any, edits: Sequence[Any], route: Route, candidates: bool = False) -> Any:
+    def merged(array: Any, edits: Sequence[Any], route: Route, content: Content) -> Any:
         kind = array.type
         if isinstance(kind, pa.StructType):
             fields, children = zip(*struct_members(array, edits, route), strict=True)
@@ -223,13 +235,13 @@ def _merge(batch: Any, rows: Sequence[Any], routes: set[Route], options: FormatO
                 for place in range(start, end) if edit else ():
                     inner[place] = edit.get(keys[place] if keys else place - start)
             items = array.values if keys is None else array.values.field(1)
-            return _with_items(array, merged(items, inner, route, candidates))
-        if candidates:
-            return pa.array([edit and edit[1] for edit in edits], _CANDIDATES)
+            return _with_items(array, merged(items, inner, route, content))
+        values = [edit and edit[content] for edit in edits]
+        if content in _TYPES:
+            return pa.array(values, _TYPES[content])
         if kind == pa.null():
             return array
-        texts = pa.array([edit and edit[0] for edit in edits], pa.large_string())
-        texts = pc.coalesce(texts, array.cast(pa.large_string()))
+        texts = pc.coalesce(pa.array(values, pa.large_string()), array.cast(pa.large_string()))
         return (texts.dictionary_encode() if pa.types.is_dictionary(kind) else texts).cast(kind)
 
     def struct_members(array: Any, edits: Sequence[Any], above: Route) -> Iterator[Any]:
@@ -239,15 +251,15 @@ def _merge(batch: Any, rows: Sequence[Any], routes: set[Route], options: FormatO
                 yield field, child
                 continue
             inner = [edit.get(field.name) if edit else None for edit in edits]
-            if options.replace or route not in routes:
-                yield field.with_type((child := merged(child, inner, route)).type), child
-                continue
-            yield field, child
-            for rank, name in enumerate(new_keys(field.name, options)):
-                new = merged(child, inner, route, candidates=rank > 0)
-                yield pa.field(name, new.type), new
+            is_changed = options.replace or route not in routes
+            written = merged(child, inner, route, Content.TEXT) if is_changed else child
+            yield field.with_type(written.type), written
+            for column in new_columns(field.name, options) if route in routes else ():
+                new = merged(child, inner, route, column.content)
+                yield pa.field(column.name, new.type), new
 
-    return pa.RecordBatch.from_struct_array(merged(batch.to_struct_array(), rows, ()))
+    whole = merged(batch.to_struct_array(), rows, (), Content.TEXT)
+    return pa.RecordBatch.from_struct_array(whole)
 
 
 def _with_items(array: Any, items: Any) -> Any:

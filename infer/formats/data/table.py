@@ -11,9 +11,11 @@ import regex
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.data.columns import (
+    Content,
+    NewColumn,
     fields_without_text,
     matching,
-    new_keys,
+    new_columns,
     no_such_column,
 )
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
@@ -68,8 +70,8 @@ def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterato
         return
     above, header, delimiter = found
     columns = _indices(lines, header, options.columns)
-    added = () if options.replace else columns
-    names = {index: _new_names(lines, header, index, options) for index in added}
+    added = {index: _new_columns(header.values[index], options) for index in columns}
+    names = {index: _headings(lines, header, index, new, options) for index, new in added.items()}
     title = "".join(line.raw for line in above)
     bom = "\ufeff" if lines.had_bom else ""  # Excel needs it
     heading = bom + title + _with_cells(header, delimiter, names)
@@ -91,7 +93,7 @@ def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterato
             number,
             row.raw,
             texts,
-            partial(_render, row, delimiter, indices, options),
+            partial(_render, row, delimiter, {index: added[index] for index in indices}, options),
             places=[Place(columns[index]) for index in indices],
             untranslated=fields_without_text(absent),
         )
@@ -156,12 +158,25 @@ def _indices(lines: Lines, header: _Row, columns: Sequence[str]) -> dict[int, st
     return indices
 
 
-def _new_names(lines: Lines, header: _Row, index: int, options: FormatOptions) -> list[str]:
-    best = new_keys(header.values[index].strip(), options)[0]
-    names = [best]
-    if options.n_best:
-        ranked = [best, *(f"{best}_{rank}" for rank in range(2, options.n_best + 1))]
-        names = [name + ending for name in ranked for ending in ("", "_score")]
+def _new_columns(heading: str, options: FormatOptions) -> list[NewColumn]:
+    """The cells of candidates begin with the best one's score, so it needs no other."""
+    columns = new_columns(heading.strip(), options)
+    return [new for new in columns if not (options.n_best and new.content is Content.SCORE)]
+
+
+def _headings(
+    lines: Lines, header: _Row, index: int, added: Sequence[NewColumn], options: FormatOptions
+) -> list[str]:
+    """The headings of the cells that follow the one at an index."""
+    names: list[str] = []
+    for column in added:
+        if column.content is Content.CANDIDATES and options.n_best:
+            best = names[-1]
+            names.append(f"{best}_score")
+            for rank in range(2, options.n_best + 1):
+                names += [f"{best}_{rank}", f"{best}_{rank}_score"]
+        else:
+            names.append(column.name)
     if taken := [name for name in names if matching(name, header.values)]:
         raise SampanError(f"{lines.name} already has a column '{taken[0]}'. Rename or remove it.")
     return [_guarded(name, header.values[index]) for name in names]
@@ -170,35 +185,47 @@ def _new_names(lines: Lines, header: _Row, index: int, options: FormatOptions) -
 def _render(
     row: _Row,
     delimiter: str,
-    indices: Sequence[int],
+    added: Mapping[int, Sequence[NewColumn]],
     options: FormatOptions,
     translations: Sequence[Translation],
 ) -> Written:
-    """The row with the translations of the cells at these indices."""
-    cells, added, flags = list(row.cells), {}, {}
-    for number, (index, translation) in enumerate(zip(indices, translations, strict=True)):
+    """The row with the translations of the cells at the indices of `added`."""
+    cells, values, flags = list(row.cells), dict[int, list[str]](), {}
+    for number, (index, translation) in enumerate(zip(added, translations, strict=True)):
         source = row.values[index]
-        if options.replace and translation.text == source:
-            continue
-        values = _values(translation, options.n_best)
-        guarded = [_guarded(value, source) for value in values]
-        if guarded != values:
+        is_kept = options.replace and translation.text == source
+        texts = [candidate.text for candidate in translation.candidates] or [translation.text]
+        if not is_kept and any(_may_run(text, source) for text in texts):
             flags[number] = FormatFlag.FORMULA
-        if options.replace:
-            cells[index] = _new_cell(guarded[0], delimiter, cells[index], row.literal)
-        else:
-            added[index] = guarded
-    return Written(_with_cells(row._replace(cells=cells), delimiter, added), flags)
+        if options.replace and not is_kept:
+            text = _guarded(translation.text, source)
+            cells[index] = _new_cell(text, delimiter, cells[index], row.literal)
+        values[index] = [
+            _guarded(value, source)
+            for column in added[index]
+            for value in _values(column.content, translation, flags.get(number), options)
+        ]
+    return Written(_with_cells(row._replace(cells=cells), delimiter, values), flags)
 
 
-def _values(translation: Translation, n_best: int | None) -> list[str]:
-    """A translation as the values of its new cells."""
-    if not n_best:
+def _values(
+    content: Content, translation: Translation, flag: FormatFlag | None, options: FormatOptions
+) -> list[str]:
+    """The cells of a new column, which are several for candidates. `flag` is the table's own."""
+    if content is Content.TEXT:
         return [translation.text]
-    found = []
-    for text, score in translation.candidates:
-        found += [text, "" if score is None else f"{score:.4f}"]
-    return found + [""] * (2 * n_best - len(found))
+    if content is Content.SCORE:
+        return [_score(translation.score)]
+    if content is Content.FLAGS:
+        return [" ".join(filter(None, [*translation.flags, flag]))]
+    cells = [""] * (2 * (options.n_best or 1))
+    for rank, (text, score) in enumerate(translation.candidates):
+        cells[2 * rank : 2 * rank + 2] = text, _score(score)
+    return cells[1:]
+
+
+def _score(score: float | None) -> str:
+    return "" if score is None else f"{score:.4f}"
 
 
 def _mended(row: _Row, delimiter: str, blanks: Mapping[int, Sequence[str]]) -> str:

@@ -17,7 +17,7 @@ Settings = dict[str, Any]
 OF_A_COPY: Settings = {"format": COPIED}
 
 # What older journals do not name had these values.
-_EARLIER_DEFAULTS = {"glossary": "none", "protected patterns": "none"}
+_EARLIER_DEFAULTS = {"glossary": "none", "protected patterns": "none", "--scores setting": False}
 # The keys are stored, so they cannot change. A message uses the key, unless it is here.
 _LABELS = {
     "--n-best setting": Message("{n_best} setting"),
@@ -26,6 +26,7 @@ _LABELS = {
     "--wrapped setting": Message("{wrapped} setting"),
     "--ascii-punctuation setting": Message("{ascii_punctuation} setting"),
     "--replace setting": Message("{replace} setting"),
+    "--scores setting": Message("{scores} setting"),
     "protected patterns": Message("{protect} setting"),
 }
 
@@ -64,6 +65,7 @@ def settings_of(
         "protected patterns": _digest(options.protect),
         "format": "jsonl" if reading.format == "json" else reading.format,  # once the same
         "--replace setting": reading.replace,
+        "--scores setting": reading.scores,
         "choice of columns": [column + ending for column in reading.columns],
     }
 

@@ -12,6 +12,7 @@ from tests.support.stubs import run
 
 TEXT, LABEL = {"name": "text", "dtype": "string"}, {"name": "label", "dtype": {"class_label": {}}}
 TEXT_DE = TEXT | {"name": "text_de"}
+STRINGS = {"sequence": "string"}
 SPARK = b"org.apache.spark.sql.parquet.row.metadata"
 
 
@@ -51,6 +52,21 @@ def test_the_card_lists_the_new_columns(tmp_path, column, row, before, after):
     assert written.startswith("---\n# mine\n")
     assert written.endswith("\nlicense: mit\n---\nAbout it.\n")
     assert yaml.safe_load(written.split("---")[1])["dataset_info"] == [{"features": after}]
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "feature", "score", "flags"),
+    [
+        ("a.jsonl", '{"a": "x"}', {"dtype": "string"}, {"dtype": "float64"}, STRINGS),
+        ("a.jsonl", '{"a": ["x"]}', {"list": "string"}, {"list": "float64"}, {"list": STRINGS}),
+        ("a.csv", "a\nx\n", {"dtype": "string"}, {"dtype": "float64"}, {"dtype": "string"}),
+    ],
+)
+def test_the_card_lists_scores_and_flags(tmp_path, file, content, feature, score, flags):
+    features = [feature | {"name": "a"}, score | {"name": "a_score"}, flags | {"name": "a_flags"}]
+    files = {file: content, "README.md": card({"features": features[:1]})}
+    written = translated(tmp_path, files, "a", replace=True, scores=True)["README.md"]
+    assert yaml.safe_load(written.split("---")[1])["dataset_info"] == {"features": features}
 
 
 def test_parallel_texts_become_a_struct(tmp_path):
