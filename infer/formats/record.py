@@ -135,6 +135,7 @@ class Record(NamedTuple):
     parts: Sequence["Record"] = ()  # the lines or cues that it joins
     held: Sequence[str] = ()  # translations that it has already, as a catalogue's entry may
     location: str = ""  # in a container, where a line says nothing: "Prices!B4", "slide 3"
+    row: int | None = None  # in a data set: which of its rows, lines or items it is, from 0
 
     def written(self, translations: Sequence[Translation]) -> Written:
         """The record's part of the output, given a translation for each of its texts."""

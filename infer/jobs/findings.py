@@ -19,6 +19,7 @@ class Finding(NamedTuple):
     path: tuple[str | int, ...] = ()  # in nested data
     problem: str | None = None  # why its record is broken
     location: str = ""  # its record's, in a container
+    row: int | None = None  # its record's, in a data set
 
 
 @dataclass
@@ -74,7 +75,7 @@ def finding_in(record: Record, flagged: FlaggedText, translation: str | None = N
     else:
         source = str(record.texts[index])
         path = record.places[index].path if record.places else ()
-    return Finding(flagged, source, translation, path, record.problem, record.location)
+    return Finding(flagged, source, translation, path, record.problem, record.location, record.row)
 
 
 def text_index(record: Record, flagged: FlaggedText) -> int | None:

@@ -19,7 +19,7 @@ from sampan.infer.storage import is_direct, remove_temporaries, replacing, requi
 _MEANINGS: dict[str, str] = {flag.value: flag.meaning for flag in (*Flag, *FormatFlag)}
 _BLOCK_BYTES = 1 << 20
 _REPORT_START = re.compile(
-    rb'\{("file": ".*", )?("line": \d+|"location": ".*"), ("(column|path)": .*)?"source": '
+    rb'\{("file": ".*", )?("line": \d+|"location": ".*"), ("(record|column|path)": .*)?"source": '
 )
 
 
@@ -108,7 +108,7 @@ def _in_words(finding: Finding, file: str | None) -> str:
 def _entry(finding: Finding, file: str | None, wording: Wording) -> dict[str, object]:
     flagged, path = finding.flagged, dotted(finding.path)
     start = {"location": finding.location} if finding.location else {"line": flagged.line}
-    place = {"file": file, **start, "column": flagged.column}
+    place = {"file": file, **start, "record": finding.row, "column": flagged.column}
     if path and path != flagged.column:
         place["path"] = path
     reason = "; ".join(map(meaning, flagged.flags))

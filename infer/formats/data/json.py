@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 from io import StringIO
-from itertools import chain, islice
+from itertools import chain, count, islice
 from operator import getitem
 from typing import Any, NamedTuple
 
@@ -77,22 +77,23 @@ _Translated = Sequence[tuple[_String, Translation]]
 
 def read_jsonl(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     """A record for each line. A column that no line has is an error at the end."""
-    columns = Columns(options)
+    columns, rows = Columns(options), count()
     for line in lines:
         if not line.raw.strip():
             yield Record(line.number, line.raw)
             continue
+        row = next(rows)
         try:
             selection = columns.select(_DECODER.decode(line.text), line.number)
         except (ValueError, RecursionError) as error:
             problem = f"not one JSON value on one line ({_cause(error)})."
             if line.number == 1 and line.text.strip() in ("[", "{"):
                 problem = Message("{} If the whole file is one value, give {format:json}.", problem)
-            yield Record(line.number, line.raw, problem=problem)
+            yield Record(line.number, line.raw, problem=problem, row=row)
             continue
         text = f"{line.text}{line.end}"
         fields = _fields(text, _skip_space(text, 0), selection, options)
-        yield _record(line.number, line.raw, text, _Span(0, len(text)), fields, selection)
+        yield _record(line.number, line.raw, text, _Span(0, len(text)), fields, selection, row)
     columns.require_all_seen()
 
 
@@ -166,10 +167,10 @@ def _read_array(lines: Lines, options: FormatOptions) -> Iterator[Record]:
             raise lines.error(lines.number, Message("item {} is {}", index, problem))
         raw = text[done:position]
         if problem := problem or lines.encoding_problem(raw):
-            yield _copied(lines.number, raw, Message("item {} is {}", index, problem))
+            yield _copied(lines.number, raw, Message("item {} is {}", index, problem), index)
         else:
             fields = _fields(raw, start - done, selection, options)
-            yield _record(lines.number, raw, raw, _Span(0, len(raw)), fields, selection, (index,))
+            yield _record(lines.number, raw, raw, _Span(0, len(raw)), fields, selection, index)
         line, done, index = line + raw.count("\n"), position, index + 1
     for piece in filter(None, chain([text[done:]], lines.pieces)):
         if piece.strip(_BLANK):
@@ -185,10 +186,10 @@ def _read_document(lines: Lines, options: FormatOptions) -> Iterator[Record]:
         selection = columns.select(_DECODER.decode(text), 1)
     except (ValueError, RecursionError) as error:
         problem = f"not valid JSON ({_locate(error, text, 0, 1)})."
-        yield _copied(getattr(error, "lineno", 1), text, problem)
+        yield _copied(getattr(error, "lineno", 1), text, problem, row=0)
         return
     if invalid := lines.encoding_problem(text):
-        yield _copied(lines.first_invalid_line(text), text, invalid)
+        yield _copied(lines.first_invalid_line(text), text, invalid, row=0)
         return
     columns.require_all_seen()
     yield _copied(1, "")  # it takes any byte order mark
@@ -196,7 +197,7 @@ def _read_document(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     for fields in _separable(_fields(text, _skip_space(text, 0), selection, options)):
         start, end, _ = fields[-1].span
         span, raw = _Span(done, end), text[done:end]
-        yield _record(line + text.count("\n", done, start), raw, text, span, fields, only_texts)
+        yield _record(line + text.count("\n", done, start), raw, text, span, fields, only_texts, 0)
         done, line = span.end, line + raw.count("\n")
     yield _copied(line, text[done:])._replace(untranslated=selection.untranslated)
 
@@ -282,18 +283,18 @@ def _record(
     span: _Span,
     fields: Sequence[_Field],
     selection: Selection,
-    prefix: Steps = (),
+    row: int,
 ) -> Record:
     """The record for a span of the text, which holds these fields."""
     chosen = [string.steps for field in fields for string in field.strings]
     texts = [selection.texts[steps][1] for steps in chosen]
-    places = [Place(selection.texts[steps][0], prefix + steps) for steps in chosen]
+    places = [Place(selection.texts[steps][0], steps) for steps in chosen]
     render = partial(_splice, text, span, fields)
-    return Record(line, raw, texts, render, places=places, untranslated=selection.untranslated)
+    return Record(line, raw, texts, render, None, places, selection.untranslated, row=row)
 
 
-def _copied(line: int, raw: str, problem: str | None = None) -> Record:
-    return Record(line, raw, (), writing(raw), problem)
+def _copied(line: int, raw: str, problem: str | None = None, row: int | None = None) -> Record:
+    return Record(line, raw, (), writing(raw), problem, row=row)
 
 
 def _splice(

@@ -91,11 +91,11 @@ def read_parquet(file: BufferedIOBase, options: FormatOptions) -> Iterator[Recor
             if number == table.metadata.num_rows:  # so that a change in any column is noticed
                 raw = _digest(file) + raw
             if problem := _problem(sources):
-                yield Record(number, raw, (), partial(_render, []), problem=problem)
+                yield Record(number, raw, (), partial(_render, []), problem=problem, row=number - 1)
                 continue
             places = [Place(column, path) for path, (column, _) in texts.items()]
             render = partial(_render, list(texts))
-            yield Record(number, raw, sources, render, places=places, untranslated=untranslated)
+            yield Record(number, raw, sources, render, None, places, untranslated, row=number - 1)
 
 
 def _without(metadata: dict[bytes, bytes] | None, keys: Sequence[bytes]) -> dict[bytes, bytes]:

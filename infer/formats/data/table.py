@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import regex
@@ -77,14 +78,16 @@ def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterato
     heading = bom + title + _with_cells(header, delimiter, names)
     yield Record(1, title + header.raw, render=writing(heading))
 
-    width = len(header.values)
+    width, counter = len(header.values), count()
     blanks = {index: [""] * len(new) for index, new in names.items()}
     while row := _read_row(lines, delimiter, width):
         number, problem = row.lines[0].number, row.problem
+        ordinal = next(counter) if row.raw.strip("\r\n") else None  # readers skip a blank line
         if "".join(row.values[width:]).strip():
             problem = f"{len(row.values)} cells under a header of {width}. Is a quote missing?"
         if problem or (options.keep_broken and (problem := lines.encoding_problem(row.raw))):
-            yield Record(number, row.raw, (), writing(_mended(row, delimiter, blanks)), problem)
+            mended = writing(_mended(row, delimiter, blanks))
+            yield Record(number, row.raw, (), mended, problem, row=ordinal)
             continue
         indices = [index for index in columns if index < len(row.values)]
         texts = [row.values[index] for index in indices]
@@ -96,6 +99,7 @@ def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterato
             partial(_render, row, delimiter, {index: added[index] for index in indices}, options),
             places=[Place(columns[index]) for index in indices],
             untranslated=fields_without_text(absent),
+            row=ordinal,
         )
 
 

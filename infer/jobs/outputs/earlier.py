@@ -6,26 +6,24 @@ is whole, and is read as any other file of its format is.
 
 import pickle
 from bisect import bisect
-from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import groupby, islice
+from operator import attrgetter
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats import read_records
-from sampan.infer.formats.data.columns import field_of, new_keys
+from sampan.infer.formats.data.columns import Steps, field_of, new_keys
 from sampan.infer.formats.record import FormatFlag, FormatOptions, Record
 from sampan.infer.formats.wrapping import join_lines
 from sampan.infer.jobs.findings import Copied, Finding, finding_in, text_index
 from sampan.infer.jobs.journal import FlaggedText, Mark
 
 _SPOOLED_BYTES = 1 << 20
-_TABLES = ("csv", "tsv")
-
-_TextsByPath = dict[tuple[str | int, ...], str]
+_TABLES = ("csv", "tsv", "xlsx")
 
 
 class _Sought(NamedTuple):
@@ -63,9 +61,9 @@ class EarlierFindings:
 
     def read_back(self, output: Path, options: FormatOptions) -> Iterator[Finding]:
         """The findings, with their translations in an output that was written with `options`."""
-        is_beside = options.columns and not options.replace and options.format not in _TABLES
+        is_nested = options.columns and options.format not in _TABLES
         with closing(_output_records(output, options)) as records:
-            finder = _BesideSource(records, options) if is_beside else _InPlace(records)
+            finder = _ByPath(records, options) if is_nested else _InPlace(records)
             for sought in self._read():
                 if sought.records and not sought.finding.problem:
                     yield sought.finding._replace(translation=finder.translation(sought))
@@ -107,32 +105,28 @@ class _InPlace:
         return texts[sought.text]
 
 
-class _BesideSource:
-    """Finds translations, in order, in nested data that has each in a new key after its source."""
+class _ByPath:
+    """Finds translations, in order, in nested data, whose new keys may make more texts."""
 
     def __init__(self, records: Iterator[Record], options: FormatOptions) -> None:
         self._options = options
-        self._ahead: deque[_TextsByPath] = deque()  # read, from the latest source's record on
-        self._records = (
-            {place.path: str(text) for place, text in zip(record.places, record.texts, strict=True)}
-            for record in records
-        )
+        # In a JSON object each string is a record, and all are of one row.
+        self._rows = groupby((record for record in records if record.texts), attrgetter("row"))
+        self._row: int | None = -1
+        self._texts: dict[Steps, str] = {}
 
     def translation(self, sought: _Sought) -> str | None:
-        path, source = sought.finding.path, sought.finding.source
-        if not (field := field_of(path)):
-            return None
-        new_path = (*field[:-1], new_keys(str(field[-1]), self._options)[0], *path[len(field) :])
-        while (texts := next(self._upcoming(), None)) is not None and texts.get(path) != source:
-            self._ahead.popleft()
-        # In a JSON object each string is a record, so the new key may be in a later one.
-        return next((texts[new_path] for texts in self._upcoming() if new_path in texts), None)
-
-    def _upcoming(self) -> Iterator[_TextsByPath]:
-        yield from self._ahead
-        for texts in self._records:
-            self._ahead.append(texts)
-            yield texts
+        path, row = sought.finding.path, sought.finding.row or 0
+        while self._row is not None and self._row < row:
+            self._row, records = next(self._rows, (None, ()))
+            self._texts = {
+                place.path: str(text)
+                for record in records
+                for place, text in zip(record.places, record.texts, strict=True)
+            }
+        if not self._options.replace and (field := field_of(path)):
+            path = (*field[:-1], new_keys(str(field[-1]), self._options)[0], *path[len(field) :])
+        return self._texts.get(path) if self._row == row else None
 
 
 def _seek(flagged: FlaggedText, records: Sequence[Record], starts: Sequence[int]) -> _Sought:

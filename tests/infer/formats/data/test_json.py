@@ -225,7 +225,8 @@ def test_a_resumed_job_ends_with_the_same_output_and_report(
     assert job["report"].read_text() == listed
     second = json.loads(listed.splitlines()[1])
     assert (second["source"], second["translation"]) == ("two 107", "TWO 10")
-    assert second["path"] == {"lines": "k7.1", "array": "7.k7.1", "document": "data.7.k7.1"}[shape]
+    place = (0, "data.7.k7.1") if shape == "document" else (7, "k7.1")
+    assert (second["record"], second["path"]) == place
 
 
 def test_the_manuals_example_runs_as_written(tmp_path):
