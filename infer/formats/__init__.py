@@ -72,6 +72,8 @@ FORMATS = {
     "ass": Format(from_lines(_late("subtitles.ass", "read_ass")), ["ssa"]),
     "markdown": Format(_late("documents.markdown", "read_markdown"), ["md", "mdown", "mkd"]),
     "html": Format(_late("documents.html", "read_html"), ["htm", "xhtml"], has_bilingual=True),
+    "docx": _zipped("docx", ["docm", "dotx", "dotm"], has_bilingual=True),
+    "pptx": _zipped("pptx", ["pptm", "potx", "potm", "ppsx", "ppsm"]),
     "po": Format(_late("documents.po", "read_po"), ["pot"]),
 }
 

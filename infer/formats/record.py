@@ -79,8 +79,12 @@ class Untranslated(Enum):
 
     CODE = "line of code", "lines of code"
     COMMENT = "line of a comment", "lines of comments"
+    DELETED = "tracked deletion", "tracked deletions"
+    EMBEDDED = "embedded file, such as a chart's data", "embedded files, such as charts' data"
     EXEMPT = "line marked as not to be translated", "lines marked as not to be translated"
+    FIELD = "field or control that Office fills in", "fields or controls that Office fills in"
     FORMULA = "formula that gives text", "formulas that give text"
+    HIDDEN = "run of hidden text", "runs of hidden text"
     KARAOKE = "line of karaoke", "lines of karaoke"
     LABEL = (
         "sheet name, prompt, page header or label of a chart",

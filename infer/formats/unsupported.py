@@ -16,7 +16,7 @@ from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.writing.languages import plain_code
 
 _BINARY = {
-    "an Office document": "doc docm docx odp ods odt pages ppt pptx rtf xls xlsb xlsm xlsx",
+    "an Office document": "doc odp ods odt pages ppt rtf xls xlsb xlsm xlsx",
     "an EPUB or other e-book": "azw3 djvu epub mobi",
     "a PDF": "pdf",
     "a picture": "avif bmp gif heic ico jpeg jpg png psd svgz tif tiff webp",

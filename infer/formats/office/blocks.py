@@ -29,7 +29,7 @@ from sampan.infer.formats.record import (
 from sampan.infer.results import Translation
 from sampan.infer.text.marked import Kind, Marked, Text
 
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Block(NamedTuple):
@@ -42,6 +42,7 @@ class Block(NamedTuple):
     put: Callable[[Sequence[Marked]], None] | None = None
     untranslated: Mapping[Untranslated, int] = {}
     places: Sequence[Place] = ()
+    limit: int | None = None  # of a translation's length, in UTF-16's units as Office counts
 
 
 class Member(NamedTuple):
@@ -73,7 +74,7 @@ def read(contents: Contents, file: BinaryIO, options: FormatOptions) -> Iterator
     for index, item in enumerate(found):
         for record in [_block_record(item)] if isinstance(item, Block) else _member_records(item):
             file.seek(size * index // len(found))  # a job takes this for its progress
-            yield record._replace(line=line)
+            yield record._replace(line=line, location=item.part)
             line += record.raw.count("\n")
 
 
@@ -94,7 +95,7 @@ def assemble(
 
 def _block_record(block: Block) -> Record:
     raw = f"{[*map(str, block.texts)]!r}\n" if block.texts else ""
-    render = partial(_render_block, block.texts)
+    render = partial(_render_block, block)
     record = Record(0, raw, block.texts, render, None, block.places, block.untranslated)
     if any(len(text) > MAX_RECORD_CHARACTERS for text in block.texts):
         problem = f"{block.part} has a block of over {MAX_RECORD_CHARACTERS:,} characters."
@@ -113,18 +114,21 @@ def _render_member(name: str, record: Record, translations: Sequence[Translation
     return written._replace(text=to_json({"member": name, "text": written.text}) + "\n")
 
 
-def _render_block(texts: Sequence[Text], translations: Sequence[Translation]) -> Written:
+def _render_block(block: Block, translations: Sequence[Translation]) -> Written:
     """For each text, its translation's strings and the indices of its spans; or null, to stay."""
     entries, flags = list[list[str | int] | None](), {}
-    for index, (text, translation) in enumerate(zip(texts, translations, strict=True)):
+    for index, (text, translation) in enumerate(zip(block.texts, translations, strict=True)):
         source, translated = Marked.of(text), marked_of(translation)
         if not translation.text.strip():
             entries.append(None)
+        elif block.limit and len(translation.text.encode("utf-16-le", "replace")) > 2 * block.limit:
+            entries.append(None)
+            flags[index] = FormatFlag.TOO_LONG
         elif _has_spans_of(source, translated):
             indices = {span: at for at, span in enumerate(source.spans)}
             entries.append(
                 [
-                    _NOT_IN_XML.sub("", part) if isinstance(part, str) else indices[part]
+                    NOT_IN_XML.sub("", part) if isinstance(part, str) else indices[part]
                     for part in translated.parts()
                 ]
             )

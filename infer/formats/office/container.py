@@ -85,12 +85,14 @@ class Container:
             if name := self._zip.testzip():
                 raise self.damaged(f"{name} fails its checksum")
 
+    def has_changed(self) -> bool:
+        """Whether any tree has."""
+        return any(self._changed_trees())
+
     def write(self, output: BinaryIO, contents: Mapping[str, bytes]) -> None:
         """Write the file again, with the trees that have changed and these members' new bytes."""
         changed = {name.lower(): data for name, data in contents.items() if data != self.read(name)}
-        for name, (root, digest) in self._trees.items():
-            if _digest(data := _serialised(root)) != digest:
-                changed[name] = data
+        changed.update(self._changed_trees())
         if not changed:
             self._file.seek(0)
             shutil.copyfileobj(self._file, output)
@@ -108,6 +110,11 @@ class Container:
             f"{self.name} is damaged, or is not what its name says ({cause}). "
             "Copy or save it again."
         )
+
+    def _changed_trees(self) -> Iterator[tuple[str, bytes]]:
+        for name, (root, digest) in self._trees.items():
+            if _digest(data := _serialised(root)) != digest:
+                yield name, data
 
     def _write_members(self, new: ZipFile, changed: Mapping[str, bytes]) -> None:
         new.comment = self._zip.comment

@@ -48,6 +48,12 @@ def local_name(element: Element) -> str:
     return tag.rpartition("}")[2] if isinstance(tag, str) else ""
 
 
+def namespace_of(element: Element) -> str:
+    """An element's namespace, in braces."""
+    tag = element.tag
+    return tag[: tag.find("}") + 1] if isinstance(tag, str) else ""
+
+
 def relationship_id(element: Element) -> str:
     """An element's r:id, in either of that attribute's namespaces."""
     return next((value for name, value in element.items() if name.endswith("relationships}id")), "")

@@ -1,0 +1,274 @@
+"""A paragraph's nodes as marked text, and its translation as nodes again.
+
+Office cuts text into runs wherever it was edited, even within a word. The model is to read whole
+sentences, with as few spans as may be. So the style that most words have is no span, each stretch
+of another style is a pair, and what lies before the first word or after the last is not sent.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby
+
+import regex
+
+from sampan.infer.formats.office.nodes import Group, Mark, Node, Role, Style, Words, shown
+from sampan.infer.formats.record import Untranslated
+from sampan.infer.text.marked import SLOT, Kind, Marked, Span
+from sampan.infer.writing.scripts import UNSPACED_LETTERS, letters
+
+_ALPHANUMERIC = re.compile(r"[^\W_]")
+_WORD = re.compile(rf"[^\W\d_]{{2}}|[{UNSPACED_LETTERS}]")
+_PHRASE = re.compile(rf"\b(?:[^\W\d_]++,? ){{3}}[^\W\d_]|[{UNSPACED_LETTERS}]{{3}}")
+_ORDINAL_ENDING = re.compile(r"st|nd|rd|th|e|er|re|ème")  # which Office raises as one types
+_PUNCTUATION = r"""[\s.,;:!?…'"“”„‘’«»()/%\-–—，。、；：！？（）《》「」]"""
+_ONLY_PUNCTUATION = re.compile(f"{_PUNCTUATION}*")
+_BLANK_TO_FILL = re.compile(r"\s{3,}")  # in a style of its own, such as underlined
+
+# In a mask, these stand for the two ends of a pair and for a span that shows nothing.
+_OPENING, _CLOSING, _UNSEEN = "\x01", "\x02", "\x03"
+_ANY_SIGN = re.compile(f"[{_OPENING}{_CLOSING}{_UNSEEN}]")
+_LETTER = r"[\p{Lu}\p{Ll}\p{M}]"
+# The two groups of each match change places, so that no pair cuts a word, or has a space at an end.
+_SWAPS = [
+    regex.compile(pattern)
+    for pattern in (
+        rf"(?<!\s)(\s++)([{_CLOSING}{_UNSEEN}]+)",
+        rf"({_OPENING}++)(\s+)",
+        rf"(?<!{_LETTER})({_LETTER}++)({_UNSEEN}*{_OPENING}+)(?=\p{{Ll}})",
+        rf"(?<={_LETTER})([{_OPENING}{_CLOSING}{_UNSEEN}]++)(\p{{Ll}}{_LETTER}*)",
+        rf"(?<={_OPENING})({_PUNCTUATION}++)({_CLOSING})",
+    )
+]
+_MOST_SWAP_ROUNDS = 30  # each mends one more cut of every word
+
+
+class Phrasing:
+    """The text of a paragraph's nodes, which is None if they have nothing to translate."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.root = Group(_settled(nodes))
+        self.untranslated = Counter(_untranslated(self.root))
+        self.marked: Marked | None = None
+        self._spanned: list[Mark | Group] = []  # by the number of their span, less one
+        self._core = _core(self.root)
+        if any(map(str.isalpha, _translated_text(self._core.nodes))):
+            marked = Marked.of(*self._parts(self._core, Style()))
+            self.marked = self._tidied(marked) if marked.spans else marked
+
+    def put(self, translated: Marked) -> None:
+        """Put a translation, which has each span of the text, in the place of the words."""
+        self._core.nodes, unclosed = [], [self._core]
+        for part in translated.parts():
+            group = unclosed[-1]
+            if isinstance(part, str):
+                group.nodes.append(Words(part, group.style, is_translated=True))
+            elif part.kind is Kind.CLOSING:
+                unclosed.pop()
+            else:
+                group.nodes.append(node := self._spanned[part.number - 1])
+                if part.kind is Kind.OPENING and isinstance(node, Group):
+                    node.nodes = []
+                    unclosed.append(node)
+
+    def _parts(self, group: Group, outer_style: Style) -> Iterator[str | Span]:
+        """The text within a pair. This gives the pair its style."""
+        group.style = _main_style(group.nodes) or outer_style
+        nodes = _with_stretches(_without_placeless(group), group.style)
+        for node, following in zip(nodes, [*nodes[1:], None], strict=False):
+            if isinstance(node, Words):
+                yield node.text
+                continue
+            assert node.kind
+            self._spanned.append(node)
+            number = len(self._spanned)
+            if isinstance(node, Group) and node.kind is Kind.OPENING:
+                yield Span(Kind.OPENING, number)
+                yield from self._parts(node, group.style)
+                yield Span(Kind.CLOSING, number)
+            elif node.kind is not Kind.BREAK:
+                yield Span(node.kind, number, shown([node]))
+            elif shown([node]) == "\n" and following and shown([following])[:1].islower():
+                yield from (" ", Span(Kind.ASIDE, number))  # the sentence goes on
+            else:
+                yield Span(Kind.BREAK, number, " ")
+
+    def _tidied(self, marked: Marked) -> Marked:
+        """The text with each pair around whole words. One that is left with none is unseen."""
+        first, *gaps = marked.gaps
+        mask = first + "".join(map(str.__add__, map(_sign, marked.spans), gaps))
+        for _ in range(_MOST_SWAP_ROUNDS):
+            before = mask
+            for swap in _SWAPS:
+                mask = swap.sub(r"\2\1", mask)
+            if mask == before:
+                break
+        parts: list[str | Span] = []
+        for part in marked.with_text(_ANY_SIGN.sub(SLOT, mask)).parts():
+            is_closing = isinstance(part, Span) and part.kind is Kind.CLOSING
+            if (
+                is_closing
+                and isinstance(part, Span)
+                and parts[-1] == Span(Kind.OPENING, part.number)
+            ):
+                emptied = self._spanned[part.number - 1]
+                assert isinstance(emptied, Group)
+                emptied.nodes = []
+                parts[-1] = Span(Kind.ATTACHED, part.number) if _has_markup(emptied) else ""
+            else:
+                parts.append(part)
+        return Marked.of(*parts)
+
+
+def _settled(nodes: Sequence[Node]) -> list[Node]:
+    """The nodes with runs of one style joined, and with what has no prose in it kept whole."""
+    settled: list[Node] = []
+    for key, alike in groupby(nodes, lambda node: isinstance(node, Words) and (node.style.key,)):
+        if key:
+            runs = [node for node in alike if isinstance(node, Words)]
+            words = Words("".join([run.text for run in runs]), runs[0].style)
+            is_prose = words.style.role is Role.PROSE
+            settled.append(words if is_prose else _by_role(words, shown(settled[-1:])[-1:]))
+            continue
+        for node in alike:
+            if isinstance(node, Group) and node.kind is Kind.OPENING:
+                node.nodes = _settled(node.nodes)
+                node.kind = _kind_of(node.nodes)
+            settled.append(node)
+    return settled
+
+
+def _by_role(words: Words, previous: str) -> Node:
+    """Words in a style that is not for prose, given the character before them."""
+    text, role = words.text, words.style.role
+    if role is Role.HIDDEN:
+        return Group([], Kind.ATTACHED, before=[words], untranslated=Untranslated.HIDDEN)
+    if text.isspace() or (role is not Role.CODE and _PHRASE.search(text)):
+        return words
+    if role is not Role.RAISED:
+        return Group([words], Kind.LITERAL, untranslated=Untranslated.CODE)
+    if previous.isdigit() and _ORDINAL_ENDING.fullmatch(text.strip()):
+        return Words(text, Style(key=None))
+    return Group([words], Kind.ATTACHED if previous.strip() else Kind.LITERAL)
+
+
+def _kind_of(nodes: Sequence[Node]) -> Kind | None:
+    """What a group of these nodes is to its sentence."""
+    kinds = {node.kind for node in nodes if not isinstance(node, Words)}
+    text = "".join([node.text for node in nodes if isinstance(node, Words)])
+    if Kind.OPENING in kinds or _ALPHANUMERIC.search(text):
+        return Kind.OPENING
+    if text and not kinds and _ONLY_PUNCTUATION.fullmatch(text):
+        return Kind.OPENING  # which will give its text to the sentence
+    if text:
+        kinds.add(Kind.LITERAL)
+    return next((kind for kind in (Kind.BREAK, Kind.LITERAL, Kind.ATTACHED) if kind in kinds), None)
+
+
+def _untranslated(root: Group) -> Iterator[Untranslated]:
+    """The reason for each node whose words stay. Code within a sentence is a part of that."""
+    has_prose = bool(_WORD.search(_translated_text(root.nodes)))
+    unvisited = list(root.nodes)
+    while unvisited:
+        node = unvisited.pop()
+        if isinstance(node, Mark) and node.untranslated:
+            yield node.untranslated
+        elif isinstance(node, Group) and not node.untranslated:
+            unvisited += node.nodes
+        elif isinstance(node, Group) and node.untranslated:
+            is_in_sentence = has_prose and node.untranslated is Untranslated.CODE
+            if not is_in_sentence and _WORD.search(shown(node.nodes or node.before)):
+                yield node.untranslated
+
+
+def _translated_text(nodes: Sequence[Node]) -> str:
+    """The words of some nodes, and of the pairs among them."""
+    return "".join(
+        [
+            node.text if isinstance(node, Words) else _translated_text(node.nodes)
+            for node in nodes
+            if isinstance(node, Words) or (isinstance(node, Group) and node.kind is Kind.OPENING)
+        ]
+    )
+
+
+def _core(group: Group) -> Group:
+    """The innermost group that holds all the words, with what is around them set aside."""
+
+    def is_outside(node: Node, is_at_end: bool) -> bool:
+        if isinstance(node, Words):
+            return node.text.isspace()
+        if node.kind is Kind.LITERAL or (node.kind is Kind.ATTACHED and is_at_end):
+            return not shown([node])
+        return node.kind is not Kind.OPENING
+
+    nodes, start, end = group.nodes, 0, len(group.nodes)
+    while start < end and is_outside(nodes[start], is_at_end=False):
+        start += 1
+    while start < end and is_outside(nodes[end - 1], is_at_end=True):
+        end -= 1
+    group.before, group.after = group.before + nodes[:start], nodes[end:] + group.after
+    group.nodes = nodes[start:end]
+    only = group.nodes[0] if len(group.nodes) == 1 else None
+    return _core(only) if isinstance(only, Group) and only.kind is Kind.OPENING else group
+
+
+def _without_placeless(group: Group) -> list[Node]:
+    """A group's nodes, but for those whose place does not matter. They go to its ends."""
+    placed, closing = list[Node](), list[Node]()
+    for node in group.nodes:
+        if isinstance(node, Words) or node.kind:
+            placed.append(node)
+        elif placed and isinstance(node, Mark) and node.closes:
+            closing.append(node)
+        else:
+            group.before.append(node)
+    group.after[:0] = closing
+    return placed
+
+
+def _main_style(nodes: Sequence[Node]) -> Style | None:
+    """The style that most of the words have, apart from those in groups."""
+    styles, lengths = dict[Hashable, Style](), Counter[Hashable]()
+    for node in nodes:
+        if isinstance(node, Words) and node.style.key is not None:
+            styles.setdefault(node.style.key, node.style)
+            lengths[node.style.key] += letters(node.text) if _ALPHANUMERIC.search(node.text) else 0
+    return styles[max(lengths, key=lengths.__getitem__)] if styles else None
+
+
+def _with_stretches(nodes: Sequence[Node], main: Style) -> list[Node]:
+    """The nodes with a pair for each stretch of another style. Punctuation has no style."""
+    result: list[Node] = []
+    stretch, end = None, 0  # the latest, while it may go on, and where it ends in the result
+    for node in nodes:
+        if not isinstance(node, Words):
+            if node.kind in (Kind.BREAK, Kind.OPENING):
+                stretch = None
+            result.append(node)
+        elif stretch and node.style.key == stretch.style.key:
+            stretch.nodes += [*result[end:], node]
+            del result[end:]
+        elif node.style.key in (main.key, None):
+            if not _ONLY_PUNCTUATION.fullmatch(node.text):
+                stretch = None
+            result.append(node)
+        elif _ALPHANUMERIC.search(node.text):
+            result.append(stretch := Group([node], style=node.style))
+            end = len(result)
+        elif _ONLY_PUNCTUATION.fullmatch(node.text) and not _BLANK_TO_FILL.fullmatch(node.text):
+            result.append(Words(node.text, Style(key=None)))
+        else:  # a symbol, which may be one only in its own font
+            is_attached = shown(result[-1:])[-1:].isalnum() and not node.text[0].isspace()
+            result.append(Group([node], Kind.ATTACHED if is_attached else Kind.LITERAL))
+    return result
+
+
+def _sign(span: Span) -> str:
+    if span.kind is Kind.ATTACHED and not span.text:
+        return _UNSEEN
+    return {Kind.OPENING: _OPENING, Kind.CLOSING: _CLOSING}.get(span.kind, SLOT)
+
+
+def _has_markup(group: Group) -> bool:
+    return group.element is not None or bool(group.before or group.after)
