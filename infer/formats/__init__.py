@@ -17,6 +17,7 @@ from sampan.infer.formats.unsupported import (
     corpus_language,
     is_asset,
     is_data_set_metadata,
+    is_office_lock,
     is_settings,
     refuse,
     unsupported_kind,
@@ -110,7 +111,10 @@ def choose_in_folder(name: str | None, path: Path, language: str, encoding: str)
     """The same for a file that was found in a folder, but `COPIED` for what is not translated."""
     if (chosen := choose_format(name, path, language)) == REFUSED or is_data_set_metadata(path):
         return COPIED
-    is_known = FORMATS[chosen].is_binary or _named(content_suffix(path)[1:])
+    own = _named(content_suffix(path)[1:])
+    if own and FORMATS[own].is_binary and (chosen != own or is_office_lock(path)):
+        return COPIED
+    is_known = FORMATS[chosen].is_binary or own
     if path.name.startswith(".") and not (is_known or name):  # such as .htaccess
         return COPIED
     return COPIED if not is_known and is_asset(path, encoding, scripts_too=not name) else chosen

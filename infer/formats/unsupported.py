@@ -34,6 +34,13 @@ _STRUCTURED = {
     "a kind of subtitles": "lrc sbv smi sub",
     "a settings file": "conf env jsonc key lock map pem webmanifest",
 }
+_WAYS_ON = {
+    "an Office document": "Save it as .docx, .pptx or .xlsx.",
+    "a PDF": "Translate the document that it was made from.",
+    "XML": "Extract its text to a PO catalogue, as itstool and the Translate Toolkit do.",
+    "a kind of catalogue": "Convert it to PO, as the Translate Toolkit does.",
+    "a kind of subtitles": "Convert it to SRT, WebVTT or ASS.",
+}
 _SETTINGS = re.compile(r"(robots|requirements.*|CMakeLists)\.txt|CNAME|_headers|_redirects")
 _DATA_SET_METADATA = re.compile(r"dataset_(infos?|dict)\.json")
 _DATA_SET_NOTES = re.compile(r"(README|LICEN[CS]E)(\.\w+)?|_SUCCESS", re.IGNORECASE)
@@ -48,6 +55,11 @@ def is_settings(path: Path) -> bool:
 def is_data_set_metadata(path: Path) -> bool:
     """Whether a file is one in which the datasets library describes its folder."""
     return bool(_DATA_SET_METADATA.fullmatch(path.name))
+
+
+def is_office_lock(path: Path) -> bool:
+    """Whether a file is the one that Office keeps beside a document while that is open."""
+    return path.name.startswith("~$")
 
 
 def is_parquet_index(path: Path) -> bool:
@@ -102,9 +114,11 @@ def is_asset(path: Path, encoding: str, scripts_too: bool) -> bool:
 def refuse(_: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
     """The reader of an unsupported kind, which only names it."""
     kind = unsupported_kind(Path(options.name))
-    way_on: str = Message("Give {format:text} to translate each of its lines even so.")
-    if kind in _BINARY:
-        way_on = "Save its text in a format that it reads, such as text or HTML."
+    way_on = _WAYS_ON.get(
+        kind or "", "Save its text in a format that it reads, such as HTML or PO."
+    )
+    if corpus_language(Path(options.name)):  # any other kind would break if it were read as text
+        way_on = Message("If it is plain text, give {format:text}.")
     raise SampanError.format(
         "{} is {}, which Sampan does not translate. {}", options.name, kind, way_on
     )

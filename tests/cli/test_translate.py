@@ -66,7 +66,7 @@ def test_the_summary_names_what_it_counts(bundle, tmp_path):
         (["-i", "."], "need a folder to go to"),
         (["-i", ".", "-o", "."], "output is the input folder"),
         (["-i", "in.txt", "--column", "a"], "--column is for"),
-        (["--format", "docx"], "Unknown format"),
+        (["--format", "pdf"], "Unknown format"),
         (["-i", "in.txt", "--report", "in.txt"], "would overwrite an input"),
         (["-i", "in.txt", "-o", "out", "--report", "out"], "would overwrite"),
         (["-i", "in.txt", "--report", "gbk.txt"], "is not a report"),

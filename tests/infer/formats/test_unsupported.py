@@ -23,6 +23,7 @@ ASSETS = {
     "Makefile": b"all: a",
     "run": b"#!/bin/sh\necho a",
     "blob.xyz": bytes(range(256)),
+    "~$open.docx": b"\x05Anna",
     "package.json": b'{"t": "a"}\n',
     "table.csv": b"t\na\n",
 }
@@ -51,15 +52,16 @@ def contents(folder):
         ("a.css", "CSS"),
         ("Dockerfile", "Docker"),
         ("requirements.txt", "a settings file"),
-        ("a.docx", "an Office document"),
+        ("a.doc", "an Office document"),
         ("a.epub", "an EPUB"),
         ("a.pdf", "a PDF"),
     ],
 )
 def test_a_known_kind_is_refused_by_name_unless_it_is_called_text(tmp_path, name, kind):
     (source := tmp_path / name).write_text("an: be")
-    with pytest.raises(SampanError, match=f"{name} is {kind}"):
+    with pytest.raises(SampanError, match=f"{name} is {kind}") as refusal:
         run_job(Job(inputs=[source]), open_translator=None)
+    assert "format=" not in str(refusal.value)  # which would break the file
     run(source, tmp_path / "out", format="text")
     assert (tmp_path / "out").read_text() == "AN: BE\n"
 
@@ -98,7 +100,7 @@ def test_a_folder_becomes_a_whole_site(site):
         assert contents(site[1]) == ASSETS | {"a.txt": b"A\n", "deep/news.nl": b"B\n"}
         assert (summary.lines, summary.copied_files.total(), summary.copied_files[".css"]) == (
             2,
-            12,
+            13,
             1,
         )
     assert [(site[1] / name).stat().st_mode & 0o777 for name in ("conf.yml", "run")] == [
@@ -129,7 +131,7 @@ def test_a_copied_table_is_translated_once_it_has_a_column_and_not_copied_over_a
 
 
 def test_a_format_for_a_folder_applies_to_all_that_is_not_binary(site):
-    assert set(run(*site, format="text").copied_files) == {".png", ".woff2", ".xyz"}
+    assert set(run(*site, format="text").copied_files) == {".png", ".woff2", ".xyz", ".docx"}
     assert (site[1] / "conf.yml").read_text() == "TITLE: A\n"
 
 
@@ -165,7 +167,7 @@ def test_the_summary_counts_the_copies_and_what_is_left_out(site, bundle):
     (site[0] / ".nojekyll").touch()
     arguments = "-i", site[0], "-o", site[1], "--exclude", "css", "--exclude", "*.png"
     told = succeeds("translate", "-m", bundle, *arguments).stderr
-    assert "Copied 8 files unchanged: 1 Makefile, 1 .xyz, 1 .yml" in told
+    assert "Copied 9 files unchanged: 1 Makefile, 1 .xyz, 1 .yml" in told
     assert "Left out 4 files by --include or --exclude." in told
     assert f"Left out 1 hidden path: {site[0] / '.nojekyll'}." in told
     assert "To translate the .json and .csv files too, give --column." in told
