@@ -122,6 +122,15 @@ class Written(NamedTuple):
         return self.text.encode(errors=KEEP_BYTES)
 
 
+class Excerpt(NamedTuple):
+    """The source of a record's block, which can be copied into another version of its file."""
+
+    source: str  # the start of the record's `raw`. The rest is layout
+    layout: Callable[[], str]  # that rest, as it is written
+    key: str = ""  # what names the block, if its place does not
+    merged: Callable[[str], str] | None = None  # makes another version of it fit this file
+
+
 class Record(NamedTuple):
     """A part of a file that is written as one, such as a line, a row or a cue.
 
@@ -140,6 +149,9 @@ class Record(NamedTuple):
     held: Sequence[str] = ()  # translations that it has already, as a catalogue's entry may
     location: str = ""  # in a container, where a line says nothing: "Prices!B4", "slide 3"
     row: int | None = None  # in a data set: which of its rows, lines or items it is, from 0
+    # In a document, for updating its translation:
+    markup: Sequence[str] = ()  # all of its block but the words: what each span stands for, in turn
+    excerpt: Excerpt | None = None
 
     def written(self, translations: Sequence[Translation]) -> Written:
         """The record's part of the output, given a translation for each of its texts."""

@@ -12,6 +12,7 @@ import webencodings
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS, Lines, find_encoding
 from sampan.infer.formats.record import (
+    Excerpt,
     FormatFlag,
     FormatOptions,
     Record,
@@ -45,6 +46,9 @@ class Segment(NamedTuple):
     untranslated: Mapping[Untranslated, int] = {}
     held: Sequence[str] = ()  # as a record's
     starts_record: bool = False  # as one with texts or a problem does anyway
+    markup: Sequence[str] = ()  # as a record's
+    key: str = ""  # these two as an excerpt's
+    merged: Callable[[str], str] | None = None
 
 
 class Edit(NamedTuple):
@@ -192,8 +196,14 @@ def _records(segments: Iterable[Segment], has_bom: bool, line_end: str) -> Itera
             first.problem,
             untranslated=sum(counts, Counter()) if counts else {},
             held=first.held,
+            markup=first.markup,
+            excerpt=Excerpt(first.raw, partial(_layout, group, line_end), first.key, first.merged),
         )
         line += raw.count("\n")
+
+
+def _layout(group: Sequence[Segment], line_end: str) -> str:
+    return _render(group[1:], line_end, ()).text
 
 
 def _render(

@@ -148,7 +148,8 @@ class _Passage:
     def segment(self) -> Segment:
         raw = "".join([piece.raw for piece in self._pieces])
         attributes = [text for piece in self._markup for text in texts_of(piece.edits)]
-        return Segment(raw, [text_of(self._source), *attributes], self._write)
+        markup = [piece.rewritten or piece.raw for piece in self._markup]
+        return Segment(raw, [text_of(self._source), *attributes], self._write, markup=markup)
 
     def _number(self) -> list[Span]:
         """A span for each piece of markup."""
