@@ -20,6 +20,7 @@ from sampan.cli.export import export
 from sampan.cli.info import info
 from sampan.cli.models import models
 from sampan.cli.options import Command
+from sampan.cli.score import score
 from sampan.cli.serve import serve
 from sampan.cli.train import train
 from sampan.cli.translate import translate
@@ -38,7 +39,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (translate, serve, train, export, evaluate, attention, bench, models, info):
+for command in (translate, score, serve, train, export, evaluate, attention, bench, models, info):
     app.command(cls=Command)(command)
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -166,10 +166,12 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def with_translator_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_translator_options(
+    command: Callable[..., None], without: Collection[str] = ()
+) -> Callable[..., None]:
     """Show typer the fields of `Options` in place of the command's `**options`.
 
-    A command may declare one of them itself.
+    A command may declare one of them itself, or do `without` it.
     """
     defaults = {field.name: field.default for field in fields(Options)}
     *declared, _ = inspect.signature(command).parameters.values()
@@ -178,7 +180,7 @@ def with_translator_options(command: Callable[..., None]) -> Callable[..., None]
             name, inspect.Parameter.KEYWORD_ONLY, default=defaults[name], annotation=annotation
         )
         for name, annotation in _TRANSLATOR_OPTIONS.items()
-        if name not in {parameter.name for parameter in declared}
+        if name not in {*without, *(parameter.name for parameter in declared)}
     ]
     command.__signature__ = inspect.Signature([*declared, *shared])  # type: ignore[attr-defined]
     return command

@@ -1,4 +1,4 @@
-"""What `sampan translate` says when a job has ended."""
+"""What the command says when a job has ended."""
 
 import logging
 from collections.abc import Sequence
@@ -19,16 +19,17 @@ _MANY_FLAGGED = 0.2  # flagged texts for each line
 
 def print_summary(summary: Summary, job: Job) -> None:
     """Say what was translated, all that was not, and what is doubtful."""
-    _print_translated(summary)
+    _print_translated(summary, job)
     _print_untranslated(summary, job)
     _print_left_out(summary)
     _print_flags(summary, job)
 
 
-def _print_translated(summary: Summary) -> None:
+def _print_translated(summary: Summary, job: Job) -> None:
     counts = {"line": summary.lines - summary.records, "record": summary.records}
     done = " and ".join(_counted(count, unit) for unit, count in counts.items() if count)
-    log.info(f"Translated {done or '0 lines'}; this run took {summary.seconds:.1f} s.")
+    verb = "Scored" if job.is_scoring else "Translated"
+    log.info(f"{verb} {done or '0 lines'}; this run took {summary.seconds:.1f} s.")
     if summary.skipped:
         log.info(f"Skipped {_counted(summary.skipped, 'file')}, finished earlier.")
 
@@ -39,8 +40,10 @@ def _print_untranslated(summary: Summary, job: Job) -> None:
         lines = _counted(summary.copied.lines, "line")
         counts.append(f"{lines} taken for code, a comment or another language")
     if counts:
-        log.warning(f"Left untranslated: {'; '.join(counts)}.")
-    if summary.copied.texts:
+        log.warning(
+            f"Left {'unscored' if job.is_scoring else 'untranslated'}: {'; '.join(counts)}."
+        )
+    if summary.copied.texts and not job.is_scoring:
         log.info(f"Copied {_counted(summary.copied.texts, 'text')} unchanged.")
     if files := summary.copied_files:
         kinds = _listed([f"{count:,} {kind}" for kind, count in files.most_common()])
@@ -78,8 +81,7 @@ def _print_left_out(summary: Summary) -> None:
 def _print_flags(summary: Summary, job: Job) -> None:
     report = summary.report
     for flag, count in report.counts.most_common():
-        file, line = report.firsts[flag]
-        place = f"line {line} of {file}" if file else f"line {line}"
+        place = report.first_places[flag]
         unit = "record" if flag == FormatFlag.BROKEN else "text"  # a line may hold many texts
         log.warning(f"{meaning(flag)}: {_counted(count, unit)}, first at {place}.")
     if report.counts and job.report:

@@ -11,6 +11,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import content_suffix, decompressed
 from sampan.infer.formats.data.json import read_json, read_jsonl
 from sampan.infer.formats.data.table import read_table
+from sampan.infer.formats.plain.aligned import read_aligned
 from sampan.infer.formats.plain.text import read_text
 from sampan.infer.formats.record import FormatOptions, Reader, Record, from_lines
 from sampan.infer.formats.unsupported import (
@@ -80,8 +81,12 @@ FORMATS = {
 
 
 # What becomes of a file that has none of the formats. A user cannot choose these.
-REFUSED, COPIED, CARD = "refused", "copied", "card"
-_OTHERS = {REFUSED: Format(refuse), CARD: Format(_late("data.card", "read_card"))}
+REFUSED, COPIED, CARD, ALIGNED = "refused", "copied", "card", "aligned"
+_OTHERS = {
+    REFUSED: Format(refuse),
+    CARD: Format(_late("data.card", "read_card")),
+    ALIGNED: Format(from_lines(read_aligned)),
+}
 
 
 lists_features: Callable[[Path], bool] = _late("data.card", "lists_features")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import Enum, StrEnum
 from io import BufferedIOBase
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from sampan.infer.formats.lines import KEEP_BYTES, Lines
@@ -39,6 +40,14 @@ class FormatOptions(NamedTuple):
     scores: bool = False  # each translation gains a column for its score, and one for its flags
     wrapped: Wrapped = "auto"  # whether a sentence may run on to the next line or cue
     described_format: str = ""  # for a data set's card, that of the data
+    # If it has translations already, which are only scored:
+    translation_file: Path | None = None  # has them, line for line
+    source_columns: Sequence[str] = ()  # one for each of `columns`, which then have them
+
+    @property
+    def is_scoring(self) -> bool:
+        """Whether each of a record's texts is scored with the translation that it holds."""
+        return bool(self.translation_file or self.source_columns)
 
     @property
     def adds_columns(self) -> bool:
@@ -131,6 +140,9 @@ class Excerpt(NamedTuple):
     merged: Callable[[str], str] | None = None  # makes another version of it fit this file
 
 
+Render = Callable[[Sequence[Translation]], Written]
+
+
 class Record(NamedTuple):
     """A part of a file that is written as one, such as a line, a row or a cue.
 
@@ -141,7 +153,7 @@ class Record(NamedTuple):
     line: int  # its first
     raw: str  # as read, or in a binary format a line that stands for it; resuming compares these
     texts: Sequence[Text] = ()
-    render: Callable[[Sequence[Translation]], Written] | None = None  # without it, `raw` is copied
+    render: Render | None = None  # without it, `raw` is copied
     problem: str | None = None  # why it is broken
     places: Sequence[Place] = ()  # of its texts
     untranslated: Mapping[Untranslated, int] = {}
@@ -176,7 +188,7 @@ def from_lines(read: Callable[[Lines, FormatOptions], Iterator[Record]]) -> Read
     return reader
 
 
-def writing(text: str) -> Callable[[Sequence[Translation]], Written]:
+def writing(text: str) -> Render:
     """The `render` of a record that has no texts, and writes exactly this."""
     return lambda _: Written(text)
 

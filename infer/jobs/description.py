@@ -10,7 +10,7 @@ from sampan.infer.formats.record import Wrapped
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """What to translate, and where to write it."""
+    """What to translate or to score, and where to write it."""
 
     inputs: Sequence[Path] = ()  # none is standard input
     output: Path | None = None  # None is standard output
@@ -30,3 +30,11 @@ class Job:
     bilingual: bool = False
     restart: bool = False
     language_check: bool = True
+    # Translations to score, in place of making any:
+    translation_file: Path | None = None  # aligned with the input
+    translation_columns: Sequence[str] = ()  # one for each of `columns`
+
+    @property
+    def is_scoring(self) -> bool:
+        """Whether it scores translations that exist already."""
+        return bool(self.translation_file or self.translation_columns)

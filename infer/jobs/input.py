@@ -13,6 +13,7 @@ from sampan.infer.formats import format_of, read_records
 from sampan.infer.formats.lines import open_input
 from sampan.infer.formats.record import FormatOptions, Record, Untranslated
 from sampan.infer.jobs.pipes import RecordedPipe, open_or_stdin, with_pauses
+from sampan.infer.results import Pair
 from sampan.infer.storage import status_of
 from sampan.infer.text.marked import Text
 from sampan.infer.window import Window
@@ -50,6 +51,14 @@ class Chunk(NamedTuple):
     def texts(self) -> list[Text]:
         """The texts of all the records, in order."""
         return [text for record in self.records for text in record.texts]
+
+    @property
+    def items(self) -> Sequence[Text | Pair]:
+        """What the translator is given: the texts, each with its translation if that is scored."""
+        if not self.file.options.is_scoring:
+            return self.texts
+        held = [translation for record in self.records for translation in record.held]
+        return list(map(Pair, map(str, self.texts), held))
 
     @property
     def is_whole_file(self) -> bool:

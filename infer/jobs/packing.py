@@ -10,7 +10,7 @@ from sampan.infer.bundle import Version
 from sampan.infer.errors import ClusterError, SampanError
 from sampan.infer.jobs.input import Chunk
 from sampan.infer.options import SettledOptions
-from sampan.infer.results import Translation
+from sampan.infer.results import Pair, Translation
 from sampan.infer.routes import Route, Router
 from sampan.infer.text.marked import Text
 from sampan.infer.window import WINDOW_CHARACTERS, WINDOW_LINES, Window
@@ -30,7 +30,7 @@ class WindowTranslator(Protocol):
         """Make the models of a route ready, and return the version of each."""
 
     def by_window(
-        self, windows: Iterable[Sequence[Text] | None], route: Route
+        self, windows: Iterable[Sequence[Text | Pair] | None], route: Route
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results. At None, a pause in the input, yield all that is owed."""
 
@@ -42,11 +42,11 @@ def translate_chunks(
     windows = _pack(chunks, translator.options.batch_tokens)
     waiting: deque[list[Chunk]] = deque()  # the translator reads ahead
 
-    def texts() -> Iterator[list[Text] | None]:
+    def texts() -> Iterator[list[Text | Pair] | None]:
         for window in windows:
             if window:
                 waiting.append(window)
-            yield None if window is None else [text for chunk in window for text in chunk.texts]
+            yield None if window is None else [item for chunk in window for item in chunk.items]
 
     while True:
         try:
@@ -86,7 +86,7 @@ def _translate_alone(translator: WindowTranslator, route: Route, chunk: Chunk) -
     if chunk.file.is_stopped:
         return chunk, []
     try:
-        (translations,) = translator.by_window([chunk.texts], route)
+        (translations,) = translator.by_window([chunk.items], route)
     except ClusterError:
         raise
     except SampanError as error:

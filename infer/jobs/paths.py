@@ -77,7 +77,7 @@ def pair_files(job: Job) -> tuple[list[FilePair], dict[Path, LeftOut]]:
         )
     else:
         pairs = [_single_pair(job.inputs[0] if job.inputs else None, job.output)]
-    _refuse_overlaps(pairs, job.report)
+    _refuse_overlaps(job, pairs)
     return pairs, left_out
 
 
@@ -129,14 +129,17 @@ def _why_none(reasons: Collection[LeftOut | None]) -> str:
     return "to translate"
 
 
-def _refuse_overlaps(pairs: Sequence[FilePair], report: Path | None) -> None:
+def _refuse_overlaps(job: Job, pairs: Sequence[FilePair]) -> None:
     """Refuse a job that would write a file that it reads, or write one twice."""
     real_folder = lru_cache(maxsize=8)(os.path.realpath)
 
     def as_written(path: Path | None) -> object:
         return _identity(path, _STANDARD_OUTPUT, real_folder)
 
-    read = {_identity(pair.input, _STANDARD_INPUT, real_folder) for pair in pairs} - {None}
+    inputs = [pair.input for pair in pairs]
+    if job.translation_file:
+        inputs.append(job.translation_file)
+    read = {_identity(path, _STANDARD_INPUT, real_folder) for path in inputs} - {None}
     written = Counter(as_written(pair.output) for pair in pairs)
     first = pairs[0]
     if first.is_resumable and first.output:
@@ -149,8 +152,12 @@ def _refuse_overlaps(pairs: Sequence[FilePair], report: Path | None) -> None:
             raise SampanError(f"Two inputs would both be written to {pair.output}. Rename one.")
     if not read.isdisjoint(written):
         raise SampanError.format("The output is the input file. Choose another path with {output}.")
-    if report and (listing := as_written(report)) and (listing in read or listing in written):
-        raise SampanError(f"The report {report} would overwrite an input or an output.")
+    if (
+        job.report
+        and (listing := as_written(job.report))
+        and (listing in read or listing in written)
+    ):
+        raise SampanError(f"The report {job.report} would overwrite an input or an output.")
 
 
 def _identity(path: Path | None, descriptor: int, real_folder: Callable[[Path], str]) -> object:

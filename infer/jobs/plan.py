@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from sampan.infer.errors import SampanError
+from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats import (
+    ALIGNED,
     CARD,
     COPIED,
     FORMATS,
@@ -16,6 +17,7 @@ from sampan.infer.formats import (
     lists_features,
 )
 from sampan.infer.formats.compression import content_suffix
+from sampan.infer.formats.plain.aligned import require_aligned
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.formats.unsupported import (
     corpus_language,
@@ -30,7 +32,7 @@ from sampan.infer.writing.languages import ANY
 
 OFTEN_ASSETS = ("json", "csv", "tsv")  # among documents, these are copied if no column is given
 _WITH_COLUMNS = [name for name, entry in FORMATS.items() if entry.has_columns]
-_DATA_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet")  # which can gain any number of columns
+DATA_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet")  # which can gain any number of columns
 # A file in the first format may have the second's extension, and its users can still open it.
 _ALSO_NAMED_AS = {("json", "jsonl"), ("jsonl", "json"), ("text", "markdown")}
 
@@ -65,6 +67,8 @@ def make_plan(job: Job, sources: Mapping[FilePair, str], target: str = ANY) -> P
 
 def format_options(job: Job, pair: FilePair, source: str = ANY, target: str = ANY) -> FormatOptions:
     """How to read one input. The languages matter only to a name such as news.pl."""
+    if job.is_scoring:
+        return _options_for_scoring(job, pair)
     name = pair.input_name
     if pair.input and pair.was_found:
         chosen = choose_in_folder(job.format, pair.input, source, job.encoding)
@@ -83,6 +87,37 @@ def format_options(job: Job, pair: FilePair, source: str = ANY, target: str = AN
     return options
 
 
+def _options_for_scoring(job: Job, pair: FilePair) -> FormatOptions:
+    """A table is read as if its translations were replaced by themselves, and gained scores."""
+    path = pair.input or pair.output
+    if path and pair.was_found:
+        chosen = choose_in_folder(job.format, path, ANY, job.encoding)
+    else:
+        chosen = choose_format(job.format, path)
+    options = FormatOptions(pair.input_name, chosen, job.encoding, job.keep_broken)
+    if job.translation_columns and chosen in DATA_FORMATS:
+        sources = dict(zip(job.translation_columns, job.columns, strict=True))
+        return options._replace(
+            columns=list(sources), source_columns=list(sources.values()), replace=True, scores=True
+        )
+    if job.translation_file and (pair.folder or not pair.input):
+        raise SampanError.format(
+            "A file of translations needs one file as {input}, and no folder as {output}. "
+            "For tables, name the sources with {column}."
+        )
+    if job.translation_file and chosen in ("text", REFUSED):  # a corpus may be named news.pl
+        return options._replace(format=ALIGNED, translation_file=job.translation_file)
+    if pair.was_found:
+        return options._replace(format=COPIED)
+    raise SampanError.format(
+        "{} is read as {}. Only two aligned files of plain text can be scored, or a {column} and "
+        "its {translation} in {}. Check those options, or give {format}.",
+        pair.input_name,
+        unsupported_kind(path) if path and chosen == REFUSED else chosen,
+        ", ".join(DATA_FORMATS),
+    )
+
+
 def depends_on_language(pair: FilePair) -> bool:
     """Whether a file's format is known only with the model, as news.pl is Polish or Perl."""
     path = pair.input or pair.output
@@ -93,10 +128,13 @@ def require_true_name(job: Job, pair: FilePair, written_format: str) -> None:
     """Refuse an output whose name promises another kind of file than will be written."""
     if not pair.output or pair.folder:
         return
+    if written_format == ALIGNED:
+        require_json_lines(pair.output, "Scores are", Message("{output}"))
+        return
     is_named_as_input = pair.input and content_suffix(pair.input) == content_suffix(pair.output)
     # Whoever names the format knows what the file holds, but no text is a Word file or a PDF.
     is_users_choice = (is_named_as_input or job.format) and not _is_binary_name(pair.output)
-    if not is_users_choice and (kind := other_kind(pair.output, written_format)):
+    if not is_users_choice and (kind := _other_kind(pair.output, written_format)):
         raise SampanError.format(
             "The output is {}, as the input is, but {} would be taken for {}. "
             "Give {output} another extension.",
@@ -106,7 +144,14 @@ def require_true_name(job: Job, pair: FilePair, written_format: str) -> None:
         )
 
 
-def other_kind(path: Path, written_format: str) -> str | None:
+def require_json_lines(path: Path, subject: str, setting: Message) -> None:
+    """Refuse a name that promises anything but the JSON Lines that it will hold."""
+    if kind := _other_kind(path, "jsonl"):
+        message = "{} JSON Lines, but {} would be taken for {}. Give {} another extension."
+        raise SampanError.format(message, subject, path, kind, setting)
+
+
+def _other_kind(path: Path, written_format: str) -> str | None:
     """What a name says that its file is, if a file in this format is not that."""
     if FORMATS[written_format].is_binary and path.suffix.lower() != content_suffix(path):
         return "an archive"
@@ -151,10 +196,10 @@ def _require_place_for_scores(readings: Readings) -> None:
     """Documents may lie beside the tables of a folder."""
     tables = [reading for reading in readings.values() if reading.format in _WITH_COLUMNS]
     for reading in tables or readings.values():
-        if reading.format not in _DATA_FORMATS:
+        if reading.format not in DATA_FORMATS:
             raise SampanError.format(
                 "{scores} is for {}, and {} is read as {}. Leave it out.",
-                ", ".join(_DATA_FORMATS),
+                ", ".join(DATA_FORMATS),
                 reading.name,
                 reading.format,
             )
@@ -174,6 +219,8 @@ def _require_bilingual_forms(readings: Readings) -> None:
 
 def _nothing_to_translate(job: Job, asset: FilePair) -> SampanError:
     """The error for a job of only assets, with what one of them would be refused for alone."""
+    if job.is_scoring:
+        return SampanError(f"There is nothing to score: no file is {', '.join(DATA_FORMATS)}.")
     try:
         InputFile(asset.input, format_options(job, asset._replace(was_found=False))).check()
     except SampanError as error:
@@ -188,4 +235,6 @@ def _check_single(pair: FilePair, reading: FormatOptions) -> None:
             "A file in the format {} cannot be piped. Give {input} and {output} a file each.",
             reading.format,
         )
+    if pair.input and reading.translation_file:
+        require_aligned(pair.input, reading.translation_file, reading.encoding)
     InputFile(pair.input, reading.for_preview()).check()

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
-from sampan.infer.errors import SampanError, Wording, worded
+from sampan.infer.errors import Message, SampanError, Wording, worded
 from sampan.infer.formats.compression import compressor, decompressed
 from sampan.infer.formats.lines import open_input
 from sampan.infer.formats.record import FormatFlag, dotted, to_json
 from sampan.infer.jobs.findings import Finding
-from sampan.infer.jobs.plan import other_kind
+from sampan.infer.jobs.plan import require_json_lines
 from sampan.infer.results import Flag
 from sampan.infer.storage import is_direct, remove_temporaries, replacing, require_writable
 
@@ -35,7 +35,6 @@ class Report:
         self.listed, self._wording = listed, wording
         self.counts: Counter[str] = Counter()
         self.flagged = 0  # texts and records, however many flags each has
-        self.firsts: dict[str, tuple[str | None, int]] = {}  # by flag: a file's name, and a line
         self.first_places: dict[str, str] = {}  # by flag: where it was first met, in words
         self._spool: SpooledTemporaryFile[bytes] | None = None
 
@@ -45,7 +44,6 @@ class Report:
             self.counts.update(finding.flagged.flags)
             self.flagged += 1
             for flag in finding.flagged.flags:
-                self.firsts.setdefault(flag, (file, finding.flagged.line))
                 self.first_places.setdefault(flag, _in_words(finding, file))
             if self.listed:
                 entry = _entry(finding, file, self._wording)
@@ -55,7 +53,6 @@ class Report:
         """Add the findings of another report after these."""
         self.counts += other.counts
         self.flagged += other.flagged
-        self.firsts = other.firsts | self.firsts
         self.first_places = other.first_places | self.first_places
         if other._spool:
             other._spool.seek(0)
@@ -90,13 +87,7 @@ def check_report_path(path: Path) -> None:
             raise SampanError.format(
                 "{} exists, and is not a report. Choose another {report}.", path
             )
-    if kind := other_kind(path, "jsonl"):
-        raise SampanError.format(
-            "A report is JSON Lines, but {} would be taken for {}. "
-            "Give {report} another extension.",
-            path,
-            kind,
-        )
+    require_json_lines(path, "A report is", Message("{report}"))
     require_writable(path)
 
 

@@ -92,7 +92,7 @@ def _updated(info: dict[str, Any], options: FormatOptions) -> dict[str, Any]:
     if options.n_best:  # candidates have another shape in each format, so the files must tell
         return {key: value for key, value in info.items() if key != "features"}
     try:
-        routes = Columns(options).routes(_example({"struct": info["features"]}))
+        routes = Columns(options).routes(_example({"struct": info["features"]}), options.columns)
     except SampanError:  # a name is taken, which the data's own files will say
         return info
     return info | {"features": _extended(info["features"], (), routes, options)}

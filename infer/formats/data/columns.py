@@ -4,12 +4,21 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import reduce
-from itertools import groupby, islice
+from itertools import groupby, islice, zip_longest
 from operator import getitem
 from typing import Any, NamedTuple
 
 from sampan.infer.errors import Message, SampanError
-from sampan.infer.formats.record import FormatOptions, Untranslated, dotted, rounded, scored
+from sampan.infer.formats.record import (
+    FormatOptions,
+    Place,
+    Record,
+    Render,
+    Untranslated,
+    dotted,
+    rounded,
+    scored,
+)
 from sampan.infer.results import Translation
 
 MAX_STEPS = 100
@@ -69,6 +78,25 @@ class Selection(NamedTuple):
 
     texts: dict[Steps, tuple[str, str]]  # each with its column first
     untranslated: dict[Untranslated, int]
+    sources: dict[Steps, str]  # of the texts, if those are translations to score
+
+    def record(
+        self, line: int, raw: str, row: int, paths: Sequence[Steps], render: Render
+    ) -> Record:
+        """The record that has the texts at some of its paths."""
+        texts, held = [self.texts[path][1] for path in paths], []
+        if self.sources:
+            texts, held = [self.sources[path] for path in paths], texts
+        places = [Place(self.texts[path][0], path) for path in paths]
+        return Record(line, raw, texts, render, None, places, self.untranslated, held=held, row=row)
+
+
+class _Found(NamedTuple):
+    """A value at the end of a path."""
+
+    steps: Steps
+    value: Any
+    open_steps: Steps  # those that the path does not name, which a source and a translation share
 
 
 class Columns:
@@ -76,33 +104,39 @@ class Columns:
 
     def __init__(self, options: FormatOptions) -> None:
         self._options = options
-        self._unseen = dict.fromkeys(options.columns or [""])
+        self._unseen = dict.fromkeys([*options.source_columns, *options.columns] or [""])
         self._names: dict[str, None] = {}
 
     def select(self, value: Any, line: int) -> Selection:
         """The texts of a record. Too deep is RecursionError."""
         options = self._options
         texts: dict[Steps, tuple[str, str]] = {}
+        sources: dict[Steps, str] = {}
         without_text = set()
-        for column in options.columns:
-            for steps, found in self._follow(value, column, (), line):
-                if isinstance(found, str):
-                    texts.setdefault(steps, (column, found))
-                else:
-                    without_text.add(steps)
-                if found is not _ABSENT and not isinstance(found, dict):  # else a step is missing
-                    self._unseen.pop(column, None)
+        for column, source_column in zip_longest(options.columns, options.source_columns):
+            unpaired = self._sources(value, source_column, line) if source_column else {}
+            for found in self._find(value, column, line):
+                source = unpaired.pop(found.open_steps, None)
+                if not isinstance(found.value, str) or (source_column and not source):
+                    without_text.add(found.steps)
+                elif found.steps not in texts:
+                    texts[found.steps] = column, found.value
+                    if source:
+                        sources[found.steps] = source.value
+            without_text.update(source.steps for source in unpaired.values())
         if value and self._unseen and len(self._names) < _MOST_NAMES:
             self._names |= dict.fromkeys(islice(_names(value), _MOST_NAMES))
             if not options.columns:
                 self.require_all_seen()
         if options.adds_columns:
             self._require_room(value, texts, line)
-        return Selection(texts, fields_without_text(len(without_text)))
+        return Selection(texts, fields_without_text(len(without_text)), sources)
 
-    def routes(self, example: Any) -> set[Route]:
-        """The columns that are chosen in a schema, given a record that is an example of it."""
-        paths = self.select(example, 1).texts
+    def routes(self, example: Any, columns: Sequence[str]) -> set[Route]:
+        """What some of its columns choose in a schema, given a record that is an example of it."""
+        self.select(example, 1)
+        chosen = (found for column in columns for found in self._find(example, column, 1))
+        paths = [found.steps for found in chosen if isinstance(found.value, str)]
         return {tuple(step for step in path if type(step) is str) for path in paths}
 
     def require_all_seen(self) -> None:
@@ -110,9 +144,20 @@ class Columns:
         if self._unseen and self._names:
             raise no_such_column(self._options.name, next(iter(self._unseen)), list(self._names))
 
+    def _sources(self, value: Any, column: str, line: int) -> dict[Steps, _Found]:
+        chosen = self._find(value, column, line)
+        return {found.open_steps: found for found in chosen if isinstance(found.value, str)}
+
+    def _find(self, value: Any, column: str, line: int) -> Iterator[_Found]:
+        """The values of a column in a record. Only an end of its path shows that it exists."""
+        for found in self._follow(value, column, (), (), line):
+            if found.value is not _ABSENT and not isinstance(found.value, dict):
+                self._unseen.pop(column, None)
+            yield found
+
     def _follow(
-        self, value: Any, path: str, steps: Steps, line: int
-    ) -> Iterator[tuple[Steps, Any]]:
+        self, value: Any, path: str, steps: Steps, open_steps: Steps, line: int
+    ) -> Iterator[_Found]:
         """The values at the end of a path. A list there stands for its items."""
         if len(steps) > MAX_STEPS:
             raise RecursionError
@@ -120,13 +165,13 @@ class Columns:
         onward: Iterable[tuple[str | int, Any]] = ()
         if first == "**":
             if rest or isinstance(value, str):
-                here = self._follow(value, rest, steps, line)
-                yield from (found for found in here if found[1] is not _ABSENT)
+                here = self._follow(value, rest, steps, open_steps, line)
+                yield from (found for found in here if found.value is not _ABSENT)
             onward, rest = _items(value), path
         elif isinstance(value, list) and not path:
             onward = _items(value)
         elif not path or (path == "*" and not steps and isinstance(value, str)):
-            yield steps, value
+            yield _Found(steps, value, open_steps)
         elif first == "*" and isinstance(value, dict | list):
             onward = _items(value)
         elif isinstance(value, list) and first.isdecimal() and int(first) < len(value):
@@ -140,9 +185,10 @@ class Columns:
                 rest = ""
             onward = [(keys[0], value[keys[0]])]
         else:
-            yield (*steps, first), _ABSENT
+            yield _Found((*steps, first), _ABSENT, open_steps)
         for step, inner in onward:
-            yield from self._follow(inner, rest, (*steps, step), line)
+            opened = (*open_steps, step) if first in ("", "*", "**") else open_steps
+            yield from self._follow(inner, rest, (*steps, step), opened, line)
 
     def _require_room(self, value: Any, paths: Iterable[Steps], line: int) -> None:
         """Each text needs a key for its translation to stand beside, and a free new key."""
@@ -171,7 +217,7 @@ def no_such_column(file: str, missing: str | None, names: Sequence[str]) -> Samp
     if len(names) > _MOST_NAMES_SHOWN:
         shown += ", ..."
     if missing:
-        return SampanError(f"{file} has no column '{missing}' to translate. It has: {shown}.")
+        return SampanError(f"{file} has no column '{missing}'. It has: {shown}.")
     message = "{} needs {column}, to say what to translate. It has: {}."
     return SampanError.format(message, file, shown)
 

@@ -26,7 +26,6 @@ from sampan.infer.formats.data.columns import (
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Lines
 from sampan.infer.formats.record import (
     FormatOptions,
-    Place,
     Record,
     Written,
     to_json,
@@ -193,7 +192,7 @@ def _read_document(lines: Lines, options: FormatOptions) -> Iterator[Record]:
         return
     columns.require_all_seen()
     yield _copied(1, "")  # it takes any byte order mark
-    done, line, only_texts = 0, 1, Selection(selection.texts, {})
+    done, line, only_texts = 0, 1, selection._replace(untranslated={})
     for fields in _separable(_fields(text, _skip_space(text, 0), selection, options)):
         start, end, _ = fields[-1].span
         span, raw = _Span(done, end), text[done:end]
@@ -287,10 +286,7 @@ def _record(
 ) -> Record:
     """The record for a span of the text, which holds these fields."""
     chosen = [string.steps for field in fields for string in field.strings]
-    texts = [selection.texts[steps][1] for steps in chosen]
-    places = [Place(selection.texts[steps][0], steps) for steps in chosen]
-    render = partial(_splice, text, span, fields)
-    return Record(line, raw, texts, render, None, places, selection.untranslated, row=row)
+    return selection.record(line, raw, row, chosen, partial(_splice, text, span, fields))
 
 
 def _copied(line: int, raw: str, problem: str | None = None, row: int | None = None) -> Record:

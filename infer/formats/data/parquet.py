@@ -28,7 +28,6 @@ from sampan.infer.formats.data.columns import (
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS
 from sampan.infer.formats.record import (
     FormatOptions,
-    Place,
     Record,
     Written,
     to_json,
@@ -64,7 +63,8 @@ _RESTATED_SCHEMAS = (
 def assemble(file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatOptions) -> None:
     """Write the input's table again, with the translations in the lines that its records gave."""
     table = _open(file, options)
-    merge = partial(_merge, routes=_routes(table.schema_arrow, options), options=options)
+    routes = _routes(table.schema_arrow, options.columns, options)
+    merge = partial(_merge, routes=routes, options=options)
     schema = merge(pa.RecordBatch.from_pylist([], table.schema_arrow), []).schema
     stale = _RESTATED_SCHEMAS if options.adds_columns else ()
     schema = schema.with_metadata(_without(table.schema_arrow.metadata, stale))
@@ -79,23 +79,22 @@ def assemble(file: BinaryIO, lines: BinaryIO, output: BinaryIO, options: FormatO
 def read_parquet(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
     """A record for each row, with the row's number as its line."""
     table, columns, number = _open(file, options), Columns(options), 0
-    routes = _routes(table.schema_arrow, options)
+    routes = _routes(table.schema_arrow, [*options.columns, *options.source_columns], options)
     needed = {name for top, *_ in routes for name in (top, *new_keys(top, options))}
     names = [name for name in table.schema_arrow.names if name in needed]
     yield Record(1, "", render=writing(""))  # so that a table with no rows has an output too
     for batch in _batches(table, _READ_ROWS, names, options):
         for row in _values(batch.to_struct_array()):
-            texts, untranslated = columns.select(row, number := number + 1)
-            sources = [text for _, text in texts.values()]
-            raw = f"{[*texts]!r}{sources!r}\n"
+            selection = columns.select(row, number := number + 1)
+            paths = list(selection.texts)
+            texts = [*(text for _, text in selection.texts.values()), *selection.sources.values()]
+            raw = f"{paths!r}{texts!r}\n"
             if number == table.metadata.num_rows:  # so that a change in any column is noticed
                 raw = _digest(file) + raw
-            if problem := _problem(sources):
-                yield Record(number, raw, (), partial(_render, []), problem=problem, row=number - 1)
-                continue
-            places = [Place(column, path) for path, (column, _) in texts.items()]
-            render = partial(_render, list(texts))
-            yield Record(number, raw, sources, render, None, places, untranslated, row=number - 1)
+            if problem := _problem(texts):
+                yield Record(number, raw, (), partial(_render, []), problem, row=number - 1)
+            else:
+                yield selection.record(number, raw, number - 1, paths, partial(_render, paths))
 
 
 def _without(metadata: dict[bytes, bytes] | None, keys: Sequence[bytes]) -> dict[bytes, bytes]:
@@ -150,10 +149,10 @@ def _batches(table: Any, most_rows: int, names: Any, options: FormatOptions) -> 
             yield from table.iter_batches(min(most_rows, fitting), [index], names, False)
 
 
-def _routes(schema: Any, options: FormatOptions) -> set[Route]:
+def _routes(schema: Any, chosen: Sequence[str], options: FormatOptions) -> set[Route]:
     """The string columns that are chosen. The schema tells, so that all shards gain the same."""
     # A map's example has each key that a path could name: one of its steps, or all that are left.
-    paths = [column.split(".") for column in options.columns]
+    paths = [column.split(".") for column in (*options.columns, *options.source_columns)]
     keys = [*chain(*paths), *(".".join(path[i:]) for path in paths for i in range(len(path)))]
 
     def example(kind: Any) -> Any:
@@ -168,7 +167,7 @@ def _routes(schema: Any, options: FormatOptions) -> set[Route]:
 
     columns = Columns(options)
     row = {name: {} for name in schema.names} | example(pa.struct(schema))
-    routes = columns.routes(row)
+    routes = columns.routes(row, chosen)
     columns.require_all_seen()
     return routes
 

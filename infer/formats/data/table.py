@@ -65,12 +65,15 @@ class _Header(NamedTuple):
 
 def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterator[Record]:
     """A record for the header with any title, and one for each row."""
-    found = _find_header(lines, options.columns, delimiters)
+    found = _find_header(lines, [*options.source_columns, *options.columns], delimiters)
     if isinstance(found, list):  # nothing but blank lines
         yield from (Record(line.number, line.raw) for line in found)
         return
     above, header, delimiter = found
-    columns = _indices(lines, header, options.columns)
+    columns = {_index(lines, header, column): column for column in options.columns}
+    sources = {index: index for index in columns}  # where each one's text to translate is
+    for column, source in zip(options.columns, options.source_columns, strict=False):
+        sources[_index(lines, header, column)] = _index(lines, header, source)
     added = {index: _new_columns(header.values[index], options) for index in columns}
     names = {index: _headings(lines, header, index, new, options) for index, new in added.items()}
     title = "".join(line.raw for line in above)
@@ -90,7 +93,8 @@ def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterato
             yield Record(number, row.raw, (), mended, problem, row=ordinal)
             continue
         indices = [index for index in columns if index < len(row.values)]
-        texts = [row.values[index] for index in indices]
+        values = [*row.values, *[""] * (width - len(row.values))]
+        texts = [values[sources[index]] for index in indices]
         absent = len(columns) - len(indices) if row.filled else 0
         yield Record(
             number,
@@ -99,6 +103,7 @@ def read_table(lines: Lines, options: FormatOptions, delimiters: str) -> Iterato
             partial(_render, row, delimiter, {index: added[index] for index in indices}, options),
             places=[Place(columns[index]) for index in indices],
             untranslated=fields_without_text(absent),
+            held=[values[index] for index in indices] if options.is_scoring else (),
             row=ordinal,
         )
 
@@ -152,14 +157,11 @@ def _has(row: _Row, columns: Sequence[str]) -> bool:
     return bool(columns) and all(matching(column, row.values) for column in columns)
 
 
-def _indices(lines: Lines, header: _Row, columns: Sequence[str]) -> dict[int, str]:
-    indices = {}
-    for column in columns:
-        name, *others = matching(column, header.values)
-        if others:
-            raise SampanError(f"{lines.name} has several columns named '{column}'. Rename one.")
-        indices[header.values.index(name)] = column
-    return indices
+def _index(lines: Lines, header: _Row, column: str) -> int:
+    name, *others = matching(column, header.values)
+    if others:
+        raise SampanError(f"{lines.name} has several columns named '{column}'. Rename one.")
+    return header.values.index(name)
 
 
 def _new_columns(heading: str, options: FormatOptions) -> list[NewColumn]:

@@ -147,7 +147,10 @@ def _last_from(line: int, records: Sequence[Record]) -> int:
 def _output_records(output: Path, options: FormatOptions) -> Generator[Record, None, None]:
     """The records of an output that was written with these options, as far as it can be read."""
     plain = FormatOptions(str(output), options.format, keep_broken=True, replace=True, wrapped="no")
-    if options.format == "text" and options.n_best:
+    if options.translation_file:  # which has them, as the output has only their scores
+        output = options.translation_file
+        plain = plain._replace(format="text", raw=True, encoding=options.encoding)
+    elif options.format == "text" and options.n_best:
         plain = plain._replace(format="jsonl", columns=["candidates.0.text"])
     elif options.format == "text":
         plain = plain._replace(raw=True)

@@ -17,7 +17,12 @@ Settings = dict[str, Any]
 OF_A_COPY: Settings = {"format": COPIED}
 
 # What older journals do not name had these values.
-_EARLIER_DEFAULTS = {"glossary": "none", "protected patterns": "none", "--scores setting": False}
+_EARLIER_DEFAULTS = {
+    "glossary": "none",
+    "protected patterns": "none",
+    "--scores setting": False,
+    "choice of scored sources": [],
+}
 # The keys are stored, so they cannot change. A message uses the key, unless it is here.
 _LABELS = {
     "--n-best setting": Message("{n_best} setting"),
@@ -66,6 +71,7 @@ def settings_of(
         "format": "jsonl" if reading.format == "json" else reading.format,  # once the same
         "--replace setting": reading.replace,
         "--scores setting": reading.scores,
+        "choice of scored sources": list(reading.source_columns),
         "choice of columns": [column + ending for column in reading.columns],
     }
 

@@ -257,7 +257,10 @@ def test_side_files_hold_no_text_or_path_and_yet_a_rerun_reports_the_same(
 
     again = folders.run(**settings)
     assert (again.skipped, folders.windows) == (first.finished, [[]])
-    assert (again.report.counts, again.report.firsts) == (first.report.counts, first.report.firsts)
+    assert (again.report.counts, again.report.first_places) == (
+        first.report.counts,
+        first.report.first_places,
+    )
     assert folders.report.read_text() == listed
 
 
