@@ -76,6 +76,8 @@ FORMATS = {
     "html": Format(_late("documents.html", "read_html"), ["htm", "xhtml"], has_bilingual=True),
     "docx": _zipped("docx", ["docm", "dotx", "dotm"], has_bilingual=True),
     "pptx": _zipped("pptx", ["pptm", "potx", "potm", "ppsx", "ppsm"]),
+    "xlsx": _zipped("xlsx", ["xltx"], has_columns=True),
+    "epub": _zipped("epub", has_bilingual=True),
     "po": Format(_late("documents.po", "read_po"), ["pot"]),
 }
 

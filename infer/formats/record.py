@@ -89,16 +89,18 @@ class Untranslated(Enum):
     CODE = "line of code", "lines of code"
     COMMENT = "line of a comment", "lines of comments"
     DELETED = "tracked deletion", "tracked deletions"
+    DRAWN = "text in an SVG picture", "texts in SVG pictures"
     EMBEDDED = "embedded file, such as a chart's data", "embedded files, such as charts' data"
     EXEMPT = "line marked as not to be translated", "lines marked as not to be translated"
     FIELD = "field or control that Office fills in", "fields or controls that Office fills in"
-    FORMULA = "formula that gives text", "formulas that give text"
+    FORMULA = "formula with text", "formulas with text"
     HIDDEN = "run of hidden text", "runs of hidden text"
     KARAOKE = "line of karaoke", "lines of karaoke"
     LABEL = (
-        "sheet name, prompt, page header or label of a chart",
-        "sheet names, prompts, page headers or labels of charts",
+        "sheet name, page header, number format or label of a chart",
+        "sheet names, page headers, number formats or labels of charts",
     )
+    NO_COLUMN = "sheet that has no such column", "sheets that have no such column"
     NO_TEXT = "field that is absent, null or not text", "fields that are absent, null or not text"
     RELIED_ON = (
         "cell that a formula, list, filter or table relies on",

@@ -16,8 +16,8 @@ from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.writing.languages import plain_code
 
 _BINARY = {
-    "an Office document": "doc odp ods odt pages ppt rtf xls xlsb xlsm xlsx",
-    "an EPUB or other e-book": "azw3 djvu epub mobi",
+    "an Office document": "doc odp ods odt pages ppt rtf xls xlsb xlsm xltm",
+    "an e-book": "azw3 djvu mobi",
     "a PDF": "pdf",
     "a picture": "avif bmp gif heic ico jpeg jpg png psd svgz tif tiff webp",
     "a font": "eot otf ttc ttf woff woff2",
@@ -36,6 +36,7 @@ _STRUCTURED = {
 }
 _WAYS_ON = {
     "an Office document": "Save it as .docx, .pptx or .xlsx.",
+    "an e-book": "Convert it to EPUB.",
     "a PDF": "Translate the document that it was made from.",
     "XML": "Extract its text to a PO catalogue, as itstool and the Translate Toolkit do.",
     "a kind of catalogue": "Convert it to PO, as the Translate Toolkit does.",

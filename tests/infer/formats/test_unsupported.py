@@ -53,7 +53,7 @@ def contents(folder):
         ("Dockerfile", "Docker"),
         ("requirements.txt", "a settings file"),
         ("a.doc", "an Office document"),
-        ("a.epub", "an EPUB"),
+        ("a.mobi", "an e-book"),
         ("a.pdf", "a PDF"),
     ],
 )

@@ -1,0 +1,89 @@
+"""Excel workbooks. Text is translated wherever that leaves the value of every formula as it was."""
+
+import re
+from collections.abc import Iterator
+
+from sampan.infer.formats.office import drawing
+from sampan.infer.formats.office.blocks import Block
+from sampan.infer.formats.office.container import Container
+from sampan.infer.formats.office.package import related
+from sampan.infer.formats.office.runs import property_blocks
+from sampan.infer.formats.office.xlsx.cells import Cells
+from sampan.infer.formats.office.xlsx.columns import NewColumns, cells_below, find_headers
+from sampan.infer.formats.office.xlsx.comments import comment_blocks
+from sampan.infer.formats.office.xlsx.workbook import TEXT_TYPES, Sheet, Workbook
+from sampan.infer.formats.record import FormatOptions, Untranslated
+
+_HEADER_CODE = re.compile(r'&(?:"[^"]*"|K\w{6}|.)')  # such as &P, for the page's number
+_QUOTED = re.compile(r'"([^"]*)"')
+
+
+def contents(container: Container, options: FormatOptions) -> list[Block]:
+    """The blocks of a workbook's sheets, or of the columns that are chosen."""
+    try:
+        workbook = Workbook(container)
+        blocks = _of_columns if options.columns else _of_sheets
+        return list(blocks(workbook, options))
+    except (IndexError, ValueError) as error:
+        raise container.damaged(f"a cell or a string has an invalid number: {error}") from error
+    except RecursionError:
+        raise container.damaged("its defined names nest too deeply") from None
+
+
+def _of_sheets(workbook: Workbook, options: FormatOptions) -> Iterator[Block]:
+    every = {sheet.key: dict.fromkeys(sheet.text_cells, ()) for sheet in workbook.sheets}
+    cells = Cells(workbook, every)
+    for sheet in workbook.sheets:
+        yield from cells.blocks(sheet)
+        yield from comment_blocks(workbook, sheet)
+        yield from _drawn_blocks(workbook, sheet, drawing.Drawing(options))
+    yield from property_blocks(workbook.container)
+    labels = [label for sheet in workbook.sheets for label in _labels(workbook, sheet)]
+    for styles in workbook.parts(workbook.part, "styles"):
+        codes = (entry.get("formatCode", "") for entry in styles.iterfind("{*}numFmts/{*}numFmt"))
+        labels += ["".join(_QUOTED.findall(code)) for code in codes]
+    strings = [
+        "".join(_QUOTED.findall(formula.text or ""))
+        for sheet in workbook.sheets
+        for cell, formula in sheet.formulas.items()
+        if cell.get("t") not in TEXT_TYPES  # or it has been counted among the cells
+    ]
+    for reason, texts in {Untranslated.LABEL: labels, Untranslated.FORMULA: strings}.items():
+        if count := sum(any(map(str.isalpha, text)) for text in texts):
+            yield Block("", untranslated={reason: count})
+
+
+def _of_columns(workbook: Workbook, options: FormatOptions) -> Iterator[Block]:
+    headers = find_headers(workbook, options)
+    if options.replace:
+        chosen = {one.key: cells_below(one, headers.get(one.key)) for one in workbook.sheets}
+        cells = Cells(workbook, chosen)
+    for sheet in workbook.sheets:
+        if sheet.key not in headers:
+            if sheet.text_cells:
+                yield Block(sheet.name, untranslated={Untranslated.NO_COLUMN: 1})
+        elif options.replace:
+            yield from cells.blocks(sheet)
+        else:
+            yield from NewColumns(workbook, sheet, headers[sheet.key], options).blocks()
+
+
+def _drawn_blocks(workbook: Workbook, sheet: Sheet, dialect: drawing.Drawing) -> Iterator[Block]:
+    """The blocks of a sheet's text boxes, and of the descriptions of its pictures."""
+    for root in workbook.parts(sheet.part, "drawing"):
+        for element in root.iter(drawing.TAGS):
+            yield from dialect.blocks(element, f"a drawing on {sheet.name}")
+    if embedded := list(related(workbook.container, sheet.part, "oleObject", "package")):
+        yield Block(sheet.name, untranslated={Untranslated.EMBEDDED: len(embedded)})
+
+
+def _labels(workbook: Workbook, sheet: Sheet) -> Iterator[str]:
+    """The texts of a sheet that stay, apart from its cells."""
+    yield sheet.name
+    for element in sheet.root.iterfind("{*}headerFooter/*"):
+        yield _HEADER_CODE.sub("", element.text or "")
+    yield from (link.get("tooltip", "") for link in sheet.root.iterfind("{*}hyperlinks/*"))
+    for owner in related(workbook.container, sheet.part, "drawing"):
+        for chart in workbook.parts(owner, "chart", "chartEx", "diagramData"):
+            for paragraph in chart.iter("{*}p"):
+                yield "".join([text.text or "" for text in paragraph.iter("{*}t")])
