@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections import Counter
 
 from lxml import etree
 
@@ -9,6 +10,7 @@ from sampan.infer.formats import format_of, read_records
 from sampan.infer.formats.record import FormatOptions
 from tests.support.documents import spelt, translation
 
+HOSTILE = '</w:t></a:t><b>]]>&amp;"\x00\x0b\ufffe\ud800\r\n\t'
 _OFFICE = "http://schemas.openxmlformats.org"
 NAMESPACES = {
     "a": f"{_OFFICE}/drawingml/2006/main",
@@ -91,3 +93,8 @@ def assembled(content, format_name, translate, **options):
 def written(content, format_name, translate=str, **options):
     """The output, given a function of the spelt text."""
     return assembled(content, format_name, lambda text: translation(text, translate), **options)
+
+
+def left(content, format_name):
+    """How much of each kind is not translated."""
+    return sum((Counter(one.untranslated) for one in records(content, format_name)), Counter())

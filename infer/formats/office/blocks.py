@@ -42,6 +42,7 @@ class Block(NamedTuple):
     put: Callable[[Sequence[Marked]], None] | None = None
     untranslated: Mapping[Untranslated, int] = {}
     places: Sequence[Place] = ()
+    markup: Sequence[str] = ()  # as a record's
     limit: int | None = None  # of a translation's length, in UTF-16's units as Office counts
 
 
@@ -96,7 +97,15 @@ def assemble(
 def _block_record(block: Block) -> Record:
     raw = f"{[*map(str, block.texts)]!r}\n" if block.texts else ""
     render = partial(_render_block, block)
-    record = Record(0, raw, block.texts, render, None, block.places, block.untranslated)
+    record = Record(
+        0,
+        raw,
+        block.texts,
+        render,
+        places=block.places,
+        untranslated=block.untranslated,
+        markup=block.markup,
+    )
     if any(len(text) > MAX_RECORD_CHARACTERS for text in block.texts):
         problem = f"{block.part} has a block of over {MAX_RECORD_CHARACTERS:,} characters."
         copy = writing(to_json([None] * len(block.texts)) + "\n")

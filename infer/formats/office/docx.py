@@ -8,7 +8,7 @@ from sampan.infer.formats.office import drawing
 from sampan.infer.formats.office.bilingual import put_after
 from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Container, Element
-from sampan.infer.formats.office.package import local_name, main_part, namespace_of, related
+from sampan.infer.formats.office.package import addresses, main_part, namespace_of, related
 from sampan.infer.formats.office.proofing import proofing_of
 from sampan.infer.formats.office.runs import Paragraph, property_blocks, value_blocks
 from sampan.infer.formats.office.word_styles import Styles, attribute
@@ -25,6 +25,7 @@ _STORIES = {
     "footer": "a footer",
     "glossaryDocument": "a building block",
 }
+_NUMBERED = {"paragraph": "p", "footnote": "footnote", "endnote": "endnote", "comment": "comment"}
 _OF_WORD = {"hyperlink": "tooltip", "tblCaption": "val", "tblDescription": "val"}
 _VML = "{urn:schemas-microsoft-com:vml}"
 _OF_VML = {f"{_VML}shape": "alt", f"{_VML}textpath": "string"}  # the latter is a watermark's text
@@ -43,9 +44,10 @@ class _Document:
     def __init__(self, container: Container, options: FormatOptions) -> None:
         self._container, self._is_bilingual = container, options.bilingual
         self._main = main_part(container, "document")
-        self._namespace = namespace_of(container.xml(self._main))
+        body = container.xml(self._main)
+        self._namespace = namespace_of(body)
         self._proofing = proofing_of(options.language)
-        self._styles = Styles(self._namespace, self._root("styles"), self._root("numbering"))
+        self._styles = Styles(body, self._root("styles"), self._root("numbering"))
         self._word = Wordprocessing(self._styles, self._proofing)
         self._drawing = drawing.Drawing(options)
         self._attributes = _OF_VML | {
@@ -60,7 +62,7 @@ class _Document:
         }
         seen: set[str] = set()
         for name, part in stories.items():
-            yield from self._story(self._container.xml(name), part)
+            yield from self._story(name, part)
             yield from self._drawing.graphics(self._container, name, "a chart or SmartArt", seen)
         if not self._is_bilingual:  # which leaves the document in its source's language
             yield from self._list_labels()
@@ -70,31 +72,31 @@ class _Document:
     def _root(self, kind: str) -> Element | None:
         return next(map(self._container.xml, related(self._container, self._main, kind)), None)
 
-    def _story(self, root: Element, name: str) -> Iterator[Block]:
-        """The blocks of one part. The body numbers its paragraphs, and notes are numbered too."""
+    def _story(self, name: str, part: str) -> Iterator[Block]:
+        """The blocks of one member."""
+        root, links = self._container.xml(name), addresses(self._container, name)
         paragraph_tag = f"{self._namespace}p"
+        numbered_tag = self._namespace + _NUMBERED.get(part, "-")
         controls = filter(holds_data, root.iter(f"{self._namespace}sdt"))
         filled_in = {one for control in controls for one in control.iter(paragraph_tag)}
         put = partial(put_after, self._styles) if self._is_bilingual else Paragraph.put
-        number, part = 0, name
-        for element in root.iter(paragraph_tag, *self._attributes, *drawing.TAGS, _numbered(name)):
-            if local_name(element) == name or (
-                name == "paragraph" and element.tag == paragraph_tag
-            ):
-                number += not attribute(element, "type")  # as the line above footnotes has
-                part = f"{name} {number}"
+        number, place = 0, part
+        for element in root.iter(numbered_tag, paragraph_tag, *self._attributes, *drawing.TAGS):
+            if element.tag == numbered_tag and not attribute(element, "type"):  # as separators have
+                number += 1
+                place = f"{part} {number}"
             if element.tag == paragraph_tag:
-                reason = Untranslated.FIELD if element in filled_in else None
-                reason = Untranslated.CODE if self._styles.is_code(element) else reason
                 paragraph = Paragraph(element, self._word)
-                if not reason:
-                    yield from paragraph.blocks(part, put)
-                elif paragraph.text or paragraph.untranslated:
-                    yield Block(part, untranslated={reason: 1})
+                if paragraph.text and element in filled_in:
+                    yield Block(place, untranslated={Untranslated.FIELD: 1})
+                elif paragraph.text and self._styles.is_code(element):
+                    yield Block(place, untranslated={Untranslated.CODE: 1})
+                else:
+                    yield from paragraph.blocks(place, put, links)
             elif key := self._attributes.get(str(element.tag)):
-                yield from value_blocks(element, key, part, self._is_bilingual)
-            elif local_name(element) != name:
-                yield from self._drawing.blocks(element, part)
+                yield from value_blocks(element, key, place, self._is_bilingual)
+            elif element.tag != numbered_tag:
+                yield from self._drawing.blocks(element, place, links)
 
     def _list_labels(self) -> Iterator[Block]:
         """The words in numbers such as "Chapter 1", which a list's level has as "Chapter %1"."""
@@ -126,7 +128,3 @@ class _Document:
         if styles is not None and self._proofing.tag and self._container.has_changed():
             for properties in styles.iterfind("{*}docDefaults/{*}rPrDefault/{*}rPr"):
                 self._word.set_language(properties)
-
-
-def _numbered(name: str) -> str:
-    return f"{{*}}{name.replace(' ', '')}"

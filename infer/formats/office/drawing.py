@@ -1,6 +1,6 @@
 """DrawingML: the text of slides, charts and SmartArt, and the descriptions of pictures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from itertools import groupby
 
@@ -16,7 +16,7 @@ from sampan.infer.formats.office.runs import (
     add_run,
     appearance,
     first_child,
-    is_monospaced,
+    role_of_font,
     value_blocks,
 )
 from sampan.infer.formats.record import FormatOptions, Untranslated
@@ -42,9 +42,10 @@ _CHART_LABELS = (
 )
 _GRAPHICS = ("chart", "chartEx", "chartUserShapes", "diagramData", "diagramDrawing")
 _EMBEDDED = ("aFChunk", "oleObject", "package")
-# Neither these attributes of a run nor these children change how it looks in another language.
+# A run's attributes and children that are no part of its style, as a link or another script's font.
 _UNSEEN = {"altLang", "dirty", "err", "kumimoji", "lang", "noProof", "smtClean", "smtId"}
-_OF_OTHER_SCRIPTS = {"cs", "ea", "rtl", "sym"}
+_UNSEEN_CHILDREN = {"cs", "ea", "hlinkClick", "rtl"}
+_OFF = ("0", "false", "none")
 _MIRRORED = {"l": "r", "r": "l"}
 
 
@@ -54,14 +55,16 @@ class Drawing(Dialect):
     def __init__(self, options: FormatOptions) -> None:
         self._proofing, self._is_bilingual = proofing_of(options.language), options.bilingual
 
-    def blocks(self, element: Element, part: str) -> Iterator[Block]:
+    def blocks(
+        self, element: Element, part: str, addresses: Mapping[str, str] = {}
+    ) -> Iterator[Block]:
         """The blocks of an element that has one of the `TAGS`."""
         if element.tag not in _PARAGRAPHS:
             for name in _ATTRIBUTES[local_name(element)]:
                 yield from value_blocks(element, name, part, self._is_bilingual)
         else:
             put = self._put_after if self._is_bilingual else Paragraph.put
-            yield from Paragraph(element, self).blocks(part, put)
+            yield from Paragraph(element, self).blocks(part, put, addresses)
 
     def graphics(
         self, container: Container, owner: str, part: str, seen: set[str]
@@ -102,15 +105,16 @@ class Drawing(Dialect):
 
     def style(self, properties: Element | None) -> Style:
         if properties is None:
-            return Style((frozenset(), ()))
-        attributes = frozenset(item for item in properties.items() if item[0] not in _UNSEEN)
-        children = [child for child in properties if local_name(child) not in _OF_OTHER_SCRIPTS]
+            return Style(((), ()))
+        attributes = sorted(item for item in properties.items() if item[0] not in _UNSEEN)
+        children = [child for child in properties if local_name(child) not in _UNSEEN_CHILDREN]
         role, font = Role.PROSE, properties.find("{*}latin")
         if _is_raised(properties.get("baseline", "0")):
             role = Role.RAISED
-        elif font is not None and is_monospaced(font.get("typeface", "")):
-            role = Role.MONOSPACED
-        return Style((attributes, appearance(children)), properties, role)
+        elif font is not None:
+            role = role_of_font(font.get("typeface", ""))
+        is_emphatic = any(properties.get(name, "0") not in _OFF for name in ("b", "i", "u"))
+        return Style((tuple(attributes), appearance(children)), properties, role, is_emphatic)
 
     def add_words(self, parent: Element, namespace: str, words: Words) -> None:
         run = add_run(parent, namespace, words.style)

@@ -16,6 +16,7 @@ class Role(Enum):
     PROSE = auto()
     RAISED = auto()  # a superscript or a subscript
     MONOSPACED = auto()
+    SYMBOL = auto()  # in a font whose letters are pictures
     CODE = auto()
     HIDDEN = auto()
 
@@ -26,6 +27,7 @@ class Style(NamedTuple):
     key: Hashable = ()  # equal for runs that look alike
     properties: Element | None = None
     role: Role = Role.PROSE
+    is_emphatic: bool = False  # such as bold
 
 
 class Words(NamedTuple):

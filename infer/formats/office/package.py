@@ -17,16 +17,19 @@ class Relationship(NamedTuple):
 
 def relationships(container: Container, part: str = "") -> dict[str, Relationship]:
     """A part's relationships by their ids, or else the package's. Each target is a member."""
-    folder, name = posixpath.split(part)
-    listing = posixpath.join(folder, "_rels", f"{name}.rels")
-    found = {}
-    for link in container.xml(listing).iterfind("{*}Relationship") if listing in container else ():
+    folder, found = posixpath.dirname(part), {}
+    for link in _listed(container, part):
         path = posixpath.normpath(posixpath.join("/", folder, link.get("Target", ""))).lstrip("/")
         target = path if path in container else unquote(path)
         if link.get("TargetMode") != "External" and target in container:
             kind = link.get("Type", "").rpartition("/")[2]
             found[link.get("Id", "")] = Relationship(kind, target)
     return found
+
+
+def addresses(container: Container, part: str) -> dict[str, str]:
+    """Where a part's relationships lead, as it spells that, by their ids. Links are among them."""
+    return {link.get("Id", ""): link.get("Target", "") for link in _listed(container, part)}
 
 
 def related(container: Container, part: str, *kinds: str) -> Iterator[str]:
@@ -57,3 +60,9 @@ def namespace_of(element: Element) -> str:
 def relationship_id(element: Element) -> str:
     """An element's r:id, in either of that attribute's namespaces."""
     return next((value for name, value in element.items() if name.endswith("relationships}id")), "")
+
+
+def _listed(container: Container, part: str) -> list[Element]:
+    folder, name = posixpath.split(part)
+    listing = posixpath.join(folder, "_rels", f"{name}.rels")
+    return container.xml(listing).findall("{*}Relationship") if listing in container else []

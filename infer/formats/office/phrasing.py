@@ -20,6 +20,7 @@ from sampan.infer.writing.scripts import UNSPACED_LETTERS, letters
 _ALPHANUMERIC = re.compile(r"[^\W_]")
 _WORD = re.compile(rf"[^\W\d_]{{2}}|[{UNSPACED_LETTERS}]")
 _PHRASE = re.compile(rf"\b(?:[^\W\d_]++,? ){{3}}[^\W\d_]|[{UNSPACED_LETTERS}]{{3}}")
+_LONG_WORD = re.compile(r"[^\W\d_]{4}")
 _ORDINAL_ENDING = re.compile(r"st|nd|rd|th|e|er|re|ème")  # which Office raises as one types
 _PUNCTUATION = r"""[\s.,;:!?…'"“”„‘’«»()/%\-–—，。、；：！？（）《》「」]"""
 _ONLY_PUNCTUATION = re.compile(f"{_PUNCTUATION}*")
@@ -56,6 +57,10 @@ class Phrasing:
             marked = Marked.of(*self._parts(self._core, Style()))
             self.marked = self._tidied(marked) if marked.spans else marked
 
+    def node(self, span: Span) -> Mark | Group:
+        """What one of the text's spans stands for."""
+        return self._spanned[span.number - 1]
+
     def put(self, translated: Marked) -> None:
         """Put a translation, which has each span of the text, in the place of the words."""
         self._core.nodes, unclosed = [], [self._core]
@@ -66,15 +71,15 @@ class Phrasing:
             elif part.kind is Kind.CLOSING:
                 unclosed.pop()
             else:
-                group.nodes.append(node := self._spanned[part.number - 1])
+                group.nodes.append(node := self.node(part))
                 if part.kind is Kind.OPENING and isinstance(node, Group):
-                    node.nodes = []
-                    unclosed.append(node)
+                    unclosed.append(_innermost(node))
+                    unclosed[-1].nodes = []
 
     def _parts(self, group: Group, outer_style: Style) -> Iterator[str | Span]:
         """The text within a pair. This gives the pair its style."""
         group.style = _main_style(group.nodes) or outer_style
-        nodes = _with_stretches(_without_placeless(group), group.style)
+        nodes = _with_stretches(group.nodes, group.style)
         for node, following in zip(nodes, [*nodes[1:], None], strict=False):
             if isinstance(node, Words):
                 yield node.text
@@ -84,7 +89,7 @@ class Phrasing:
             number = len(self._spanned)
             if isinstance(node, Group) and node.kind is Kind.OPENING:
                 yield Span(Kind.OPENING, number)
-                yield from self._parts(node, group.style)
+                yield from self._parts(_innermost(node), group.style)
                 yield Span(Kind.CLOSING, number)
             elif node.kind is not Kind.BREAK:
                 yield Span(node.kind, number, shown([node]))
@@ -111,9 +116,9 @@ class Phrasing:
                 and isinstance(part, Span)
                 and parts[-1] == Span(Kind.OPENING, part.number)
             ):
-                emptied = self._spanned[part.number - 1]
+                emptied = self.node(part)
                 assert isinstance(emptied, Group)
-                emptied.nodes = []
+                _innermost(emptied).nodes = []
                 parts[-1] = Span(Kind.ATTACHED, part.number) if _has_markup(emptied) else ""
             else:
                 parts.append(part)
@@ -143,10 +148,14 @@ def _by_role(words: Words, previous: str) -> Node:
     text, role = words.text, words.style.role
     if role is Role.HIDDEN:
         return Group([], Kind.ATTACHED, before=[words], untranslated=Untranslated.HIDDEN)
+    if role is Role.SYMBOL:
+        return Group([words], Kind.LITERAL)
     if text.isspace() or (role is not Role.CODE and _PHRASE.search(text)):
         return words
     if role is not Role.RAISED:
         return Group([words], Kind.LITERAL, untranslated=Untranslated.CODE)
+    if not previous.strip() and _LONG_WORD.search(text):  # small print, and not a note's mark
+        return words
     if previous.isdigit() and _ORDINAL_ENDING.fullmatch(text.strip()):
         return Words(text, Style(key=None))
     return Group([words], Kind.ATTACHED if previous.strip() else Kind.LITERAL)
@@ -209,12 +218,22 @@ def _core(group: Group) -> Group:
         end -= 1
     group.before, group.after = group.before + nodes[:start], nodes[end:] + group.after
     group.nodes = nodes[start:end]
+    return _core(inner) if (inner := _only_pair(group)) else _innermost(group)
+
+
+def _innermost(group: Group) -> Group:
+    """The pair that has a pair's words. Pairs around the very same words are one to the model."""
+    _set_placeless_aside(group)
+    return _innermost(inner) if (inner := _only_pair(group)) else group
+
+
+def _only_pair(group: Group) -> Group | None:
     only = group.nodes[0] if len(group.nodes) == 1 else None
-    return _core(only) if isinstance(only, Group) and only.kind is Kind.OPENING else group
+    return only if isinstance(only, Group) and only.kind is Kind.OPENING else None
 
 
-def _without_placeless(group: Group) -> list[Node]:
-    """A group's nodes, but for those whose place does not matter. They go to its ends."""
+def _set_placeless_aside(group: Group) -> None:
+    """Move the nodes whose place does not matter to their group's ends."""
     placed, closing = list[Node](), list[Node]()
     for node in group.nodes:
         if isinstance(node, Words) or node.kind:
@@ -223,18 +242,24 @@ def _without_placeless(group: Group) -> list[Node]:
             closing.append(node)
         else:
             group.before.append(node)
-    group.after[:0] = closing
-    return placed
+    group.nodes, group.after = placed, closing + group.after
 
 
 def _main_style(nodes: Sequence[Node]) -> Style | None:
-    """The style that most of the words have, apart from those in groups."""
+    """The style of most of the words outside groups, and one without emphasis if any has none.
+
+    Lengths change in translation, and emphasis is to be a pair in the output as in the source.
+    """
     styles, lengths = dict[Hashable, Style](), Counter[Hashable]()
     for node in nodes:
         if isinstance(node, Words) and node.style.key is not None:
             styles.setdefault(node.style.key, node.style)
             lengths[node.style.key] += letters(node.text) if _ALPHANUMERIC.search(node.text) else 0
-    return styles[max(lengths, key=lengths.__getitem__)] if styles else None
+
+    def rank(style: Style) -> tuple[bool, int]:
+        return lengths[style.key] > 0 and not style.is_emphatic, lengths[style.key]
+
+    return max(styles.values(), key=rank, default=None)
 
 
 def _with_stretches(nodes: Sequence[Node], main: Style) -> list[Node]:

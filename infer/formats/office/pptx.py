@@ -6,7 +6,13 @@ from functools import partial
 from sampan.infer.formats.office import drawing
 from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Container
-from sampan.infer.formats.office.package import main_part, related, relationship_id, relationships
+from sampan.infer.formats.office.package import (
+    addresses,
+    main_part,
+    related,
+    relationship_id,
+    relationships,
+)
 from sampan.infer.formats.office.runs import property_blocks, value_blocks
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.text.marked import Marked
@@ -20,9 +26,9 @@ def contents(container: Container, options: FormatOptions) -> Iterator[Block]:
     parts = dict(_parts(container, main))
     seen: set[str] = set()
     for name, part in parts.items():
-        root = container.xml(name)
+        root, links = container.xml(name), addresses(container, name)
         for element in root.iter(drawing.TAGS):
-            yield from dialect.blocks(element, part)
+            yield from dialect.blocks(element, part, links)
         for comment in root.iterfind("{*}cm/{*}text"):  # of the older kind, which has no runs
             yield from value_blocks(comment, None, part)
         yield from dialect.graphics(container, name, part, seen)

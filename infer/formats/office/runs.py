@@ -1,19 +1,21 @@
 """Paragraphs of runs, as Word, PowerPoint and Excel all store text: `<r><rPr/><t>text</t></r>`."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from functools import lru_cache
 
 from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Container, Element
 from sampan.infer.formats.office.nodes import Group, Mark, Node, Role, Style, Words
-from sampan.infer.formats.office.package import local_name, namespace_of, related
+from sampan.infer.formats.office.package import local_name, namespace_of, related, relationship_id
 from sampan.infer.formats.office.phrasing import Phrasing
 from sampan.infer.formats.record import text_of
-from sampan.infer.text.marked import Marked, Text
+from sampan.infer.text.marked import Kind, Marked, Text
 
 XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
+_NAMING = {"anchor", "author", "char", "instr", "name", "type"}  # attributes
 _MONOSPACED = re.compile(r"Consolas|Courier|Lucida Console|Menlo|Monaco|\bMono\b|\bCode\b")
 
 
@@ -42,7 +44,9 @@ class Dialect:
         if properties is None:
             return Style()
         is_raised = properties.find("{*}vertAlign[@val!='baseline']") is not None
-        return Style(appearance(properties), properties, Role.RAISED if is_raised else Role.PROSE)
+        role = Role.RAISED if is_raised else Role.PROSE
+        is_emphatic = any(local_name(child) in ("b", "i", "u") for child in properties)
+        return Style(appearance(properties), properties, role, is_emphatic)
 
     def add_words(self, parent: Element, namespace: str, words: Words) -> None:
         """Append the runs of some words."""
@@ -77,11 +81,21 @@ class Paragraph:
         self.dialect.finish(self.element)
 
     def blocks(
-        self, part: str, put: "Callable[[Paragraph, Marked], None]" = put
+        self,
+        part: str,
+        put: "Callable[[Paragraph, Marked], None]" = put,
+        addresses: Mapping[str, str] = {},
     ) -> Iterator[Block]:
-        """Its block, unless it has nothing to translate or to count."""
-        if self.text is not None:
-            yield Block(part, [self.text], lambda found: put(self, found[0]), self.untranslated)
+        """Its block, unless it has nothing to translate or count. `addresses` are its part's."""
+        if self.marked is not None:
+            markup = [
+                _described(self._phrasing.node(span), addresses) if span.number else ""
+                for span in self.marked.spans
+            ]
+            texts = [text_of(self.marked)]
+            yield Block(
+                part, texts, lambda found: put(self, found[0]), self.untranslated, markup=markup
+            )
         elif self.untranslated:
             yield Block(part, untranslated=self.untranslated)
 
@@ -105,9 +119,34 @@ class Paragraph:
                 add_run(parent, namespace, node.style).append(node.element)
 
 
+def _described(node: Node, addresses: Mapping[str, str]) -> str:
+    """What a node stands for, without the ids that Office changes when it saves a file."""
+    if isinstance(node, Words):
+        return node.text
+    if isinstance(node, Mark):
+        return _identity(node.element, addresses)
+    elements = [] if node.element is None else [node.element]
+    if node.style.properties is not None:
+        elements += node.style.properties.iterfind("{*}hlinkClick")
+    is_told_by_content = node.kind is not Kind.OPENING and not node.before
+    parts = [_identity(element, addresses) for element in elements]
+    parts += [
+        _described(one, addresses) for one in (node.nodes if is_told_by_content else node.before)
+    ]
+    return "".join(parts) or repr(node.style.key)
+
+
+def _identity(element: Element, addresses: Mapping[str, str]) -> str:
+    name = local_name(element)
+    if name == "instrText":  # a field's code, which may be cut anywhere
+        return element.text or ""
+    values = [value for key, value in element.items() if key.rpartition("}")[2] in _NAMING]
+    return f"<{name} {addresses.get(relationship_id(element), '')} {values}>"
+
+
 def appearance(elements: Iterable[Element]) -> tuple[Hashable, ...]:
     """Some elements as a value, which is equal for equal ones."""
-    return tuple([(str(one.tag), frozenset(one.items()), appearance(one)) for one in elements])
+    return tuple([(str(one.tag), tuple(sorted(one.items())), appearance(one)) for one in elements])
 
 
 def add(parent: Element, tag: str) -> Element:
@@ -132,9 +171,12 @@ def first_child(parent: Element, name: str) -> Element:
     return child
 
 
-def is_monospaced(font: str) -> bool:
-    """Whether a font is one of those in which people set code."""
-    return bool(_MONOSPACED.search(font))
+@lru_cache
+def role_of_font(font: str) -> Role:
+    """What a font's name says about its text."""
+    if font.startswith(("Symbol", "Webdings", "Wingdings")):
+        return Role.SYMBOL
+    return Role.MONOSPACED if _MONOSPACED.search(font) else Role.PROSE
 
 
 def value_blocks(

@@ -1,11 +1,12 @@
 """A Word document's styles and numbering, from which a paragraph has what it does not state."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sampan.infer.formats.office.container import Element
 from sampan.infer.formats.office.nodes import Role
 from sampan.infer.formats.office.package import local_name, namespace_of
+from sampan.infer.formats.office.runs import role_of_font
 
 # Word refuses properties that are out of the schema's order. These are the ends of that order.
 _OF_RUN = "rtl cs em lang eastAsianLayout specVanish oMath rPrChange"
@@ -15,6 +16,7 @@ _OF_PARAGRAPH = (
     "adjustRightInd snapToGrid spacing ind contextualSpacing mirrorIndents suppressOverlap jc "
     "textDirection textAlignment textboxTightWrap outlineLvl divId cnfStyle rPr sectPr pPrChange"
 )
+_TYPEWRITTEN_SHARE = 0.9  # as of a screenplay. A manual with many listings has less
 _CODE_STYLE = re.compile(
     r"\bcode\b|verbatim|preformatted|source ?(code|text)|html (keyboard|sample|typewriter)|代码",
     re.IGNORECASE,
@@ -24,8 +26,8 @@ _CODE_STYLE = re.compile(
 class Styles:
     """A document's styles and lists. Either part may be absent."""
 
-    def __init__(self, namespace: str, styles: Element | None, numbering: Element | None) -> None:
-        self.namespace, self._numbering = namespace, numbering
+    def __init__(self, body: Element, styles: Element | None, numbering: Element | None) -> None:
+        self.namespace, self._numbering = namespace_of(body), numbering
         found = [] if styles is None else styles.findall("{*}style")
         self._styles = {attribute(style, "styleId"): style for style in found}
         defaults = (
@@ -35,6 +37,8 @@ class Styles:
         )
         self._default = next(defaults, "")
         self._roles = {name: self._role_of_style(name) for name in self._styles}
+        # Then neither a font nor a paragraph's style is a sign of code.
+        self.is_typewritten = self._share_set_as_code(body) > _TYPEWRITTEN_SHARE
 
     def role(self, setting: Element) -> Role | None:
         """What one of a run's properties says about its text, if anything."""
@@ -47,7 +51,7 @@ class Styles:
 
     def is_code(self, paragraph: Element) -> bool:
         """Whether a paragraph's style is one for code."""
-        return self._roles.get(attribute(paragraph.find("{*}pPr/{*}pStyle"))) is Role.CODE
+        return not self.is_typewritten and self._has_code_style(paragraph)
 
     def of(self, paragraph: Element, path: str) -> Element | None:
         """A paragraph's property, such as numPr/numId: its own, or else its style's."""
@@ -63,6 +67,19 @@ class Styles:
         shared = "" if instance is None else attribute(instance.find("{*}abstractNumId"))
         definition = _child_with(self._numbering, "abstractNum", "abstractNumId", shared)
         return _child_with(definition, "lvl", "ilvl", level or "0")
+
+    def _has_code_style(self, paragraph: Element) -> bool:
+        return self._roles.get(attribute(paragraph.find("{*}pPr/{*}pStyle"))) is Role.CODE
+
+    def _share_set_as_code(self, body: Element) -> float:
+        fonts = body.iterfind(".//{*}r/{*}rPr/{*}rFonts")
+        typed = (
+            font for font in fonts if role_of_font(attribute(font, "ascii")) is Role.MONOSPACED
+        )
+        texts = {text for font in typed for text in font.iterfind("../../{*}t")}
+        for paragraph in filter(self._has_code_style, body.iter("{*}p")):
+            texts.update(paragraph.iter("{*}t"))
+        return _length(texts) / (_length(body.iter("{*}t")) or 1) if texts else 0
 
     def _lineage(self, name: str) -> Iterator[Element]:
         """A style, and those that it is based on."""
@@ -89,7 +106,7 @@ def attribute(element: Element | None, name: str = "val") -> str:
 
 def is_on(setting: Element | None) -> bool:
     """Whether a property such as bold is there, and is not switched off."""
-    return setting is not None and attribute(setting) not in ("0", "false", "off")
+    return setting is not None and attribute(setting) not in ("0", "false", "none", "off")
 
 
 def setting_of(properties: Element, name: str) -> Element:
@@ -108,6 +125,10 @@ def setting_of(properties: Element, name: str) -> Element:
     places = (at for at, other in enumerate(properties) if is_later(other))
     properties.insert(next(places, len(properties)), setting := properties.makeelement(tag))
     return setting
+
+
+def _length(texts: Iterable[Element]) -> int:
+    return sum(len(text.text or "") for text in texts)
 
 
 def _child_with(parent: Element | None, name: str, key: str, value: str) -> Element | None:

@@ -7,7 +7,7 @@ import regex
 
 from sampan.infer.formats.markup import End, partners
 from sampan.infer.formats.office.container import Element
-from sampan.infer.formats.office.nodes import Group, Mark, Node, Role, Style, Words
+from sampan.infer.formats.office.nodes import Group, Mark, Node, Role, Style, Words, shown
 from sampan.infer.formats.office.package import local_name, namespace_of
 from sampan.infer.formats.office.proofing import Proofing
 from sampan.infer.formats.office.runs import (
@@ -17,7 +17,7 @@ from sampan.infer.formats.office.runs import (
     add_run,
     appearance,
     first_child,
-    is_monospaced,
+    role_of_font,
 )
 from sampan.infer.formats.office.word_styles import Styles, attribute, is_on, setting_of
 from sampan.infer.formats.record import Untranslated
@@ -40,7 +40,9 @@ _CONTROLS_OF_DATA = ("checkbox", "citation", "comboBox", "date", "dropDownList")
 _TRANSLATED_PROPERTY = re.compile(r".*coreProperties.*:(title|subject)(\[1\])?")
 
 # These say nothing of how a run looks, or only of how it looks in another script.
-_UNSEEN = {"bCs", "cs", "iCs", "kern", "lang", "noProof", "rPrChange", "rtl", "szCs", "webHidden"}
+_UNSEEN = {"bCs", "cs", "iCs", "kern", "lang", "noProof", "rtl", "szCs", "webHidden"}
+_EMPHASES = {"b", "color", "highlight", "i", "rStyle", "strike", "u"}
+_NO_EMPHASIS = {"0", "000000", "auto", "false", "none", "off"}
 _LEFT_TO_RIGHT = regex.compile(r"(\p{Latin}(?:[\p{Latin} -~]*[\p{Latin}\d])?)")
 
 
@@ -69,15 +71,15 @@ class Wordprocessing(Dialect):
         if name in _DELETIONS:
             if element.find(".//{*}fldChar") is not None:
                 return Mark(element, Kind.BREAK)  # its field may end in another deletion
-            has_words = any(map(str.isalpha, _text(element, "{*}delText", "{*}t")))
+            has_words = _has_letters(_text(element, "{*}delText", "{*}t"))
             reason = Untranslated.DELETED if has_words else None
             return Mark(element, Kind.ATTACHED, untranslated=reason)
         if name in ("oMath", "oMathPara"):
             return Mark(element, Kind.LITERAL, shown=_text(element, "{*}t"))
         if name != "pPr" and (runs := element.findall(".//{*}r")):  # of a kind that is not known
-            shown = "".join([run.findtext("{*}t", "") for run in runs])
-            reason = Untranslated.FIELD if any(map(str.isalpha, shown)) else None
-            return Mark(element, Kind.LITERAL, shown=shown, untranslated=reason)
+            text = "".join([run.findtext("{*}t", "") for run in runs])
+            reason = Untranslated.FIELD if _has_letters(text) else None
+            return Mark(element, Kind.LITERAL, shown=text, untranslated=reason)
         return Mark(element, None, closes=name.endswith("End"))
 
     def style(self, properties: Element | None) -> Style:
@@ -88,13 +90,16 @@ class Wordprocessing(Dialect):
             name = local_name(child)
             if name == "rFonts":
                 font = attribute(child, "asciiTheme") or attribute(child, "ascii")
+            elif name == "rPrChange":  # a tracked change, which has an id and the older properties
+                seen += child
             elif name not in _UNSEEN:
                 seen.append(child)
                 role = self._styles.role(child) or role
-        if role is Role.PROSE and is_monospaced(font):
-            role = Role.MONOSPACED
+        role = role_of_font(font) if role is Role.PROSE else role
+        if role is Role.MONOSPACED and self._styles.is_typewritten:
+            role = Role.PROSE
         key = appearance(seen)
-        return Style((font, *key) if font else key, properties, role)
+        return Style((font, *key) if font else key, properties, role, any(map(_is_emphasis, seen)))
 
     def add_words(self, parent: Element, namespace: str, words: Words) -> None:
         """Word shows a run in one direction, so Latin words amid Arabic have runs of their own."""
@@ -162,6 +167,8 @@ class Wordprocessing(Dialect):
             elif name == "ruby":  # its reading is of the source's words
                 for base in child.iterfind("{*}rubyBase"):
                     yield from self.nodes(base)
+            elif name == "tab" and is_on(run.find("{*}rPr/{*}u")):  # a blank to fill in
+                yield Mark(child, Kind.LITERAL, style)
             elif name not in _OUTDATED:
                 yield Mark(child, _kind_in_run(child, name), style, _shown_in_run(child, name))
 
@@ -170,6 +177,8 @@ class Wordprocessing(Dialect):
         is_field = name == "fldSimple" and not _gives_prose(attribute(element, "instr"))
         if is_field or (name == "sdt" and holds_data(element)):
             group.kind, group.untranslated = Kind.LITERAL, Untranslated.FIELD
+        elif name == "sdt" and not _has_letters(shown(group.nodes)):
+            group.kind = Kind.LITERAL
         return group
 
 
@@ -182,6 +191,14 @@ def holds_data(control: Element) -> bool:
         path = binding.get(f"{namespace_of(control)}xpath", "")
         return not ("repeatingSection" in properties or _TRANSLATED_PROPERTY.fullmatch(path))
     return any(name in properties for name in _CONTROLS_OF_DATA)
+
+
+def _is_emphasis(setting: Element) -> bool:
+    return local_name(setting) in _EMPHASES and attribute(setting) not in _NO_EMPHASIS
+
+
+def _has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))
 
 
 def _kind_in_run(element: Element, name: str) -> Kind:
@@ -248,7 +265,7 @@ def _field(nodes: list[Node]) -> Group:
     field = Group(result, before=nodes[:start], after=nodes[-1:])
     if not result:  # such as an entry of the index
         field.kind = Kind.ATTACHED
-    elif not _gives_prose(code):
+    elif not (_gives_prose(code) and _has_letters(shown(result))):
         field.kind, field.untranslated = Kind.LITERAL, Untranslated.FIELD
     return field
 
