@@ -66,6 +66,9 @@ Target = Annotated[
 _NEVER_DROPPED = {
     "model": "sampan evaluate and sampan bench compare several.",
     "precision": "sampan evaluate and sampan bench compare several.",
+    "source": "Leave out one.",
+    "target": "sampan translate takes several.",
+    "glossary": "Join the files into one.",
     "input_file": "Join the files into one.",
     "reference": "sampan evaluate takes several.",
 }
@@ -139,7 +142,7 @@ _TRANSLATOR_OPTIONS = {
 class Command(TyperCommand):
     """A command whose help is grouped by topic.
 
-    It refuses a second model, precision or file where it would use only the last.
+    It refuses a second model, language, precision or file where it would use only the last.
     """
 
     def format_options(self, ctx: Any, formatter: Any) -> None:

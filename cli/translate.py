@@ -1,5 +1,6 @@
 """The `translate` command."""
 
+import logging
 import sys
 from functools import partial
 from typing import Annotated, Any
@@ -27,19 +28,32 @@ from sampan.cli.options import (
     GlossaryFile,
     RouteModels,
     file_option,
+    model_option,
     text_option,
     with_translator_options,
 )
 from sampan.cli.prompt import prompt
+from sampan.cli.targets import jobs_for, parse_targets
 from sampan.infer.formats import FORMATS
-from sampan.infer.formats.glossary import read_glossary
 from sampan.infer.formats.record import Wrapped
+from sampan.infer.writing.languages import language_name
+
+log = logging.getLogger(__name__)
 
 
 @with_translator_options
 def translate(
     paths: Paths = None,
     models: RouteModels = None,
+    target: Annotated[
+        list[str] | None,
+        model_option(
+            "--to",
+            metavar="LANG",
+            help="The target language, such as en, zh-Hant or German. For several, give de,fr or "
+            "repeat it: {lang} stands for each in -o, --report and --glossary.",
+        ),
+    ] = None,
     inputs: Inputs = None,
     output: Output = None,
     format_name: Annotated[
@@ -95,11 +109,10 @@ def translate(
     Examples:
       sampan translate notes.md --to en -o notes.en.md
       sampan translate reviews.csv --column body --to English -o out.csv
-      sampan translate docs/ -m google-t5/t5-small --to de -o de/
+      sampan translate docs/ --to de,fr -o 'site/{lang}/'
     """
-    from sampan.models.loading import load_directed
+    from sampan.models.loading import load_directed, require_targets
 
-    options["glossary"] = glossary and read_glossary(glossary)
     job = job_on(
         [*(paths or []), *(inputs or [])],
         output,
@@ -118,9 +131,22 @@ def translate(
         restart=restart,
         language_check=language_check,
     )
-    if not (job.inputs or job.output or report or format_name or cluster) and sys.stdin.isatty():
-        options["latency"] = True
-        with announced(load_directed(models or None, **options)) as translator:
+    targets = parse_targets(target or [])
+    if len(targets) > 1:
+        require_targets(models or None, options["source"], targets)
+    jobs = jobs_for(job, targets, glossary)
+    is_bare = not (job.inputs or job.output or report or format_name or cluster or columns)
+    if is_bare and sys.stdin.isatty():
+        settings = options | jobs[0].settings | {"latency": True}
+        with announced(load_directed(models or None, **settings)) as translator:
             prompt(translator)
-    elif not run_and_tell(job, partial(open_translator, models, cluster, options)):
+        return
+
+    successes = []
+    for each in jobs:
+        if each.target and len(jobs) > 1:
+            log.info(f"Translating into {language_name(each.target)}, in {each.job.output}.")
+        opener = partial(open_translator, models, cluster, options | each.settings)
+        successes.append(run_and_tell(each.job, opener))
+    if not all(successes):
         sys.exit(1)

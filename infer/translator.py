@@ -79,6 +79,14 @@ class BaseTranslator:
         """Open the models of a route, and return the version of each."""
         return [model.version for model in self._models_of(route)]
 
+    def for_target(self, target: str, glossary: Glossary | None) -> "BaseTranslator":
+        """A translator into another language. It shares this one's models, and ends with it."""
+        options = replace(self.options, target=target, glossary=glossary)
+        other = BaseTranslator.__new__(BaseTranslator)
+        vars(other).update(vars(self), options=options, _has_terms=Glossary.of(glossary).translates)
+        other.router = Router(self.router.models, self.options.source, target)
+        return other
+
     def require_glossary_for(self, route: Route) -> None:
         """Refuse a route that the translator's own glossary cannot serve.
 

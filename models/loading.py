@@ -45,6 +45,12 @@ def load_for_job(model: Names, **options: Any) -> Translator:
     return Translator(router.models, **options)
 
 
+def require_targets(model: Names, source: str | None, targets: Sequence[str]) -> None:
+    """Refuse a target that the models do not write, before any is opened."""
+    for target in targets:
+        _router(model, Options(source=source, target=target))
+
+
 def load_on_cluster(model: Names, address: str, **options: Any) -> "ClusterTranslator":
     """Like `load_for_job`, for the workers of the Dask scheduler at an address."""
     with needs_extra("cluster", "A cluster"):

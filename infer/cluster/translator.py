@@ -14,6 +14,7 @@ from sampan.infer import bundle
 from sampan.infer.cluster import remote
 from sampan.infer.cluster.connection import Connection
 from sampan.infer.errors import SampanError
+from sampan.infer.glossary import Glossary
 from sampan.infer.loadable import Loadable, ModelGroup
 from sampan.infer.options import SettledOptions
 from sampan.infer.results import Translation
@@ -36,6 +37,11 @@ class ClusterTranslator:
         self.router = Router(models, options.source, options.target)
         self.options, self.connection = options, connection
         self._plugins: dict[Route, str] = {}
+
+    def for_target(self, target: str, glossary: Glossary | None) -> "ClusterTranslator":
+        """A translator into another language. It shares this one's connection, and ends with it."""
+        options = replace(self.options, target=target, glossary=glossary)
+        return ClusterTranslator(self.connection, self.router.models, options)
 
     def prepare(self, route: Route) -> list[bundle.Version]:
         """Send the bundles of a route to the workers, and return the version of each."""

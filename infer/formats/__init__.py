@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import content_suffix, decompressed
+from sampan.infer.formats.data.columns import for_each_target
 from sampan.infer.formats.data.json import read_json, read_jsonl
 from sampan.infer.formats.data.table import read_table
 from sampan.infer.formats.plain.aligned import read_aligned
@@ -138,7 +139,7 @@ def read_records(file: BufferedReader, options: FormatOptions) -> Iterator[Recor
                 record.line,
                 record.problem,
             )
-        yield record
+        yield for_each_target(record, options)
 
 
 def _named(given: str) -> str | None:

@@ -31,6 +31,7 @@ class FormatOptions(NamedTuple):
     # How it is translated:
     source_language: str = ANY
     language: str = ""  # the target's
+    other_languages: Sequence[str] = ()  # further targets, for each of which a text is repeated
     n_best: int | None = None
     raw: bool = False  # no lines or cues are joined, not even those of a block of code
     bilingual: bool = False  # each block, paragraph or cue is written twice, its source first
@@ -48,6 +49,11 @@ class FormatOptions(NamedTuple):
     def is_scoring(self) -> bool:
         """Whether each of a record's texts is scored with the translation that it holds."""
         return bool(self.translation_file or self.source_columns)
+
+    @property
+    def languages(self) -> list[str]:
+        """All its targets."""
+        return [self.language, *self.other_languages]
 
     @property
     def adds_columns(self) -> bool:
@@ -118,6 +124,7 @@ class Place(NamedTuple):
 
     column: str  # as the user named it
     path: tuple[str | int, ...] = ()  # keys and indices, in nested data
+    language: str | None = None  # of its translation, if there are several targets
 
 
 class Written(NamedTuple):

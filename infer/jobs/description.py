@@ -1,11 +1,12 @@
 """The description of a job."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sampan.infer.errors import Wording, in_python
 from sampan.infer.formats.record import Wrapped
+from sampan.infer.glossary import Glossary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,8 @@ class Job:
     columns: Sequence[str] = ()
     replace: bool = False
     scores: bool = False
+    # The targets that a table gains besides the translator's own, each with its glossary:
+    other_targets: Mapping[str, Glossary | None] = field(default_factory=dict)
     encoding: str = "utf-8"
     keep_broken: bool = False
     wrapped: Wrapped = "auto"

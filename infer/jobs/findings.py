@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from sampan.infer.formats.record import FormatFlag, Record, Written
+from sampan.infer.formats.record import FormatFlag, Place, Record, Written
 from sampan.infer.jobs.journal import FlaggedText
 from sampan.infer.results import Translation
 
@@ -20,6 +20,7 @@ class Finding(NamedTuple):
     problem: str | None = None  # why its record is broken
     location: str = ""  # its record's, in a container
     row: int | None = None  # its record's, in a data set
+    language: str | None = None  # of its translation, if there are several targets
 
 
 @dataclass
@@ -67,15 +68,24 @@ def write_records(records: Sequence[Record], translations: Iterable[Translation]
 def finding_in(record: Record, flagged: FlaggedText, translation: str | None = None) -> Finding:
     """The finding for a flagged place in a record of the input."""
     index = text_index(record, flagged)
-    path: tuple[str | int, ...] = ()
+    place = Place("")
     if record.problem:
         source = translation = record.raw.rstrip("\r\n")
     elif index is None:
         source = "\n".join(map(str, record.texts))
     else:
         source = str(record.texts[index])
-        path = record.places[index].path if record.places else ()
-    return Finding(flagged, source, translation, path, record.problem, record.location, record.row)
+        place = record.places[index] if record.places else place
+    return Finding(
+        flagged,
+        source,
+        translation,
+        place.path,
+        record.problem,
+        record.location,
+        record.row,
+        place.language,
+    )
 
 
 def text_index(record: Record, flagged: FlaggedText) -> int | None:

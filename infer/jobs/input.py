@@ -122,6 +122,7 @@ class InputFile:
     def chunks(self, batch_tokens: int) -> Iterator[Chunk | None]:
         """The remaining records. None follows a chunk that ended early, as the input paused."""
         window, error = Window[Record](batch_tokens), None
+        targets = len(self.options.languages)  # each has the windows that it would have alone
         is_answer_owed = False  # for a chunk since the last pause
         records = with_pauses(self._records) if self.size is None else self._records
         try:
@@ -134,7 +135,9 @@ class InputFile:
                     if self.is_stopped:
                         return
                 if record:  # only now, so that a last window is known as the last
-                    weight = sum(map(len, record.texts)) + len(record.raw) // _COPIED_SHARE
+                    weight = (
+                        sum(map(len, record.texts)) // targets + len(record.raw) // _COPIED_SHARE
+                    )
                     window.add(record, weight)
                 elif is_answer_owed:
                     is_answer_owed = False

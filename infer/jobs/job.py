@@ -17,6 +17,7 @@ from sampan.infer.jobs.description import Job
 from sampan.infer.jobs.findings import write_records
 from sampan.infer.jobs.input import Chunk, InputFile, input_size
 from sampan.infer.jobs.language_check import in_source_language
+from sampan.infer.jobs.names import named_for_target
 from sampan.infer.jobs.outputs.assets import copy_asset
 from sampan.infer.jobs.outputs.locks import locked
 from sampan.infer.jobs.outputs.output import Output, open_output
@@ -29,6 +30,7 @@ from sampan.infer.jobs.plan import Plan, Readings, depends_on_language, make_pla
 from sampan.infer.jobs.report import Report, check_report_path
 from sampan.infer.jobs.sources import RoutedFiles, route_by_language
 from sampan.infer.jobs.summary import Summary
+from sampan.infer.jobs.targets import SeveralTargets
 from sampan.infer.progress import JobProgress
 from sampan.infer.routes import Route
 from sampan.infer.writing.languages import ANY, language_code, plain_code
@@ -52,7 +54,7 @@ def run_job(
         if job.report:
             check_report_path(job.report)  # only now does a new output folder exist
         with open_translator() as translator, closing(_JobRun(job, translator, summary)) as run:
-            run.translate(run.route(pairs, plan))
+            run.translate(named_for_target(job, run.route(pairs, plan), run.target))
         # If every file stopped, an earlier report still describes the outputs that are there.
         if job.report and (summary.finished or not job.report.is_file()):
             summary.report.write(job.report)
@@ -73,9 +75,13 @@ class _JobRun:
     pipes: dict[FilePair, RecordedPipe] = field(default_factory=dict)  # which are read twice
     outputs: dict[InputFile, Output] = field(default_factory=dict)  # read, and not yet written
 
+    def __post_init__(self) -> None:
+        if self.job.other_targets:
+            self.translator = SeveralTargets(self.translator, self.job.other_targets)
+
     @property
     def target(self) -> str:
-        """The code of the job's one target, as the user spelt it if they did."""
+        """The code of the job's first target, as the user spelt it if they did."""
         target = self.translator.router.only_target()
         return language_code(target) if self.translator.options.target else plain_code(target)
 
@@ -214,7 +220,7 @@ class _JobRun:
                 try:
                     if pair.folder and reading.columns:
                         file.check()
-                    output.start(settings_of(options, route, versions, reading))
+                    output.start(settings_of(options, route, versions, reading, self.job))
                     chunks = file.chunks(options.batch_tokens)
                     if self.job.language_check and not (options.raw or output.earlier_end.lines):
                         chunks = in_source_language(chunks, route)

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from sampan.infer.bundle import Version
 from sampan.infer.errors import ClusterError, SampanError
+from sampan.infer.glossary import Glossary
 from sampan.infer.jobs.input import Chunk
 from sampan.infer.options import SettledOptions
 from sampan.infer.results import Pair, Translation
@@ -25,6 +26,9 @@ class WindowTranslator(Protocol):
 
     options: SettledOptions
     router: Router
+
+    def for_target(self, target: str, glossary: Glossary | None) -> "WindowTranslator":
+        """A translator into another language, which shares this one's models."""
 
     def prepare(self, route: Route) -> list[Version]:
         """Make the models of a route ready, and return the version of each."""

@@ -1,6 +1,7 @@
 """The paths of a job: which input goes to which output."""
 
 import os
+import re
 import stat
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -8,14 +9,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+import langcodes
+
 from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.unsupported import is_parquet_index
 from sampan.infer.jobs.description import Job
 from sampan.infer.jobs.folders import FolderWalk, Globs, LeftOut
 from sampan.infer.jobs.side_files import SideFiles, lock_file
 from sampan.infer.storage import is_direct, real_path, require_writable, status_of
+from sampan.infer.writing.languages import plain_code
 
 _STANDARD_INPUT, _STANDARD_OUTPUT = 0, 1
+_LIKE_CODE = re.compile("[a-z]{2,3}([-_][A-Za-z0-9]{2,4}){0,2}")
+_NAMED_BY_CODE = ("json", "po", "srt", "vtt", "ass")  # but it.md may be about computers
 
 
 class FilePair(NamedTuple):
@@ -77,8 +83,25 @@ def pair_files(job: Job) -> tuple[list[FilePair], dict[Path, LeftOut]]:
         )
     else:
         pairs = [_single_pair(job.inputs[0] if job.inputs else None, job.output)]
-    _refuse_overlaps(job, pairs)
+    if settled := [pair for pair in pairs if not language_parts(pair)]:  # the rest may be renamed
+        refuse_overlaps(job, settled)
     return pairs, left_out
+
+
+def language_parts(pair: FilePair) -> dict[int, str]:
+    """The parts between the dots of a name in an output folder that may be languages, by place.
+
+    The first is the file's own name, unless that is only a code, as in en.json.
+    """
+    parts = pair.output.name.split(".") if pair.folder and pair.output else []
+    first = 0 if len(parts) == 2 and parts[1] in _NAMED_BY_CODE else 1
+    return {
+        place: part
+        for place, part in enumerate(parts[first:], first)
+        if _LIKE_CODE.fullmatch(part)
+        and langcodes.tag_is_valid(part)
+        and len(plain_code(part)) == 2
+    }
 
 
 def _single_pair(source: Path | None, output: Path | None) -> FilePair:
@@ -129,7 +152,7 @@ def _why_none(reasons: Collection[LeftOut | None]) -> str:
     return "to translate"
 
 
-def _refuse_overlaps(job: Job, pairs: Sequence[FilePair]) -> None:
+def refuse_overlaps(job: Job, pairs: Sequence[FilePair]) -> None:
     """Refuse a job that would write a file that it reads, or write one twice."""
     real_folder = lru_cache(maxsize=8)(os.path.realpath)
 

@@ -83,7 +83,12 @@ def format_options(job: Job, pair: FilePair, source: str = ANY, target: str = AN
     options = FormatOptions(name, chosen, job.encoding, job.keep_broken, bilingual=job.bilingual)
     if chosen in _WITH_COLUMNS:
         columns = [*dict.fromkeys(job.columns)]
-        return options._replace(columns=columns, replace=job.replace, scores=job.scores)
+        return options._replace(
+            columns=columns,
+            replace=job.replace,
+            scores=job.scores,
+            other_languages=list(job.other_targets),
+        )
     return options
 
 
@@ -190,6 +195,12 @@ def _check(job: Job, plan: Plan) -> None:
         raise SampanError.format("{replace} is for formats with columns. Name them with {column}.")
     if job.scores:
         _require_place_for_scores(plan.readings)
+    for reading in plan.readings.values() if job.other_targets else ():
+        if reading.format not in (*DATA_FORMATS, CARD):
+            raise SampanError.format(
+                "{} cannot hold several targets. Put {{lang}} in {output}, to give each its own.",
+                reading.name,
+            )
 
 
 def _require_place_for_scores(readings: Readings) -> None:

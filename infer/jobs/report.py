@@ -102,6 +102,7 @@ def _entry(finding: Finding, file: str | None, wording: Wording) -> dict[str, ob
     place = {"file": file, **start, "record": finding.row, "column": flagged.column}
     if path and path != flagged.column:
         place["path"] = path
+    place["language"] = finding.language
     reason = "; ".join(map(meaning, flagged.flags))
     if finding.problem:
         reason += f": {worded(finding.problem, wording)}"

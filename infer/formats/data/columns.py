@@ -71,6 +71,7 @@ class NewColumn(NamedTuple):
 
     name: str
     content: Content
+    target: int  # the place of its language among the job's
 
 
 class Selection(NamedTuple):
@@ -222,21 +223,47 @@ def no_such_column(file: str, missing: str | None, names: Sequence[str]) -> Samp
     return SampanError.format(message, file, shown)
 
 
+def translated_key(key: str, language: str) -> str:
+    """The name of the new column that has the translation of `key`."""
+    return f"{key}_{language}"
+
+
 def new_columns(key: str, options: FormatOptions) -> list[NewColumn]:
     """The columns that follow `key`. They are named after the one that has its translation."""
-    translated = key if options.replace else f"{key}_{options.language}"
-    columns = [] if options.replace else [NewColumn(translated, Content.TEXT)]
+    endings = {} if options.replace else {Content.TEXT: ""}
     if options.n_best:
-        columns.append(NewColumn(f"{translated}_candidates", Content.CANDIDATES))
+        endings[Content.CANDIDATES] = "_candidates"
     if options.scores:
-        columns.append(NewColumn(f"{translated}_score", Content.SCORE))
-        columns.append(NewColumn(f"{translated}_flags", Content.FLAGS))
+        endings |= {Content.SCORE: "_score", Content.FLAGS: "_flags"}
+    columns = []
+    for target, language in enumerate(options.languages):
+        name = key if options.replace else translated_key(key, language)
+        columns += [NewColumn(name + ending, held, target) for held, ending in endings.items()]
     return columns
 
 
 def new_keys(key: str, options: FormatOptions) -> list[str]:
     """The names of the columns that follow `key`."""
     return [column.name for column in new_columns(key, options)]
+
+
+def for_each_target(record: Record, options: FormatOptions) -> Record:
+    """The record with each of its texts repeated, once for each target."""
+    if not options.other_languages:
+        return record
+    languages = options.languages
+    return record._replace(
+        texts=[text for text in record.texts for _ in languages],
+        places=[place._replace(language=code) for place in record.places for code in languages],
+    )
+
+
+def by_text(
+    translations: Sequence[Translation], options: FormatOptions
+) -> list[Sequence[Translation]]:
+    """The translations of such a record, as those of each text into all the targets."""
+    size = len(options.languages)
+    return [translations[start : start + size] for start in range(0, len(translations), size)]
 
 
 def fields_without_text(count: int) -> dict[Untranslated, int]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 from io import StringIO
@@ -20,6 +20,7 @@ from sampan.infer.formats.data.columns import (
     NewColumn,
     Selection,
     Steps,
+    by_text,
     field_of,
     new_columns,
 )
@@ -71,7 +72,7 @@ class _Field(NamedTuple):
     strings: list[_String]
 
 
-_Translated = Sequence[tuple[_String, Translation]]
+_Translated = Iterable[tuple[_String, Translation]]
 
 
 def read_jsonl(lines: Lines, options: FormatOptions) -> Iterator[Record]:
@@ -92,7 +93,9 @@ def read_jsonl(lines: Lines, options: FormatOptions) -> Iterator[Record]:
             continue
         text = f"{line.text}{line.end}"
         fields = _fields(text, _skip_space(text, 0), selection, options)
-        yield _record(line.number, line.raw, text, _Span(0, len(text)), fields, selection, row)
+        yield _record(
+            line.number, line.raw, text, _Span(0, len(text)), fields, selection, row, options
+        )
     columns.require_all_seen()
 
 
@@ -169,7 +172,9 @@ def _read_array(lines: Lines, options: FormatOptions) -> Iterator[Record]:
             yield _copied(lines.number, raw, Message("item {} is {}", index, problem), index)
         else:
             fields = _fields(raw, start - done, selection, options)
-            yield _record(lines.number, raw, raw, _Span(0, len(raw)), fields, selection, index)
+            yield _record(
+                lines.number, raw, raw, _Span(0, len(raw)), fields, selection, index, options
+            )
         line, done, index = line + raw.count("\n"), position, index + 1
     for piece in filter(None, chain([text[done:]], lines.pieces)):
         if piece.strip(_BLANK):
@@ -196,7 +201,9 @@ def _read_document(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     for fields in _separable(_fields(text, _skip_space(text, 0), selection, options)):
         start, end, _ = fields[-1].span
         span, raw = _Span(done, end), text[done:end]
-        yield _record(line + text.count("\n", done, start), raw, text, span, fields, only_texts, 0)
+        yield _record(
+            line + text.count("\n", done, start), raw, text, span, fields, only_texts, 0, options
+        )
         done, line = span.end, line + raw.count("\n")
     yield _copied(line, text[done:])._replace(untranslated=selection.untranslated)
 
@@ -283,10 +290,11 @@ def _record(
     fields: Sequence[_Field],
     selection: Selection,
     row: int,
+    options: FormatOptions,
 ) -> Record:
     """The record for a span of the text, which holds these fields."""
     chosen = [string.steps for field in fields for string in field.strings]
-    return selection.record(line, raw, row, chosen, partial(_splice, text, span, fields))
+    return selection.record(line, raw, row, chosen, partial(_splice, text, span, fields, options))
 
 
 def _copied(line: int, raw: str, problem: str | None = None, row: int | None = None) -> Record:
@@ -297,18 +305,20 @@ def _splice(
     text: str,
     span: _Span,
     fields: Sequence[_Field],
+    options: FormatOptions,
     translations: Sequence[Translation],
 ) -> Written:
-    remaining = iter(translations)
+    remaining = iter(by_text(translations, options))
     edits: list[tuple[_Span, str]] = []
     for field in fields:
-        done = [(string, next(remaining)) for string in field.strings]
+        by_target = list(zip(*islice(remaining, len(field.strings)), strict=True))
         if field.is_replaced:
-            edits += _string_edits(done, Content.TEXT)
+            edits += _string_edits(zip(field.strings, by_target[0], strict=True), Content.TEXT)
         start, end, indentation = field.span
         space = indentation if "\n" in indentation else " "
         members = []
-        for name, content in field.added:
+        for name, content, target in field.added:
+            done = zip(field.strings, by_target[target], strict=True)
             if content in (Content.SCORE, Content.FLAGS) and text[start] == "[":
                 value = to_json(_in_lists(_DECODER.raw_decode(text, start)[0], done, content))
             else:

@@ -20,6 +20,7 @@ from sampan.infer.formats.data.columns import (
     Columns,
     Content,
     MapKey,
+    NewColumn,
     Route,
     Steps,
     new_columns,
@@ -49,6 +50,7 @@ _TYPES = {  # a translation has the type of its source
     Content.SCORE: pa.float64(),
     Content.FLAGS: pa.list_(pa.string()),
 }
+_IN_PLACE = NewColumn("", Content.TEXT, 0)  # what the input's own columns hold
 
 # Readers believe these descriptions of the columns, and would not see a new one. Without them they
 # read Parquet's own schema. Those of pandas and datasets may lack columns, and so can stay.
@@ -94,7 +96,8 @@ def read_parquet(file: BufferedIOBase, options: FormatOptions) -> Iterator[Recor
             if problem := _problem(texts):
                 yield Record(number, raw, (), partial(_render, []), problem, row=number - 1)
             else:
-                yield selection.record(number, raw, number - 1, paths, partial(_render, paths))
+                render = partial(_render, [path for path in paths for _ in options.languages])
+                yield selection.record(number, raw, number - 1, paths, render)
 
 
 def _without(metadata: dict[bytes, bytes] | None, keys: Sequence[bytes]) -> dict[bytes, bytes]:
@@ -215,14 +218,14 @@ def _nested(entries: Sequence[Any]) -> dict[Any, Any]:
         owner = row
         for step in above:
             owner = owner.setdefault(step, {})
-        owner[last] = translation
+        owner.setdefault(last, []).append(translation)  # one for each target
     return row
 
 
 def _merge(batch: Any, rows: Sequence[Any], routes: set[Route], options: FormatOptions) -> Any:
     """The batch with its rows' translations. Arrays that hold none are shared, and not copied."""
 
-    def merged(array: Any, edits: Sequence[Any], route: Route, content: Content) -> Any:
+    def merged(array: Any, edits: Sequence[Any], route: Route, column: NewColumn) -> Any:
         kind = array.type
         if isinstance(kind, pa.StructType):
             fields, children = zip(*struct_members(array, edits, route), strict=True)
@@ -234,10 +237,10 @@ def _merge(batch: Any, rows: Sequence[Any], routes: set[Route], options: FormatO
                 for place in range(start, end) if edit else ():
                     inner[place] = edit.get(keys[place] if keys else place - start)
             items = array.values if keys is None else array.values.field(1)
-            return _with_items(array, merged(items, inner, route, content))
-        values = [edit and edit[content] for edit in edits]
-        if content in _TYPES:
-            return pa.array(values, _TYPES[content])
+            return _with_items(array, merged(items, inner, route, column))
+        values = [edit and edit[column.target][column.content] for edit in edits]
+        if column.content in _TYPES:
+            return pa.array(values, _TYPES[column.content])
         if kind == pa.null():
             return array
         texts = pc.coalesce(pa.array(values, pa.large_string()), array.cast(pa.large_string()))
@@ -251,13 +254,13 @@ def _merge(batch: Any, rows: Sequence[Any], routes: set[Route], options: FormatO
                 continue
             inner = [edit.get(field.name) if edit else None for edit in edits]
             is_changed = options.replace or route not in routes
-            written = merged(child, inner, route, Content.TEXT) if is_changed else child
+            written = merged(child, inner, route, _IN_PLACE) if is_changed else child
             yield field.with_type(written.type), written
             for column in new_columns(field.name, options) if route in routes else ():
-                new = merged(child, inner, route, column.content)
+                new = merged(child, inner, route, column)
                 yield pa.field(column.name, new.type), new
 
-    whole = merged(batch.to_struct_array(), rows, (), Content.TEXT)
+    whole = merged(batch.to_struct_array(), rows, (), _IN_PLACE)
     return pa.RecordBatch.from_struct_array(whole)
 
 

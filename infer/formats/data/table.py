@@ -14,6 +14,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.formats.data.columns import (
     Content,
     NewColumn,
+    by_text,
     fields_without_text,
     matching,
     new_columns,
@@ -197,19 +198,20 @@ def _render(
 ) -> Written:
     """The row with the translations of the cells at the indices of `added`."""
     cells, values, flags = list(row.cells), dict[int, list[str]](), {}
-    for number, (index, translation) in enumerate(zip(added, translations, strict=True)):
-        source = row.values[index]
-        is_kept = options.replace and translation.text == source
-        texts = [candidate.text for candidate in translation.candidates] or [translation.text]
-        if not is_kept and any(_may_run(text, source) for text in texts):
-            flags[number] = FormatFlag.FORMULA
-        if options.replace and not is_kept:
-            text = _guarded(translation.text, source)
-            cells[index] = _new_cell(text, delimiter, cells[index], row.literal)
+    for index, by_target in zip(added, by_text(translations, options), strict=True):
+        source, first = row.values[index], len(values) * len(by_target)
+        if not (options.replace and by_target[0].text == source):
+            for number, translation in enumerate(by_target, first):
+                texts = [translation.text, *(other.text for other in translation.candidates)]
+                if any(_may_run(text, source) for text in texts):
+                    flags[number] = FormatFlag.FORMULA
+            if options.replace:
+                text = _guarded(by_target[0].text, source)
+                cells[index] = _new_cell(text, delimiter, cells[index], row.literal)
         values[index] = [
             _guarded(value, source)
-            for column in added[index]
-            for value in _values(column.content, translation, flags.get(number), options)
+            for _, content, target in added[index]
+            for value in _values(content, by_target[target], flags.get(first + target), options)
         ]
     return Written(_with_cells(row._replace(cells=cells), delimiter, values), flags)
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats import read_records
-from sampan.infer.formats.data.columns import Steps, field_of, new_keys
+from sampan.infer.formats.data.columns import Steps, field_of, translated_key
 from sampan.infer.formats.record import FormatFlag, FormatOptions, Record
 from sampan.infer.formats.wrapping import join_lines
 from sampan.infer.jobs.findings import Copied, Finding, finding_in, text_index
@@ -125,7 +125,8 @@ class _ByPath:
                 for place, text in zip(record.places, record.texts, strict=True)
             }
         if not self._options.replace and (field := field_of(path)):
-            path = (*field[:-1], new_keys(str(field[-1]), self._options)[0], *path[len(field) :])
+            key = translated_key(str(field[-1]), sought.finding.language or self._options.language)
+            path = (*field[:-1], key, *path[len(field) :])
         return self._texts.get(path) if self._row == row else None
 
 
@@ -157,7 +158,11 @@ def _output_records(output: Path, options: FormatOptions) -> Generator[Record, N
     elif options.replace:
         plain = plain._replace(columns=options.columns)
     elif options.format in _TABLES:
-        added = [new_keys(column.strip(), options)[0] for column in options.columns]
+        added = [
+            translated_key(column.strip(), language)
+            for column in options.columns
+            for language in options.languages
+        ]
         plain = plain._replace(columns=added)
     elif options.columns:
         plain = plain._replace(columns=["**"])

@@ -9,6 +9,7 @@ from sampan.infer.errors import Message
 from sampan.infer.formats import COPIED
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.glossary import Glossary
+from sampan.infer.jobs.description import Job
 from sampan.infer.options import Options
 from sampan.infer.routes import Route
 
@@ -20,6 +21,7 @@ OF_A_COPY: Settings = {"format": COPIED}
 _EARLIER_DEFAULTS = {
     "glossary": "none",
     "protected patterns": "none",
+    "list of further targets, with their glossaries": [],
     "--scores setting": False,
     "choice of scored sources": [],
 }
@@ -50,7 +52,7 @@ class ChangedSetting(NamedTuple):
 
 
 def settings_of(
-    options: Options, route: Route, versions: Sequence[Version], reading: FormatOptions
+    options: Options, route: Route, versions: Sequence[Version], reading: FormatOptions, job: Job
 ) -> Settings:
     """All that decides what a translation is. Batches and threads do not."""
     ending = "" if reading.replace else f"_{reading.language}"
@@ -59,6 +61,10 @@ def settings_of(
         "precision": " then ".join(version.precision for version in versions),
         "source language": route.source.code,
         "target language": route.target.code,
+        "list of further targets, with their glossaries": [
+            f"{target} {glossary.digest}" if glossary else target
+            for target, glossary in job.other_targets.items()
+        ],
         "beam size": options.beam_size,
         "length penalty": options.length_penalty,
         "--n-best setting": options.n_best,
