@@ -58,7 +58,7 @@ def _zipped(module: str, extensions: Sequence[str] = (), **features: Any) -> For
 
 
 FORMATS = {
-    "text": Format(from_lines(read_text), ["txt"]),
+    "text": Format(from_lines(read_text), ["txt"], has_bilingual=True),
     "jsonl": Format(from_lines(read_jsonl), ["ndjson"], has_columns=True),
     "json": Format(from_lines(read_json), has_columns=True),
     "parquet": Format(
@@ -70,9 +70,11 @@ FORMATS = {
     ),
     "csv": Format(from_lines(partial(read_table, delimiters=",;\t|")), has_columns=True),
     "tsv": Format(from_lines(partial(read_table, delimiters="\t")), ["tab"], has_columns=True),
-    "srt": Format(from_lines(_late("subtitles.srt", "read_srt"))),
-    "vtt": Format(from_lines(_late("subtitles.srt", "read_webvtt")), ["webvtt"]),
-    "ass": Format(from_lines(_late("subtitles.ass", "read_ass")), ["ssa"]),
+    "srt": Format(from_lines(_late("subtitles.srt", "read_srt")), has_bilingual=True),
+    "vtt": Format(
+        from_lines(_late("subtitles.srt", "read_webvtt")), ["webvtt"], has_bilingual=True
+    ),
+    "ass": Format(from_lines(_late("subtitles.ass", "read_ass")), ["ssa"], has_bilingual=True),
     "markdown": Format(_late("documents.markdown", "read_markdown"), ["md", "mdown", "mkd"]),
     "html": Format(_late("documents.html", "read_html"), ["htm", "xhtml"], has_bilingual=True),
     "docx": _zipped("docx", ["docm", "dotx", "dotm"], has_bilingual=True),

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 
 from sampan.infer.errors import Message, SampanError
@@ -17,6 +18,7 @@ from sampan.infer.formats.plain.paragraphs import (
 from sampan.infer.formats.record import (
     FormatOptions,
     Record,
+    Render,
     Written,
     scored,
     to_json,
@@ -39,6 +41,8 @@ def read_text(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     if options.wrapped == "yes" and (options.raw or options.n_best):
         setting = Message("{raw}" if options.raw else "{n_best}")
         raise SampanError.format("{} never joins lines. Leave it out, or {wrapped:yes}.", setting)
+    if options.bilingual and options.n_best:
+        raise SampanError.format("{bilingual} has no place for candidates. Leave out {n_best}.")
     if options.raw:
         return (_line_record(line, options) for line in lines)
     return _TextReader(lines, options).records()
@@ -105,19 +109,18 @@ class _TextReader:
 
 
 def _line_record(line: Line, options: FormatOptions) -> Record:
-    return Record(line.number, line.raw, [line.text], _candidates if options.n_best else _line)
+    return Record(line.number, line.raw, [line.text], _render_of([line], options))
 
 
 def _joined_record(lines: Sequence[Line], text: str, options: FormatOptions) -> Record:
     raw = "".join(line.raw for line in lines)
     parts = [_line_record(line, options) for line in lines]
-    return Record(lines[0].number, raw, [text], _line, parts=parts)
+    return Record(lines[0].number, raw, [text], _render_of(lines, options), parts=parts)
 
 
 def _block_record(lines: Sequence[Line], options: FormatOptions) -> Record:
     """The pipeline protects the block, and translates any prose before or after it."""
-    record = _joined_record(lines, "\n".join(line.text for line in lines), options)
-    return record._replace(render=_block_candidates) if options.n_best else record
+    return _joined_record(lines, "\n".join(line.text for line in lines), options)
 
 
 def _paragraph_record(lines: Sequence[Line], options: FormatOptions) -> Record:
@@ -128,10 +131,29 @@ def _paragraph_record(lines: Sequence[Line], options: FormatOptions) -> Record:
     def render(translations: Sequence[Translation]) -> Written:
         written = translations[0].text
         wrapped = texts if written == text else wrap(written, [*map(width, texts)])
-        rows = [*map(str.__add__, prefixes, wrapped), *[""] * (len(lines) - len(wrapped))]
+        rows = list(map(str.__add__, prefixes, wrapped))
+        if options.bilingual and written != text:
+            rows = [*(line.text for line in lines), *rows]
+        else:
+            rows += [""] * (len(lines) - len(rows))
         return whole_lines("\n".join(rows) + "\n")
 
     return _joined_record(lines, text, options)._replace(render=render)
+
+
+def _render_of(lines: Sequence[Line], options: FormatOptions) -> Render:
+    """How a line or a block is written."""
+    if options.n_best:
+        return _candidates if len(lines) == 1 else _block_candidates
+    return partial(_both_languages, lines) if options.bilingual else _line
+
+
+def _both_languages(lines: Sequence[Line], translations: Sequence[Translation]) -> Written:
+    """Each line, and then its translation if that differs."""
+    rows = []
+    for line, translated in zip(lines, translations[0].text.split("\n"), strict=True):
+        rows += [line.text] if translated == line.text else [line.text, translated]
+    return Written("".join(f"{row}\n" for row in rows))
 
 
 def _line(translations: Sequence[Translation]) -> Written:

@@ -13,13 +13,9 @@ from sampan.infer.formats.subtitles.tags import Dialect
 _DEFAULT_FIELDS = "layer, start, end, style, name, marginl, marginr, marginv, effect, text"
 _TIME = re.compile(r"\s*\d+:\d+:\d+(?:[.:,]\d+)?\s*")
 _KARAOKE = re.compile(r"\{[^{}]*\\(?:k[fot]?|K)\d")
-_TAG = re.compile(
-    r"""( \{(?=[^{}]*\\p[1-9])[^{}]*\} .*? (?:\{(?=[^{}]*\\p0)[^{}]*\}|$)   # a drawing
-        | \{[^{}]*\} )                                                   # overrides, or a comment
-    """,
-    re.VERBOSE,
-)
-_TAG_OR_BREAK = re.compile(rf"{_TAG.pattern} | \\[Nn]", re.VERBOSE)
+_DRAWING = re.compile(r"\{(?=[^{}]*\\p[1-9])[^{}]*\}.*?(?:\{(?=[^{}]*\\p0)[^{}]*\}|$)")
+_TAG = re.compile(rf"({_DRAWING.pattern}|\{{[^{{}}]*\}})")  # or overrides, or a comment
+_TAG_OR_BREAK = re.compile(rf"{_TAG.pattern}|\\[Nn]")
 _SIGN_STYLE = re.compile(r"(?i)(?<![a-z])signs?(?![a-z])")
 _COLUMN = re.compile(" {3,}")
 _LOOKALIKES = str.maketrans("{}\\", "()＼")
@@ -65,14 +61,16 @@ def _cues(lines: Lines, options: FormatOptions) -> Iterator[Cue]:
         else:
             yield Cue(
                 record,
-                *_dialogue(line, values["text"]),
+                *_dialogue(line, values["text"], options.bilingual),
                 times=(seconds(times[0]), seconds(times[1])),
                 voice=f"{values.get('style')},{values.get('name')}",
                 is_sign=bool(_SIGN_STYLE.search(values.get("style", ""))),
             )
 
 
-def _dialogue(line: Line, text: str) -> tuple[list[str], Callable[[Sequence[str]], str]]:
+def _dialogue(
+    line: Line, text: str, is_bilingual: bool
+) -> tuple[list[str], Callable[[Sequence[str]], str]]:
     """The lines of a dialogue's text, and the function that writes it with others."""
     breaks = [found for found in _TAG_OR_BREAK.finditer(text) if not found[1]]
     starts = [0, *(found.end() for found in breaks)]
@@ -80,9 +78,20 @@ def _dialogue(line: Line, text: str) -> tuple[list[str], Callable[[Sequence[str]
     line_break = min((found[0] for found in breaks), default="")  # \N, if it has both
 
     def write(lines: Sequence[str]) -> str:
-        return line.text.removesuffix(text) + line_break.join(lines) + line.end
+        written = line_break.join(lines)
+        if is_bilingual:
+            written = _both(text, written)
+        return line.text.removesuffix(text) + written + line.end
 
     return [text[start:end] for start, end in zip(starts, ends, strict=True)], write
+
+
+def _both(source: str, translation: str) -> str:
+    """A text above its translation, which begins in the plain style and repeats no drawing."""
+    if any(not drawing.endswith("}") for drawing in _DRAWING.findall(source)):
+        source += r"{\p0}"  # or the translation would be read as more of it
+    reset = r"{\r}" if "{\\" in source else ""
+    return rf"{source}\N{reset}{_DRAWING.sub('', translation)}"
 
 
 def _names(fields: str) -> list[str]:

@@ -14,6 +14,7 @@ from sampan.infer.formats.subtitles.tags import ELEMENT, OVERRIDES, Dialect
 _TIMES = re.compile(r"\s*([\d:.,]+)\s*-->\s*([\d:.,]+)")
 _TIME = re.compile(r"[\d:]*+[\d.,]*+")
 _TAG = re.compile(f"({ELEMENT}|{OVERRIDES})")
+_POSITION = re.compile(r"\{(?:\\an?\d+|\\pos\([^(){}]*\))+\}")
 _WEB_BLOCK = re.compile(r"WEBVTT|(NOTE|STYLE|REGION)\b")
 _LIKE_HEAD = re.compile(r"\s*(?:\d+\s*$|\d+[:：]\d\d[:：.,]\d)|.*-->")  # a number, or broken times
 _MOST_BLANK_LINES = 3  # inside a cue
@@ -22,17 +23,17 @@ _MOST_BLANK_LINES = 3  # inside a cue
 def read_srt(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     """The records of a file of SRT."""
     return cue_records(
-        _cues(lines, web=False), lines, options, Dialect(_TAG, Escaping(_escape, str))
+        _cues(lines, options, web=False), lines, options, Dialect(_TAG, Escaping(_escape, str))
     )
 
 
 def read_webvtt(lines: Lines, options: FormatOptions) -> Iterator[Record]:
     """The records of a file of WebVTT."""
     dialect = Dialect(_TAG, Escaping(_escape_web, html.unescape))
-    return cue_records(_cues(lines, web=True), lines, options, dialect)
+    return cue_records(_cues(lines, options, web=True), lines, options, dialect)
 
 
-def _cues(lines: Lines, web: bool) -> Iterator[Cue]:
+def _cues(lines: Lines, options: FormatOptions, web: bool) -> Iterator[Cue]:
     while block := _next_block(lines, web):
         timed = next(
             (index for index, line in enumerate(block[:2]) if _TIMES.match(line.raw)), None
@@ -41,7 +42,7 @@ def _cues(lines: Lines, web: bool) -> Iterator[Cue]:
             _add_rest_of_cue(block, lines, web)
         record = Record(block[0].number, "".join(line.raw for line in block))
         if timed is not None:
-            yield _cue(record, block, timed)
+            yield _cue(record, block, timed, options.bilingual)
         elif not record.raw.strip() or (web and _WEB_BLOCK.match(record.raw)):
             yield Cue(record)
         else:
@@ -49,7 +50,7 @@ def _cues(lines: Lines, web: bool) -> Iterator[Cue]:
             yield Cue(record._replace(problem=problem))
 
 
-def _cue(record: Record, block: Sequence[Line], timed: int) -> Cue:
+def _cue(record: Record, block: Sequence[Line], timed: int, is_bilingual: bool) -> Cue:
     """The cue of a block that has its times on the line with that index."""
     start, end = _TIMES.findall(block[timed].raw)[0]
     for time in (start, end):
@@ -57,7 +58,9 @@ def _cue(record: Record, block: Sequence[Line], timed: int) -> Cue:
             return Cue(record._replace(problem=f"{time} is not a time, such as 00:00:01,000."))
     spoken = [line for line in block[timed + 1 :] if line.raw.strip()]
     head = [line.raw for line in block if not spoken or line.number < spoken[0].number]
-    write = partial(_write, "".join(head), block[timed].end)
+    if is_bilingual:
+        head += [line.text + block[timed].end for line in spoken]
+    write = partial(_write_below if is_bilingual else _write, "".join(head), block[timed].end)
     return Cue(record, [line.text for line in spoken], write, (seconds(start), seconds(end)))
 
 
@@ -106,6 +109,12 @@ def _checked_size(size: int, block: Sequence[Line], lines: Lines) -> int:
 
 def _write(head: str, end: str, lines: Sequence[str]) -> str:
     return head + "".join(re.sub("-{2,}>", "->", line) + end for line in lines)  # not a new cue
+
+
+def _write_below(source: str, end: str, lines: Sequence[str]) -> str:
+    """A cue in both languages. It has its position already, and some players show a second one."""
+    unplaced = [_POSITION.sub("", line) for line in lines]
+    return _write(source, end, [line for line in unplaced if line.strip()])
 
 
 def _escape(text: str) -> str:

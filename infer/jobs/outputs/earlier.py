@@ -147,6 +147,8 @@ def _last_from(line: int, records: Sequence[Record]) -> int:
 
 def _output_records(output: Path, options: FormatOptions) -> Generator[Record, None, None]:
     """The records of an output that was written with these options, as far as it can be read."""
+    if options.bilingual:  # its records do not line up with the input's
+        return
     plain = FormatOptions(str(output), options.format, keep_broken=True, replace=True, wrapped="no")
     if options.translation_file:  # which has them, as the output has only their scores
         output = options.translation_file

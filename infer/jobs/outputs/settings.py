@@ -22,6 +22,7 @@ _EARLIER_DEFAULTS = {
     "glossary": "none",
     "protected patterns": "none",
     "list of further targets, with their glossaries": [],
+    "--bilingual setting": False,
     "--scores setting": False,
     "choice of scored sources": [],
 }
@@ -33,6 +34,7 @@ _LABELS = {
     "--wrapped setting": Message("{wrapped} setting"),
     "--ascii-punctuation setting": Message("{ascii_punctuation} setting"),
     "--replace setting": Message("{replace} setting"),
+    "--bilingual setting": Message("{bilingual} setting"),
     "--scores setting": Message("{scores} setting"),
     "protected patterns": Message("{protect} setting"),
 }
@@ -76,6 +78,7 @@ def settings_of(
         "protected patterns": _digest(options.protect),
         "format": "jsonl" if reading.format == "json" else reading.format,  # once the same
         "--replace setting": reading.replace,
+        "--bilingual setting": reading.bilingual,
         "--scores setting": reading.scores,
         "choice of scored sources": list(reading.source_columns),
         "choice of columns": [column + ending for column in reading.columns],
