@@ -59,7 +59,7 @@ Contents = Callable[[Container, FormatOptions], Iterable[Block | Member]]
 
 
 def read(contents: Contents, file: BinaryIO, options: FormatOptions) -> Iterator[Record]:
-    """A record for each block, and those of each member. Their lines count those with texts."""
+    """A record for each block, and those of each member. A block with texts counts as a line."""
     if options.n_best:
         message = "{} has no place for candidates. Leave out {n_best}."
         raise SampanError.format(message, options.name)
@@ -75,7 +75,9 @@ def read(contents: Contents, file: BinaryIO, options: FormatOptions) -> Iterator
     for index, item in enumerate(found):
         for record in [_block_record(item)] if isinstance(item, Block) else _member_records(item):
             file.seek(size * index // len(found))  # a job takes this for its progress
-            yield record._replace(line=line, location=item.part)
+            # A job resumes after so many characters, so each record that others follow has some.
+            raw = record.raw or ("" if item is found[-1] and isinstance(item, Block) else " ")
+            yield record._replace(line=line, raw=raw, location=item.part)
             line += record.raw.count("\n")
 
 

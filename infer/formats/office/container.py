@@ -42,7 +42,7 @@ class Container:
                 "Save it again in today's format, without a password."
             )
         with self._reading():
-            self._zip = ZipFile(file)
+            self._zip = ZipFile(file, metadata_encoding="utf-8")
         self._members = {member.filename.lower(): member for member in self._zip.infolist()}
         self._check_directory()
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Container, Element
 from sampan.infer.formats.office.nodes import Group, Mark, Node, Role, Style, Words
-from sampan.infer.formats.office.package import local_name, related
+from sampan.infer.formats.office.package import child, local_name, related
 from sampan.infer.formats.office.proofing import proofing_of
 from sampan.infer.formats.office.runs import (
     Dialect,
@@ -107,8 +107,8 @@ class Drawing(Dialect):
         if properties is None:
             return Style(((), ()))
         attributes = sorted(item for item in properties.items() if item[0] not in _UNSEEN)
-        children = [child for child in properties if local_name(child) not in _UNSEEN_CHILDREN]
-        role, font = Role.PROSE, properties.find("{*}latin")
+        children = [one for one in properties if local_name(one) not in _UNSEEN_CHILDREN]
+        role, font = Role.PROSE, child(properties, "{*}latin")
         if _is_raised(properties.get("baseline", "0")):
             role = Role.RAISED
         elif font is not None:
@@ -126,9 +126,9 @@ class Drawing(Dialect):
         add(run, f"{namespace}t").text = words.text
 
     def finish(self, paragraph: Element) -> None:
-        if self._proofing.is_right_to_left or paragraph.find("{*}pPr") is not None:
+        if self._proofing.is_right_to_left or child(paragraph, "{*}pPr") is not None:
             self.set_direction(first_child(paragraph, "pPr"))
-        if self._proofing.tag and (end := paragraph.find("{*}endParaRPr")) is not None:
+        if self._proofing.tag and (end := child(paragraph, "{*}endParaRPr")) is not None:
             end.set("lang", self._proofing.tag)
 
     def set_direction(self, properties: Element) -> None:
@@ -147,7 +147,7 @@ class Drawing(Dialect):
 
 def _link(node: Node) -> object:
     properties = node.style.properties if isinstance(node, Words) else None
-    return properties is not None and appearance(properties.iterfind("{*}hlinkClick"))
+    return properties is not None and appearance(properties.iterchildren("{*}hlinkClick"))
 
 
 def _is_raised(baseline: str) -> bool:

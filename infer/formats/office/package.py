@@ -51,6 +51,13 @@ def local_name(element: Element) -> str:
     return tag.rpartition("}")[2] if isinstance(tag, str) else ""
 
 
+def child(element: Element | None, *tags: str) -> Element | None:
+    """The first element at a path of tags. This is several times as fast as `find`."""
+    for tag in tags:
+        element = None if element is None else next(element.iterchildren(tag), None)
+    return element
+
+
 def namespace_of(element: Element) -> str:
     """An element's namespace, in braces."""
     tag = element.tag

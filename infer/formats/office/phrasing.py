@@ -8,6 +8,7 @@ of another style is a pair, and what lies before the first word or after the las
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cache
 from itertools import groupby
 
 import regex
@@ -18,8 +19,9 @@ from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.writing.scripts import UNSPACED_LETTERS, letters
 
 _ALPHANUMERIC = re.compile(r"[^\W_]")
-_WORD = re.compile(rf"[^\W\d_]{{2}}|[{UNSPACED_LETTERS}]")
-_PHRASE = re.compile(rf"\b(?:[^\W\d_]++,? ){{3}}[^\W\d_]|[{UNSPACED_LETTERS}]{{3}}")
+# Patterns that are slow to compile, and that many files never need, are left as strings.
+_WORD = rf"[^\W\d_]{{2}}|[{UNSPACED_LETTERS}]"
+_PHRASE = rf"\b(?:[^\W\d_]++,? ){{3}}[^\W\d_]|[{UNSPACED_LETTERS}]{{3}}"
 _LONG_WORD = re.compile(r"[^\W\d_]{4}")
 _ORDINAL_ENDING = re.compile(r"st|nd|rd|th|e|er|re|ème")  # which Office raises as one types
 _PUNCTUATION = r"""[\s.,;:!?…'"“”„‘’«»()/%\-–—，。、；：！？（）《》「」]"""
@@ -32,14 +34,11 @@ _ANY_SIGN = re.compile(f"[{_OPENING}{_CLOSING}{_UNSEEN}]")
 _LETTER = r"[\p{Lu}\p{Ll}\p{M}]"
 # The two groups of each match change places, so that no pair cuts a word, or has a space at an end.
 _SWAPS = [
-    regex.compile(pattern)
-    for pattern in (
-        rf"(?<!\s)(\s++)([{_CLOSING}{_UNSEEN}]+)",
-        rf"({_OPENING}++)(\s+)",
-        rf"(?<!{_LETTER})({_LETTER}++)({_UNSEEN}*{_OPENING}+)(?=\p{{Ll}})",
-        rf"(?<={_LETTER})([{_OPENING}{_CLOSING}{_UNSEEN}]++)(\p{{Ll}}{_LETTER}*)",
-        rf"(?<={_OPENING})({_PUNCTUATION}++)({_CLOSING})",
-    )
+    rf"(?<!\s)(\s++)([{_CLOSING}{_UNSEEN}]+)",
+    rf"({_OPENING}++)(\s+)",
+    rf"(?<!{_LETTER})({_LETTER}++)({_UNSEEN}*{_OPENING}+)(?=\p{{Ll}})",
+    rf"(?<={_LETTER})([{_OPENING}{_CLOSING}{_UNSEEN}]++)(\p{{Ll}}{_LETTER}*)",
+    rf"(?<={_OPENING})({_PUNCTUATION}++)({_CLOSING})",
 ]
 _MOST_SWAP_ROUNDS = 30  # each mends one more cut of every word
 
@@ -49,13 +48,17 @@ class Phrasing:
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.root = Group(_settled(nodes))
-        self.untranslated = Counter(_untranslated(self.root))
+        self.untranslated = _untranslated(self.root)
         self.marked: Marked | None = None
         self._spanned: list[Mark | Group] = []  # by the number of their span, less one
         self._core = _core(self.root)
-        if any(map(str.isalpha, _translated_text(self._core.nodes))):
-            marked = Marked.of(*self._parts(self._core, Style()))
-            self.marked = self._tidied(marked) if marked.spans else marked
+        if not any(map(str.isalpha, _translated_text(self._core.nodes))):
+            return
+        first, *others = self._core.nodes
+        if isinstance(first, Words) and not others:  # most paragraphs, at a fraction of the cost
+            self._core.style, self.marked = first.style, Marked.of(first.text)
+        else:
+            self.marked = self._tidied(Marked.of(*self._parts(self._core, Style())))
 
     def node(self, span: Span) -> Mark | Group:
         """What one of the text's spans stands for."""
@@ -100,11 +103,13 @@ class Phrasing:
 
     def _tidied(self, marked: Marked) -> Marked:
         """The text with each pair around whole words. One that is left with none is unseen."""
+        if not marked.spans:
+            return marked
         first, *gaps = marked.gaps
         mask = first + "".join(map(str.__add__, map(_sign, marked.spans), gaps))
         for _ in range(_MOST_SWAP_ROUNDS):
             before = mask
-            for swap in _SWAPS:
+            for swap in _swaps():
                 mask = swap.sub(r"\2\1", mask)
             if mask == before:
                 break
@@ -150,7 +155,7 @@ def _by_role(words: Words, previous: str) -> Node:
         return Group([], Kind.ATTACHED, before=[words], untranslated=Untranslated.HIDDEN)
     if role is Role.SYMBOL:
         return Group([words], Kind.LITERAL)
-    if text.isspace() or (role is not Role.CODE and _PHRASE.search(text)):
+    if text.isspace() or (role is not Role.CODE and re.search(_PHRASE, text)):
         return words
     if role is not Role.RAISED:
         return Group([words], Kind.LITERAL, untranslated=Untranslated.CODE)
@@ -174,20 +179,23 @@ def _kind_of(nodes: Sequence[Node]) -> Kind | None:
     return next((kind for kind in (Kind.BREAK, Kind.LITERAL, Kind.ATTACHED) if kind in kinds), None)
 
 
-def _untranslated(root: Group) -> Iterator[Untranslated]:
-    """The reason for each node whose words stay. Code within a sentence is a part of that."""
-    has_prose = bool(_WORD.search(_translated_text(root.nodes)))
+def _untranslated(root: Group) -> dict[Untranslated, int]:
+    """How many nodes have words that stay, by the reason. Code in a sentence is a part of that."""
+    counts: dict[Untranslated, int] = {}
     unvisited = list(root.nodes)
     while unvisited:
         node = unvisited.pop()
-        if isinstance(node, Mark) and node.untranslated:
-            yield node.untranslated
-        elif isinstance(node, Group) and not node.untranslated:
+        if isinstance(node, Words):
+            continue
+        if isinstance(node, Group) and not node.untranslated:
             unvisited += node.nodes
-        elif isinstance(node, Group) and node.untranslated:
-            is_in_sentence = has_prose and node.untranslated is Untranslated.CODE
-            if not is_in_sentence and _WORD.search(shown(node.nodes or node.before)):
-                yield node.untranslated
+        elif node.untranslated and (
+            isinstance(node, Mark) or re.search(_WORD, shown(node.nodes or node.before))
+        ):
+            counts[node.untranslated] = counts.get(node.untranslated, 0) + 1
+    if Untranslated.CODE in counts and re.search(_WORD, _translated_text(root.nodes)):
+        del counts[Untranslated.CODE]
+    return counts
 
 
 def _translated_text(nodes: Sequence[Node]) -> str:
@@ -257,7 +265,8 @@ def _main_style(nodes: Sequence[Node]) -> Style | None:
             lengths[node.style.key] += letters(node.text) if _ALPHANUMERIC.search(node.text) else 0
 
     def rank(style: Style) -> tuple[bool, int]:
-        return lengths[style.key] > 0 and not style.is_emphatic, lengths[style.key]
+        is_plain = style.role is Role.PROSE and not style.is_emphatic
+        return is_plain and lengths[style.key] > 0, lengths[style.key]
 
     return max(styles.values(), key=rank, default=None)
 
@@ -287,6 +296,11 @@ def _with_stretches(nodes: Sequence[Node], main: Style) -> list[Node]:
             is_attached = shown(result[-1:])[-1:].isalnum() and not node.text[0].isspace()
             result.append(Group([node], Kind.ATTACHED if is_attached else Kind.LITERAL))
     return result
+
+
+@cache
+def _swaps() -> list[regex.Pattern[str]]:
+    return list(map(regex.compile, _SWAPS))
 
 
 def _sign(span: Span) -> str:

@@ -5,10 +5,18 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from copy import deepcopy
 from functools import lru_cache
 
+from lxml import etree
+
 from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Container, Element
 from sampan.infer.formats.office.nodes import Group, Mark, Node, Role, Style, Words
-from sampan.infer.formats.office.package import local_name, namespace_of, related, relationship_id
+from sampan.infer.formats.office.package import (
+    child,
+    local_name,
+    namespace_of,
+    related,
+    relationship_id,
+)
 from sampan.infer.formats.office.phrasing import Phrasing
 from sampan.infer.formats.record import text_of
 from sampan.infer.text.marked import Kind, Marked, Text
@@ -25,14 +33,14 @@ class Dialect:
     def nodes(self, paragraph: Element) -> list[Node]:
         """A paragraph's content. What is left out, such as a reading, no translation has."""
         nodes: list[Node] = []
-        for child in paragraph:
-            name = local_name(child)
-            if name == "r" and (text := child.findtext("{*}t")):
-                nodes.append(Words(text, self.style(child.find("{*}rPr"))))
-            elif name == "t" and child.text:
-                nodes.append(Words(child.text, Style()))
+        for element in paragraph:
+            name = local_name(element)
+            if name == "r" and (text := child(element, "{*}t")) is not None and text.text:
+                nodes.append(Words(text.text, self.style(child(element, "{*}rPr"))))
+            elif name == "t" and element.text:
+                nodes.append(Words(element.text, Style()))
             elif name not in ("r", "t", "rPh"):
-                nodes.append(self.mark(child))
+                nodes.append(self.mark(element))
         return nodes
 
     def mark(self, element: Element) -> Mark:
@@ -45,7 +53,7 @@ class Dialect:
             return Style()
         is_raised = properties.find("{*}vertAlign[@val!='baseline']") is not None
         role = Role.RAISED if is_raised else Role.PROSE
-        is_emphatic = any(local_name(child) in ("b", "i", "u") for child in properties)
+        is_emphatic = any(local_name(one) in ("b", "i", "u") for one in properties)
         return Style(appearance(properties), properties, role, is_emphatic)
 
     def add_words(self, parent: Element, namespace: str, words: Words) -> None:
@@ -103,8 +111,7 @@ class Paragraph:
         """Write a group's nodes in its own element, if it has one, and else in its parent's."""
         if group.element is not None:
             parent = group.element
-            for child in list(parent):
-                parent.remove(child)
+            del parent[:]
         namespace = namespace_of(self.element)
         for node in (*group.before, *group.nodes, *group.after):
             if isinstance(node, Words):
@@ -151,8 +158,7 @@ def appearance(elements: Iterable[Element]) -> tuple[Hashable, ...]:
 
 def add(parent: Element, tag: str) -> Element:
     """A new last child."""
-    parent.append(child := parent.makeelement(tag))
-    return child
+    return etree.SubElement(parent, tag)
 
 
 def add_run(parent: Element, namespace: str, style: Style) -> Element:
@@ -166,9 +172,9 @@ def add_run(parent: Element, namespace: str, style: Style) -> Element:
 def first_child(parent: Element, name: str) -> Element:
     """A child in its parent's namespace, which is added before all others if it is not there."""
     tag = namespace_of(parent) + name
-    if (child := parent.find(tag)) is None:
-        parent.insert(0, child := parent.makeelement(tag))
-    return child
+    if (found := child(parent, tag)) is None:
+        parent.insert(0, found := parent.makeelement(tag))
+    return found
 
 
 @lru_cache

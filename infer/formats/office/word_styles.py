@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from sampan.infer.formats.office.container import Element
 from sampan.infer.formats.office.nodes import Role
-from sampan.infer.formats.office.package import local_name, namespace_of
+from sampan.infer.formats.office.package import child, local_name, namespace_of
 from sampan.infer.formats.office.runs import role_of_font
 
 # Word refuses properties that are out of the schema's order. These are the ends of that order.
@@ -36,6 +36,7 @@ class Styles:
             if attribute(style, "type") == "paragraph" and attribute(style, "default")
         )
         self._default = next(defaults, "")
+        self._lineages = {name: list(self._lineage(name)) for name in self._styles}
         self._roles = {name: self._role_of_style(name) for name in self._styles}
         # Then neither a font nor a paragraph's style is a sign of code.
         self.is_typewritten = self._share_set_as_code(body) > _TYPEWRITTEN_SHARE
@@ -51,13 +52,13 @@ class Styles:
 
     def is_code(self, paragraph: Element) -> bool:
         """Whether a paragraph's style is one for code."""
-        return not self.is_typewritten and self._has_code_style(paragraph)
+        return not self.is_typewritten and self._roles.get(_style_name(paragraph)) is Role.CODE
 
     def of(self, paragraph: Element, path: str) -> Element | None:
         """A paragraph's property, such as numPr/numId: its own, or else its style's."""
-        name = attribute(paragraph.find("{*}pPr/{*}pStyle")) or self._default
-        path = f"pPr/{path}".replace("/", "/{*}")
-        found = (owner.find(f"{{*}}{path}") for owner in [paragraph, *self._lineage(name)])
+        tags = [self.namespace + name for name in ("pPr", *path.split("/"))]
+        lineage = self._lineages.get(_style_name(paragraph) or self._default, ())
+        found = (child(owner, *tags) for owner in [paragraph, *lineage])
         return next((setting for setting in found if setting is not None), None)
 
     def list_level(self, paragraph: Element) -> Element | None:
@@ -68,17 +69,15 @@ class Styles:
         definition = _child_with(self._numbering, "abstractNum", "abstractNumId", shared)
         return _child_with(definition, "lvl", "ilvl", level or "0")
 
-    def _has_code_style(self, paragraph: Element) -> bool:
-        return self._roles.get(attribute(paragraph.find("{*}pPr/{*}pStyle"))) is Role.CODE
-
     def _share_set_as_code(self, body: Element) -> float:
-        fonts = body.iterfind(".//{*}r/{*}rPr/{*}rFonts")
+        fonts = body.iter("{*}rFonts")
         typed = (
             font for font in fonts if role_of_font(attribute(font, "ascii")) is Role.MONOSPACED
         )
         texts = {text for font in typed for text in font.iterfind("../../{*}t")}
-        for paragraph in filter(self._has_code_style, body.iter("{*}p")):
-            texts.update(paragraph.iter("{*}t"))
+        for name in body.iter("{*}pStyle"):
+            if self._roles.get(attribute(name)) is Role.CODE:
+                texts.update(name.iterfind("../..//{*}t"))
         return _length(texts) / (_length(body.iter("{*}t")) or 1) if texts else 0
 
     def _lineage(self, name: str) -> Iterator[Element]:
@@ -90,7 +89,7 @@ class Styles:
             name = attribute(self._styles[name].find("{*}basedOn"))
 
     def _role_of_style(self, name: str) -> Role | None:
-        for style in self._lineage(name):
+        for style in self._lineages[name]:
             if _CODE_STYLE.search(attribute(style.find("{*}name"))):
                 return Role.CODE
             for setting in style.iterfind("{*}rPr/*"):
@@ -112,7 +111,7 @@ def is_on(setting: Element | None) -> bool:
 def setting_of(properties: Element, name: str) -> Element:
     """A property of a run or of a paragraph, which is added in its due place if need be."""
     tag = namespace_of(properties) + name
-    if (setting := properties.find(tag)) is not None:
+    if (setting := child(properties, tag)) is not None:
         return setting
     order = (_OF_RUN if local_name(properties) == "rPr" else _OF_PARAGRAPH).split()
 
@@ -127,10 +126,14 @@ def setting_of(properties: Element, name: str) -> Element:
     return setting
 
 
+def _style_name(paragraph: Element) -> str:
+    return attribute(child(paragraph, "{*}pPr", "{*}pStyle"))
+
+
 def _length(texts: Iterable[Element]) -> int:
     return sum(len(text.text or "") for text in texts)
 
 
 def _child_with(parent: Element | None, name: str, key: str, value: str) -> Element | None:
     children = () if parent is None else parent.iterfind(f"{{*}}{name}")
-    return next((child for child in children if attribute(child, key) == value), None)
+    return next((one for one in children if attribute(one, key) == value), None)

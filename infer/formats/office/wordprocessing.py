@@ -1,9 +1,11 @@
 """WordprocessingML's paragraphs: runs, and the links, fields, ranges and revisions among them."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from copy import deepcopy
 
 import regex
+from lxml import etree
 
 from sampan.infer.formats.markup import End, partners
 from sampan.infer.formats.office.container import Element
@@ -43,7 +45,7 @@ _TRANSLATED_PROPERTY = re.compile(r".*coreProperties.*:(title|subject)(\[1\])?")
 _UNSEEN = {"bCs", "cs", "iCs", "kern", "lang", "noProof", "rtl", "szCs", "webHidden"}
 _EMPHASES = {"b", "color", "highlight", "i", "rStyle", "strike", "u"}
 _NO_EMPHASIS = {"0", "000000", "auto", "false", "none", "off"}
-_LEFT_TO_RIGHT = regex.compile(r"(\p{Latin}(?:[\p{Latin} -~]*[\p{Latin}\d])?)")
+_LEFT_TO_RIGHT = r"(\p{Latin}(?:[\p{Latin} -~]*[\p{Latin}\d])?)"
 
 
 class Wordprocessing(Dialect):
@@ -51,6 +53,9 @@ class Wordprocessing(Dialect):
 
     def __init__(self, styles: Styles, proofing: Proofing) -> None:
         self._styles, self._proofing = styles, proofing
+        # A document has a great many runs, and few different properties.
+        self._known: dict[Hashable, Style] = {}
+        self._for_target: dict[tuple[Element | None, bool], Style] = {}
 
     def nodes(self, paragraph: Element) -> list[Node]:
         nodes: list[Node] = []
@@ -76,7 +81,9 @@ class Wordprocessing(Dialect):
             return Mark(element, Kind.ATTACHED, untranslated=reason)
         if name in ("oMath", "oMathPara"):
             return Mark(element, Kind.LITERAL, shown=_text(element, "{*}t"))
-        if name != "pPr" and (runs := element.findall(".//{*}r")):  # of a kind that is not known
+        if (
+            name != "pPr" and len(element) and (runs := element.findall(".//{*}r"))
+        ):  # of a kind that is not known
             text = "".join([run.findtext("{*}t", "") for run in runs])
             reason = Untranslated.FIELD if _has_letters(text) else None
             return Mark(element, Kind.LITERAL, shown=text, untranslated=reason)
@@ -85,33 +92,22 @@ class Wordprocessing(Dialect):
     def style(self, properties: Element | None) -> Style:
         if properties is None:
             return Style()
-        seen, font, role = [], "", Role.PROSE
-        for child in properties:
-            name = local_name(child)
-            if name == "rFonts":
-                font = attribute(child, "asciiTheme") or attribute(child, "ascii")
-            elif name == "rPrChange":  # a tracked change, which has an id and the older properties
-                seen += child
-            elif name not in _UNSEEN:
-                seen.append(child)
-                role = self._styles.role(child) or role
-        role = role_of_font(font) if role is Role.PROSE else role
-        if role is Role.MONOSPACED and self._styles.is_typewritten:
-            role = Role.PROSE
-        key = appearance(seen)
-        return Style((font, *key) if font else key, properties, role, any(map(_is_emphasis, seen)))
+        if (whole := appearance(properties)) not in self._known:
+            self._known[whole] = self._new_style(properties)
+        return self._known[whole]
 
     def add_words(self, parent: Element, namespace: str, words: Words) -> None:
         """Word shows a run in one direction, so Latin words amid Arabic have runs of their own."""
         is_mixed = words.is_translated and self._proofing.is_complex
         for index, text in enumerate(
-            _LEFT_TO_RIGHT.split(words.text) if is_mixed else [words.text]
+            regex.split(_LEFT_TO_RIGHT, words.text) if is_mixed else [words.text]
         ):
             if not text:
                 continue
-            run = add_run(parent, namespace, words.style)
+            style = words.style
             if words.is_translated and self._proofing.tag:
-                self._set_script(first_child(run, "rPr"), is_latin=index % 2 == 1)
+                style = self._style_for_target(style.properties, is_latin=index % 2 == 1)
+            run = add_run(parent, namespace, style)
             for place, piece in enumerate(text.split(_CHARACTERS["noBreakHyphen"])):
                 if place:
                     add(run, f"{namespace}noBreakHyphen")
@@ -133,6 +129,30 @@ class Wordprocessing(Dialect):
         language = setting_of(properties, "lang")
         language.set(self._styles.namespace + script, self._proofing.tag)
 
+    def _new_style(self, properties: Element) -> Style:
+        seen, font, role = [], "", Role.PROSE
+        for child in properties:
+            name = local_name(child)
+            if name == "rFonts":
+                font = attribute(child, "asciiTheme") or attribute(child, "ascii")
+            elif name == "rPrChange":  # a tracked change, which has an id and the older properties
+                seen += child
+            elif name not in _UNSEEN:
+                seen.append(child)
+                role = self._styles.role(child) or role
+        role = role_of_font(font) if role is Role.PROSE else role
+        if role is Role.MONOSPACED and self._styles.is_typewritten:
+            role = Role.PROSE
+        key = appearance(seen)
+        return Style((font, *key) if font else key, properties, role, any(map(_is_emphasis, seen)))
+
+    def _style_for_target(self, properties: Element | None, is_latin: bool) -> Style:
+        if (properties, is_latin) not in self._for_target:
+            empty = etree.Element(f"{self._styles.namespace}rPr")
+            self._set_script(new := empty if properties is None else deepcopy(properties), is_latin)
+            self._for_target[properties, is_latin] = Style(properties=new)
+        return self._for_target[properties, is_latin]
+
     def _set_script(self, properties: Element, is_latin: bool) -> None:
         """Make the properties of a run, which were for the source's script, fit the target's."""
         proofing, namespace = self._proofing, self._styles.namespace
@@ -153,7 +173,7 @@ class Wordprocessing(Dialect):
             setting_of(properties, "rtl" if proofing.is_right_to_left else "cs")
 
     def _run(self, run: Element) -> Iterator[Node]:
-        style = self.style(run.find("{*}rPr"))
+        style = self.style(next(run.iterchildren("{*}rPr"), None))
         for child in run:
             name = local_name(child)
             if name == "t":
