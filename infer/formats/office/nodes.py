@@ -15,7 +15,7 @@ class Role(Enum):
 
     PROSE = auto()
     RAISED = auto()  # a superscript or a subscript
-    MONOSPACED = auto()
+    MONOSPACED = auto()  # code, unless it is a phrase
     SYMBOL = auto()  # in a font whose letters are pictures
     CODE = auto()
     HIDDEN = auto()

@@ -5,7 +5,7 @@ from functools import partial
 
 from sampan.infer.formats.office import drawing
 from sampan.infer.formats.office.blocks import Block
-from sampan.infer.formats.office.container import Container
+from sampan.infer.formats.office.container import Container, Element
 from sampan.infer.formats.office.package import (
     addresses,
     main_part,
@@ -14,9 +14,10 @@ from sampan.infer.formats.office.package import (
     relationships,
 )
 from sampan.infer.formats.office.runs import property_blocks, value_blocks
-from sampan.infer.formats.record import FormatOptions
+from sampan.infer.formats.record import FormatOptions, Untranslated
 from sampan.infer.text.marked import Marked
 
+_MASTER, _LAYOUT = "a master", "a layout"
 _LIST_LEVELS = [f"{{*}}lvl{level}pPr" for level in range(1, 10)]
 
 
@@ -27,8 +28,12 @@ def contents(container: Container, options: FormatOptions) -> Iterator[Block]:
     seen: set[str] = set()
     for name, part in parts.items():
         root, links = container.xml(name), addresses(container, name)
+        prompts = set(_stock_prompts(root)) if part in (_MASTER, _LAYOUT) else set()
+        if prompts:
+            yield Block(part, untranslated={Untranslated.PROMPT: len(prompts)})
         for element in root.iter(drawing.TAGS):
-            yield from dialect.blocks(element, part, links)
+            if element not in prompts:
+                yield from dialect.blocks(element, part, links)
         for comment in root.iterfind("{*}cm/{*}text"):  # of the older kind, which has no runs
             yield from value_blocks(comment, None, part)
         yield from dialect.graphics(container, name, part, seen)
@@ -50,9 +55,18 @@ def _parts(container: Container, main: str) -> Iterator[tuple[str, str]]:
         for comments in related(container, slide.target, "comments"):
             yield comments, f"a comment on slide {number}"
     for master in related(container, main, "slideMaster", "notesMaster", "handoutMaster"):
-        yield master, "a master"
+        yield master, _MASTER
         for layout in related(container, master, "slideLayout"):
-            yield layout, "a layout"
+            yield layout, _LAYOUT
+
+
+def _stock_prompts(layout: Element) -> Iterator[Element]:
+    """Paragraphs such as "Click to edit Master title style". A slide shows PowerPoint's own."""
+    for placeholder in layout.iter("{*}ph"):
+        is_custom = placeholder.get("hasCustomPrompt") in ("1", "true")
+        if not is_custom and placeholder.get("type") not in ("ftr", "hdr"):
+            paragraphs = placeholder.iterfind("../../../{*}txBody/{*}p")
+            yield from (one for one in paragraphs if any(map(str.isalpha, one.xpath("string()"))))
 
 
 def _set_directions(

@@ -141,8 +141,8 @@ class Wordprocessing(Dialect):
                 seen.append(child)
                 role = self._styles.role(child) or role
         role = role_of_font(font) if role is Role.PROSE else role
-        if role is Role.MONOSPACED and self._styles.is_typewritten:
-            role = Role.PROSE
+        if role is Role.MONOSPACED:
+            role = Role.PROSE if self._styles.is_typewritten else Role.CODE
         key = appearance(seen)
         return Style((font, *key) if font else key, properties, role, any(map(_is_emphasis, seen)))
 

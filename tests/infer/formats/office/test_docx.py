@@ -1,5 +1,6 @@
 """Word's documents, in the forms that Word saves."""
 
+import json
 import random
 import re
 from collections import Counter
@@ -8,7 +9,7 @@ import docx
 import pytest
 from lxml import etree
 
-from sampan.infer import Translation
+from sampan.infer import SampanError, Translation
 from sampan.infer.formats.record import FormatFlag, Untranslated
 from sampan.infer.text.marked import Marked
 from tests.support.documents import shuffled
@@ -135,7 +136,7 @@ def names(elements):
             ["It<1/> is 1st in m<2/>"],
         ),
         (["Goes", LINE, "on", LINE, "Stops"], ["Goes <1/>on<2|>Stops"]),
-        (["Call ", run("open it", COURIER), " now"], ["Call <1/> now"]),
+        (["Then call ", run("for one in all", COURIER), " now"], ["Then call <1/> now"]),
         (["Hi ", run("J", '<w:rFonts w:ascii="Wingdings"/>')], ["Hi <1/>"]),
         (["Sign ", run("     ", "<w:u/>"), " here"], ["Sign <1/> here"]),
         (
@@ -391,3 +392,26 @@ def test_a_job_translates_a_file_that_python_docx_opens(tmp_path):
     opened = docx.Document(tmp_path / "b.docx")
     assert [one.text for one in opened.paragraphs] == ["A TITLE", "SOME WORDS"]
     assert [one.text for one in opened.paragraphs[1].runs if one.bold] == ["WORDS"]
+
+
+def test_a_stopped_job_resumes_to_the_same_file_and_names_its_findings(tmp_path, monkeypatch):
+    def stopping(text):
+        if "three" in text:
+            raise SampanError("Stopped.")
+        return losing_numbers(text)
+
+    def losing_numbers(text):
+        return text.upper().replace("1250", "")
+
+    monkeypatch.setattr("sampan.infer.window.WINDOW_LINES", 3)  # so one ends on the code
+    contents = ["It costs 1250 euros", run("make test", COURIER), "two", "three", "four"]
+    (source := tmp_path / "a.docx").write_bytes(document("".join(map(paragraph, contents))))
+    run_job(source, tmp_path / "whole.docx", losing_numbers)
+    with pytest.raises(SampanError, match="Stopped"):
+        run_job(source, tmp_path / "b.docx", stopping)
+    assert (tmp_path / "b.docx.partial").read_text().count("\n") == 2
+    run_job(source, tmp_path / "b.docx", losing_numbers, report=tmp_path / "report")
+    assert (tmp_path / "b.docx").read_bytes() == (tmp_path / "whole.docx").read_bytes()
+    finding = json.loads((tmp_path / "report").read_text().splitlines()[0])
+    assert finding["location"] == "paragraph 1"
+    assert finding["translation"].startswith("IT COSTS")

@@ -91,7 +91,8 @@ def test_slides_notes_tables_and_charts_are_translated_and_named():
     assert slide.notes_slide.notes_text_frame.text == "SMILE"
     places = {one.texts[0]: one.location for one in records(output, "pptx") if one.texts}
     assert (places["NORTH"], places["SMILE"]) == ("slide 1", "the notes of slide 1")
-    assert left(output, "pptx")[Untranslated.EMBEDDED] == 1
+    assert {"a layout", "a master"}.isdisjoint(places.values())
+    assert left(output, "pptx").keys() == {Untranslated.EMBEDDED, Untranslated.PROMPT}
 
 
 def random_paragraph(chance):
