@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Sequence
 
+from sampan.infer.errors import Message
 from sampan.infer.formats.record import FormatFlag
 from sampan.infer.jobs.description import Job
 from sampan.infer.jobs.folders import LeftOut
 from sampan.infer.jobs.plan import OFTEN_ASSETS
 from sampan.infer.jobs.report import meaning
-from sampan.infer.jobs.summary import Summary
+from sampan.infer.jobs.summary import Doubt, Summary, Updates
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,8 @@ _MANY_FLAGGED = 0.2  # flagged texts for each line
 def print_summary(summary: Summary, job: Job) -> None:
     """Say what was translated, all that was not, and what is doubtful."""
     _print_translated(summary, job)
+    _print_updates(summary.updates)
+    _print_orphans(summary.updates)
     _print_untranslated(summary, job)
     _print_left_out(summary)
     _print_flags(summary, job)
@@ -32,6 +35,39 @@ def _print_translated(summary: Summary, job: Job) -> None:
     log.info(f"{verb} {done or '0 lines'}; this run took {summary.seconds:.1f} s.")
     if summary.skipped:
         log.info(f"Skipped {_counted(summary.skipped, 'file')}, finished earlier.")
+
+
+def _print_updates(updates: Updates) -> None:
+    if updates.documents:
+        log.info(
+            f"Updated {_counted(updates.documents, 'file')}: translated "
+            f"{_counted(updates.translated, 'block')}, and kept {updates.kept:,}, with "
+            f"{_counted(updates.corrections, 'correction')}."
+        )
+    for label, count in updates.causes.items():
+        message = "The {} has changed, so what it concerns in {} was translated again."
+        log.info(Message(message, label, _counted(count, "file")))
+    if updates.spared:
+        files = _counted(updates.spared, "edited file")
+        log.warning(f"A setting has changed, but {files} stayed. Remove one to have it redone.")
+    if updates.superseded:
+        blocks = _counted(updates.superseded, "corrected block")
+        log.warning(f"The source of {blocks} has changed or gone, so review those again.")
+    for doubt in Doubt:
+        if copies := [str(path) for path, cause in updates.copies.items() if cause is doubt]:
+            files = _counted(len(copies), "earlier file")
+            log.warning(f"Kept {files} {doubt.value}: {_listed(copies)}.")
+
+
+def _print_orphans(updates: Updates) -> None:
+    if renamed := [f"{old} to {new}" for old, new in updates.renamed.items()]:
+        log.info(f"Renamed {_counted(len(renamed), 'output')} with the input: {_listed(renamed)}.")
+    if removed := list(map(str, updates.removed)):
+        outputs = _counted(len(removed), "output")
+        log.info(f"Removed {outputs} whose input is gone: {_listed(removed)}.")
+    if orphans := list(map(str, updates.orphans)):
+        outputs = _counted(len(orphans), "edited output")
+        log.warning(f"Left {outputs} whose input is gone: {_listed(orphans)}.")
 
 
 def _print_untranslated(summary: Summary, job: Job) -> None:

@@ -1,5 +1,6 @@
 """A translated chunk as its records write it: the bytes, the findings, and what was copied."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -86,6 +87,16 @@ def finding_in(record: Record, flagged: FlaggedText, translation: str | None = N
         record.row,
         place.language,
     )
+
+
+def record_of(flagged: FlaggedText, records: Sequence[Record]) -> int:
+    """The place of a flagged record among those of its window."""
+    return max(0, last_from(flagged.line, records) - flagged.later)
+
+
+def last_from(line: int, records: Sequence[Record]) -> int:
+    """The place of the last record that begins on this line or before it."""
+    return bisect(records, line, key=lambda record: record.line) - 1
 
 
 def text_index(record: Record, flagged: FlaggedText) -> int | None:

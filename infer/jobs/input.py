@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -13,7 +13,7 @@ from sampan.infer.formats import format_of, read_records
 from sampan.infer.formats.lines import open_input
 from sampan.infer.formats.record import FormatOptions, Record, Untranslated
 from sampan.infer.jobs.pipes import RecordedPipe, open_or_stdin, with_pauses
-from sampan.infer.results import Pair
+from sampan.infer.results import Pair, Translation
 from sampan.infer.storage import status_of
 from sampan.infer.text.marked import Text
 from sampan.infer.window import Window
@@ -46,11 +46,20 @@ class Chunk(NamedTuple):
     end: InputPosition
     is_last: bool = False
     error: Exception | None = None  # what stopped the file after these records
+    kept: Sequence[Translation | None] = ()  # in an update: for each text, what the output has
 
     @property
     def texts(self) -> list[Text]:
-        """The texts of all the records, in order."""
-        return [text for record in self.records for text in record.texts]
+        """The texts of all the records that the model is given, in order."""
+        texts = [text for record in self.records for text in record.texts]
+        if not self.kept:
+            return texts
+        return [text for text, kept in zip(texts, self.kept, strict=True) if kept is None]
+
+    def with_kept(self, translations: Iterable[Translation]) -> list[Translation]:
+        """A translation for each text of the records, given the model's."""
+        remaining = iter(translations)
+        return [kept or next(remaining) for kept in self.kept] or list(remaining)
 
     @property
     def items(self) -> Sequence[Text | Pair]:
@@ -78,6 +87,7 @@ class InputFile:
         self.format = format_of(options)
         self.is_stopped = False  # by an error in translating or writing, so reading on is no use
         self.mode = 0  # its permissions, once it has been opened
+        self._held: Sequence[Record] | None = None  # all of a document, once it has been read
         self._records = self._read()
         self.rewind()
 
@@ -93,6 +103,28 @@ class InputFile:
         self.position = InputPosition()
         self._opened: os.stat_result | None = None
         self._parts: Sequence[Record] = ()  # to be read in place of the last record
+
+    def is_document(self) -> bool:
+        """Whether it is read whole, and not streamed. Of JSON, only the file can tell."""
+        if self.options.format != "json":
+            return is_always_document(self.options)
+        first = next(self._records, None)
+        self._parts = [first] if first else ()  # so that it is read again
+        return bool(first and not first.raw)  # an object begins with an empty record
+
+    def read_whole(self) -> Sequence[Record]:
+        """All the records. They are held, so that even those of a pipe can be read again."""
+        if self._held is None:
+            self.hold(list(self._records))
+        assert self._held is not None
+        return self._held
+
+    def hold(self, records: Sequence[Record]) -> None:
+        """Read these records from their start, in place of the file's."""
+        self._require_unchanged()
+        opened, self._held = self._opened, records
+        self.rewind()
+        self._opened = opened
 
     def check(self) -> None:
         """Read until each column has shown itself, so that a wrong one fails before the work."""
@@ -160,6 +192,11 @@ class InputFile:
             self._records.close()
 
     def _read(self) -> Generator[Record, None, None]:
+        if self._held is not None:
+            for count, record in enumerate(self._held):
+                self._offset = (self.size or 0) * count // len(self._held)
+                yield record
+            return
         with self._pipe.open() if self._pipe else open_or_stdin(self.path) as file:
             if stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
                 self._opened, self.mode = status, status.st_mode
@@ -196,6 +233,12 @@ class InputFile:
     def _require_unchanged(self) -> None:
         if self._opened:
             require_unchanged(self.path, self._opened)
+
+
+def is_always_document(options: FormatOptions) -> bool:
+    """Whether each file of a format is a document, which is updated block by block."""
+    is_zipped = format_of(options).assemble and options.format != "parquet"
+    return bool(is_zipped) or options.format in ("markdown", "html", "po")
 
 
 def input_size(path: Path | None) -> int | None:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from time import monotonic
 
 from sampan.infer.bundle import Version
@@ -15,13 +15,15 @@ from sampan.infer.formats.lines import check_encoding
 from sampan.infer.glossary import Glossary
 from sampan.infer.jobs.description import Job
 from sampan.infer.jobs.findings import write_records
-from sampan.infer.jobs.input import Chunk, InputFile, input_size
+from sampan.infer.jobs.input import Chunk, InputFile, input_size, is_always_document
 from sampan.infer.jobs.language_check import in_source_language
 from sampan.infer.jobs.names import named_for_target
 from sampan.infer.jobs.outputs.assets import copy_asset
+from sampan.infer.jobs.outputs.copies import restart
+from sampan.infer.jobs.outputs.document import DocumentOutput
 from sampan.infer.jobs.outputs.locks import locked
-from sampan.infer.jobs.outputs.output import Output, open_output
-from sampan.infer.jobs.outputs.partial import restart
+from sampan.infer.jobs.outputs.orphans import find_orphans, follow_renames, remove_orphans
+from sampan.infer.jobs.outputs.output import DirectOutput, Output, ResumableOutput
 from sampan.infer.jobs.outputs.settings import settings_of
 from sampan.infer.jobs.packing import TranslatedChunk, WindowTranslator, translate_chunks
 from sampan.infer.jobs.paths import FilePair, pair_files
@@ -111,10 +113,15 @@ class _JobRun:
         if not versions:
             return
         by_route, assets = {route: files.by_route[route] for route in versions}, files.assets
+        self._follow_sources(files)
         if self.job.restart:  # all at once, so that this run too can be resumed
             assets = list(filter(self._restart, assets))
             for route, readings in by_route.items():
-                by_route[route] = {pair: readings[pair] for pair in filter(self._restart, readings)}
+                by_route[route] = {
+                    pair: reading
+                    for pair, reading in readings.items()
+                    if self._restart(pair, is_always_document(reading))
+                }
 
         started = monotonic()
         for pair in assets:
@@ -166,10 +173,18 @@ class _JobRun:
         total = None if None in sizes else sum(filter(None, sizes))
         return JobProgress(total, hidden=self.job.output is None and sys.stdout.isatty())
 
-    def _restart(self, pair: FilePair) -> bool:
+    def _follow_sources(self, files: RoutedFiles) -> None:
+        """Rename or remove the outputs in a folder whose inputs have been renamed or removed."""
+        pairs = [*files.assets, *files.stopped, *chain.from_iterable(files.by_route.values())]
+        orphans = find_orphans(self.job.inputs, pairs)
+        for route, readings in files.by_route.items():
+            follow_renames(orphans, readings, route.target.code, self.summary.updates)
+        remove_orphans(orphans, self.summary.updates)
+
+    def _restart(self, pair: FilePair, is_document: bool = False) -> bool:
         """Discard a file's earlier work, and say whether that could be done."""
         try:
-            restart(pair)
+            restart(pair, is_document, self.summary.updates)
         except (SampanError, OSError) as error:
             self._stop_file(pair, error)
             return False
@@ -216,26 +231,39 @@ class _JobRun:
                 raw=options.raw,
             )
             with closing(InputFile(pair.input, reading, self.pipes.get(pair))) as file:
-                output = self.outputs[file] = open_output(pair, file)
                 try:
+                    output = self.outputs[file] = self._open_output(pair, file)
                     if pair.folder and reading.columns:
                         file.check()
                     output.start(settings_of(options, route, versions, reading, self.job))
-                    chunks = file.chunks(options.batch_tokens)
-                    if self.job.language_check and not (options.raw or output.earlier_end.lines):
+                    chunks = output.chunks(options.batch_tokens)
+                    if self.job.language_check and not (options.raw or output.has_earlier_work):
                         chunks = in_source_language(chunks, route)
                     yield from chunks
                 except (SampanError, OSError) as error:
+                    self.outputs.setdefault(file, ResumableOutput(pair, file, self.summary.updates))
                     yield Chunk(file, (), file.position, True, error)
+
+    def _open_output(self, pair: FilePair, file: InputFile) -> Output:
+        updates = self.summary.updates
+        if not pair.is_resumable:
+            return DirectOutput(pair, file, updates)
+        if file.is_document():
+            glossary = Glossary.of(self.translator.options.glossary)
+            return DocumentOutput(pair, file, updates, glossary)
+        if pair.side_files().ledger.exists():  # the output was a document until now
+            restart(pair, is_document=True, updates=updates)
+        return ResumableOutput(pair, file, updates)
 
     def _write(self, output: Output, chunks: Iterable[TranslatedChunk], report: Report) -> None:
         """Write one file's chunks, and add their findings to `report`."""
         done = output.earlier_end
         if done.lines:
             self.progress.advance(done.offset, 0, done.shown_lines)
-        for chunk, translations in chunks:
+        for chunk, of_model in chunks:
+            translations = chunk.with_kept(of_model)
             written = write_records(chunk.records, translations)
-            output.write(chunk, written)
+            output.write(chunk, translations, written)
             report.add(written.findings, output.pair.name_in_folder)
             self.summary.copied.add(written.copied)
             offset = (output.file.size or 0) if chunk.is_last else chunk.end.offset
@@ -252,8 +280,7 @@ class _JobRun:
     def _add_findings(self, output: Output, of_this_run: Report) -> None:
         """Add a file's findings, with those of earlier runs first. Only now can those be read."""
         report = self.summary.report
-        earlier = output.earlier_findings() if report.listed else output.earlier
-        report.add(earlier, output.pair.name_in_folder)
+        report.add(output.earlier_findings(with_texts=report.listed), output.pair.name_in_folder)
         report.extend(of_this_run)
         self.summary.copied.add(output.earlier.copied)
         output.earlier.forget()

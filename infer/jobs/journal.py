@@ -10,6 +10,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,27 +21,54 @@ from sampan.infer.errors import SampanError
 FORMAT = 2
 
 
-class JournalHead(msgspec.Struct):
-    """A journal's first line."""
+class Head(msgspec.Struct):
+    """What a side file's first line says of its output: the settings, and which input it has."""
 
-    format: int = FORMAT
+    format: int
     salt: str = msgspec.field(default_factory=lambda: secrets.token_hex(16))
     settings: dict[str, Any] = {}  # as `settings.py` names them
     source: str | None = None  # the hash of the input's path
-    replaces: str | None = None  # the hash of an older output that may be overwritten
+    folder: str | None = None  # of the way from the output to its folder, which a clone shares
+    name: str | None = None  # of its name
 
     def hash(self, text: str) -> str:
         """The salted SHA-256 of a path, or of a digest."""
         return hashlib.sha256(f"{self.salt}{text}".encode(errors="surrogatepass")).hexdigest()
 
-    def hash_path(self, path: Path | None) -> str | None:
-        """The salted hash of where a file really is. Standard input has none."""
-        return self.hash(os.path.realpath(path)) if path else None
-
     def hash_file(self, path: Path) -> str:
         """The salted hash of a file's content."""
-        with path.open("rb") as file:
-            return self.hash(hashlib.file_digest(file, "sha256").hexdigest())
+        return self.hash(file_digest(path))
+
+    def hash_folder(self, folder: Path, output: Path) -> str:
+        """The salted hash of the way from an output to a folder."""
+        way = os.path.realpath(folder)
+        with suppress(ValueError):  # Windows has none to another drive
+            way = os.path.relpath(way, os.path.realpath(output.parent))
+        return self.hash(way.replace(os.sep, "/"))
+
+    def set_input(self, path: Path | None, output: Path) -> None:
+        """Note where the output's input is. Standard input is nowhere."""
+        self.source = self.folder = self.name = None
+        if path:
+            self.source, self.name = self.hash(os.path.realpath(path)), self.hash(path.name)
+            self.folder = self.hash_folder(path.parent, output)
+
+    def has_input(self, path: Path | None, output: Path) -> bool:
+        """Whether the output was made from the file at this path, here or in another clone."""
+        if path is None:
+            return self.source is None
+        if self.name == self.hash(path.name) and self.folder == self.hash_folder(
+            path.parent, output
+        ):
+            return True
+        return self.source == self.hash(os.path.realpath(path))
+
+
+class JournalHead(Head):
+    """A journal's first line."""
+
+    format: int = FORMAT
+    replaces: str | None = None  # the hash of an older output that may be overwritten
 
     def allow_replacing(self, output: Path) -> None:
         """Note that the output may be overwritten, for as long as it stays as it is now."""
@@ -63,6 +91,14 @@ class FlaggedText(msgspec.Struct, omit_defaults=True):
     later: int = 0  # the records of its window that begin after it on the same line
 
 
+class Trace(msgspec.Struct, array_like=True, frozen=True):
+    """The hashes of a block in a translated document, by which it is found again."""
+
+    words: str
+    whole: str  # with its markup, but not what a formatter may change of that
+    sketch: str  # a bit for each word, in hexadecimal
+
+
 class Mark(msgspec.Struct, omit_defaults=True):
     """A window that has been written. A copied file is one window, with no lines or digest."""
 
@@ -76,9 +112,24 @@ class Mark(msgspec.Struct, omit_defaults=True):
     copied: int = 0  # texts that came out as they went in
     assembled: str | None = None  # the hash of the output, if it was made from the partial file
     copied_lines: int = 0  # that the pipeline left untranslated, as it does code
+    traces: list[list[Trace]] = []  # in a document: what each block should have left
 
 
-def encode(entry: JournalHead | Mark) -> bytes:
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's content, which is salted before it is stored."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def require_known_format(head: Head, newest: int, path: Path | str) -> None:
+    """Refuse a side file that a later release wrote."""
+    if head.format > newest:
+        raise SampanError.format(
+            "{} is from a newer Sampan. Upgrade, or start over with {restart}.", path
+        )
+
+
+def encode(entry: Head | Mark) -> bytes:
     """An entry's line."""
     return f"{json.dumps(msgspec.to_builtins(entry))}\n".encode()  # json takes lone surrogates
 
@@ -86,10 +137,8 @@ def encode(entry: JournalHead | Mark) -> bytes:
 def read_head(journal: BinaryIO) -> JournalHead | None:
     """The head of a journal that has just been opened, or None if it is torn."""
     head: JournalHead | None = _decode(journal.readline(), JournalHead)
-    if head and head.format > FORMAT:
-        raise SampanError.format(
-            "{} is from a newer Sampan. Upgrade, or start over with {restart}.", journal.name
-        )
+    if head:
+        require_known_format(head, FORMAT, journal.name)
     return head
 
 

@@ -55,7 +55,7 @@ def _renamed(pair: FilePair, reading: FormatOptions, source: str, target: str) -
     if not (places and pair.input and pair.output) or keeps_source or target == ANY:
         return pair
     # A job that was begun under the input's name goes on under it.
-    if pair.side_files().journal.exists() or not pair.input.is_file():
+    if pair.side_files().exist() or not pair.input.is_file():
         return pair
     name = pair.output.name.split(".")
     name[places[-1]] = target

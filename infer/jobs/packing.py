@@ -95,5 +95,5 @@ def _translate_alone(translator: WindowTranslator, route: Route, chunk: Chunk) -
         raise
     except SampanError as error:
         named = SampanError.format("{}: {}", chunk.file.options.name, error)
-        return chunk._replace(records=(), is_last=True, error=named), []
+        return chunk._replace(records=(), kept=(), is_last=True, error=named), []
     return chunk, translations

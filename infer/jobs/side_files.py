@@ -1,7 +1,8 @@
-"""The files that a job keeps for an output: its partial file, its journal and its lock."""
+"""The files that a job keeps for an output: its partial file, journal, ledger and lock."""
 
 import hashlib
 import os
+import re
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, Self
 
@@ -9,10 +10,14 @@ from sampan.infer.storage import PRIVATE, real_path, set_mode
 
 STATE_FOLDER = ".sampan"  # in an output folder, for the side files of all its outputs
 JOURNAL_SUFFIX = ".sampan-journal"
+LEDGER_SUFFIX = ".sampan-ledger"
 
 _PARTIAL_SUFFIX = ".partial"
 _ASSEMBLED_SUFFIX = ".sampan-whole"
+_NEXT_LEDGER_SUFFIX = ".sampan-next"
 _LOCK_SUFFIX = ".sampan-lock"  # a plain .lock could be a user's own file
+_SUFFIXES = _PARTIAL_SUFFIX, JOURNAL_SUFFIX, _ASSEMBLED_SUFFIX, LEDGER_SUFFIX, _NEXT_LEDGER_SUFFIX
+_COPY_SUFFIX = re.compile(r"\.earlier-\d+")
 _MOST_NAME_BYTES = 255
 
 
@@ -22,6 +27,8 @@ class SideFiles(NamedTuple):
     partial: Path  # what has been written so far
     journal: Path
     assembled: Path  # the output, for a format that makes it from the partial file
+    ledger: Path  # of a finished document
+    next_ledger: Path  # that of the assembled file, until both have their names
 
     @classmethod
     def beside(cls, output: Path) -> Self:
@@ -33,10 +40,18 @@ class SideFiles(NamedTuple):
         """Those of an output in a folder."""
         return cls._named(folder.joinpath(STATE_FOLDER, name))
 
+    def exist(self) -> bool:
+        """Whether a job has begun or finished the output."""
+        return self.journal.exists() or self.ledger.exists()
+
+    def remove(self) -> None:
+        """Remove them all. The next ledger goes first, or it would be taken for the true one."""
+        for path in (self.next_ledger, self.ledger, self.assembled, self.partial, self.journal):
+            path.unlink(missing_ok=True)
+
     @classmethod
     def _named(cls, path: Path) -> Self:
-        suffixes = _PARTIAL_SUFFIX, JOURNAL_SUFFIX, _ASSEMBLED_SUFFIX
-        return cls(*(_with_suffix(path, suffix) for suffix in suffixes))
+        return cls(*(_with_suffix(path, suffix) for suffix in _SUFFIXES))
 
 
 def lock_file(output: Path, folder: Path | None) -> Path:
@@ -45,11 +60,16 @@ def lock_file(output: Path, folder: Path | None) -> Path:
     return _with_suffix(guarded, _LOCK_SUFFIX)
 
 
+def copy_path(output: Path, number: int) -> Path:
+    """Where an output is kept before it is replaced. No tool takes that for one more page."""
+    return _with_suffix(output, f".earlier-{number}")
+
+
 def is_side_file(path: Path) -> bool:
     """Whether a file lies beside a single output. A partial file is known by its journal."""
     if path.suffix == _PARTIAL_SUFFIX:
         return path.with_suffix(JOURNAL_SUFFIX).exists()
-    return path.suffix in (JOURNAL_SUFFIX, _ASSEMBLED_SUFFIX, _LOCK_SUFFIX)
+    return path.suffix in (*_SUFFIXES, _LOCK_SUFFIX) or bool(_COPY_SUFFIX.fullmatch(path.suffix))
 
 
 def open_private(path: Path, mode: Literal["ab", "rb"]) -> BinaryIO:

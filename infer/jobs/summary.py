@@ -1,8 +1,9 @@
 """The summary of a job."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
 
 from sampan.infer.errors import SampanError
@@ -10,7 +11,39 @@ from sampan.infer.formats.record import Untranslated
 from sampan.infer.jobs.findings import Copied
 from sampan.infer.jobs.folders import LeftOut
 from sampan.infer.jobs.input import InputPosition
+from sampan.infer.jobs.outputs.settings import ChangedSetting
 from sampan.infer.jobs.report import Report
+
+
+class Doubt(Enum):
+    """Why an output was copied aside before it was replaced. Its value says so of the copies."""
+
+    SUPERSEDED = "with corrections whose source has changed or gone"
+    NOT_KEPT = "with changes that the update may not have kept"
+    UNMATCHED = "that could not be matched with the source"
+    FOREIGN = "that Sampan has no record of"
+    RESTARTED = "that may have corrections, before starting over"
+
+
+@dataclass
+class Updates:
+    """What a job did with the outputs that were there before it."""
+
+    documents: int = 0  # that were updated. The next four count blocks of these
+    translated: int = 0
+    kept: int = 0
+    corrections: int = 0  # among the kept
+    superseded: int = 0  # corrections whose source has changed or gone
+    causes: Counter[str] = field(default_factory=Counter)  # files redone, by the changed setting
+    spared: int = 0  # edited files that were not redone for a changed setting
+    copies: dict[Path, Doubt] = field(default_factory=dict)
+    renamed: dict[Path, Path] = field(default_factory=dict)  # outputs, as their inputs were
+    removed: list[Path] = field(default_factory=list)  # outputs whose inputs are gone
+    orphans: list[Path] = field(default_factory=list)  # the same, but kept for their edits
+
+    def add_causes(self, changed: Iterable[ChangedSetting]) -> None:
+        """Count a file of which some or all was translated again for these settings."""
+        self.causes.update(setting.label for setting in changed)
 
 
 @dataclass
@@ -28,6 +61,7 @@ class Summary:
     untranslated: Counter[Untranslated] = field(default_factory=Counter)  # by the formats
     copied: Copied = field(default_factory=Copied)  # by the translator
     models: set[str] = field(default_factory=set)  # the names of those that were used
+    updates: Updates = field(default_factory=Updates)
     errors: list[SampanError] = field(default_factory=list)  # one for each file that stopped
 
     def add_file(self, end: InputPosition, is_skipped: bool) -> None:

@@ -1,12 +1,12 @@
 """The decision about one output: its state and what has changed, looked up in the table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sampan.infer.errors import Message, SampanError
 from sampan.infer.jobs.journal import JournalHead
 from sampan.infer.jobs.outputs.history import History, read_history
-from sampan.infer.jobs.outputs.settings import ChangedSetting, Settings, changed_setting
+from sampan.infer.jobs.outputs.settings import ChangedSetting, Settings, changed_settings
 from sampan.infer.jobs.outputs.states import Action, Change, State, action_for
 from sampan.infer.jobs.paths import FilePair
 from sampan.infer.jobs.side_files import SideFiles
@@ -21,6 +21,7 @@ class Decision(NamedTuple):
     head: JournalHead
     journal_size: int = 0
     written_size: int = 0
+    changed: Sequence[ChangedSetting] = ()
 
 
 def decide(
@@ -28,40 +29,47 @@ def decide(
 ) -> Decision:
     """Decide about an output, or raise the reason why it must be left alone. Nothing is written.
 
-    `is_same_input` is asked only if there is earlier work, which was done with these settings.
+    `is_same_input` is asked only if there is earlier work that may still be of use.
     """
     assert pair.output
-    side_files = pair.side_files()
-    if side_files.partial.exists() and not side_files.journal.exists():
-        raise SampanError.format(
-            "{} is in the way. Move it, {}", side_files.partial, _or_start_over(pair)
-        )
-    history = read_history(pair.output, side_files)
-    state, head = history.state, history.head
+    history = history_of(pair)
+    state, head, side_files = history.state, history.head, history.side_files
 
-    change, setting = Change.NOTHING, None
-    if history.last and (setting := changed_setting(head.settings, settings)):
-        change = Change.SETTING
-    elif history.last and not is_same_input(history):
+    changed = changed_settings(head.settings, settings) if history.last else []
+    change = changed[0].change if changed else Change.NOTHING
+    is_hopeless = change >= Change.FORM or (changed and state is State.UNFINISHED)
+    if history.last and not is_hopeless and not is_same_input(history):
         change = Change.INPUT
-        if state is State.FINISHED and head.source != head.hash_path(pair.input):
+        if state is State.FINISHED and not head.has_input(pair.input, pair.output):
             state = State.FOREIGN  # it is the translation of another file of that name
 
     action = action_for(state, change)
     if action is Action.REFUSE:
-        raise _setting_changed(pair, setting) if setting else _input_changed(pair, history)
+        raise setting_changed(pair, changed[0]) if changed else _input_changed(pair, history)
     if action is Action.PROTECT and pair.folder:
-        raise _not_replaceable(pair)
+        raise setting_changed(pair, changed[0]) if is_hopeless else _not_replaceable(pair)
     if action is Action.SKIP:
-        return Decision(action, side_files, head)
+        return Decision(action, side_files, head, changed=changed)
     if pair.output.exists():
         require_writable(pair.output)
     if action is Action.RESUME:
         return _resuming(pair, history)
     if action is Action.REPLACE:
         head.allow_replacing(pair.output)
-    head.settings, head.source = settings, head.hash_path(pair.input)
-    return Decision(action, side_files, head)
+    head.settings = settings
+    head.set_input(pair.input, pair.output)
+    return Decision(action, side_files, head, changed=changed)
+
+
+def history_of(pair: FilePair) -> History:
+    """What its journal says of an output. A partial file without one is someone else's."""
+    assert pair.output
+    side_files = pair.side_files()
+    if side_files.partial.exists() and not side_files.journal.exists():
+        raise SampanError.format(
+            "{} is in the way. Move it, {}", side_files.partial, _or_start_over(pair)
+        )
+    return read_history(pair.output, side_files)
 
 
 def require_replaceable(pair: FilePair, head: JournalHead) -> None:
@@ -100,7 +108,8 @@ def _input_changed(pair: FilePair, history: History) -> SampanError:
     )
 
 
-def _setting_changed(pair: FilePair, setting: ChangedSetting) -> SampanError:
+def setting_changed(pair: FilePair, setting: ChangedSetting) -> SampanError:
+    """The error for an output that cannot go on with another setting."""
     go_back = "Go back to that"
     if setting.key == "format":
         go_back = Message("Go back to that with {format:{}}", setting.before)

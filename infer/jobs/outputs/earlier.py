@@ -5,7 +5,6 @@ is whole, and is read as any other file of its format is.
 """
 
 import pickle
-from bisect import bisect
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import groupby, islice
@@ -19,7 +18,7 @@ from sampan.infer.formats import read_records
 from sampan.infer.formats.data.columns import Steps, field_of, translated_key
 from sampan.infer.formats.record import FormatFlag, FormatOptions, Record
 from sampan.infer.formats.wrapping import join_lines
-from sampan.infer.jobs.findings import Copied, Finding, finding_in, text_index
+from sampan.infer.jobs.findings import Copied, Finding, finding_in, last_from, record_of, text_index
 from sampan.infer.jobs.journal import FlaggedText, Mark
 
 _SPOOLED_BYTES = 1 << 20
@@ -131,18 +130,13 @@ class _ByPath:
 
 
 def _seek(flagged: FlaggedText, records: Sequence[Record], starts: Sequence[int]) -> _Sought:
-    place = max(0, _last_from(flagged.line, records) - flagged.later)
+    place = record_of(flagged, records)
     record, numbers = records[place], range(starts[place], starts[place + 1])
     if record.parts and flagged.index is None:  # from a journal of format 1, which joined nothing
-        part = _last_from(flagged.line, record.parts)
+        part = last_from(flagged.line, record.parts)
         record, numbers = record.parts[part], numbers[part : part + 1]
     index = None if record.parts else text_index(record, flagged)
     return _Sought(finding_in(record, flagged), numbers, index)
-
-
-def _last_from(line: int, records: Sequence[Record]) -> int:
-    """The place of the last record that begins on this line or before it."""
-    return bisect(records, line, key=lambda record: record.line) - 1
 
 
 def _output_records(output: Path, options: FormatOptions) -> Generator[Record, None, None]:

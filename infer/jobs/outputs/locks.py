@@ -42,6 +42,7 @@ def locked(pair: FilePair) -> Iterator[None]:
             else:
                 remove_temporaries(*side_files)
                 _upgrade_journal(pair.output, side_files)
+                settle_ledger(side_files)
             yield
         finally:
             with suppress(OSError):  # Windows removes it on release
@@ -55,10 +56,28 @@ def _tidy_folder(folder: Path) -> None:
     for path in paths:
         if path.suffix == JOURNAL_SUFFIX:
             name = str(path.relative_to(state).with_suffix(""))
-            _upgrade_journal(folder / name, SideFiles.in_folder(folder, name))
+            side_files = SideFiles.in_folder(folder, name)
+            _upgrade_journal(folder / name, side_files)
+            settle_ledger(side_files)
         elif is_temporary(path) and not path.with_suffix(JOURNAL_SUFFIX).exists():
             with suppress(OSError):
                 path.unlink()
+
+
+def settle_ledger(side_files: SideFiles) -> None:
+    """Make a document's next ledger its ledger, if the assembled file has become the output.
+
+    The two cannot take their names at once. So whatever a kill left between them, and whatever a
+    person has done to the output since, the file that is still there tells which ledger is true.
+    """
+    if not side_files.next_ledger.exists():
+        return
+    if side_files.assembled.exists():
+        side_files.next_ledger.unlink()
+    else:
+        side_files.partial.unlink(missing_ok=True)
+        side_files.next_ledger.replace(side_files.ledger)
+        side_files.journal.unlink(missing_ok=True)
 
 
 def _upgrade_journal(output: Path, side_files: SideFiles) -> None:

@@ -4,7 +4,7 @@ import logging
 import sys
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -19,6 +19,8 @@ from sampan.infer.jobs.outputs.partial import PartialFile
 from sampan.infer.jobs.outputs.settings import Settings
 from sampan.infer.jobs.outputs.states import Action, State
 from sampan.infer.jobs.paths import FilePair
+from sampan.infer.jobs.summary import Updates
+from sampan.infer.results import Translation
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +28,8 @@ log = logging.getLogger(__name__)
 class Output(ABC):
     """Where a file's translation goes."""
 
-    def __init__(self, pair: FilePair, file: InputFile) -> None:
-        self.pair, self.file = pair, file
+    def __init__(self, pair: FilePair, file: InputFile, updates: Updates) -> None:
+        self.pair, self.file, self._updates = pair, file, updates
         self.is_skipped = False  # since an earlier run finished it
         self.earlier_end = InputPosition()  # how far earlier runs came
         self.earlier = EarlierFindings()
@@ -38,16 +40,27 @@ class Output(ABC):
         """Move the input past what earlier runs translated, or raise why it cannot be written."""
 
     @abstractmethod
-    def write(self, chunk: Chunk, written: WrittenChunk) -> None:
+    def write(
+        self, chunk: Chunk, translations: Sequence[Translation], written: WrittenChunk
+    ) -> None:
         """Add a chunk's bytes. The last chunk, unless it has an error, finishes the output."""
 
     @abstractmethod
     def close(self, interrupted: bool = False) -> None:
         """Close the files, whether or not the output is finished."""
 
-    def earlier_findings(self) -> Iterator[Finding]:
-        """The findings of earlier runs, with their translations as the output has them now."""
-        return iter(())
+    @property
+    def has_earlier_work(self) -> bool:
+        """Whether an earlier run has translated some of what it will hold."""
+        return bool(self.earlier_end.lines)
+
+    def chunks(self, batch_tokens: int) -> Iterator[Chunk | None]:
+        """What is left to do, once it has started."""
+        return self.file.chunks(batch_tokens)
+
+    def earlier_findings(self, with_texts: bool) -> Iterable[Finding]:
+        """The findings of earlier runs. Their translations are as the output has them now."""
+        return ()
 
     def _compressed(self, data: bytes, is_last: bool) -> bytes:
         needs_header = is_last and not self._size  # even an empty archive has one
@@ -65,7 +78,9 @@ class DirectOutput(Output):
     def start(self, settings: Settings) -> None:
         pass
 
-    def write(self, chunk: Chunk, written: WrittenChunk) -> None:
+    def write(
+        self, chunk: Chunk, translations: Sequence[Translation], written: WrittenChunk
+    ) -> None:
         if self.pair.output and not self._opened:
             self._opened = self.pair.output.open("ab")
         stream = self._opened or sys.stdout.buffer
@@ -99,12 +114,17 @@ class ResumableOutput(Output):
             if self.file.can_reread:
                 self.file.rewind()
         if action is Action.RESUME:
-            line = self.earlier_end.line_ends + 1
-            log.info(f"Resuming {self.pair.output} from line {line:,} of {name}.")
+            self._say_resuming()
+        elif self._decision.changed and action is Action.SKIP:
+            self._updates.spared += 1
+        elif self._decision.changed:
+            self._updates.add_causes(self._decision.changed)
         elif action is Action.REPLACE:
             log.info(f"{name} has changed, so it is translated again.")
 
-    def write(self, chunk: Chunk, written: WrittenChunk) -> None:
+    def write(
+        self, chunk: Chunk, translations: Sequence[Translation], written: WrittenChunk
+    ) -> None:
         """A chunk with an error is not marked, so the next run does it again."""
         if self.is_skipped or (chunk.error and not written.data):
             return
@@ -113,17 +133,7 @@ class ResumableOutput(Output):
         partial.write(data)
         if chunk.error:
             return
-        mark = Mark(
-            lines=chunk.end.lines,
-            characters=chunk.end.characters,
-            digest=self._decision.head.hash(chunk.end.digest),
-            size=len(data),
-            checksum=zlib.crc32(data),
-            findings=[finding.flagged for finding in written.findings],
-            finished=chunk.is_last,
-            copied=written.copied.texts,
-            copied_lines=written.copied.lines,
-        )
+        mark = self._mark(chunk, written, data)
         if chunk.is_last and self.file.format.assemble:
             mark.assembled = partial.assemble(self.file.assemble)
         partial.mark(mark)
@@ -136,11 +146,30 @@ class ResumableOutput(Output):
         if interrupted and self._size and (kept := self.pair.side_files().partial).exists():
             log.info(f"The work so far is kept in {kept}, to be resumed.")
 
-    def earlier_findings(self) -> Iterator[Finding]:
+    def earlier_findings(self, with_texts: bool) -> Iterable[Finding]:
         assert self.pair.output
+        if not with_texts:
+            return self.earlier
         partial = self.pair.side_files().partial
         written = partial if partial.exists() else self.pair.output
         return self.earlier.read_back(written, self.file.options)
+
+    def _say_resuming(self) -> None:
+        line, name = self.earlier_end.line_ends + 1, self.pair.input_name
+        log.info(f"Resuming {self.pair.output} from line {line:,} of {name}.")
+
+    def _mark(self, chunk: Chunk, written: WrittenChunk, data: bytes) -> Mark:
+        return Mark(
+            lines=chunk.end.lines,
+            characters=chunk.end.characters,
+            digest=self._decision.head.hash(chunk.end.digest),
+            size=len(data),
+            checksum=zlib.crc32(data),
+            findings=[finding.flagged for finding in written.findings],
+            finished=chunk.is_last,
+            copied=written.copied.texts,
+            copied_lines=written.copied.lines,
+        )
 
     def _replay(self, history: History) -> bool:
         """Read the input as far as the earlier runs did, and say whether it is still the same."""
@@ -153,8 +182,3 @@ class ResumableOutput(Output):
             self.earlier.add(mark, records, is_intact=number < history.intact_windows)
         is_same = history.last.digest == history.head.hash(self.file.position.digest)
         return is_same and (is_unfinished or self.file.is_at_end())
-
-
-def open_output(pair: FilePair, file: InputFile) -> Output:
-    """The output of a pair, whose input is `file`."""
-    return ResumableOutput(pair, file) if pair.is_resumable else DirectOutput(pair, file)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
 from sampan.infer.jobs import journal
-from sampan.infer.jobs.journal import JournalHead, Mark
+from sampan.infer.jobs.journal import Mark
 from sampan.infer.jobs.outputs.decision import Decision, require_replaceable
 from sampan.infer.jobs.paths import FilePair
 from sampan.infer.jobs.side_files import open_private
@@ -69,8 +69,8 @@ class PartialFile:
         mode = self._whole.stat().st_mode & _READ_AND_WRITE
         if is_copy:  # a private file stays private, and a script stays executable
             set_mode(self._whole, PRIVATE | (input_mode & (mode | _EXECUTE)))
-        if self._pair.folder:  # whoever may read both files may run the job again
-            set_mode(self._paths.journal, PRIVATE | (mode & input_mode & _GROUP_AND_OTHERS))
+        if self._pair.folder:
+            set_mode(self._paths.journal, shared_mode(mode, input_mode))
         self._whole.replace(self._output)
         self._paths.partial.unlink(missing_ok=True)
 
@@ -80,20 +80,9 @@ class PartialFile:
             self._open_files.close()
 
 
-def restart(pair: FilePair) -> None:
-    """Discard the work of earlier runs, and allow the output as it is now to be replaced."""
-    if not (pair.is_resumable and pair.output):
-        return
-    paths = pair.side_files()
-    for path in (paths.assembled, paths.partial, paths.journal):
-        path.unlink(missing_ok=True)
-    if pair.folder and pair.output.exists():
-        head = JournalHead()
-        head.allow_replacing(pair.output)
-        paths.journal.parent.mkdir(parents=True, exist_ok=True)
-        with open_private(paths.journal, "ab") as entries:
-            entries.write(journal.encode(head))
-            _sync(entries)
+def shared_mode(output_mode: int, input_mode: int) -> int:
+    """The mode of a finished output's side file: whoever may read both may run the job again."""
+    return PRIVATE | (output_mode & input_mode & _READ_AND_WRITE & _GROUP_AND_OTHERS)
 
 
 def _cut_back(file: BinaryIO, size: int) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from sampan.infer.bundle import Version
@@ -10,15 +11,19 @@ from sampan.infer.formats import COPIED
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.glossary import Glossary
 from sampan.infer.jobs.description import Job
+from sampan.infer.jobs.outputs.states import Change
 from sampan.infer.options import Options
 from sampan.infer.routes import Route
 
 Settings = dict[str, Any]
 
 OF_A_COPY: Settings = {"format": COPIED}
+ENCODING = "encoding"  # a key of documents, whose input is compared as bytes
+KEPT = "kept blocks"  # the key for what an unfinished update has kept of the earlier output
 
 # What older journals do not name had these values.
 _EARLIER_DEFAULTS = {
+    KEPT: "none",
     "glossary": "none",
     "protected patterns": "none",
     "list of further targets, with their glossaries": [],
@@ -40,6 +45,22 @@ _LABELS = {
 }
 
 
+# These change only the wording of a translation. Any other changes what the output is made of.
+_OF_WORDING = {
+    "model",
+    "precision",
+    "source language",
+    "beam size",
+    "length penalty",
+    "pruning (--no-prune)",
+    "--raw setting",
+    "--wrapped setting",
+    "--ascii-punctuation setting",
+    "glossary",
+    "protected patterns",
+}
+
+
 class ChangedSetting(NamedTuple):
     """A setting that is not what it was."""
 
@@ -51,6 +72,15 @@ class ChangedSetting(NamedTuple):
     def label(self) -> str:
         """Its name in a message."""
         return _LABELS.get(self.key, self.key)
+
+    @property
+    def change(self) -> Change:
+        """The column of the table of states that it leads to."""
+        if self.key == "target language":
+            return Change.TARGET
+        if self.key in (KEPT, ENCODING):
+            return Change.INPUT
+        return Change.WORDING if self.key in _OF_WORDING else Change.FORM
 
 
 def settings_of(
@@ -85,14 +115,16 @@ def settings_of(
     }
 
 
-def changed_setting(stored: Settings, settings: Settings) -> ChangedSetting | None:
-    """The first setting that is not as a journal stores it."""
+def changed_settings(stored: Settings, settings: Settings) -> list[ChangedSetting]:
+    """The settings that are not as a side file stores them, the gravest first."""
     if stored.get("format") == COPIED:  # no setting shapes a copy
-        return None
-    for key, before in (_EARLIER_DEFAULTS | stored).items():
-        if settings.get(key, before) != before:
-            return ChangedSetting(key, before, settings[key])
-    return None
+        return []
+    changed = [
+        ChangedSetting(key, before, settings[key])
+        for key, before in (_EARLIER_DEFAULTS | stored).items()
+        if settings.get(key, before) != before
+    ]
+    return sorted(changed, key=attrgetter("change"), reverse=True)
 
 
 def _digest(patterns: Sequence[str]) -> str:

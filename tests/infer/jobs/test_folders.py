@@ -130,8 +130,8 @@ def test_an_interrupted_restart_of_a_folder_goes_on(tmp_path, monkeypatch):
     job = {"source": inputs, "output": tmp_path / "out", "report": tmp_path / "report"}
     run(**job, model=Model())
     listed = job["report"].read_text()
-    job["options"] = {"digest": "two"}
-    with pytest.raises(SampanError, match=r"model has changed.*remove .*out/a to redo"):
+    job["options"] = {"target": "fr"}
+    with pytest.raises(SampanError, match=r"language has changed.*remove .*out/a to redo"):
         run(**job)
     assert job["report"].read_text() == listed != ""
 

@@ -41,8 +41,8 @@ def bring_about(state, source, output):
 OUTCOMES = {
     State.NEW: (["one", "two"], ["six", "two"], ["one", "two"]),
     State.UNFINISHED: (["two"], "input has changed", "model has changed"),
-    State.FINISHED: ([], ["six", "two"], "model has changed"),
-    State.EDITED: ([], "has been edited", "model has changed"),
+    State.FINISHED: ([], ["six", "two"], ["one", "two"]),
+    State.EDITED: ([], "has been edited", []),
     State.FOREIGN: ("is not the translation",) * 3,
 }
 

@@ -135,7 +135,7 @@ def test_an_unfinished_file_of_format_2_goes_on(tmp_path, kind):
     content = pq.read_table if kind == "parquet" else Path.read_bytes
     assert content(root / f"out.{kind}") == content(root / f"whole.{kind}")
     assert read(root / "new") == read(root / f"report-{kind}.jsonl")
-    assert not list(root.glob(f"out.{kind}.*"))
+    assert {path.suffix for path in root.glob(f"out.{kind}.*")} <= {".sampan-ledger"}
 
 
 def test_an_unfinished_folder_of_format_2_goes_on(tmp_path):
@@ -168,9 +168,7 @@ def test_a_finished_folder_of_format_2_follows_its_inputs_and_keeps_its_edits(tm
         claim(root, name)
         (root / "in" / name).write_text("The end\n")
     summary, _ = go_on(root)
-    assert sorted(Path(str(error).split()[0]).name for error in summary.errors) == [
-        "edited.html",
-        "edited.js",
-    ]
+    assert [Path(str(error).split()[0]).name for error in summary.errors] == ["edited.js"]
     changed = {"guide.md": b"Das end\n", "style.css": b"The end\n", "empty.css": b"The end\n"}
+    changed |= {"edited.html": b"Das end\n", "edited.html.earlier-1": before["edited.html"]}
     assert contents(root / "out") == before | changed

@@ -1,7 +1,7 @@
 """gettext's PO and POT files. Empty translations are filled and marked fuzzy; all else stays."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from io import BufferedIOBase
 
@@ -12,7 +12,12 @@ from sampan.infer.formats.documents.po.format_strings import (
     format_language,
     has_same_directives,
 )
-from sampan.infer.formats.documents.po.header import Plurals, declared_encoding, header_changes
+from sampan.infer.formats.documents.po.header import (
+    Plurals,
+    declared_encoding,
+    header_changes,
+    merged_header,
+)
 from sampan.infer.formats.record import (
     FormatFlag,
     FormatOptions,
@@ -37,22 +42,59 @@ def read_po(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
 def _parse(options: FormatOptions, source: str) -> Iterator[Segment]:
     parts = list(split_entries(source))
     entries = [part for part in parts if isinstance(part, Entry)]
-    header = next((entry for entry in entries if entry.is_header), None)
-    changes, plurals = header_changes(header, entries, options)
-    if changes and not header:
-        line_end = entries[0].line_end
-        yield Segment("", write=writing(Entry.blank(line_end).with_fields(changes) + line_end))
+    given = next((entry for entry in entries if entry.is_header), None)
+    changes, plurals = header_changes(given, entries, options)
+    header = _Header(
+        given or Entry.blank(entries[0].line_end if entries else "\n"), changes, plurals
+    )
+    if changes and not given:
+        yield header.segment("")
+        yield Segment("", write=writing(entries[0].line_end))
     for part in parts:
         if isinstance(part, Segment):
             yield part
-        elif part is header:
-            yield Segment(part.raw, write=writing(header.with_fields(changes)))
-        elif part.is_empty:
-            filler = _Filler(part, plurals)
-            yield Segment(part.raw, list(map(text_of, filler.sources)), filler.write)
+        elif part is given:
+            yield header.segment(part.raw)
         else:
-            held = [part.values[0], part.values[-1], part.values[0]]
-            yield Segment(part.raw, held=held, starts_record=True)
+            yield _entry_segment(part, header)
+
+
+class _Header:
+    """The header as it is written, and the plural forms that it declares."""
+
+    def __init__(self, entry: Entry, changes: Mapping[str, str], plurals: Plurals | None) -> None:
+        self._entry, self.plurals = Entry.read(entry.with_fields(changes)), plurals
+
+    def segment(self, raw: str) -> Segment:
+        """Its segment, given what the source has in its place."""
+        entry = self._entry
+        return Segment(
+            raw,
+            write=writing(entry.raw),
+            starts_record=True,
+            markup=entry.translators_part,
+            key=entry.key,
+            merged=self._merged,
+        )
+
+    def _merged(self, other: str) -> str:
+        source, plurals = merged_header(self._entry, Entry.read(other))
+        self.plurals = plurals or self.plurals
+        return source
+
+
+def _entry_segment(entry: Entry, header: _Header) -> Segment:
+    segment = Segment(
+        entry.raw,
+        starts_record=True,
+        markup=entry.translators_part,
+        key=entry.key,
+        merged=lambda other: entry.merged(Entry.read(other)),
+    )
+    if not entry.is_empty:
+        return segment._replace(held=[entry.values[0], entry.values[-1], entry.values[0]])
+    filler = _Filler(entry, header)
+    return segment._replace(texts=list(map(text_of, filler.sources)), write=filler.write)
 
 
 class _Filler:
@@ -62,8 +104,8 @@ class _Filler:
     a placeholder for many.
     """
 
-    def __init__(self, entry: Entry, plurals: Plurals | None) -> None:
-        self._entry, self._plurals = entry, plurals
+    def __init__(self, entry: Entry, header: _Header) -> None:
+        self._entry, self._header = entry, header
         self._language = format_language(entry.flags, entry.is_plural)
         self.sources = [self._language.read(text) for text in entry.ids]
         singular = self.sources[_SINGULAR]
@@ -93,16 +135,17 @@ class _Filler:
         """For each form, the index of the translation that it is made from."""
         if not self._entry.is_plural:
             return [_SINGULAR]
-        assert self._plurals
-        chosen = [_PLURAL] * self._plurals.forms
+        plurals = self._header.plurals
+        assert plurals
+        chosen = [_PLURAL] * plurals.forms
         singular, plural = self.sources[:2]
-        if self._plurals.forms == 1:
+        if plurals.forms == 1:
             return chosen
         if has_same_directives(singular, plural) or (
-            not self._plurals.is_shared and self._language.fits_arguments(singular, plural)
+            not plurals.is_shared and self._language.fits_arguments(singular, plural)
         ):
             kept_one = translated[_WITH_ONE:] and len(_ONE.findall(translated[_WITH_ONE].text)) == 1
-            chosen[self._plurals.of_one] = _WITH_ONE if kept_one else _SINGULAR
+            chosen[plurals.of_one] = _WITH_ONE if kept_one else _SINGULAR
         return chosen
 
     def _value(self, index: int, translated: Marked) -> str | None:

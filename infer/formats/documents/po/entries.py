@@ -35,7 +35,13 @@ _BROKEN = regex.compile(
     r".*+\n?(?:(?![ \t]*+(?:\r?\n|#|msgctxt\b|msgid\b)).++\n?)*+"
 )
 _FLAGS = re.compile(r"^[ \t]*#[,=](.*)", re.MULTILINE)
+_FLAGS_LINE = re.compile(r"^[ \t]*#,.*\n", re.MULTILINE)
 _FLAGS_PLACE = re.compile(r"^[ \t]*#\||\Z", re.MULTILINE)
+_TRANSLATORS_COMMENT = re.compile(r"^[ \t]*#(?![.:,=|]).*\n", re.MULTILINE)
+_PREVIOUS = re.compile(r"^[ \t]*#\|.*\n", re.MULTILINE)  # the ids that a fuzzy entry was made for
+_FUZZY = re.compile(
+    r"^[ \t]*#,[ \t]*fuzzy[ \t]*\r?\n|(?<=#,)[ \t]*fuzzy[ \t]*,|,[ \t]*fuzzy(?![\w-])", re.MULTILINE
+)
 _ESCAPES = regex.compile(r"(?:\\(?:[0-3]?[0-7]{1,2}|x[0-9A-Fa-f]{2}|[abfnrtv\"\\']))++")
 _CONTROLS = {chr(code): f"\\{code:03o}" for code in range(32)}
 _QUOTING = str.maketrans(
@@ -51,6 +57,7 @@ class Entry:
         self.raw, self._comments = found[0], found["comments"]
         self.ids = [_value(strings) for strings in found.group("singular", "plural") if strings]
         self.is_plural = len(self.ids) > 1
+        self.key = f"{_value(found['context'] or '')}\x04{self.ids[0]}"  # as in a compiled file
         self.is_header = self.ids == [""] and not found["context"]
         start, end = found.span("forms" if self.is_plural else "form")
         self._start, self._end = start - found.start(), end - found.start()  # of the forms
@@ -60,14 +67,36 @@ class Entry:
         self.line_end = "\r\n" if "\r\n" in self.raw else "\n"
 
     @classmethod
+    def read(cls, source: str) -> "Entry":
+        """The entry that some source begins with."""
+        return cls(next(_ENTRY.finditer(source)))
+
+    @classmethod
     def blank(cls, line_end: str) -> "Entry":
         """A header with no fields."""
-        return cls(next(_ENTRY.finditer(f'msgid ""{line_end}msgstr ""{line_end}')))
+        return cls.read(f'msgid ""{line_end}msgstr ""{line_end}')
 
     @property
     def flags(self) -> list[str]:
         """Its flags, such as fuzzy and c-format."""
         return [flag.strip() for line in _FLAGS.findall(self._comments) for flag in line.split(",")]
+
+    @property
+    def translators_part(self) -> list[str]:
+        """All of it that a translator writes: the values, the comments, and whether it is fuzzy."""
+        comments = map(str.strip, _TRANSLATORS_COMMENT.findall(self._comments))
+        return [*self.values, *comments, str("fuzzy" in self.flags)]
+
+    def merged(self, other: "Entry") -> str:
+        """Its source with the translator's part of another version of it, as msgmerge gives it."""
+        own = _PREVIOUS.sub("", _TRANSLATORS_COMMENT.sub("", self._comments))
+        own = _FLAGS_LINE.sub(lambda line: _FUZZY.sub("", line[0]), own)
+        comments = "".join([*_TRANSLATORS_COMMENT.findall(other._comments), own])
+        comments += "".join(_PREVIOUS.findall(other._comments))
+        if "fuzzy" in other.flags:
+            comments = self._with_fuzzy(comments)
+        ids = self.raw[len(self._comments) : self._start]
+        return comments + ids + other.raw[other._start : other._end] + self.raw[self._end :]
 
     def has_form(self, number: int) -> bool:
         """Whether that form is translated already."""
@@ -83,7 +112,8 @@ class Entry:
             forms[number] = f"{keyword} {self.line_end.join(map(_quoted, strings))}"
         ids = self.raw[len(self._comments) : self._start]
         written = self.line_end.join(forms[number] for number in sorted(forms))
-        return self._fuzzy_comments() + ids + written + self.raw[self._end :]
+        comments = self._comments if "fuzzy" in self.flags else self._with_fuzzy(self._comments)
+        return comments + ids + written + self.raw[self._end :]
 
     def with_fields(self, changes: Mapping[str, str]) -> str:
         """A header's source with new values. The strings of its other fields stay as they are."""
@@ -102,10 +132,7 @@ class Entry:
         first_string = ' ""' if parts[0].startswith(("\r", "\n")) else ""
         return self.raw[:start] + first_string + "".join(parts) + self.raw[end:]
 
-    def _fuzzy_comments(self) -> str:
-        comments = self._comments
-        if "fuzzy" in self.flags:
-            return comments
+    def _with_fuzzy(self, comments: str) -> str:
         if lines := list(_FLAGS.finditer(comments)):  # of several, gettext reads the last
             place, new = lines[-1].start(1), " fuzzy," if lines[-1][1].strip() else " fuzzy"
         else:

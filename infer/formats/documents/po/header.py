@@ -14,6 +14,9 @@ from sampan.infer.writing.languages import ANY, language_tag, plain_code
 
 _CHARSET = re.compile(r"(?i)Content-Type:[^\"\n]*?charset=([\w:.-]+)")
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+)")
+_IN_UTF8 = "text/plain; charset=UTF-8"
+_OF_TEMPLATE = ("POT-Creation-Date", "Report-Msgid-Bugs-To")
+_NEEDED = ("Language", "Plural-Forms")
 _LOCALE_DETAILS = re.compile(r"[.@].*")  # a charset or a variant, as in sr_RS.UTF-8@latin
 
 
@@ -39,7 +42,7 @@ def header_changes(
     has_empty = any(entry.is_empty for entry in entries)
     charset = declared_encoding(f"Content-Type: {fields.get('content-type', '')}")
     if not is_utf8(charset) and (has_empty or not all(entry.raw.isascii() for entry in entries)):
-        changes["Content-Type"] = "text/plain; charset=UTF-8"
+        changes["Content-Type"] = _IN_UTF8
     if not (has_empty and options.language):
         return changes, None
 
@@ -52,6 +55,24 @@ def header_changes(
         changes["Plural-Forms"] = _usual_plural_forms(target, options.name)
         plurals = _plurals(changes["Plural-Forms"])
     return changes, plurals
+
+
+def merged_header(header: Entry, earlier: Entry) -> tuple[str, Plurals | None]:
+    """A translator's header, with the fields that msgmerge takes from a template and any it lacks.
+
+    Also its plural forms, which the entries that are filled must then have.
+    """
+    fields, changes = _fields(earlier.values[0]), {}
+    for line in header.values[0].splitlines():
+        name, _, value = map(str.strip, line.partition(":"))
+        is_lacking = name in _NEEDED and not fields.get(name.lower())
+        is_invalid = name == "Plural-Forms" and not _plurals(fields.get("plural-forms", ""))
+        if name in _OF_TEMPLATE or is_lacking or is_invalid:
+            changes[name] = value
+    if not is_utf8(declared_encoding(earlier.values[0])):
+        changes["Content-Type"] = _IN_UTF8
+    plurals = changes.get("Plural-Forms") or fields.get("plural-forms", "")
+    return earlier.with_fields(changes), _plurals(plurals)
 
 
 def _needs_language(field: str, is_begun: bool, options: FormatOptions) -> bool:

@@ -1,0 +1,164 @@
+"""Where each entry of a ledger is now: in the source, and in the output."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from sampan.infer.errors import SampanError
+from sampan.infer.formats import format_of, read_records
+from sampan.infer.formats.data.columns import new_keys
+from sampan.infer.formats.record import FormatOptions, Record
+from sampan.infer.jobs.journal import Trace
+from sampan.infer.jobs.updates.alignment import align
+from sampan.infer.jobs.updates.blocks import Hasher, blocks_of, layout_words
+from sampan.infer.jobs.updates.ledger import Entry
+from sampan.infer.text.marked import Text
+
+_MOST_JOINED = 3  # blocks, that a person would plausibly write again as other blocks
+
+
+def places_in_source(old: Sequence[Entry], new: Sequence[Entry]) -> dict[int, int]:
+    """The new place of each entry whose words the source still has.
+
+    Of a block that is repeated, the neighbours say which is which. What is then left has moved, or
+    has other markup or another key.
+    """
+    old_blocks, new_blocks = ([_identity(entry) for entry in side[1:]] for side in (old, new))
+    places = {0: 0}
+    for run in SequenceMatcher(None, old_blocks, new_blocks).get_matching_blocks():
+        places |= {run.a + step: run.b + step for step in range(1, run.size + 1)}
+    likenesses: list[Callable[[Entry], Hashable]] = [
+        _identity,
+        lambda entry: (entry.key, entry.words),
+        lambda entry: entry.words,
+    ]
+    for likeness in likenesses:
+        taken, free = set(places.values()), defaultdict[Hashable, deque[int]](deque)
+        for place, entry in enumerate(new):
+            if place not in taken:
+                free[likeness(entry)].append(place)
+        for index, entry in enumerate(old):
+            if index not in places and (candidates := free[likeness(entry)]):
+                places[index] = candidates.popleft()
+    return places
+
+
+def _identity(entry: Entry) -> Hashable:
+    return entry.key, entry.words, entry.form
+
+
+@dataclass(slots=True)
+class Found:
+    """What an output has for one entry, as the numbers of its blocks."""
+
+    written: list[int] = field(default_factory=list)
+    added: list[int] = field(default_factory=list)
+    is_joined: bool = False
+
+
+class _Expected(NamedTuple):
+    """A block that the output had."""
+
+    trace: Trace
+    entry: int | None  # None if a person added it
+
+
+class AlignedOutput:
+    """An output's blocks, and the entry that each belongs to."""
+
+    def __init__(
+        self,
+        records: Sequence[Record],
+        options: FormatOptions,
+        entries: Sequence[Entry],
+        hasher: Hasher,
+    ) -> None:
+        self.blocks = blocks_of(records, options)
+        self.traces = list(map(hasher.trace, self.blocks))
+        self.found = [Found(is_joined=entry.is_joined) for entry in entries]
+        self.found[0].written.append(0)
+
+        expected = defaultdict[str, list[_Expected]](list)
+        for index, entry in enumerate(entries):
+            expected[entry.key] += [_Expected(trace, index) for trace in entry.written]
+            expected[entry.key] += [_Expected(trace, None) for trace in entry.added]
+        numbers = defaultdict[str, list[int]](list)
+        for number, block in enumerate(self.blocks[1:], 1):
+            numbers[hasher(block.key) if block.key else ""].append(number)
+        unclaimed: list[int] = []
+        for key, of_key in numbers.items():
+            self._assign(expected[key], of_key, unclaimed if key else self.found[0].added)
+
+        rest = sorted(self.blocks[number].key + self.traces[number].whole for number in unclaimed)
+        if not (self.blocks[0].excerpt or format_of(options).assemble):
+            rest += layout_words(records)
+        self.rest = hasher(*rest)  # all that it holds outside the entries' blocks and layouts
+        # If no block is left, or all have become others and not as many, it is another file.
+        leads = [found for found in self.found[1:] if found.written]
+        is_one_link = len(leads) == 1 and all(found.is_joined for found in self.found[2:])
+        known = {block.trace.words for of_key in expected.values() for block in of_key}
+        is_strange = (
+            is_one_link
+            and len(known) > _MOST_JOINED
+            and known.isdisjoint(trace.words for trace in self.traces)
+        )
+        self.is_matched = not known or (bool(leads) and not is_strange)
+
+    def texts_for(self, index: int, entry: Entry) -> Sequence[Text]:
+        """The translations that it has for an entry, unless a person has changed them."""
+        numbers = self.found[index].written
+        if not numbers or entry.is_corrected or [self.traces[n] for n in numbers] != entry.written:
+            return ()
+        block = self.blocks[numbers[-1]]
+        return block.held or block.texts
+
+    def without_untranslated(self) -> Self:
+        """Take no block of a catalogue that is still to be filled for a translation."""
+        for found in self.found:
+            found.written = [number for number in found.written if not self.blocks[number].texts]
+        return self
+
+    def _assign(self, expected: Sequence[_Expected], numbers: list[int], added: list[int]) -> None:
+        """Give blocks to their entries. `added` takes those that come before any entry's own."""
+        old, new = [block.trace for block in expected], [self.traces[number] for number in numbers]
+        lead = 0  # the latest entry that has blocks
+        for link in align(old, new):
+            blocks = [numbers[place] for place in link.new]
+            owners = [owner for place in link.old if (owner := expected[place].entry)]
+            is_ambiguous = len(owners) > 1 and blocks and self.blocks[blocks[0]].key
+            if not (owners and blocks) or is_ambiguous:
+                added += blocks
+                continue
+            if not (self.found[owners[0]].written or self.found[owners[0]].is_joined):
+                lead = owners[0]
+            found = self.found[lead]
+            found.written += [*found.added, *blocks]
+            added = found.added = []
+            for follower in self.found[lead + 1 : owners[-1] + 1]:
+                follower.is_joined = True
+
+
+def read_output(
+    path: Path, options: FormatOptions, entries: Sequence[Entry], hasher: Hasher
+) -> AlignedOutput | None:
+    """An output that was written with these options, as any file of its format is read.
+
+    None if it is broken, or has no entries to be aligned with.
+    """
+    columns = options.columns
+    if options.format == "json":
+        columns = ["**"]
+    elif not options.replace:
+        columns = [new_keys(column.strip(), options)[0] for column in columns]
+    reading = FormatOptions(
+        str(path), options.format, keep_broken=options.keep_broken, columns=columns, replace=True
+    )
+    try:
+        with path.open("rb") as file:
+            records = list(read_records(file, reading)) if entries else None
+    except SampanError:
+        return None
+    return None if records is None else AlignedOutput(records, reading, entries, hasher)

@@ -1,0 +1,172 @@
+"""The three-way merge of a document: its ledger, its source as it is now, and its earlier output.
+
+A block whose words the source still has keeps what the output has. That is copied as it stands, if
+the format allows and the block's markup is the same. Otherwise its words are written into the
+source's markup. The layout between blocks is the source's, unless only a person has changed it.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from sampan.infer.jobs.updates.blocks import Block, without_style
+from sampan.infer.jobs.updates.draft import Draft, Kept
+from sampan.infer.jobs.updates.ledger import Entry
+from sampan.infer.jobs.updates.matching import AlignedOutput, places_in_source
+from sampan.infer.jobs.updates.spans import Fit, joined, with_spans_of
+from sampan.infer.text.marked import Marked
+
+
+def merge(
+    draft: Draft, old: Sequence[Entry], output: AlignedOutput, keeps_uncorrected: bool
+) -> None:
+    """Give a draft all that it can keep of an output, whose ledger has the entries `old`."""
+    merger = _Merger(draft, old, output, keeps_uncorrected)
+    starts = [index for index, found in enumerate(output.found) if not found.is_joined]
+    # A group is a run of entries that share their blocks of the output. Most are one entry.
+    groups = [range(*ends) for ends in pairwise([*starts, len(old)])]
+    present = [group for group in groups if output.found[group.start].written]
+    for group in present[1:]:
+        merger.keep_blocks(group)
+    for group, following in pairwise([*present, range(len(old), 0)]):
+        merger.keep_layout(group, deleted=range(group.stop, following.start))
+
+
+class _Merger:
+    """An `index` is that of an old entry, and a `place` that of a block in the source now."""
+
+    def __init__(
+        self, draft: Draft, old: Sequence[Entry], output: AlignedOutput, keeps_uncorrected: bool
+    ) -> None:
+        self._draft, self._old, self._output = draft, old, output
+        self._keeps_uncorrected, self._hasher = keeps_uncorrected, draft.hasher
+        self._places = places_in_source(old, draft.entries)
+
+    def keep_blocks(self, group: range) -> None:
+        """Keep the blocks that the output has for a group, unless they must be made again."""
+        draft, entry = self._draft, self._old[group.start]
+        numbers = self._output.found[group.start].written
+        run = [self._output.blocks[number] for number in numbers]
+        traces = [self._output.traces[number] for number in numbers]
+        is_corrected = entry.is_corrected or len(group) > 1 or traces != entry.written
+        if (place := self._places.get(group.start)) is None:
+            draft.superseded += is_corrected
+            return
+        new = draft.entries[place]
+        if not is_corrected and not draft.blocks[place].texts:  # such as a catalogue's header
+            return
+        if not is_corrected and not (self._keeps_uncorrected and entry.terms == new.terms):
+            draft.outdated += 1
+            return
+
+        if self._can_copy(group, place, is_corrected):
+            self._copy(run, place, followers=len(group) - 1)
+        elif len(group) > 1 or not self._rewrite(run, entry, place, is_corrected):
+            draft.superseded += is_corrected
+            return
+        new.written, new.is_corrected = traces, is_corrected
+        new.flags = {} if is_corrected else entry.flags
+
+    def _can_copy(self, group: range, place: int, is_corrected: bool) -> bool:
+        """Whether the blocks of a group stand together as they did, with the same markup."""
+        block = self._draft.blocks[place]
+        if block.is_entry and is_corrected:
+            return len(group) == 1
+        if not (block.excerpt and self._are_at(group, place)):
+            return False
+        pairs = zip(group, self._draft.entries[place : place + len(group)], strict=True)
+        has_same_forms = all(self._old[index].form == new.form for index, new in pairs)
+        return has_same_forms and self._have_same_layouts(group[:-1], place)
+
+    def _copy(self, run: Sequence[Block], place: int, followers: int) -> None:
+        draft, last = self._draft, run[-1]
+        source, excerpt = _source_of(run[:-1]) + last.source, draft.blocks[place].excerpt
+        if excerpt and excerpt.merged:
+            source = excerpt.merged(run[0].source) + source.removeprefix(run[0].source)
+        draft.kept[place] = Kept([Marked.of(text) for text in last.held or last.texts], source)
+        for follower in range(place + 1, place + 1 + followers):
+            draft.layouts[follower - 1] = ""
+            draft.leave_out(follower, is_joined=True)
+
+    def _rewrite(self, run: Sequence[Block], entry: Entry, place: int, is_corrected: bool) -> bool:
+        """Keep the words of some blocks in the markup that their source has now, if they fit."""
+        draft, block = self._draft, self._draft.blocks[place]
+        if draft.is_bilingual:
+            run = run[1:]
+        if block.is_entry or not run or len(run[0].texts) != len(block.texts):
+            return False
+        least_fit = Fit.EXACTLY  # the model can do an uncorrected block again
+        if is_corrected:
+            least_fit = Fit.BY_ORDER if block.excerpt else Fit.PARTLY
+        words = joined([part.texts[0] for part in run])
+        hashes = [meaning for part in run for meaning in self._hasher.spans(part)]
+        versions = entry.markup, draft.entries[place].markup
+        fitted, fit = with_spans_of(Marked.of(block.texts[0]), versions, words, hashes)
+        if len(run) > 1:  # the split is lost
+            fit = Fit.PARTLY
+        if fit < least_fit:
+            return False
+        draft.kept[place] = Kept([fitted, *map(Marked.of, run[0].texts[1:])])
+        # Without spans, nothing tells whether a person has changed more of a tag than its text.
+        is_tag = not hashes and without_style(run[0].source) not in ("", without_style(str(words)))
+        is_tag = is_tag and not (block.excerpt and block.excerpt.merged)
+        draft.is_lossy |= is_corrected and (fit < Fit.EXACTLY or is_tag)
+        return True
+
+    def keep_layout(self, group: range, deleted: range) -> None:
+        """Keep what a person has changed after a group: the layout, and blocks added or deleted."""
+        draft, found = self._draft, self._output.found[group.start]
+        block = self._output.blocks[found.written[-1]]
+        added = [self._output.blocks[number] for number in found.added]
+        original = self._old[group.start].written_layout
+        is_edited = bool(added) or self._hasher.layout(block) != original
+        if not block.excerpt or draft.blocks[-1].key:  # then only the source says what there is
+            draft.is_lossy |= is_edited
+            return
+        if not any(self._old[index].written or self._old[index].is_corrected for index in deleted):
+            deleted = range(0)  # no person did that: their translations had no words
+        if not (is_edited or deleted):
+            return
+
+        last, layout = group[-1], block.layout + _source_of(added)
+        place = None if deleted else self._places.get(last)
+        if place is not None and not self._has_room(last, deleted, place):
+            if added and place not in draft.layouts and self._hasher.layout(added[-1]) == original:
+                # The blocks were added before all of the layout, so that can be the source's.
+                layout = layout.removesuffix(added[-1].layout) + draft.blocks[place].layout
+                original = self._hasher.layout(draft.blocks[place])
+            else:
+                place = None
+        if place is None:  # it goes with the next block instead
+            place = self._places.get(last + 1, 0) - 1
+            if place < 0 or not self._has_room(last, deleted, place):
+                draft.superseded += len(added) + len(deleted)
+                draft.is_lossy = True
+                return
+        traces = [self._output.traces[number] for number in found.added]
+        draft.set_layout(place, layout, traces, original)
+        for follower in range(place + 1, place + 1 + len(deleted)):
+            draft.layouts[follower] = ""
+            draft.leave_out(follower, is_joined=False)
+
+    def _has_room(self, index: int, deleted: range, place: int) -> bool:
+        """Whether a place is followed by all that an entry was, and that is not yet replaced."""
+        stretch = range(place, place + 1 + len(deleted))
+        return (
+            self._are_at(deleted, place + 1)
+            and self._have_same_layouts([index, *deleted], place)
+            and self._draft.layouts.keys().isdisjoint(stretch)
+        )
+
+    def _are_at(self, indices: range, place: int) -> bool:
+        return all(self._places.get(index) == new for new, index in enumerate(indices, place))
+
+    def _have_same_layouts(self, indices: Iterable[int], place: int) -> bool:
+        entries = self._draft.entries
+        return all(
+            self._old[index].layout == entries[new].layout
+            for new, index in enumerate(indices, place)
+        )
+
+
+def _source_of(blocks: Iterable[Block]) -> str:
+    return "".join(block.source + block.layout for block in blocks)
