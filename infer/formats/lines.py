@@ -21,9 +21,11 @@ KEEP_BYTES = "sampan.keep"  # an error handler: an invalid byte is U+DC00 plus i
 _CHUNK_BYTES = 1 << 14
 _INVALID = re.compile("[\udc00-\udcff]")
 _BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_ZIP = b"PK\x03\x04"
+_NAME_IT = Message("If it is a document, give it its extension, or name that as in {format:docx}.")
 _BINARY = {
     b"%PDF-": "a PDF",
-    b"PK\x03\x04": "a zip archive, such as a .docx or .xlsx file",
+    _ZIP: "a zip archive, such as a .docx or .xlsx file",
     b"\xd0\xcf\x11\xe0": "an Office document",
     b"\x89PNG": "a picture",
     b"\xff\xd8\xff": "a picture",
@@ -145,7 +147,8 @@ class Lines:
     def _refuse_binary(self, start: bytes, text: str) -> None:
         for signature, kind in _BINARY.items():
             if start.startswith(signature):
-                raise BinaryError(f"{self.name} is {kind}: binary, not text. Save it as text.")
+                advice = _NAME_IT if signature == _ZIP else "Save it as text."
+                raise BinaryError.format("{} is {}: binary, not text. {}", self.name, kind, advice)
         controls = len(_CONTROLS.findall(text))
         if controls > 4 + len(text) // 50 and (controls > len(text) // 4 or _INVALID.search(text)):
             raise BinaryError.format(

@@ -137,6 +137,13 @@ def require_true_name(job: Job, pair: FilePair, written_format: str) -> None:
         require_json_lines(pair.output, "Scores are", Message("{output}"))
         return
     is_named_as_input = pair.input and content_suffix(pair.input) == content_suffix(pair.output)
+    if pair.input and not is_named_as_input and _is_package(pair.input, written_format):
+        raise SampanError.format(
+            "The output is a {} file, as the input is, and would not open as {}. "
+            "Give {output} that extension.",
+            pair.input.suffix,
+            pair.output,
+        )
     # Whoever names the format knows what the file holds, but no text is a Word file or a PDF.
     is_users_choice = (is_named_as_input or job.format) and not _is_binary_name(pair.output)
     if not is_users_choice and (kind := _other_kind(pair.output, written_format)):
@@ -165,6 +172,12 @@ def _other_kind(path: Path, written_format: str) -> str | None:
         return None if corpus_language(path) else unsupported_kind(path)
     is_true = named in (written_format, "text") or (written_format, named) in _ALSO_NAMED_AS
     return None if is_true else named
+
+
+def _is_package(path: Path, written_format: str) -> bool:
+    """Whether a file is an Office file or a book, which states the kind that its name must have."""
+    is_zipped = FORMATS[written_format].is_binary and written_format not in DATA_FORMATS
+    return is_zipped and choose_format(None, path) == written_format
 
 
 def _is_binary_name(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import gzip
 from pathlib import Path
 
+import docx
 import pytest
 
 from sampan.infer import SampanError
@@ -184,3 +185,10 @@ def test_the_files_that_describe_a_data_set_are_copied(tmp_path, column):
     (folder / "guide.md").write_text("a")
     run(folder, tmp_path / "site", columns=[column], replace=True)
     assert (tmp_path / "site" / "README.md").read_text() == "A"
+
+
+@pytest.mark.parametrize("name", ["b.docx", "b.txt"])
+def test_a_word_file_with_macros_keeps_its_extension(tmp_path, name):
+    docx.Document().save(tmp_path / "a.docm")
+    with pytest.raises(SampanError, match=r"is a \.docm file"):
+        run(tmp_path / "a.docm", tmp_path / name)
