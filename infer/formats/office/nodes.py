@@ -24,7 +24,7 @@ class Role(Enum):
 class Style(NamedTuple):
     """A run's formatting."""
 
-    key: Hashable = ()  # equal for runs that look alike
+    key: Hashable = ()  # equal for runs that look alike. With None, words take any style
     properties: Element | None = None
     role: Role = Role.PROSE
     is_emphatic: bool = False  # such as bold

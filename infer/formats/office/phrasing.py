@@ -1,7 +1,7 @@
 """A paragraph's nodes as marked text, and its translation as nodes again.
 
 Office cuts text into runs wherever it was edited, even within a word. The model is to read whole
-sentences, with as few spans as may be. So the style that most words have is no span, each stretch
+sentences, with as few spans as may be. So the main style is no span, each stretch
 of another style is a pair, and what lies before the first word or after the last is not sent.
 """
 
@@ -58,7 +58,8 @@ class Phrasing:
         if isinstance(first, Words) and not others:  # most paragraphs, at a fraction of the cost
             self._core.style, self.marked = first.style, Marked.of(first.text)
         else:
-            self.marked = self._tidied(Marked.of(*self._parts(self._core, Style())))
+            marked = Marked.of(*self._parts(self._core, Style()))
+            self.marked = self._without_empty_pairs(_around_whole_words(marked))
 
     def node(self, span: Span) -> Mark | Group:
         """What one of the text's spans stands for."""
@@ -101,32 +102,18 @@ class Phrasing:
             else:
                 yield Span(Kind.BREAK, number, " ")
 
-    def _tidied(self, marked: Marked) -> Marked:
-        """The text with each pair around whole words. One that is left with none is unseen."""
-        if not marked.spans:
-            return marked
-        first, *gaps = marked.gaps
-        mask = first + "".join(map(str.__add__, map(_sign, marked.spans), gaps))
-        for _ in range(_MOST_SWAP_ROUNDS):
-            before = mask
-            for swap in _swaps():
-                mask = swap.sub(r"\2\1", mask)
-            if mask == before:
-                break
+    def _without_empty_pairs(self, marked: Marked) -> Marked:
+        """The text without the pairs that have lost their words. Their markup stays, unseen."""
         parts: list[str | Span] = []
-        for part in marked.with_text(_ANY_SIGN.sub(SLOT, mask)).parts():
-            is_closing = isinstance(part, Span) and part.kind is Kind.CLOSING
-            if (
-                is_closing
-                and isinstance(part, Span)
-                and parts[-1] == Span(Kind.OPENING, part.number)
-            ):
-                emptied = self.node(part)
-                assert isinstance(emptied, Group)
-                _innermost(emptied).nodes = []
-                parts[-1] = Span(Kind.ATTACHED, part.number) if _has_markup(emptied) else ""
-            else:
+        for part in marked.parts():
+            if isinstance(part, str) or parts[-1:] != [Span(Kind.OPENING, part.number)]:
                 parts.append(part)
+                continue
+            emptied = self.node(part)
+            assert isinstance(emptied, Group)
+            _innermost(emptied).nodes = []
+            has_markup = emptied.element is not None or emptied.before or emptied.after
+            parts[-1] = Span(Kind.ATTACHED, part.number) if has_markup else ""
         return Marked.of(*parts)
 
 
@@ -298,6 +285,19 @@ def _with_stretches(nodes: Sequence[Node], main: Style) -> list[Node]:
     return result
 
 
+def _around_whole_words(marked: Marked) -> Marked:
+    """The text with its pairs' ends, and its unseen spans, moved to the edges of words."""
+    first, *gaps = marked.gaps
+    mask = first + "".join(map(str.__add__, map(_sign, marked.spans), gaps))
+    for _ in range(_MOST_SWAP_ROUNDS if marked.spans else 0):
+        before = mask
+        for swap in _swaps():
+            mask = swap.sub(r"\2\1", mask)
+        if mask == before:
+            break
+    return marked.with_text(_ANY_SIGN.sub(SLOT, mask))
+
+
 @cache
 def _swaps() -> list[regex.Pattern[str]]:
     return list(map(regex.compile, _SWAPS))
@@ -307,7 +307,3 @@ def _sign(span: Span) -> str:
     if span.kind is Kind.ATTACHED and not span.text:
         return _UNSEEN
     return {Kind.OPENING: _OPENING, Kind.CLOSING: _CLOSING}.get(span.kind, SLOT)
-
-
-def _has_markup(group: Group) -> bool:
-    return group.element is not None or bool(group.before or group.after)

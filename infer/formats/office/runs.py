@@ -23,7 +23,7 @@ from sampan.infer.text.marked import Kind, Marked, Text
 
 XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
-_NAMING = {"anchor", "author", "char", "instr", "name", "type"}  # attributes
+_NAMING = {"anchor", "author", "char", "instr", "name", "type"}  # tell one mark from another
 _MONOSPACED = re.compile(r"Consolas|Courier|Lucida Console|Menlo|Monaco|\bMono\b|\bCode\b")
 
 
@@ -64,9 +64,6 @@ class Dialect:
 
     def finish(self, paragraph: Element) -> None:
         """Make a paragraph that now holds a translation fit its language."""
-
-
-SPREADSHEET = Dialect()
 
 
 class Paragraph:

@@ -130,7 +130,7 @@ class Wordprocessing(Dialect):
         language.set(self._styles.namespace + script, self._proofing.tag)
 
     def _new_style(self, properties: Element) -> Style:
-        seen, font, role = [], "", Role.PROSE
+        seen, font, role = list[Element](), "", Role.PROSE
         for child in properties:
             name = local_name(child)
             if name == "rFonts":

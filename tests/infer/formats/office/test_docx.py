@@ -415,3 +415,17 @@ def test_a_stopped_job_resumes_to_the_same_file_and_names_its_findings(tmp_path,
     finding = json.loads((tmp_path / "report").read_text().splitlines()[0])
     assert finding["location"] == "paragraph 1"
     assert finding["translation"].startswith("IT COSTS")
+
+
+def test_an_update_keeps_a_correction_with_its_formatting(tmp_path):
+    source, output = tmp_path / "a.docx", tmp_path / "b.docx"
+    first = paragraph(run("A long warning", BOLD), " to ", link(run("read")))
+    source.write_bytes(document(first + paragraph("Old text")))
+    run_job(source, output)
+    corrected = paragraph(link(run("Lies")), " diese sehr lange ", run("Warnung", BOLD))
+    output.write_bytes(document(corrected + paragraph("OLD TEXT")))
+    source.write_bytes(document(paragraph("New text") + first))
+    run_job(source, output)
+    updated = output.read_bytes()
+    assert texts(updated, "docx") == ["NEW TEXT", "<1>Lies</1> diese sehr lange <2>Warnung</2>"]
+    assert words(updated, "//w:r[w:rPr/w:b]/w:t") == "Warnung"
