@@ -46,7 +46,13 @@ class SideFiles(NamedTuple):
 
     def remove(self) -> None:
         """Remove them all. The next ledger goes first, or it would be taken for the true one."""
-        for path in (self.next_ledger, self.ledger, self.assembled, self.partial, self.journal):
+        for path in (self.next_ledger, self.ledger):
+            path.unlink(missing_ok=True)
+        self.remove_unfinished()
+
+    def remove_unfinished(self) -> None:
+        """Remove those that a finished document does not have."""
+        for path in (self.assembled, self.partial, self.journal):
             path.unlink(missing_ok=True)
 
     @classmethod

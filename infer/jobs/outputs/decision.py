@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sampan.infer.errors import Message, SampanError
 from sampan.infer.jobs.journal import JournalHead
 from sampan.infer.jobs.outputs.history import History, read_history
-from sampan.infer.jobs.outputs.settings import ChangedSetting, Settings, changed_settings
+from sampan.infer.jobs.outputs.settings import ChangedSetting, Settings, changed_settings, gravest
 from sampan.infer.jobs.outputs.states import Action, Change, State, action_for
 from sampan.infer.jobs.paths import FilePair
 from sampan.infer.jobs.side_files import SideFiles
@@ -36,7 +36,7 @@ def decide(
     state, head, side_files = history.state, history.head, history.side_files
 
     changed = changed_settings(head.settings, settings) if history.last else []
-    change = changed[0].change if changed else Change.NOTHING
+    change = gravest(changed)
     is_hopeless = change >= Change.FORM or (changed and state is State.UNFINISHED)
     if history.last and not is_hopeless and not is_same_input(history):
         change = Change.INPUT

@@ -127,6 +127,11 @@ def changed_settings(stored: Settings, settings: Settings) -> list[ChangedSettin
     return sorted(changed, key=attrgetter("change"), reverse=True)
 
 
+def gravest(changed: Sequence[ChangedSetting]) -> Change:
+    """The change that some changed settings amount to."""
+    return max((setting.change for setting in changed), default=Change.NOTHING)
+
+
 def _digest(patterns: Sequence[str]) -> str:
     """Patterns may spell out names, and a journal holds no text."""
     if not patterns:

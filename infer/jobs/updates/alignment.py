@@ -16,6 +16,8 @@ from typing import NamedTuple
 from sampan.infer.jobs.journal import Trace
 from sampan.infer.jobs.updates.blocks import SKETCH_BITS
 
+UNKNOWN = Trace("", "", "0")  # of a block that only its place can tell
+
 _ALIKE = 0.5  # the share of their words that two versions of a block have in common, at least
 _GAP_COST = 0.2  # so that two gaps cost less than an alike pair gains
 _SHAPES = [(1, 1), (1, 0), (0, 1), (1, 2), (2, 1), (1, 3), (3, 1)]

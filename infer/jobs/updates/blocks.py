@@ -21,9 +21,9 @@ SKETCH_BITS = 128
 
 _WORD = re.compile(rf"[^\W{UNSPACED_LETTERS}]+|\w")
 _SPACES = re.compile(r"[ \t\r\n]+")  # a no-break space is a part of the text
-# What a formatter may change: the marks that begin a line, space, quoting and escaping.
-_LINE_MARKS = re.compile(r"^(?:[ \t>*+#|=:_~`-]|\d+[.)])+", re.MULTILINE)
-_STYLE = re.compile(r"""[\s\ufeff"'\\|]|/(?=>)""")
+# What a formatter may change: space, quoting and escaping, and the marks that begin a line.
+_STYLE = re.compile(r"""^[ \t>]+|[\s\ufeff"'\\|]|/(?=>)""", re.MULTILINE)
+_LINE_MARKS = re.compile(r"^(?:[ \t>*+#|=:_~`-]|\d+[.)](?!\S))+", re.MULTILINE)
 _NO_PART_OF_PREFIX = re.compile(r"[\s\d\ufeff]")
 
 
@@ -38,6 +38,11 @@ class Block(NamedTuple):
     excerpt: Excerpt | None = None  # if its source can be copied into another version of the file
     layout: str = ""  # all that follows such a block, up to the next
     held: Sequence[str] = ()
+
+    @property
+    def start(self) -> tuple[int, int]:
+        """Where its first text is, among those of the document."""
+        return self.record, self.first
 
     @property
     def source(self) -> str:
@@ -88,8 +93,13 @@ def layout_words(records: Sequence[Record]) -> list[str]:
 
 
 def without_style(markup: str) -> str:
-    """Markup or layout without what a formatter may change."""
-    return _STYLE.sub("", _LINE_MARKS.sub("", html.unescape(markup).replace("_", "*")))
+    """Markup without what a formatter may change."""
+    return _STYLE.sub("", html.unescape(markup).replace("_", "*"))
+
+
+def lines_of(layout: str) -> list[str]:
+    """The lines of layout that say something, such as code or a link's address, without style."""
+    return [line for line in map(without_style, _LINE_MARKS.sub("", layout).split("\n")) if line]
 
 
 def _without_spans(text: Text) -> str:
@@ -147,7 +157,7 @@ class Hasher:
 
     def layout(self, block: Block) -> str:
         """The hash of what follows a block of an output. A formatter does not change it."""
-        return self(without_style(block.layout)) if block.excerpt else ""
+        return self("".join(lines_of(block.layout))) if block.excerpt else ""
 
     def trace(self, block: Block) -> Trace:
         """What finds a block of an output again, and shows whether a person has changed it."""

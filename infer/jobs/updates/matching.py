@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats import format_of, read_records
@@ -96,16 +96,15 @@ class AlignedOutput:
         if not (self.blocks[0].excerpt or format_of(options).assemble):
             rest += layout_words(records)
         self.rest = hasher(*rest)  # all that it holds outside the entries' blocks and layouts
-        # If no block is left, or all have become others and not as many, it is another file.
-        leads = [found for found in self.found[1:] if found.written]
-        is_one_link = len(leads) == 1 and all(found.is_joined for found in self.found[2:])
-        known = {block.trace.words for of_key in expected.values() for block in of_key}
-        is_strange = (
-            is_one_link
-            and len(known) > _MOST_JOINED
-            and known.isdisjoint(trace.words for trace in self.traces)
-        )
-        self.is_matched = not known or (bool(leads) and not is_strange)
+        self.is_matched = self._is_matched(entries)
+
+    def _is_matched(self, entries: Sequence[Entry]) -> bool:
+        """If no block is left, or all have become others and not as many, it is another file."""
+        known = {trace.words for entry in entries for trace in entry.written}
+        runs = sum(1 for found in self.found[1:] if found.written)
+        if runs == 1 and len(known) > _MOST_JOINED and all(f.is_joined for f in self.found[2:]):
+            return not known.isdisjoint(trace.words for trace in self.traces)
+        return runs > 0 or not known
 
     def texts_for(self, index: int, entry: Entry) -> Sequence[Text]:
         """The translations that it has for an entry, unless a person has changed them."""
@@ -114,12 +113,6 @@ class AlignedOutput:
             return ()
         block = self.blocks[numbers[-1]]
         return block.held or block.texts
-
-    def without_untranslated(self) -> Self:
-        """Take no block of a catalogue that is still to be filled for a translation."""
-        for found in self.found:
-            found.written = [number for number in found.written if not self.blocks[number].texts]
-        return self
 
     def _assign(self, expected: Sequence[_Expected], numbers: list[int], added: list[int]) -> None:
         """Give blocks to their entries. `added` takes those that come before any entry's own."""
@@ -146,8 +139,12 @@ def read_output(
 ) -> AlignedOutput | None:
     """An output that was written with these options, as any file of its format is read.
 
-    None if it is broken, or has no entries to be aligned with.
+    None if it is broken, if there are no entries, or if it has more than one translation for each
+    text, such as scores, which a kept block could not give again.
     """
+    has_more = options.scores or options.n_best or options.other_languages or options.is_scoring
+    if has_more or not entries:
+        return None
     columns = options.columns
     if options.format == "json":
         columns = ["**"]
@@ -158,7 +155,7 @@ def read_output(
     )
     try:
         with path.open("rb") as file:
-            records = list(read_records(file, reading)) if entries else None
+            records = list(read_records(file, reading))
     except SampanError:
         return None
-    return None if records is None else AlignedOutput(records, reading, entries, hasher)
+    return AlignedOutput(records, reading, entries, hasher)

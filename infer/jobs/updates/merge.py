@@ -8,7 +8,7 @@ source's markup. The layout between blocks is the source's, unless only a person
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
-from sampan.infer.jobs.updates.blocks import Block, without_style
+from sampan.infer.jobs.updates.blocks import Block, lines_of, without_style
 from sampan.infer.jobs.updates.draft import Draft, Kept
 from sampan.infer.jobs.updates.ledger import Entry
 from sampan.infer.jobs.updates.matching import AlignedOutput, places_in_source
@@ -29,6 +29,7 @@ def merge(
         merger.keep_blocks(group)
     for group, following in pairwise([*present, range(len(old), 0)]):
         merger.keep_layout(group, deleted=range(group.stop, following.start))
+    merger.restore_moved_lines()
 
 
 class _Merger:
@@ -40,6 +41,8 @@ class _Merger:
         self._draft, self._old, self._output = draft, old, output
         self._keeps_uncorrected, self._hasher = keeps_uncorrected, draft.hasher
         self._places = places_in_source(old, draft.entries)
+        self._lost_lines: set[str] = set()  # of the layouts that could not be kept
+        self._mere_layouts: list[int] = []  # the places of kept ones with no block added or deleted
 
     def keep_blocks(self, group: range) -> None:
         """Keep the blocks that the output has for a group, unless they must be made again."""
@@ -90,7 +93,7 @@ class _Merger:
     def _rewrite(self, run: Sequence[Block], entry: Entry, place: int, is_corrected: bool) -> bool:
         """Keep the words of some blocks in the markup that their source has now, if they fit."""
         draft, block = self._draft, self._draft.blocks[place]
-        if draft.is_bilingual:
+        if draft.options.bilingual:
             run = run[1:]
         if block.is_entry or not run or len(run[0].texts) != len(block.texts):
             return False
@@ -141,12 +144,29 @@ class _Merger:
             if place < 0 or not self._has_room(last, deleted, place):
                 draft.superseded += len(added) + len(deleted)
                 draft.is_lossy = True
+                self._lost_lines |= _folded_lines(layout)
                 return
         traces = [self._output.traces[number] for number in found.added]
         draft.set_layout(place, layout, traces, original)
         for follower in range(place + 1, place + 1 + len(deleted)):
             draft.layouts[follower] = ""
             draft.leave_out(follower, is_joined=False)
+        if not (added or deleted):
+            self._mere_layouts.append(place)
+
+    def restore_moved_lines(self) -> None:
+        """Give up a layout that lacks lines which were moved into one that could not be kept.
+
+        A formatter gathers the addresses of links at the end, and a page must not lose them.
+        """
+        draft = self._draft
+        for place in self._mere_layouts:
+            lacking = _folded_lines(draft.blocks[place].layout) - _folded_lines(
+                draft.layouts[place]
+            )
+            if lacking & self._lost_lines:
+                draft.set_layout(place, "", [], original="")
+                del draft.layouts[place]
 
     def _has_room(self, index: int, deleted: range, place: int) -> bool:
         """Whether a place is followed by all that an entry was, and that is not yet replaced."""
@@ -166,6 +186,10 @@ class _Merger:
             self._old[index].layout == entries[new].layout
             for new, index in enumerate(indices, place)
         )
+
+
+def _folded_lines(layout: str) -> set[str]:
+    return set(lines_of(layout.lower()))
 
 
 def _source_of(blocks: Iterable[Block]) -> str:
