@@ -26,13 +26,15 @@ from tests.support.stubs import stub
 
 IMPATIENT = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "3s"}
 NO_SAMPAN = "import sys; sys.modules['sampan'] = None"
-# Preloaded by a worker: it logs each model that it opens, and each window.
+# Preloaded by a worker: it logs each model that it opens, and each window. It takes
+# its time over them, without work, so that a test can step in while a job is under way.
 SPY = """
-import sys
+import sys, time
 from sampan.infer import Translator
 def spy(name):
     def wrapper(*arguments, original=getattr(Translator, name), **options):
         print("spied", name, file=sys.stderr, flush=True)
+        time.sleep(0.05)
         return original(*arguments, **options)
     setattr(Translator, name, wrapper)
 if Translator.__init__.__name__ != "wrapper":  # Dask loads this more than once
@@ -51,7 +53,7 @@ Translator.by_window = by_window
 
 def start_job(model, folder, *options):
     arguments = command("translate", "-m", model, "-i", "../in", "-o", "out", "--report", "report")
-    arguments[3] = f"import sampan.infer.window as b; b.WINDOW_LINES = 16; {arguments[3]}"
+    arguments[3] = f"import sampan.infer.window as b; b.WINDOW_LINES = 4; {arguments[3]}"
     folder.mkdir(exist_ok=True)
     (terms := folder.parent / "terms.csv").write_text("ferry,Fähre")
     arguments += ["--glossary", str(terms)]
@@ -79,7 +81,7 @@ def windows_of(worker):
 @pytest.fixture(scope="module")
 def local(checkpoint, tmp_path_factory):
     folder = tmp_path_factory.mktemp("jobs")
-    (folder / "in").write_text("\n".join([*random_lines(1199, 1, 30), "ferry"]))
+    (folder / "in").write_text("\n".join([*random_lines(299, 1, 8), "ferry"]))
     assert ending(start_job(checkpoint, folder / "local", "--device", "cpu"))[0] == 0
     assert (folder / "local/out").read_text().endswith("\nFähre\n")
     return folder / "local"
