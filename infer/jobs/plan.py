@@ -260,5 +260,5 @@ def _check_single(pair: FilePair, reading: FormatOptions) -> None:
             reading.format,
         )
     if pair.input and reading.translation_file:
-        require_aligned(pair.input, reading.translation_file, reading.encoding)
+        require_aligned(pair.input, reading)
     InputFile(pair.input, reading.for_preview()).check()

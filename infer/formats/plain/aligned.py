@@ -1,9 +1,11 @@
 """Two aligned files, to be scored: one has a translation for each line of the other."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.compression import decompressed
@@ -20,13 +22,18 @@ from sampan.infer.formats.record import (
 from sampan.infer.results import Translation
 
 
+class _Length(NamedTuple):
+    """A file's number of lines, and that of its last line that is not blank."""
+
+    lines: int
+    last_filled: int
+
+
 def read_aligned(sources: Lines, options: FormatOptions) -> Iterator[Record]:
     """A record for each pair of lines, which writes a line of JSON."""
     path = options.translation_file
     assert path
-    with open_input(path) as file:
-        strict = not options.keep_broken
-        translations = Lines(decompressed(file), str(path), options.encoding, strict)
+    with _opened(path, options) as translations:
         for source, translation in zip_longest(sources, translations):
             if not (source and translation):  # `require_aligned` found them of one length
                 raise SampanError(f"{options.name} or {path} changed while it was being read.")
@@ -39,24 +46,36 @@ def read_aligned(sources: Lines, options: FormatOptions) -> Iterator[Record]:
                 yield Record(number, raw, [source.text], render, held=[translation.text])
 
 
-def require_aligned(source: Path, translation: Path, encoding: str) -> None:
-    """Refuse two files that differ in their number of lines, or that cannot be read twice."""
-    counts = [_count_lines(path, encoding) for path in (source, translation)]
-    if counts[0] != counts[1]:
+def require_aligned(source: Path, options: FormatOptions) -> None:
+    """Refuse two files that differ in their number of lines, or that cannot be read through."""
+    translation = options.translation_file
+    assert translation
+    lengths = [_length(path, options) for path in (source, translation)]
+    if lengths[0].lines != lengths[1].lines:
+        advice = "Each line needs its translation on the same line."
+        if lengths[0].last_filled == lengths[1].last_filled:
+            advice = "Remove the blank lines at the end of the longer one."
         raise SampanError(
-            f"{source} and {translation} are not aligned: they have {counts[0]:,} and "
-            f"{counts[1]:,} lines. Each line needs its translation on the same line."
+            f"{source} and {translation} are not aligned: they have {lengths[0].lines:,} and "
+            f"{lengths[1].lines:,} lines. {advice}"
         )
 
 
-def _count_lines(path: Path, encoding: str) -> int:
+def _length(path: Path, options: FormatOptions) -> _Length:
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise SampanError(f"{path} is a pipe, so its lines cannot be counted first. Save it.")
-    count, last = 0, "\n"
+    count = last_filled = 0
+    with _opened(path, options) as lines:
+        for count, raw in lines:
+            if not raw.isspace():
+                last_filled = count
+    return _Length(count, last_filled)
+
+
+@contextmanager
+def _opened(path: Path, options: FormatOptions) -> Iterator[Lines]:
     with open_input(path) as file:
-        for piece in filter(None, Lines(decompressed(file), str(path), encoding).pieces):
-            count, last = count + piece.count("\n"), piece[-1]
-    return count if last == "\n" else count + 1
+        yield Lines(decompressed(file), str(path), options.encoding, strict=not options.keep_broken)
 
 
 def _render(number: int, translations: Sequence[Translation]) -> Written:

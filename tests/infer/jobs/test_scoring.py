@@ -92,6 +92,8 @@ def test_a_broken_line_keeps_its_place(aligned, tmp_path):
     ("source", "translation", "output", "message"),
     [
         ("a.en", "short.de", "out", "not aligned: they have 3 and 2 lines"),
+        ("a.en", "long.de", "out", "Remove the blank lines at the end"),
+        ("a.en", "mac.de", "out", "mac.de has CR line ends"),
         ("a.en", "pipe", "out", "pipe is a pipe"),
         ("a.en", "none.de", "out", "Cannot read .*none.de"),
         ("a.en", "a.de.gz", "a.de.gz", "The output is the input file"),
@@ -103,6 +105,8 @@ def test_what_cannot_be_scored_is_refused_before_any_work(
     aligned, tmp_path, source, translation, output, message
 ):
     (tmp_path / "short.de").write_text("Katze\nHund\n")
+    (tmp_path / "long.de").write_text("Katze\nHund\nKuh\n\n")
+    (tmp_path / "mac.de").write_text("Katze\rHund\rKuh\r")
     os.mkfifo(tmp_path / "pipe")
     (folder := tmp_path / "sub").mkdir()
     output = folder if output == "." else tmp_path / output
