@@ -45,7 +45,7 @@ def jobs_for(job: Job, targets: Sequence[str], glossary: Path | None) -> list[Ta
     if not targets:
         if any(map(_has_language, (job.output, job.report, glossary))):
             raise SampanError(f"{_LANGUAGE} stands for each language of --to. Name them.")
-        return [TargetJob(job, None, glossary and read_glossary(glossary))]
+        return [TargetJob(job, None, read_glossary(glossary) if glossary else None)]
 
     is_one_table = len(targets) > 1 and not _has_language(job.output)
     if is_one_table:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import groupby, islice, zip_longest
 from operator import getitem
 from typing import Any, NamedTuple
@@ -124,7 +124,8 @@ class Columns:
                     texts[found.steps] = column, found.value
                     if source:
                         sources[found.steps] = source.value
-            without_text.update(source.steps for source in unpaired.values())
+            if unpaired:
+                without_text.update(source.steps for source in unpaired.values())
         if value and self._unseen and len(self._names) < _MOST_NAMES:
             self._names |= dict.fromkeys(islice(_names(value), _MOST_NAMES))
             if not options.columns:
@@ -228,18 +229,28 @@ def translated_key(key: str, language: str) -> str:
     return f"{key}_{language}"
 
 
-def new_columns(key: str, options: FormatOptions) -> list[NewColumn]:
+def new_columns(key: str, options: FormatOptions) -> Sequence[NewColumn]:
     """The columns that follow `key`. They are named after the one that has its translation."""
-    endings = {} if options.replace else {Content.TEXT: ""}
-    if options.n_best:
+    languages = () if options.replace else tuple(options.languages)
+    return _new_columns(key, languages, bool(options.n_best), options.scores)
+
+
+@lru_cache(maxsize=1024)  # nested data asks for each field of each record
+def _new_columns(
+    key: str, languages: tuple[str, ...], has_candidates: bool, has_scores: bool
+) -> Sequence[NewColumn]:
+    """Without `languages`, the translation is in the place of its source."""
+    endings = {Content.TEXT: ""} if languages else {}
+    if has_candidates:
         endings[Content.CANDIDATES] = "_candidates"
-    if options.scores:
+    if has_scores:
         endings |= {Content.SCORE: "_score", Content.FLAGS: "_flags"}
-    columns = []
-    for target, language in enumerate(options.languages):
-        name = key if options.replace else translated_key(key, language)
-        columns += [NewColumn(name + ending, held, target) for held, ending in endings.items()]
-    return columns
+    names = [translated_key(key, language) for language in languages] or [key]
+    return tuple(
+        NewColumn(name + ending, content, target)
+        for target, name in enumerate(names)
+        for content, ending in endings.items()
+    )
 
 
 def new_keys(key: str, options: FormatOptions) -> list[str]:
@@ -256,14 +267,6 @@ def for_each_target(record: Record, options: FormatOptions) -> Record:
         texts=[text for text in record.texts for _ in languages],
         places=[place._replace(language=code) for place in record.places for code in languages],
     )
-
-
-def by_text(
-    translations: Sequence[Translation], options: FormatOptions
-) -> list[Sequence[Translation]]:
-    """The translations of such a record, as those of each text into all the targets."""
-    size = len(options.languages)
-    return [translations[start : start + size] for start in range(0, len(translations), size)]
 
 
 def fields_without_text(count: int) -> dict[Untranslated, int]:

@@ -20,7 +20,6 @@ from sampan.infer.formats.data.columns import (
     NewColumn,
     Selection,
     Steps,
-    by_text,
     field_of,
     new_columns,
 )
@@ -308,18 +307,18 @@ def _splice(
     options: FormatOptions,
     translations: Sequence[Translation],
 ) -> Written:
-    remaining = iter(by_text(translations, options))
+    remaining, targets = iter(translations), len(options.languages)
     edits: list[tuple[_Span, str]] = []
     for field in fields:
-        by_target = list(zip(*islice(remaining, len(field.strings)), strict=True))
+        taken = list(islice(remaining, len(field.strings) * targets))
         if field.is_replaced:
-            edits += _string_edits(zip(field.strings, by_target[0], strict=True), Content.TEXT)
+            edits += _string_edits(zip(field.strings, taken, strict=True), Content.TEXT)
         start, end, indentation = field.span
         space = indentation if "\n" in indentation else " "
         members = []
         for name, content, target in field.added:
-            done = zip(field.strings, by_target[target], strict=True)
-            if content in (Content.SCORE, Content.FLAGS) and text[start] == "[":
+            done = zip(field.strings, taken[target::targets], strict=True)
+            if text[start] == "[" and content in (Content.SCORE, Content.FLAGS):
                 value = to_json(_in_lists(_DECODER.raw_decode(text, start)[0], done, content))
             else:
                 value = _edited(text, field.span, _string_edits(done, content))
@@ -334,13 +333,13 @@ def _string_edits(done: _Translated, content: Content) -> list[tuple[_Span, str]
     return [(string.span, to_json(value)) for string, value in values if value != string.value]
 
 
-def _in_lists(source: list[Any], done: _Translated, content: Content) -> list[Any]:
+def _in_lists(source: list[Any], done: _Translated, content: Content) -> Any:
     """Lists of the source's shape, with null for each item that was not translated."""
 
     def emptied(value: Any) -> Any:
         return list(map(emptied, value)) if isinstance(value, list) else None
 
-    lists: list[Any] = emptied(source)
+    lists = emptied(source)
     for string, translation in done:
         *outer, last = string.steps[len(field_of(string.steps)) :]
         reduce(getitem, outer, lists)[last] = content.of(translation)

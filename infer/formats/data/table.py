@@ -14,7 +14,6 @@ from sampan.infer.errors import SampanError
 from sampan.infer.formats.data.columns import (
     Content,
     NewColumn,
-    by_text,
     fields_without_text,
     matching,
     new_columns,
@@ -197,22 +196,22 @@ def _render(
     translations: Sequence[Translation],
 ) -> Written:
     """The row with the translations of the cells at the indices of `added`."""
-    cells, values, flags = list(row.cells), dict[int, list[str]](), {}
-    for index, by_target in zip(added, by_text(translations, options), strict=True):
-        source, first = row.values[index], len(values) * len(by_target)
-        if not (options.replace and by_target[0].text == source):
-            for number, translation in enumerate(by_target, first):
-                texts = [translation.text, *(other.text for other in translation.candidates)]
-                if any(_may_run(text, source) for text in texts):
-                    flags[number] = FormatFlag.FORMULA
-            if options.replace:
-                text = _guarded(by_target[0].text, source)
-                cells[index] = _new_cell(text, delimiter, cells[index], row.literal)
-        values[index] = [
-            _guarded(value, source)
-            for _, content, target in added[index]
-            for value in _values(content, by_target[target], flags.get(first + target), options)
-        ]
+    cells, flags = list(row.cells), dict[int, FormatFlag]()
+
+    def guarded(text: str, index: int, number: int) -> str:
+        if (safe := _guarded(text, row.values[index])) != text:
+            flags[number] = FormatFlag.FORMULA
+        return safe
+
+    values: dict[int, list[str]] = {index: [] for index in added}
+    for index, first in zip(added, count(step=len(options.languages))):
+        if options.replace and translations[first].text != row.values[index]:
+            text = guarded(translations[first].text, index, first)
+            cells[index] = _new_cell(text, delimiter, cells[index], row.literal)
+        for _, content, target in added[index]:  # the flags come last, and so have `flags`
+            number = first + target
+            for value in _values(content, translations[number], flags.get(number), options):
+                values[index].append(guarded(value, index, number))
     return Written(_with_cells(row._replace(cells=cells), delimiter, values), flags)
 
 
