@@ -38,11 +38,12 @@ def _print_translated(summary: Summary, job: Job) -> None:
 
 
 def _print_updates(updates: Updates) -> None:
+    blocks = updates.blocks
     if updates.documents:
         log.info(
-            f"Updated {_counted(updates.documents, 'file')}: translated "
-            f"{_counted(updates.translated, 'block')}, and kept {updates.kept:,}, with "
-            f"{_counted(updates.corrections, 'correction')}."
+            f"Updated {_counted(len(updates.documents), 'file')}: translated "
+            f"{_counted(blocks.translated, 'block')}, and kept {blocks.kept:,}, with "
+            f"{_counted(blocks.corrections, 'correction')}."
         )
     for label, count in updates.causes.items():
         message = "The {} has changed, so what it concerns in {} was translated again."
@@ -50,9 +51,9 @@ def _print_updates(updates: Updates) -> None:
     if updates.spared:
         files = _counted(updates.spared, "edited file")
         log.warning(f"A setting has changed, but {files} stayed. Remove one to have it redone.")
-    if updates.superseded:
-        blocks = _counted(updates.superseded, "corrected block")
-        log.warning(f"The source of {blocks} has changed or gone, so review those again.")
+    if blocks.superseded:
+        corrected = _counted(blocks.superseded, "corrected block")
+        log.warning(f"The source of {corrected} has changed or gone.")
     for doubt in Doubt:
         if copies := [str(path) for path, cause in updates.copies.items() if cause is doubt]:
             files = _counted(len(copies), "earlier file")

@@ -126,6 +126,10 @@ class InputFile:
         self.rewind()
         self._opened = opened
 
+    def release(self) -> None:
+        """Let go of the held records."""
+        self._held = None
+
     def check(self) -> None:
         """Read until each column has shown itself, so that a wrong one fails before the work."""
         if self.can_reread:

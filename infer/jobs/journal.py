@@ -91,12 +91,15 @@ class FlaggedText(msgspec.Struct, omit_defaults=True):
     later: int = 0  # the records of its window that begin after it on the same line
 
 
-class Trace(msgspec.Struct, array_like=True, frozen=True):
+class Trace(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """The hashes of a block in a translated document, by which it is found again."""
 
     words: str
     whole: str  # with its markup, but not what a formatter may change of that
     sketch: str  # a bit for each word, in hexadecimal
+
+
+Traces = tuple[Trace, ...]
 
 
 class Mark(msgspec.Struct, omit_defaults=True):
@@ -112,7 +115,7 @@ class Mark(msgspec.Struct, omit_defaults=True):
     copied: int = 0  # texts that came out as they went in
     assembled: str | None = None  # the hash of the output, if it was made from the partial file
     copied_lines: int = 0  # that the pipeline left untranslated, as it does code
-    traces: list[list[Trace]] = []  # in a document: what each block should have left
+    traces: list[Traces] = []  # in a document: what each block should have left
 
 
 def file_digest(path: Path) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
+from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.formats.record import Untranslated
@@ -25,21 +26,31 @@ class Doubt(Enum):
     RESTARTED = "that may have corrections, before starting over"
 
 
+class BlockCounts(NamedTuple):
+    """What became of the blocks of a document that was updated."""
+
+    translated: int
+    kept: int
+    corrections: int  # that were kept
+    superseded: int  # corrections whose source has changed or gone
+
+
 @dataclass
 class Updates:
     """What a job did with the outputs that were there before it."""
 
-    documents: int = 0  # that were updated. The next four count blocks of these
-    translated: int = 0
-    kept: int = 0
-    corrections: int = 0  # among the kept
-    superseded: int = 0  # corrections whose source has changed or gone
+    documents: list[BlockCounts] = field(default_factory=list)
     causes: Counter[str] = field(default_factory=Counter)  # files redone, by the changed setting
     spared: int = 0  # edited files that were not redone for a changed setting
     copies: dict[Path, Doubt] = field(default_factory=dict)
     renamed: dict[Path, Path] = field(default_factory=dict)  # outputs, as their inputs were
     removed: list[Path] = field(default_factory=list)  # outputs whose inputs are gone
     orphans: list[Path] = field(default_factory=list)  # the same, but kept for their edits
+
+    @property
+    def blocks(self) -> BlockCounts:
+        """The counts of all its documents together."""
+        return BlockCounts(*map(sum, zip(BlockCounts(0, 0, 0, 0), *self.documents, strict=True)))
 
     def add_causes(self, changed: Iterable[ChangedSetting]) -> None:
         """Count a file of which some or all was translated again for these settings."""

@@ -12,7 +12,7 @@ from sampan.infer.formats.record import Untranslated
 from sampan.infer.glossary import Glossary
 from sampan.infer.jobs.findings import Copied, Finding, WrittenChunk
 from sampan.infer.jobs.input import Chunk, InputFile, InputPosition
-from sampan.infer.jobs.journal import file_digest
+from sampan.infer.jobs.journal import FlaggedText, file_digest
 from sampan.infer.jobs.outputs.copies import keep_copy
 from sampan.infer.jobs.outputs.decision import Decision, history_of, setting_changed
 from sampan.infer.jobs.outputs.history import History
@@ -41,7 +41,8 @@ class DocumentOutput(ResumableOutput):
     _recorder: Recorder
     _update: Update | None = None  # if there is an earlier output
     _resumed = 0  # the records that earlier runs wrote
-    _resumed_findings: Sequence[Finding] = ()
+    _flagged: Sequence[FlaggedText] = ()  # by earlier runs
+    _is_finished = False
 
     def __init__(
         self, pair: FilePair, file: InputFile, updates: Updates, glossary: Glossary
@@ -55,7 +56,6 @@ class DocumentOutput(ResumableOutput):
         settings, history = settings | {ENCODING: self.file.options.encoding}, history_of(self.pair)
         ledger = self._earlier_ledger(history, settings)
         self._head = LedgerHead(salt=(ledger or history.head).salt, settings=settings)
-        self._head.set_input(self.pair.input, self._path)
         if self.pair.input and self.file.can_reread:
             self._head.input = self._head.hash_file(self.pair.input)
 
@@ -118,7 +118,8 @@ class DocumentOutput(ResumableOutput):
 
     def _skip(self, ledger: LedgerHead) -> None:
         self._side_files.remove_unfinished()  # of an update that is no longer needed
-        self._head, totals, self.is_skipped = ledger, ledger.totals, True
+        self._head, totals = ledger, ledger.totals
+        self._flagged, self.is_skipped, self._is_finished = totals.findings, True, True
         kinds = [kind for kind in Untranslated if kind.name in totals.untranslated]
         self.earlier.copied = Copied(totals.copied_lines, totals.copied_texts)
         self.earlier_end = InputPosition(
@@ -168,6 +169,7 @@ class DocumentOutput(ResumableOutput):
         self.earlier_end, self._size = self.file.position, history.written_size
         self._resumed, totals = self._recorder.done, self._recorder.totals(self.earlier_end)
         self.earlier.copied = Copied(totals.copied_lines, totals.copied_texts)
+        self._flagged = list(totals.findings)
         self._say_resuming()
         return True
 
@@ -204,12 +206,17 @@ class DocumentOutput(ResumableOutput):
     def _finish(self, partial: PartialFile) -> None:
         """Read the whole file again for its ledger, keep any copy, and give both their names."""
         draft, head, whole = self._draft, self._head, self._side_files.assembled
+        counts = draft.counts()
+        if self.file.can_reread:  # should the report need it again
+            draft.release()
+            self.file.release()
         partial.assemble(self.file.assemble if self.file.format.assemble else shutil.copyfileobj)
         if output := draft.read_output(whole, draft.entries):
             self._recorder.settle(output)
             head.rest = output.rest
         digest = file_digest(whole)
         head.output, head.has_corrections = head.hash(digest), draft.has_corrections
+        head.set_input(self.pair.input, self._path)
         head.totals = self._recorder.totals(self.file.position)
 
         if _digest_of(self._path) != self._digest_before:
@@ -230,29 +237,26 @@ class DocumentOutput(ResumableOutput):
         partial.finish(self.file.mode)
         settle_ledger(self._side_files)
 
-        self._resumed_findings = list(findings_of(draft, draft.entries, output, self._resumed))
+        self._is_finished = True
         if self._update:
-            self._update.count(draft, self._updates)
+            self._updates.documents.append(counts)
+            self._updates.add_causes(self._update.causes)
 
     def _shared_mode(self, output: Path) -> int:
         return shared_mode(output.stat().st_mode, self.file.mode)
 
     def earlier_findings(self, with_texts: bool) -> Iterable[Finding]:
-        if not self.is_skipped:
-            return self._resumed_findings
-        flagged = self._head.totals.findings
         # A container's findings are named by their locations, which a ledger may not hold.
-        if flagged and (with_texts or self.file.format.assemble):
+        if self._flagged and self._is_finished and (with_texts or self.file.format.assemble):
             with suppress(SampanError, OSError):  # if the files have changed, the counts stand
                 self.file.rewind()
-                draft, entries = (
-                    self._new_draft(Glossary({})),
-                    read_entries(self._side_files.ledger),
-                )
+                draft = self._new_draft(Glossary({}))
+                entries = read_entries(self._side_files.ledger)
                 if len(entries) == len(draft.blocks):
+                    records = len(draft.records) if self.is_skipped else self._resumed
                     output = draft.read_output(self._path, entries)
-                    return findings_of(draft, entries, output, len(draft.records))
-        return [Finding(place, None, None) for place in flagged]
+                    return findings_of(draft, entries, output, records)
+        return [Finding(flagged, None, None) for flagged in self._flagged]
 
 
 def _digest_of(path: Path) -> str | None:

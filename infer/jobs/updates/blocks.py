@@ -5,6 +5,7 @@ import html
 import re
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from sampan.infer.formats import format_of
@@ -18,6 +19,8 @@ from sampan.infer.text.marked import Text
 from sampan.infer.writing.scripts import UNSPACED_LETTERS
 
 SKETCH_BITS = 128
+
+_CACHED = 4096  # enough for a page, whose sketches are made again when it is read back
 
 _WORD = re.compile(rf"[^\W{UNSPACED_LETTERS}]+|\w")
 _SPACES = re.compile(r"[ \t\r\n]+")  # a no-break space is a part of the text
@@ -112,7 +115,8 @@ class Hasher:
 
     def __init__(self, salt: str) -> None:
         self._salt = salt
-        self._sketches: dict[str, int] = {}
+        self._common = lru_cache(_CACHED)(self)  # most forms and layouts recur
+        self._sketch = lru_cache(_CACHED)(self._make_sketch)
 
     def __call__(self, *parts: str) -> str:
         data = "\0".join([self._salt, *parts]).encode(errors="surrogatepass")
@@ -128,9 +132,9 @@ class Hasher:
                 Entry(
                     key=self(block.key) if block.key else "",
                     words=self.words(block),
-                    form=self(prefix, *(_SPACES.sub(" ", part) for part in markup)),
-                    layout=self(block.layout.replace("\r", "")),
-                    markup=self.spans(block),
+                    form=self._common(prefix, *(_SPACES.sub(" ", part) for part in markup)),
+                    layout=self._common(block.layout.replace("\r", "")),
+                    markup=tuple(self.spans(block)),
                     terms=self._terms(block, glossary) if glossary else "",
                 )
             )
@@ -167,16 +171,14 @@ class Hasher:
         else:
             markup = block.markup or [block.source]
             whole = self(words, *map(str, block.texts), *map(without_style, markup))
-        if words not in self._sketches:
-            self._sketches[words] = self._sketch(block)
-        return Trace(words, whole, f"{self._sketches[words]:x}")
+        return Trace(words, whole, self._sketch(" ".join(map(_without_spans, block.texts))))
 
-    def _sketch(self, block: Block) -> int:
+    def _make_sketch(self, text: str) -> str:
         """A bit for each word. Texts that share words share bits, and no bit tells its word."""
         start, sketch = zlib.crc32(self._salt.encode()), 0
-        for word in _WORD.findall(" ".join(map(_without_spans, block.texts)).lower()):
+        for word in _WORD.findall(text.lower()):
             sketch |= 1 << zlib.crc32(word.encode(), start) % SKETCH_BITS
-        return sketch
+        return f"{sketch:x}"
 
     def _terms(self, block: Block, glossary: Glossary) -> str:
         forms = {form for text in block.texts for form in (str(text), _without_spans(text))}

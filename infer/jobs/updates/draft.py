@@ -16,7 +16,8 @@ from sampan.infer.formats.record import (
     writing,
 )
 from sampan.infer.glossary import Glossary
-from sampan.infer.jobs.journal import Trace
+from sampan.infer.jobs.journal import Traces
+from sampan.infer.jobs.summary import BlockCounts
 from sampan.infer.jobs.updates.blocks import Hasher, blocks_of
 from sampan.infer.jobs.updates.ledger import Entry
 from sampan.infer.jobs.updates.matching import AlignedOutput, read_output
@@ -40,7 +41,8 @@ class Draft:
     def __init__(
         self, records: Sequence[Record], options: FormatOptions, hasher: Hasher, glossary: Glossary
     ) -> None:
-        self.records, self.options, self.hasher = records, options, hasher
+        self.records: Sequence[Record] = records
+        self.options, self.hasher = options, hasher
         self.blocks = blocks_of(records, options)
         self.entries = hasher.entries(self.blocks, glossary)
         self.kept: dict[int, Kept] = {}  # by the block's place, as the layouts are
@@ -54,7 +56,7 @@ class Draft:
         self.kept[place] = Kept([], source="")
         self.entries[place].is_joined, self.entries[place].is_corrected = is_joined, not is_joined
 
-    def set_layout(self, place: int, layout: str, added: list[Trace], original: str) -> None:
+    def set_layout(self, place: int, layout: str, added: Traces, original: str) -> None:
         """Write a person's layout after a block. `original` is the hash of what it replaced."""
         self.layouts[place] = layout
         while self.entries[place].is_joined:
@@ -113,6 +115,17 @@ class Draft:
                 known = tuple(_FLAGS[name] for name in flags.get(index, ()) if name in _FLAGS)
                 translations.append(Translation(str(text), flags=known, marked=text))
         return translations
+
+    def counts(self) -> BlockCounts:
+        """What becomes of its blocks."""
+        places = [place for place, block in enumerate(self.blocks) if block.texts]
+        kept = sum(place in self.kept for place in places)
+        corrections = sum(self.entries[place].is_corrected for place in self.kept)
+        return BlockCounts(len(places) - kept, kept, corrections, self.superseded)
+
+    def release(self) -> None:
+        """Let go of the source, once it is written. A large one has no room beside its output."""
+        self.records, self.blocks, self.kept = (), [], {}
 
     def read_output(self, path: Path, entries: Sequence[Entry]) -> AlignedOutput | None:
         """An output of this source, aligned with some entries, unless it cannot be."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from sampan.infer.jobs.journal import FlaggedText, Head, Trace, require_known_format
+from sampan.infer.jobs.journal import FlaggedText, Head, Traces, require_known_format
 from sampan.infer.jobs.side_files import open_private
 from sampan.infer.storage import replacing, set_mode
 
@@ -39,7 +39,7 @@ class LedgerHead(Head, kw_only=True):
     totals: Totals = msgspec.field(default_factory=Totals)
 
 
-class Entry(msgspec.Struct, omit_defaults=True):
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     """A block of the source, and what the output has for it."""
 
     # The hashes of the source:
@@ -47,11 +47,11 @@ class Entry(msgspec.Struct, omit_defaults=True):
     words: str
     form: str  # of its markup, and of what makes it a heading, an item or the like
     layout: str  # of all up to the next block
-    markup: list[str] = []  # one for each span
+    markup: tuple[str, ...] = ()  # one for each span
     terms: str = ""  # of the glossary's entries that it holds
     # The output:
-    written: list[Trace] = []  # several if it is split or bilingual, none if deleted or joined
-    added: list[Trace] = []  # the blocks that a person added after it
+    written: Traces = ()  # several if it is split or bilingual, none if deleted or joined
+    added: Traces = ()  # the blocks that a person added after it
     written_layout: str = ""  # the hash of what followed it, before any person changed that
     is_joined: bool = False  # to the entry before, whose blocks stand for both
     is_corrected: bool = False
@@ -83,4 +83,4 @@ def write_ledger(path: Path, head: LedgerHead, entries: Iterable[Entry], mode: i
     """Write a ledger, whole or not at all."""
     with replacing(path) as file:
         set_mode(Path(file.name), mode)
-        file.write(msgspec.json.Encoder().encode_lines([head, *entries]))
+        file.writelines(msgspec.json.encode(line) + b"\n" for line in (head, *entries))

@@ -11,7 +11,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.formats import format_of, read_records
 from sampan.infer.formats.data.columns import new_keys
 from sampan.infer.formats.record import FormatOptions, Record
-from sampan.infer.jobs.journal import Trace
+from sampan.infer.jobs.journal import Trace, Traces
 from sampan.infer.jobs.updates.alignment import align
 from sampan.infer.jobs.updates.blocks import Hasher, blocks_of, layout_words
 from sampan.infer.jobs.updates.ledger import Entry
@@ -106,10 +106,14 @@ class AlignedOutput:
             return not known.isdisjoint(trace.words for trace in self.traces)
         return runs > 0 or not known
 
+    def traces_of(self, numbers: Sequence[int]) -> Traces:
+        """Those of some blocks."""
+        return tuple(self.traces[number] for number in numbers)
+
     def texts_for(self, index: int, entry: Entry) -> Sequence[Text]:
         """The translations that it has for an entry, unless a person has changed them."""
         numbers = self.found[index].written
-        if not numbers or entry.is_corrected or [self.traces[n] for n in numbers] != entry.written:
+        if not numbers or entry.is_corrected or self.traces_of(numbers) != entry.written:
             return ()
         block = self.blocks[numbers[-1]]
         return block.held or block.texts

@@ -49,7 +49,7 @@ class _Merger:
         draft, entry = self._draft, self._old[group.start]
         numbers = self._output.found[group.start].written
         run = [self._output.blocks[number] for number in numbers]
-        traces = [self._output.traces[number] for number in numbers]
+        traces = self._output.traces_of(numbers)
         is_corrected = entry.is_corrected or len(group) > 1 or traces != entry.written
         if (place := self._places.get(group.start)) is None:
             draft.superseded += is_corrected
@@ -146,8 +146,7 @@ class _Merger:
                 draft.is_lossy = True
                 self._lost_lines |= _folded_lines(layout)
                 return
-        traces = [self._output.traces[number] for number in found.added]
-        draft.set_layout(place, layout, traces, original)
+        draft.set_layout(place, layout, self._output.traces_of(found.added), original)
         for follower in range(place + 1, place + 1 + len(deleted)):
             draft.layouts[follower] = ""
             draft.leave_out(follower, is_joined=False)
@@ -165,7 +164,7 @@ class _Merger:
                 draft.layouts[place]
             )
             if lacking & self._lost_lines:
-                draft.set_layout(place, "", [], original="")
+                draft.set_layout(place, "", (), original="")
                 del draft.layouts[place]
 
     def _has_room(self, index: int, deleted: range, place: int) -> bool:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sampan.infer.formats.record import FormatFlag, marked_of
 from sampan.infer.jobs.findings import Finding, finding_in, record_of, text_index
 from sampan.infer.jobs.input import InputFile, InputPosition
-from sampan.infer.jobs.journal import FlaggedText, Head, Mark, Trace
+from sampan.infer.jobs.journal import FlaggedText, Head, Mark, Traces
 from sampan.infer.jobs.updates.alignment import UNKNOWN
 from sampan.infer.jobs.updates.draft import Draft
 from sampan.infer.jobs.updates.ledger import Entry, Totals
@@ -24,14 +24,14 @@ class Recorder:
         self._draft, self._totals = draft, Totals()
         self.done = 0  # records
 
-    def traces(self, records: int, translations: Iterable[Translation]) -> list[list[Trace]]:
+    def traces(self, records: int, translations: Iterable[Translation]) -> list[Traces]:
         """What each block of the next records should leave in the output, unless it is kept."""
         draft, remaining, traces = self._draft, iter(translations), []
         for place in draft.places(range(self.done, self.done + records)):
             block = draft.blocks[place]
             translated = block._replace(texts=[marked_of(next(remaining)) for _ in block.texts])
             written = [block, translated] if draft.options.bilingual else [translated]
-            traces.append([] if place in draft.kept else list(map(draft.hasher.trace, written)))
+            traces.append(() if place in draft.kept else tuple(map(draft.hasher.trace, written)))
         return traces
 
     def add(self, records: int, mark: Mark) -> None:
@@ -39,7 +39,7 @@ class Recorder:
         draft, numbers = self._draft, range(self.done, self.done + records)
         places, traces = draft.places(numbers), mark.traces
         if len(traces) != len(places):  # an earlier release wrote the mark
-            traces = [[UNKNOWN]] * len(places)
+            traces = [(UNKNOWN,)] * len(places)
         flags = self._flags_by_place(numbers, mark.findings)
         for place, expected in zip(places, traces, strict=True):
             if place not in draft.kept:
@@ -88,8 +88,8 @@ class Recorder:
             written, added, before = found.written, found.added, _words_of(entry)
             if place and not entry.added:  # so any further blocks are the format's doing
                 written, added = written + added, []
-            entry.written = [output.traces[number] for number in written if place]
-            entry.added = [output.traces[number] for number in added]
+            entry.written = output.traces_of(written if place else ())
+            entry.added = output.traces_of(added)
             entry.is_joined = found.is_joined
             if written and not entry.written_layout:
                 entry.written_layout = draft.hasher.layout(output.blocks[written[-1]])

@@ -10,7 +10,7 @@ from sampan.infer.formats import format_of
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.jobs.outputs.settings import ChangedSetting
 from sampan.infer.jobs.outputs.states import Change
-from sampan.infer.jobs.summary import Doubt, Updates
+from sampan.infer.jobs.summary import Doubt
 from sampan.infer.jobs.updates.alignment import UNKNOWN
 from sampan.infer.jobs.updates.draft import Draft
 from sampan.infer.jobs.updates.ledger import Entry, LedgerHead
@@ -24,18 +24,6 @@ class Update:
     is_matched: bool = False
     doubt: Doubt | None = None
     causes: Sequence[ChangedSetting] = ()  # for which blocks are translated again
-
-    def count(self, draft: Draft, updates: Updates) -> None:
-        """Add it to a job's summary, once its draft has been written."""
-        updates.documents += 1
-        updates.superseded += draft.superseded
-        updates.add_causes(self.causes)
-        for place, (block, entry) in enumerate(zip(draft.blocks, draft.entries, strict=True)):
-            if place in draft.kept:
-                updates.kept += 1
-                updates.corrections += entry.is_corrected
-            elif block.texts:
-                updates.translated += 1
 
 
 def update_from(
@@ -68,7 +56,7 @@ def update_from(
 def update_from_foreign(draft: Draft, path: Path) -> Update:
     """The same without a ledger. Only a catalogue says itself which source each translation has."""
     head, *others = draft.entries
-    entries = [head, *(replace(entry, written=[UNKNOWN]) for entry in others)]
+    entries = [head, *(replace(entry, written=(UNKNOWN,)) for entry in others)]
     is_catalogue = any(block.is_entry for block in draft.blocks)
     if not (output := draft.read_output(path, entries) if is_catalogue else None):
         return Update(doubt=Doubt.FOREIGN)

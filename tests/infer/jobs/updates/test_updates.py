@@ -149,7 +149,7 @@ def test_a_reviewed_block_whose_source_changes_is_translated_anew_and_copied(pag
     page.change("dogs", "hounds")
     page.run()
     assert page.text == page.source.read_text().upper()
-    assert (page.copies, page.updates.superseded) == ([before], 1)
+    assert (page.copies, page.updates.blocks.superseded) == ([before], 1)
 
 
 def test_a_copy_is_never_overwritten(page):
@@ -205,7 +205,7 @@ def test_a_formatters_changes_are_no_corrections(tmp_path):
     page.output.write_bytes(page.output.read_bytes().replace(b"\n", b"\r\n"))
     page.change("fig", "plum")
     assert page.run() == ["a plum"]
-    assert (page.updates.corrections, page.copies) == (0, [])
+    assert (page.updates.blocks.corrections, page.copies) == (0, [])
     assert "* A _RED_ PEAR\n* A PLUM\n\n> THE CAT\n> SAT ON\n" in page.text
 
 
@@ -297,9 +297,13 @@ def test_a_changed_glossary_redoes_only_uncorrected_blocks_with_a_changed_term(p
     page.correct("MAT.", "Matte.")
     glossary = {"cat": "Katze", "dogs": "Hunde", "owls": "Eulen"}
     page.run(options={"glossary": glossary})
-    assert (page.updates.translated, "Hunde" in page.text, "Katze" in page.text) == (2, True, False)
+    assert (page.updates.blocks.translated, "Hunde" in page.text, "Katze" in page.text) == (
+        2,
+        True,
+        False,
+    )
     page.run(options={"glossary": glossary | {"owls": "Uhus"}})
-    assert (page.updates.translated, "Uhus" in page.text) == (1, True)
+    assert (page.updates.blocks.translated, "Uhus" in page.text) == (1, True)
     written = page.output.stat().st_ino
     assert page.run(options={"glossary": glossary | {"owls": "Uhus", "yak": "Jak"}}) == []
     assert (page.summary.skipped, page.output.stat().st_ino, page.copies) == (1, written, [])
@@ -360,7 +364,7 @@ def test_a_bilingual_document_is_updated(tmp_path, name):
     page.run()
     run(page.source, fresh := tmp_path / name, bilingual=True)
     assert page.text == fresh.read_text().replace("CAT", "Kater").replace("DOGS", "Hunde")
-    assert (page.updates.translated, page.copies) == (2, [])
+    assert (page.updates.blocks.translated, page.copies) == (2, [])
 
 
 def test_a_json_object_is_matched_by_its_keys_in_any_order(tmp_path):
