@@ -1,6 +1,6 @@
 """Calibration: a short trial of the network at export, which tells what its weights do not.
 
-The trial needs no text. Its sources are arbitrary common tokens, and its translations are sampled.
+The trial needs no text. Its sources are arbitrary common tokens, and its translations the model's.
 """
 
 import tempfile
@@ -14,9 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sampan.export.description import Transformer
-from sampan.export.graphs.networks import WATCHED, write_graphs
-from sampan.export.model import Channels, Model
-from sampan.infer.engine.backend import Floats, Rows
+from sampan.export.graphs.builder import WATCHED_ATTENTION, WATCHED_NORM
+from sampan.export.graphs.networks import write_graphs
+from sampan.export.model import Channels, Head, Model
+from sampan.infer.engine.backend import Floats, Ints, Rows
 from sampan.infer.engine.devices import usable_cores
 from sampan.infer.engine.runtime import OnnxBackend
 from sampan.infer.engine.session import SessionSettings
@@ -26,6 +27,8 @@ _COMMON_TOKENS = 2000  # vocabularies put them first
 _LENGTHS, _STEPS, _CANDIDATES = range(4, 36), 16, 8
 _LEAST_SOURCE_ONLY = 1000  # fewer are not worth leaving out
 _NEGLIGIBLE = 0.001  # of all probability; one token that is surely written is twice this
+_OCCLUDED_SOURCES, _OCCLUDED_LENGTH, _OCCLUDED_STEPS = 12, 8, 12
+_ALIGNMENT_HEADS = 8  # with t5-small, the best eight of any layers beat every single layer
 
 
 class _Trial(NamedTuple):
@@ -35,20 +38,31 @@ class _Trial(NamedTuple):
     norm_inputs: dict[str, list[Floats]]  # by the norm's owner: [rows, width] of each run
 
 
-def calibrate(model: Model, precision: Precision, folder: Path) -> Model:
-    """The model with what its precision needs of a trial, whose graphs go into `folder` briefly."""
+def calibrate(model: Model, precision: Precision, folder: Path, aligns: bool = True) -> Model:
+    """The model with what its graphs need of a trial, whose own go into `folder` briefly.
+
+    If it `aligns`, that includes the heads that align words, the same in every precision.
+    """
     may_shorten = precision != "fp32" and len(model.source_only_ids) >= _LEAST_SOURCE_ONLY
-    if not isinstance(model.network, Transformer) or not (may_shorten or precision == "int8"):
+    is_sampled = may_shorten or precision == "int8"
+    if not isinstance(network := model.network, Transformer) or not (is_sampled or aligns):
         return model
+    weights = model.weights
+    model = replace(model, open_weights=lambda: weights)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        share, inputs = _run_trial(model, Path(scratch))
-    weights, is_centred = model.weights, model.network.norm_kind == "layer"
+        spec = write_graphs(model, Path(scratch), "int8", watched=True)
+        settings = SessionSettings(threads=usable_cores(), brief=True)
+        backend = OnnxBackend(Path(scratch), spec, settings)
+        heads = _alignment_heads(model, backend, network.decoder_layers) if aligns else ()
+        share, inputs = _sample(model, backend) if is_sampled else _Trial(1.0, {})
+        del backend  # Windows cannot remove a file that is mapped
+    is_centred = network.norm_kind == "layer"
     return replace(
         model,
-        open_weights=lambda: weights,
         # A model that was fine-tuned with its source's tokenizer on both sides does write them.
         unwritten_ids=model.source_only_ids if may_shorten and share < _NEGLIGIBLE else (),
         channels={owner: _channels(np.vstack(rows), is_centred) for owner, rows in inputs.items()},
+        alignment_heads=heads,
     )
 
 
@@ -62,9 +76,9 @@ def arbitrary_sources(model: Model, lengths: Iterable[int]) -> list[list[int]]:
     ]
 
 
-def _run_trial(model: Model, folder: Path) -> _Trial:
-    spec, text = write_graphs(model, folder, "int8", watched=True), model.text
-    backend = OnnxBackend(folder, spec, SessionSettings(threads=usable_cores(), brief=True))
+def _sample(model: Model, backend: OnnxBackend) -> _Trial:
+    """Sample some translations, and watch the norms and the output layer."""
+    spec, text = backend.spec, model.text
     decoder = backend.encode(arbitrary_sources(model, _LENGTHS), 1)
     everyone, chance = np.arange(len(_LENGTHS)), np.random.default_rng(0)
     forced = text.start_id, *text.target_languages[0].forced_ids
@@ -72,14 +86,50 @@ def _run_trial(model: Model, folder: Path) -> _Trial:
     for position in range(min(_STEPS, spec.max_positions)):
         if position < len(forced):
             tokens = np.full_like(everyone, forced[position])
-        rows = Rows(tokens, everyone, everyone, 0 * everyone, position)
-        log_probs, ids = decoder.step(rows, min(_CANDIDATES, spec.vocabulary_size))
+        rows = Rows.single(tokens, position)
+        log_probs, ids, _ = decoder.step(rows, min(_CANDIDATES, spec.vocabulary_size))
         shares.append(np.exp(log_probs[np.isin(ids, model.source_only_ids)]).sum() / len(ids))
-        for name in [name for name in decoder.state if name.startswith(WATCHED)]:
-            inputs[name.removeprefix(WATCHED)].append(decoder.state.pop(name).numpy().copy())
+        for name in [name for name in decoder.state if name.startswith(WATCHED_NORM)]:
+            inputs[name.removeprefix(WATCHED_NORM)].append(decoder.state.pop(name).numpy().copy())
         noisy = np.where(ids == text.end_id, -np.inf, log_probs + chance.gumbel(size=ids.shape))
         tokens = ids[everyone, noisy.argmax(axis=1)]
     return _Trial(float(np.mean(shares)), inputs)
+
+
+def _alignment_heads(model: Model, backend: OnnxBackend, layers: int) -> list[Head]:
+    """The heads that look at the source token on which the next target token depends.
+
+    That token is found by occlusion: with another in its place, the target token is less likely.
+    """
+    text = model.text
+    prefix, suffix = text.source_framing(text.source_languages[0], text.target_languages[0])
+    length = min(_OCCLUDED_LENGTH, text.max_source_length - len(prefix) - len(suffix))
+    both = np.array(arbitrary_sources(model, [length] * 2 * _OCCLUDED_SOURCES))
+    sources, others = np.split(both, 2)
+    places = len(prefix) + np.arange(length)
+    is_replaced = places[:, None] == np.arange(both.shape[1])
+    occluded = np.where(is_replaced, others[:, None], sources[:, None])  # [sources, places, tokens]
+    whole = backend.encode(sources.tolist(), 1)
+    changed = backend.encode(np.vstack(list(occluded)).tolist(), 1)
+
+    forced, agreements = (text.start_id, *text.target_languages[0].forced_ids), []
+    for position in range(min(len(forced) + _OCCLUDED_STEPS, text.max_positions)):
+        if position < len(forced):
+            tokens: Ints = np.full(len(sources), forced[position])
+        rows, same_rows = (Rows.single(tokens.repeat(n), position) for n in (1, length))
+        log_probs, ids, _ = whole.step(rows, 2)
+        chosen = np.arange(len(ids)), (ids[:, 0] == text.end_id).astype(int)  # it never ends
+        tokens = ids[chosen]
+        without = changed.force(same_rows, tokens.repeat(length)).log_probs.reshape(-1, length)
+        losses = np.maximum(log_probs[chosen][:, None] - without, 0)  # [sources, places]
+        weights = [whole.state[f"{WATCHED_ATTENTION}{layer}"].numpy() for layer in range(layers)]
+        looks = np.stack(weights)[..., 0, :][..., places]  # [layers, sources, heads, places]
+        if position + 1 >= len(forced):
+            excess = losses - losses.mean(axis=1, keepdims=True)
+            agreements.append(np.einsum("lshp,sp->lh", looks, excess))
+    agreement = np.sum(agreements, axis=0)
+    best = np.argsort(-agreement, axis=None, kind="stable")[:_ALIGNMENT_HEADS]
+    return [Head(*divmod(index, agreement.shape[1])) for index in best.tolist()]
 
 
 def _channels(rows: Floats, is_centred: bool) -> Channels:

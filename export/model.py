@@ -23,6 +23,13 @@ class Channels(NamedTuple):
     spread: Floats
 
 
+class Head(NamedTuple):
+    """One head of the decoder's attention to the source."""
+
+    layer: int
+    number: int
+
+
 class Weights:
     """Stored tensors under the description's names. Tied weights share one stored name."""
 
@@ -67,6 +74,7 @@ class Model:
     # From calibration.
     unwritten_ids: Sequence[int] = ()  # the output layer leaves these out
     channels: Mapping[str, Channels] = field(default_factory=dict)  # by the norm's owner
+    alignment_heads: Sequence[Head] = ()  # these look at the word that is being translated
 
     @cached_property
     def weights(self) -> Weights:

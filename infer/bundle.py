@@ -13,7 +13,7 @@ from sampan.infer.storage import read_stored
 from sampan.infer.text.tokens.spec import TextSpec
 from sampan.infer.text.tokens.tokenizers import FileName
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, PROBE = "manifest.json", "probe.json"
 
 _REPAIR = "Copy the bundle again, or make a new one with sampan export."

@@ -9,7 +9,7 @@ import torch
 
 from sampan.export.checkpoint import read_checkpoint
 from sampan.export.model import Model
-from sampan.infer.engine.backend import Floats, Ints, Rows
+from sampan.infer.engine.backend import Ints, Prediction, Rows
 from sampan.infer.engine.devices import CPU, settle
 from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import BANNED
@@ -45,17 +45,23 @@ class EagerDecoder:
         self._backend = backend
         self._state = state
 
+    def step(self, rows: Rows, k: int) -> Prediction:
+        log_probs, ids = self._log_probs(rows).topk(k)
+        return Prediction(log_probs.cpu().numpy(), ids.cpu().numpy())
+
+    def force(self, rows: Rows, tokens: Ints) -> Prediction:
+        ids = torch.as_tensor(tokens[:, None], device=self._backend.device)
+        return Prediction(self._log_probs(rows).gather(1, ids).cpu().numpy(), tokens[:, None])
+
     @torch.inference_mode()
-    def step(self, rows: Rows, k: int) -> tuple[Floats, Ints]:
+    def _log_probs(self, rows: Rows) -> torch.Tensor:
         backend = self._backend
         tokens = torch.as_tensor(rows.tokens, device=backend.device)
         parents = torch.as_tensor(rows.parents, device=backend.device)
         self._state = self._state.select(parents)
         hidden = backend.network.decode(tokens[:, None], self._state, rows.position)
         logits = backend.network.logits(hidden[:, 0]).float()
-        logits.index_fill_(1, backend.banned_ids, BANNED)
-        log_probs, ids = logits.log_softmax(dim=1).topk(k)
-        return log_probs.cpu().numpy(), ids.cpu().numpy()
+        return logits.index_fill_(1, backend.banned_ids, BANNED).log_softmax(dim=1)
 
 
 def load_eager(checkpoint: Path, **options: Any) -> BaseTranslator:

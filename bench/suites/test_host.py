@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from sampan.infer import SearchOptions
+from sampan.infer.engine.backend import Prediction
 from sampan.infer.engine.search import Framing, beam_search
 
 STEPS = 20
@@ -21,7 +22,7 @@ class FreeModel:
         return self
 
     def step(self, rows, k):
-        return self.log_probs[: len(rows.tokens)], self.ids[: len(rows.tokens)]
+        return Prediction(self.log_probs[: len(rows.tokens)], self.ids[: len(rows.tokens)])
 
 
 @pytest.mark.parametrize("prune", [True, False], ids=["pruned", "unpruned"])

@@ -30,6 +30,7 @@ class Attention:
     def __init__(self, arithmetic: Float32, grid: Grid) -> None:
         self.arithmetic, self.graph, self.grid = arithmetic, arithmetic.graph, grid
         self.heads, self.width, self.dtype = grid.heads, grid.head_width, arithmetic.activation_type
+        self.weights: dict[Heads, Value] = {}  # by their queries: [sentences, heads, columns, keys]
 
     def pools(self, layer: int) -> list[State]:
         """What self-attention keeps of earlier steps."""
@@ -77,7 +78,11 @@ class Attention:
         """softmax(Q K' + mask) V, as hidden states."""
         g, (keys, values) = self.graph, seen
         scores = g("MatMul", queries.cells, g("Transpose", keys, perm=[0, 1, 3, 2]))
-        return grid.pack(g("MatMul", g("Softmax", g("Add", scores, mask)), values))
+        return grid.pack(g("MatMul", self._softmax(queries, scores, mask), values))
+
+    def _softmax(self, queries: Heads, scores: Value, mask: Value) -> Value:
+        self.weights[queries] = self.graph("Softmax", self.graph("Add", scores, mask))
+        return self.weights[queries]
 
 
 class FusedAttention(Attention):
@@ -199,7 +204,7 @@ class Int8Attention(Attention):
         assert queries.scales
         scores = self._product(queries.cells, keys, 1.0, MIDDLE)
         scores = g("Mul", scores, g("Mul", queries.scales, key_scales))
-        weights = g("Mul", g("Softmax", g("Add", scores, mask)), value_scales)
+        weights = g("Mul", self._softmax(queries, scores, mask), value_scales)
         scales = g("Div", g("ReduceMax", weights, [3]), 255.0)
         integers = g("QuantizeLinear", weights, scales, axis=3, block_size=_WHOLE_ROW)
         return grid.pack(self._product(integers, values, scales, np.uint8(0)))

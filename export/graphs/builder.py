@@ -16,6 +16,10 @@ OPSET = 24
 CONTRIB = "com.microsoft"  # the domain of onnxruntime's own operators
 IR_VERSION = 12  # onnx's default is newer than onnxruntime 1.30 accepts
 
+# The outputs of graphs for calibration begin with these.
+WATCHED_NORM = "watched_norm_"  # and end with a norm's owner: its input, [rows, width]
+WATCHED_ATTENTION = "watched_attention_"  # and a layer: [sentences, heads, columns, source]
+
 Value = str  # the name of a tensor in a graph
 Shape = Sequence[int | str]
 Operand = Value | float | Sequence[int] | Array | np.generic  # all but a Value become constants
@@ -66,7 +70,7 @@ class Graph:
         self._outputs: list[onnx.ValueInfoProto] = []
         self._initializers: dict[object, TensorProto] = outer._initializers if outer else {}
         self._output_names: dict[Value, str] = {}
-        self.norm_inputs: dict[str, Value] = {}  # by the norm's owner, for calibration to watch
+        self.watched: dict[str, Value] = {}  # by name, what calibration may make outputs of
 
     def input(self, name: str, shape: Shape | None, dtype: DTypeLike = np.int64) -> Value:
         """Declare an input. One that no node reads is left out of the saved graph."""
@@ -165,7 +169,7 @@ class Inlined(Graph):
         self.results: dict[str, Value] = {}
 
     def input(self, name: str, shape: Shape | None, dtype: DTypeLike = np.int64) -> Value:
-        return self._given[name]
+        return self._given.get(name, name)  # one that is not given must feed only unused results
 
     def output(
         self, name: str, value: Value, shape: Shape | None, dtype: DTypeLike = np.float32

@@ -79,9 +79,10 @@ class AppendOnlyCache:
 
         cells = g("Gather", ancestors, grid.rows)
         self.mask = g("Unsqueeze", cells, [1])  # [sentences, 1, columns, slots]
-        # Tells the host how large the pools must stay, at one number a sentence.
-        counts = g("ReduceSum", _slots_in_use(g, cells, dtype), [1], keepdims=0)
-        g.output("slots_in_use", counts, ["sentences"])
+        # Tells the host how large the pools must stay. It asks only before a compaction.
+        counted = g("Gather", ancestors, g.input("counted_grid", ["counted", "columns"]))
+        counts = g("ReduceSum", _slots_in_use(g, counted, dtype), [1], keepdims=0)
+        g.output("slots_in_use", counts, ["counted"])
 
     @staticmethod
     def start(graph: Graph, pool_shape: Value, dtype: type[np.floating]) -> list[State]:

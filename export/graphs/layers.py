@@ -7,7 +7,8 @@ import numpy as np
 
 from sampan.export.description import PositionTable, Sinusoids, Transformer
 from sampan.export.graphs.arithmetic import Affine, LinearInput, Norm, Residual
-from sampan.export.graphs.builder import Graph, Value, WeightFile
+from sampan.export.graphs.attention import Heads
+from sampan.export.graphs.builder import WATCHED_NORM, Graph, Value, WeightFile
 from sampan.export.graphs.cache import Cache
 from sampan.export.graphs.grid import Grid
 from sampan.export.graphs.precisions import choose_arithmetic, choose_attention
@@ -96,11 +97,12 @@ class Layers:
 
     def cross_attention(
         self, stream: Stream, block: str, mask: Value, memory: list[Value]
-    ) -> Stream:
-        """The decoder's attention to the source."""
+    ) -> tuple[Stream, Heads]:
+        """The decoder's attention to the source, and its queries."""
         attention, (x, normed) = self.attention, self._enter(stream, block)
         (queries,) = attention.project(normed, self._projection(block, "query"), self.grid, 1)
-        return self._leave_attention(x, block, attention.attend(queries, memory, mask, self.grid))
+        context = attention.attend(queries, memory, mask, self.grid)
+        return self._leave_attention(x, block, context), queries
 
     def feed_forward(self, stream: Stream, block: str) -> Stream:
         """A feed-forward block, which always works on packed rows."""
@@ -188,7 +190,7 @@ class Layers:
 
     def _norm(self, owner: str, of: Residual, scale: float = 1.0) -> Norm:
         """A norm's weights and calibration. The graph notes its input, for calibration to watch."""
-        self.graph.norm_inputs[owner] = self.arithmetic.total(of)
+        self.graph.watched[WATCHED_NORM + owner] = self.arithmetic.total(of)
         gain, shift = self.weights[f"{owner}.norm.weight"], self.weights.get(f"{owner}.norm.bias")
         shift = None if shift is None else shift * scale
         return Norm(gain * scale, shift, self.network.norm_epsilon, self.model.channels.get(owner))

@@ -12,20 +12,18 @@ from sampan.export.model import Model
 from sampan.infer.engine import graphs
 from sampan.infer.options import Precision
 
-WATCHED = "watched_"  # before the owner of a norm, the output that is its input
-
 
 def write_graphs(
     model: Model, folder: Path, precision: Precision, watched: bool = False
 ) -> graphs.GraphSpec:
-    """Write a bundle's three graphs and their weights. If `watched`, norms' inputs are outputs."""
+    """Write a bundle's three graphs and their weights. If `watched`, they are for calibration."""
     with (folder / graphs.WEIGHTS).open("wb") as file:
         weights, encoder, decoder = WeightFile(file), Graph(), Graph()
         states = add_encoder(encoder, model, weights, precision, AppendOnlyCache)
         add_step(decoder, model, weights, precision, AppendOnlyCache)
     for graph in (encoder, decoder) if watched else ():
-        for owner, value in graph.norm_inputs.items():
-            graph.output(WATCHED + owner, value, None)
+        for name, value in graph.watched.items():
+            graph.output(name, value, None)
     encoder.save(folder / graphs.ENCODER)
     decoder.save(folder / graphs.DECODER)
     build_state_graph(states).save(folder / graphs.STATE)

@@ -1,40 +1,60 @@
-"""The end of a step graph: from logits to each row's best tokens."""
+"""The end of a step graph: from logits to each row's best tokens, and those that it is given."""
 
 import math
 
 import numpy as np
 
 from sampan.export.graphs.arithmetic import Affine, Float32, LinearInput
+from sampan.export.graphs.builder import Value
 from sampan.export.model import Model
 from sampan.infer.engine.graphs import LOGITS_BLOCK
-from sampan.infer.engine.search import MOST_SPARE_CANDIDATES
+from sampan.infer.engine.search import BANNED, MOST_SPARE_CANDIDATES
 from sampan.infer.options import MAX_BEAM_SIZE
 
 _LEAST_BLOCKS = MAX_BEAM_SIZE + MOST_SPARE_CANDIDATES  # as many as any k
 
 
-def add_best_tokens(arithmetic: Float32, x: LinearInput, model: Model) -> None:
-    """Add the output layer, and the outputs `log_probs` and `ids`."""
+def add_predictions(arithmetic: Float32, x: LinearInput, model: Model) -> None:
+    """Add the output layer, and the outputs `log_probs`, `ids` and `given_log_probs`."""
     g, dtype, layer = arithmetic.graph, arithmetic.activation_type, Affine.table(model, "output")
-    k, written = g.input("k", [1]), np.delete(np.arange(len(layer.weight)), [*model.unwritten_ids])
+    vocabulary = len(layer.weight)
+    written = np.delete(np.arange(vocabulary), [*model.unwritten_ids])
     if model.unwritten_ids:
         layer = layer.only(written)
-    # TopK is slow for each element, and the k best tokens lie in the k blocks with the best peaks.
     if block := _block_size(len(written), dtype):
         layer = layer._replace(padding=-len(written) % block)
-        log_probs = g("LogSoftmax", arithmetic.linear(x, layer))
-        members = np.arange(len(written) + layer.padding).reshape(-1, block)
-        peaks = arithmetic.peaks(g("Reshape", log_probs, [-1, *members.shape]))
-        _, best_blocks = g.node("TopK", [peaks, k], 2, sorted=0)
-        tokens = g("Flatten", g("Gather", members, best_blocks))  # [rows, k x block]
-        best, places = g.node("TopK", [g("GatherElements", log_probs, tokens, axis=1), k], 2)
-        ids = g("GatherElements", tokens, places, axis=1)
-    else:
-        best, ids = g.node("TopK", [g("LogSoftmax", arithmetic.linear(x, layer)), k], 2)
+    log_probs = g("LogSoftmax", arithmetic.linear(x, layer))
+    best, ids = _best_tokens(arithmetic, log_probs, len(written) + layer.padding, block)
+
+    given = g.input("given", ["rows", "given"])  # a search gives none, so this costs it nothing
     if model.unwritten_ids:
         ids = g("Gather", written, ids)
-    g.output("log_probs", g.cast(best, dtype, np.float32), ["rows", "k"])
+        places, bans = np.zeros(vocabulary, np.int64), np.full(vocabulary, BANNED, dtype)
+        places[written], bans[written] = np.arange(len(written)), 0
+        of_given = g("GatherElements", log_probs, g("Gather", places, given), axis=1)
+        of_given = g("Add", of_given, g("Gather", bans, given))
+    else:
+        of_given = g("GatherElements", log_probs, given, axis=1)
+    g.output("log_probs", best, ["rows", "k"], dtype)
     g.output("ids", ids, ["rows", "k"], np.int64)
+    g.output("given_log_probs", of_given, ["rows", "given"], dtype)
+
+
+def _best_tokens(
+    arithmetic: Float32, log_probs: Value, outputs: int, block: int | None
+) -> list[Value]:
+    """Each row's k best log-probabilities, and their places."""
+    g = arithmetic.graph
+    k = g.input("k", [1])
+    if not block:
+        return g.node("TopK", [log_probs, k], 2)
+    # TopK is slow for each element, and the k best tokens lie in the k blocks with the best peaks.
+    members = np.arange(outputs).reshape(-1, block)
+    peaks = arithmetic.peaks(g("Reshape", log_probs, [-1, *members.shape]))
+    _, best_blocks = g.node("TopK", [peaks, k], 2, sorted=0)
+    tokens = g("Flatten", g("Gather", members, best_blocks))  # [rows, k x block]
+    best, places = g.node("TopK", [g("GatherElements", log_probs, tokens, axis=1), k], 2)
+    return [best, g("GatherElements", tokens, places, axis=1)]
 
 
 def _block_size(vocabulary: int, dtype: type[np.floating]) -> int | None:

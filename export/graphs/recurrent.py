@@ -6,11 +6,12 @@ import numpy as np
 
 from sampan.export.description import Recurrent
 from sampan.export.graphs import cells
+from sampan.export.graphs.alignment import add_attention_output
 from sampan.export.graphs.arithmetic import Affine, Float32, LinearInput
 from sampan.export.graphs.builder import Graph, Shape, Value, WeightFile
 from sampan.export.graphs.grid import Grid, padding_mask
 from sampan.export.graphs.precisions import choose_arithmetic
-from sampan.export.graphs.ranking import add_best_tokens
+from sampan.export.graphs.ranking import add_predictions
 from sampan.export.graphs.state import State
 from sampan.export.model import Model
 from sampan.infer.options import Precision
@@ -91,7 +92,7 @@ def add_step(g: Graph, model: Model, file: WeightFile, precision: Precision) -> 
     if network.attention == "dot":
         both = g("Concat", _attend(g, model, states, x), x, axis=1)
         x = g("Tanh", _linear(arithmetic, model, "attention.combine", both))
-    add_best_tokens(arithmetic, LinearInput(x), model)
+    add_predictions(arithmetic, LinearInput(x), model)
 
 
 def _attend(g: Graph, model: Model, states: _States, query: Value) -> Value:
@@ -107,7 +108,9 @@ def _attend(g: Graph, model: Model, states: _States, query: Value) -> Value:
         pairs = g("Tanh", g("Add", g("Unsqueeze", queries, [2]), states.keys.read(g)))
         scorer = model.weights["attention.score.weight"].T.astype(dtype)
         scores = g("Squeeze", g("MatMul", pairs, scorer), [3])
-    return grid.pack(g("MatMul", g("Softmax", g("Add", scores, states.mask.read(g))), values))
+    weights = g("Softmax", g("Add", scores, states.mask.read(g)))
+    add_attention_output(g, weights, dtype)
+    return grid.pack(g("MatMul", weights, values))
 
 
 def _embed(arithmetic: Float32, model: Model, stack: str, tokens: Value) -> Value:

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from sampan.export.description import RelativeBias
-from sampan.export.graphs.builder import Graph, Shape, Value, WeightFile
+from sampan.export.graphs.alignment import choose_aligner
+from sampan.export.graphs.builder import WATCHED_ATTENTION, Graph, Shape, Value, WeightFile
 from sampan.export.graphs.cache import Cache, start_pools
 from sampan.export.graphs.grid import padding_mask
 from sampan.export.graphs.layers import Layers, Stream
-from sampan.export.graphs.ranking import add_best_tokens
+from sampan.export.graphs.ranking import add_predictions
 from sampan.export.graphs.state import State, pool
 from sampan.export.model import Model
 from sampan.infer.options import Precision
@@ -39,11 +40,16 @@ def add_encoder(
         x = layers.feed_forward(x, f"encoder.layers.{layer}.feed_forward")
 
     encoded = layers.end_stack(x, "encoder")
-    for layer in range(network.decoder_layers):
-        memory = layers.memory(encoded, f"decoder.layers.{layer}.cross_attention")
+    memories = [
+        layers.memory(encoded, f"decoder.layers.{layer}.cross_attention")
+        for layer in range(network.decoder_layers)
+    ]
+    for layer, memory in enumerate(memories):
         for state, value in zip(attention.memory(layer), memory, strict=True):
             state.start(g, value)
             states.append(state)
+    if model.alignment_heads:
+        states += choose_aligner(attention, model.alignment_heads).start(memories)
     return states + (_start_cells(layers) if network.has_ssru else _start_cache(layers, cache))
 
 
@@ -54,19 +60,25 @@ def add_step(
     layers = Layers(g, model, file, precision, cache)
     network, attention = layers.network, layers.attention
     position = g.input("position", [])
-    source_mask = attention.source_mask(_source_mask(layers).read(g))
+    padding = _source_mask(layers).read(g)
+    source_mask = attention.source_mask(padding)
     first_block = _ssru(layers) if network.has_ssru else _self_attention(layers, cache, position)
 
-    x = layers.embed("decoder", position)
+    x, every_query = layers.embed("decoder", position), []
     for layer in range(network.decoder_layers):
         name = f"decoder.layers.{layer}"
         memory = [state.read(g) for state in attention.memory(layer)]
         x = first_block(x, layer)
-        x = layers.cross_attention(x, f"{name}.cross_attention", source_mask, memory)
+        x, queries = layers.cross_attention(x, f"{name}.cross_attention", source_mask, memory)
         x = layers.feed_forward(x, f"{name}.feed_forward")
+        every_query.append(queries)
+        if weights := attention.weights.get(queries):
+            g.watched[f"{WATCHED_ATTENTION}{layer}"] = weights
 
+    if model.alignment_heads:
+        choose_aligner(attention, model.alignment_heads).add_output(every_query, padding)
     last = layers.end_stack(x, "decoder", network.output_scale)
-    add_best_tokens(layers.arithmetic, layers.packed(last), model)
+    add_predictions(layers.arithmetic, layers.packed(last), model)
 
 
 def _start_cache(layers: Layers, cache: type[Cache]) -> list[State]:

@@ -107,7 +107,7 @@ def write_standalone(
             log.warning(f"{source_file} cannot give this model's ids for all of {VECTORS}.")
 
         defaults = Scalars.defaults(target)
-        calibrated = calibrate(model, precision, partial)
+        calibrated = calibrate(model, precision, partial, aligns=False)
         _write_graph(calibrated, partial / GRAPH, precision, defaults, native.unknown_id)
         room = text.max_source_length - len(prefix) - len(suffix)
         sources = [[*prefix, *native.encode(sample)[:room], *suffix] for sample in samples]

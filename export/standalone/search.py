@@ -209,7 +209,8 @@ def _best_candidates(
     g: Graph, fixed: _Constants, beams: _Beams, position: Value, step: Inlined
 ) -> _Candidates:
     """Each sentence's best extensions, from the best tokens of each of its rows."""
-    log_probs, ids, end = step.results["log_probs"], step.results["ids"], fixed.end_id
+    log_probs = g("Cast", step.results["log_probs"], to=TensorProto.FLOAT)
+    ids, end = step.results["ids"], fixed.end_id
     k = g("Gather", g("Shape", ids), 1)
     is_forced = g("Less", position, fixed.first_free)
     only_first = g("Where", g("Equal", g("Range", 0, k, 1), 0), 0.0, _DEAD)

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
+Attention = NDArray[np.uint8]  # weights over a source's tokens, in parts of `FULL_ATTENTION`
+
+FULL_ATTENTION = 255
 
 
 class Rows(NamedTuple):
@@ -20,12 +23,29 @@ class Rows(NamedTuple):
     ranks: Ints  # [rows] 0, 1, ... within the sentence
     position: int
 
+    @classmethod
+    def single(cls, tokens: Ints, position: int) -> "Rows":
+        """One row for each sentence of a batch."""
+        everyone = np.arange(len(tokens))
+        return cls(tokens, everyone, everyone, 0 * everyone, position)
+
+
+class Prediction(NamedTuple):
+    """What the network says of each row's next token."""
+
+    log_probs: Floats  # [rows, candidates]
+    ids: Ints  # [rows, candidates]
+    attention: Attention | None = None  # [rows, source]: what that token translates, if it knows
+
 
 class Decoder(Protocol):
     """The state of one batch."""
 
-    def step(self, rows: Rows, k: int) -> tuple[Floats, Ints]:
-        """Return each row's k best log-probabilities and their tokens, best first: [rows, k]."""
+    def step(self, rows: Rows, k: int) -> Prediction:
+        """Take a step. Each row's candidates are its k best tokens, best first."""
+
+    def force(self, rows: Rows, tokens: Ints) -> Prediction:
+        """Take a step. Each row has one candidate, which is given: [rows]."""
 
 
 class Backend(Protocol):

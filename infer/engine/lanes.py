@@ -51,8 +51,10 @@ class Lane:
         search = options.beam_size, options.length_penalty, options.n_best, options.prune
         workers = _ASSUMED_WORKERS if caller.is_repeatable else self._workers
         kinds = defaultdict(list)  # the rows of a batch are forced, or not, at the same steps
-        for index, (_, _, (start, end, forced), avoid_repeats) in enumerate(submission.requests):
-            kinds[start, end, len(forced), avoid_repeats].append(index)
+        for index, request in enumerate(submission.requests):
+            start, end, forced = request.framing
+            is_search = request.target is None
+            kinds[start, end, len(forced), request.avoid_repeats, is_search].append(index)
         for kind, indices in kinds.items():
             requests = [submission.requests[index] for index in indices]
             for batch in self._batches(requests, options.beam_size, workers):

@@ -48,10 +48,10 @@ class Probe(msgspec.Struct):
 def record_probe(backend: Backend, sources: list[list[int]], start: int) -> Probe:
     """Step a back end that is trusted through seeded choices among its best tokens."""
     decoder, chance = backend.encode(sources, max(_BEAM_SIZES)), np.random.default_rng(0)
-    everyone, k = np.arange(len(sources)), min(_CANDIDATES, backend.vocabulary_size)
-    rows, steps = Rows(np.full_like(everyone, start), everyone, everyone, 0 * everyone, 0), []
+    k = min(_CANDIDATES, backend.vocabulary_size)
+    rows, steps = Rows.single(np.full(len(sources), start), 0), []
     while True:
-        log_probs, ids = decoder.step(rows, k)
+        log_probs, ids, _ = decoder.step(rows, k)
         require_finite(log_probs)
         recorded = *rows[:4], log_probs.astype(float).round(4), ids
         steps.append(Step(*(array.tolist() for array in recorded)))
@@ -105,7 +105,7 @@ def probe_error(backend: Backend, probe: Probe) -> float:
             np.array, (step.tokens, step.parents, step.sentences, step.ranks)
         )
         expected, expected_ids = np.array(step.log_probs), np.array(step.ids)
-        found, ids = decoder.step(
+        found, ids, _ = decoder.step(
             Rows(tokens, parents, sentences, ranks, position), len(step.ids[0])
         )
         # Near ties may swap. So each token is held to its own recorded score, or else the last.

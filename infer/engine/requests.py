@@ -17,6 +17,7 @@ class Request(NamedTuple):
     cap: int  # the most freely chosen tokens
     framing: Framing
     avoid_repeats: bool = False
+    target: tuple[int, ...] | None = None  # the translation to score, in place of a search
 
 
 @dataclass(eq=False)

@@ -3,14 +3,17 @@
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sampan.infer.engine import graphs
-from sampan.infer.engine.backend import Floats, Ints, Rows
+from sampan.infer.engine.backend import Ints, Prediction, Rows
 from sampan.infer.engine.session import Binding, OnDevice, Session, SessionSettings
 from sampan.infer.errors import SampanError
+
+_TO_HOST = ("log_probs", "ids", "given_log_probs", "attention", "slots_in_use")
 
 
 class OnnxBackend:
@@ -66,9 +69,7 @@ class OnnxDecoder:
         slots: int,
     ) -> None:
         self._backend, self._spec, self.state = backend, backend.spec, state
-        self._binding = Binding(
-            backend.decoder, backend.in_place, to_host=("log_probs", "ids", "slots_in_use")
-        )
+        self._binding = Binding(backend.decoder, backend.in_place, _TO_HOST)
         self._beam_size, self._parent_count = beam_size, sentences
         self._next_compaction = self._spec.compaction_gap(0, beam_size)
         self._slots = slots  # the capacity of each sentence's pool
@@ -79,7 +80,22 @@ class OnnxDecoder:
         self._slots_in_use = self._fill
         self._last_grid = self._last_places = self._fill
 
-    def step(self, rows: Rows, k: int) -> tuple[Floats, Ints]:
+    def step(self, rows: Rows, k: int) -> Prediction:
+        results = self._step(rows, k, given=np.empty((len(rows.tokens), 0), np.int64))
+        log_probs = results["log_probs"].astype(np.float32, copy=False)
+        return Prediction(log_probs, results["ids"], results.get("attention"))
+
+    def force(self, rows: Rows, tokens: Ints) -> Prediction:
+        if "given" not in self._backend.decoder.inputs:
+            raise SampanError(
+                "This bundle was exported by a Sampan that gave no scores. Export its model again."
+            )
+        _require_below("target token", tokens, self._spec.vocabulary_size)
+        results = self._step(rows, 1, given=tokens[:, None])
+        log_probs = results["given_log_probs"].astype(np.float32, copy=False)
+        return Prediction(log_probs, tokens[:, None], results.get("attention"))
+
+    def _step(self, rows: Rows, k: int, given: Ints) -> dict[str, NDArray[Any]]:
         _require_below("target token", rows.tokens, self._spec.vocabulary_size)
         _require_below("position", np.asarray(rows.position), self._spec.max_positions)
         _require_below("parent", rows.parents, self._parent_count)
@@ -94,21 +110,26 @@ class OnnxDecoder:
         ends = counts.cumsum()[:, None]
         # An empty cell repeats the row before it, so the graphs need not mask it.
         grid = np.minimum(ends - counts[:, None] + np.arange(counts.max()), ends - 1)
+        layout = _layout(grid, places, rows.ranks)
         inputs: dict[str, ArrayLike] = {
-            **_layout(grid, places, rows.ranks),
+            **layout,
             "tokens": rows.tokens,
             "parents": rows.parents,
             "position": rows.position,
             "fill": self._fill,
             "own_slots": self._fill[places] + rows.ranks,
             "slots": self._slots,
+            "counted_grid": grid if rows.position + 1 == self._next_compaction else grid[:0],
             "k": [k],
+            "given": given,
         }
         updates, results = self._binding.run(inputs, self.state)
         self._update(updates)
         self._fill, self._last_grid, self._last_places = self._fill + counts, grid, places
         self._slots_in_use = results.get("slots_in_use", self._slots_in_use)  # if it has pools
-        return results["log_probs"], results["ids"]
+        if "attention" in results:
+            results["attention"] = results["attention"].reshape(grid.size, -1)[layout["cells"]]
+        return results
 
     def _compact(self, live_sentences: Ints, free_slots: int) -> None:
         """Drop finished sentences and slots without a descendant, and make room to go on."""
@@ -142,7 +163,7 @@ def _require_below(what: str, indices: Ints, limit: int) -> None:
         )
 
 
-def _layout(grid: Ints, places: Ints, columns: Ints) -> dict[str, ArrayLike]:
+def _layout(grid: Ints, places: Ints, columns: Ints) -> dict[str, Any]:
     """The inputs that tell a graph the row of each cell, and the cell of each row."""
     width = grid.shape[1]
     return {

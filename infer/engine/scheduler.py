@@ -148,13 +148,14 @@ class Scheduler:
     def _search(self, batch: Sequence[Part], lane: Lane, backend: Backend) -> None:
         """Give each part its results as soon as its own sentences have finished."""
         requests = [request for part in batch for request in part.requests]
-        sources, caps, framings, avoid_repeats = zip(*requests, strict=True)
+        sources, caps, framings, avoid_repeats, targets = zip(*requests, strict=True)
+        given = () if targets[0] is None else targets
         framing = framings[0]._replace(forced=np.array([each.forced for each in framings]).T)
         bounds = accumulate((len(part.indices) for part in batch), initial=0)
         owed = dict(zip(starmap(range, pairwise(bounds)), batch, strict=True))
         options, resumed = batch[0].submission.options, time.monotonic()
         with delaying_forks():
-            search = Search(backend, sources, caps, framing, options, avoid_repeats[0])
+            search = Search(backend, sources, caps, framing, options, avoid_repeats[0], given)
         while owed:
             resumed = self._give_way(lane, _LONGEST_PAUSE * (time.monotonic() - resumed))
             if self._is_abandoned:

@@ -1,11 +1,12 @@
 """Batched beam search, by the rule of transformers' `generate(early_stopping=True)`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from sampan.infer.engine.backend import Backend, Floats, Ints, Rows
+from sampan.infer.engine.backend import Attention, Backend, Floats, Ints, Prediction, Rows
 from sampan.infer.engine.pruning import Pruner
 from sampan.infer.errors import SampanError
 from sampan.infer.options import SearchOptions
@@ -15,6 +16,7 @@ BANNED = -30000.0
 # When a loop is retried, a token loses this for each time that it already followed the last one.
 _REPEAT_PENALTY = 2.0
 MOST_SPARE_CANDIDATES = 8  # of a row, beyond the beam, for that retry
+UNWRITABLE_LOG_PROB = -30.0  # of a token in a given translation that the model can never write
 _EMPTY_KEY = 0x7F800000 << 32  # the bits of an infinite cost, and the first candidate
 
 
@@ -34,6 +36,7 @@ class Hypothesis(NamedTuple):
     score: float  # log-probability / length ** length_penalty
     capped: bool  # stopped by its cap, not by the end token
     runners_up: tuple["Hypothesis", ...] = ()  # with `n_best`
+    attention: Attention | None = None  # [tokens, source], if the network gives it
 
 
 def beam_search(
@@ -71,7 +74,10 @@ class _Finished(NamedTuple):
 
 
 class Search:
-    """The search of one batch, a step at a time: its live hypotheses, and the finished ones."""
+    """The search of one batch, a step at a time: its live hypotheses, and the finished ones.
+
+    Given `targets`, it finds those and no others, which scores them.
+    """
 
     def __init__(
         self,
@@ -81,9 +87,14 @@ class Search:
         framing: Framing,
         options: SearchOptions,
         avoid_repeats: bool = False,
+        targets: Sequence[Sequence[int]] = (),
     ) -> None:
+        self._targets = _padded(targets, framing.end) if targets else None  # [sentences, longest]
+        if targets:
+            options = replace(options, beam_size=1, n_best=None)
         count, beam_size = len(caps), options.beam_size
         self._decoder = backend.encode(sources, beam_size)
+        self._source_lengths = list(map(len, sources))
         self._caps, self._framing, self._options = np.array(caps), framing, options
         prunes = options.prune and not options.n_best and beam_size > 1
         self._pruner = Pruner(count, options) if prunes else None
@@ -94,9 +105,10 @@ class Search:
 
         self.active = everyone = np.arange(count)  # the sentences that still have rows
         self._places = everyone  # [rows] the index of each one's sentence in `active`
-        self._rows = Rows(np.full(count, framing.start), everyone, everyone, 0 * everyone, 0)
+        self._rows = Rows.single(np.full(count, framing.start), 0)
         self._sums = np.zeros(count, np.float32)  # [rows]
         self._past: list[Rows] = []  # after each free token; their parents spell out a hypothesis
+        self._attention: list[Attention] = []  # of the rows that chose each free token
 
         self._finished: list[_Finished] = []
         self._finished_counts = np.zeros(count, np.int64)  # [sentences]
@@ -105,14 +117,14 @@ class Search:
     def step(self) -> None:
         """Extend every hypothesis by a token."""
         rows, forced = self._rows, self._framing.forced
-        log_probs, ids = self._decoder.step(rows, self._k)
         if rows.position < len(forced):
+            self._decoder.step(rows, 1)
             tokens = np.full_like(rows.tokens, forced[rows.position])
             self._rows = rows._replace(tokens=tokens, position=rows.position + 1)
             return
-        require_finite(log_probs)
-        if not self._past:  # text never translates to nothing
-            log_probs = np.where(ids == self._framing.end, np.float32(-np.inf), log_probs)
+        log_probs, ids, attention = self._predict()
+        if attention is not None:
+            self._attention.append(attention)
         if self._avoid_repeats:
             log_probs = log_probs - np.float32(_REPEAT_PENALTY) * self._repeats(ids)
         (self._advance if self._options.beam_size > 1 else self._advance_greedily)(log_probs, ids)
@@ -134,13 +146,35 @@ class Search:
         kept = _Finished._make(part[chosen] for part in found)
 
         ranked: list[list[Hypothesis]] = [[] for _ in sentences]
-        histories = self._histories(kept.parents, kept.lengths - 1).tolist()
+        lineages = self._lineages(kept.parents, kept.lengths - 1)
+        histories, attention = self._histories(lineages).tolist(), self._attention_along(lineages)
         parts = (part.tolist() for part in (kept.sentences, kept.tokens, kept.scores, kept.lengths))
-        for history, sentence, last, score, length in zip(histories, *parts, strict=True):
+        for history, weights, sentence, last, score, length in zip(
+            histories, attention, *parts, strict=True
+        ):
             capped = last != self._framing.end
             history[length - 1 :] = [last] if capped else []
-            ranked[sentence - sentences.start].append(Hypothesis(history, score, capped))
+            if weights is not None:
+                weights = weights[: len(history), : self._source_lengths[sentence]].copy()
+            ranked[sentence - sentences.start].append(
+                Hypothesis(history, score, capped, attention=weights)
+            )
         return [best._replace(runners_up=tuple(rest)) if rest else best for best, *rest in ranked]
+
+    def _predict(self) -> Prediction:
+        """The candidates for each row's next free token."""
+        rows = self._rows
+        if self._targets is None:
+            log_probs, ids, attention = self._decoder.step(rows, self._k)
+            require_finite(log_probs)
+            if not self._past:  # text never translates to nothing
+                log_probs = np.where(ids == self._framing.end, np.float32(-np.inf), log_probs)
+        else:
+            tokens = self._targets[rows.sentences, len(self._past)]
+            log_probs, ids, attention = self._decoder.force(rows, tokens)
+            require_finite(log_probs)
+            log_probs = np.where(log_probs < BANNED / 2, UNWRITABLE_LOG_PROB, log_probs)
+        return Prediction(log_probs, ids, attention)
 
     def _advance(self, log_probs: Floats, ids: Ints) -> None:
         """Extend the rows by their candidates, and keep the best of each sentence."""
@@ -220,16 +254,41 @@ class Search:
 
     def _repeats(self, ids: Ints) -> Floats:
         """How often each candidate has followed its row's last token before: [rows, k]."""
-        history = self._histories(np.arange(len(ids)), np.full(len(ids), len(self._past)))
+        rows = np.arange(len(ids))
+        history = self._histories(self._lineages(rows, np.full_like(rows, len(self._past))))
         after_last = (history[:, :-1] == history[:, -1:])[:, :, None]
         counts: Floats = (after_last & (history[:, 1:, None] == ids[:, None])).sum(1, np.float32)
         return counts
 
-    def _histories(self, rows: Ints, lengths: Ints) -> Ints:
-        """The free tokens of rows that have these lengths, padded: [rows, longest]."""
-        rows, tokens = rows.copy(), np.zeros((lengths.max(), len(rows)), np.int64)
-        for index in reversed(range(len(tokens))):
-            past, begun = self._past[index], lengths > index
-            tokens[index] = past.tokens.take(rows, mode="clip")
-            np.copyto(rows, past.parents.take(rows, mode="clip"), where=begun)
+    def _lineages(self, rows: Ints, lengths: Ints) -> Ints:
+        """The rows that these descend from, after 0, 1, ... free tokens: [longest + 1, rows].
+
+        Each row has its length in free tokens, past which its lineage is padding.
+        """
+        lineages = np.tile(rows, (lengths.max() + 1, 1))
+        for index in reversed(range(len(lineages) - 1)):
+            parents = self._past[index].parents.take(lineages[index + 1], mode="clip")
+            np.copyto(lineages[index], parents, where=lengths > index)
+        return lineages
+
+    def _histories(self, lineages: Ints) -> Ints:
+        """The free tokens along some lineages: [rows, longest]."""
+        tokens = np.empty_like(lineages[1:])
+        for index, rows in enumerate(lineages[1:]):
+            tokens[index] = self._past[index].tokens.take(rows, mode="clip")
         return tokens.T
+
+    def _attention_along(self, lineages: Ints) -> Sequence[Attention | None]:
+        """For each lineage, the attention of each of its rows: [longest + 1, source]."""
+        if not self._attention:
+            return [None] * lineages.shape[1]
+        steps = zip(self._attention, lineages, strict=False)
+        return list(np.stack([step.take(rows, axis=0, mode="clip") for step, rows in steps], 1))
+
+
+def _padded(targets: Sequence[Sequence[int]], end: int) -> Ints:
+    """The targets as a table, each with at least one end token."""
+    table = np.full((len(targets), max(map(len, targets)) + 1), end)
+    for row, target in zip(table, targets, strict=True):
+        row[: len(target)] = target
+    return table

@@ -8,6 +8,7 @@ from sampan.bench.random_model import write_with_tokenizer
 from sampan.export import bundle
 from sampan.export.checkpoint import read_config, write_checkpoint
 from sampan.infer.engine.backend import Rows
+from sampan.infer.engine.search import BANNED
 from sampan.models import export, load
 from tests.bench.test_gpu_check import SMALL
 from tests.support.backends import forced_log_probs
@@ -71,8 +72,10 @@ def test_source_only_pieces_go_unless_the_model_writes_them(data, tmp_path, prec
     weights["final_logits_bias"][0, [table[piece] for piece in biases]] = list(biases.values())
     save_file(weights, tmp_path / "model.safetensors")
 
-    zero = np.array([0])
-    decoder = load(tmp_path, device="cpu", precision=precision).backend.encode([[5, 0]], 1)
-    _, (best,) = decoder.step(Rows(np.array([table["<pad>"]]), zero, zero, zero, 0), 4)
+    backend = load(tmp_path, device="cpu", precision=precision).backend
+    rows = Rows.single(np.array([table["<pad>"]]), 0)
+    (best,) = backend.encode([[5, 0]], 1).step(rows, 4).ids
     assert best[:3].tolist() == [table[piece] for piece in ("▁the", "Q", "XXX")]
     assert (best[3] == table["我们"]) == (writes_them or precision == "fp32")
+    ((log_prob,),) = backend.encode([[5, 0]], 1).force(rows, np.array([table["我们"]])).log_probs
+    assert (log_prob > -20) if writes_them or precision == "fp32" else (log_prob < BANNED / 2)

@@ -141,8 +141,8 @@ def test_a_damaged_bundle_is_refused(bundle, tmp_path, name, damage):
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "manifest.json").write_text(json.dumps({"format": 3, "all": "different"}))
-    with pytest.raises(SampanError, match=r"format 3.*Upgrade"):
+    (tmp_path / "manifest.json").write_text(json.dumps({"format": 4, "all": "different"}))
+    with pytest.raises(SampanError, match=r"format 4.*Upgrade"):
         Translator(tmp_path)
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sampan.infer.engine.backend import Rows
+from sampan.infer.engine.backend import Prediction, Rows
 
 
-def by_token(log_probs, ids):
+def by_token(log_probs, ids, attention=None):
     """Undo the ranking of a step that was asked for every token."""
     return np.take_along_axis(log_probs, ids.argsort(axis=1), axis=1)
 
@@ -39,4 +39,4 @@ class SideBySide:
         allowed = by_token(*expected) > -1000
         assert (allowed == (by_token(*found) > -1000)).all()
         self.errors.append(np.abs(by_token(*expected) - by_token(*found))[allowed].max())
-        return expected[0][:, :k], expected[1][:, :k]
+        return Prediction(expected.log_probs[:, :k], expected.ids[:, :k])

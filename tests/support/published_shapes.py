@@ -11,7 +11,7 @@ from sampan.export.bundle import write_bundle
 from sampan.export.checkpoint import read_checkpoint
 from sampan.export.description import Transformer
 from sampan.export.graphs.builder import WeightFile
-from sampan.export.model import Weights
+from sampan.export.model import Head, Weights
 from sampan.export.tensors import StoredTensor
 from sampan.infer.bundle import Origin
 from sampan.infer.engine import probe
@@ -61,12 +61,17 @@ def write_shape(name, checkpoint, folder):
     small = read_checkpoint(checkpoint)
     text = structs.replace(small.text, max_source_length=256, length_ratio=3.0)
     model = replace(
-        small, network=network, text=text, open_weights=lambda: Weights(network, tensors, names)
+        small,
+        network=network,
+        text=text,
+        open_weights=lambda: Weights(network, tensors, names),
+        alignment_heads=[Head(*divmod(index, 2)) for index in range(8)],
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
             "sampan.export.graphs.networks.WeightFile", lambda file: WeightFile(_Holes(file))
         )
         patch.setattr(probe, "TOLERANCE", {})  # no probe
+        patch.setattr("sampan.export.bundle.calibrate", lambda model, *_: model)
         write_bundle(model, folder, "fp16", Origin(name))
     return folder

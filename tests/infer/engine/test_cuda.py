@@ -37,7 +37,8 @@ def test_every_architecture_stays_on_the_gpu(null_gpu, architecture, precision):
         assert found.total[kind] == 0, kind
     usual = min(found.steps, key=lambda calls: calls["launch"])  # with no compaction
     assert 0 < usual["launch"] <= {"fp16": 100, "fp32": 135}[precision]
-    assert max(usual["wait"], usual["download"]) <= 3
+    assert usual["wait"] <= 3
+    assert usual["download"] <= 5  # two of these are empty
     assert usual["launch copy"] <= 1  # the pools are written in place
 
 

@@ -69,7 +69,9 @@ def test_each_fault_fails_it(monkeypatch, fault):
     assert measure() > TOLERANCE["fp16"]
 
 
-@pytest.mark.parametrize("spoil", [lambda p, ids: (p * np.nan, ids), lambda p, ids: (p, ids + 1)])
+@pytest.mark.parametrize(
+    "spoil", [lambda p, ids, _: (p * np.nan, ids, None), lambda p, ids, _: (p, ids + 1, None)]
+)
 def test_so_do_scores_that_are_not_numbers_and_right_scores_of_wrong_tokens(monkeypatch, spoil):
     step, measure = runtime.OnnxDecoder.step, error("zh-en-tiny", "fp16")
     monkeypatch.setattr(runtime.OnnxDecoder, "step", lambda *arguments: spoil(*step(*arguments)))

@@ -50,7 +50,7 @@ def test_ranking_by_blocks_is_exact(tmp_path, k, vocabulary):
     )
     assert found[1].tolist() == expected[1].tolist()
     np.testing.assert_allclose(found[0], expected[0], atol=1e-4)
-    log_probs, ids = load(folder, precision="int8").backend.encode(sources, 1).step(rows, k)
+    log_probs, ids, _ = load(folder, precision="int8").backend.encode(sources, 1).step(rows, k)
     assert ids.max() < vocabulary
     np.testing.assert_allclose(log_probs, expected[0], atol=0.2)
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from sampan.infer import SampanError, SearchOptions
+from sampan.infer.engine.backend import Prediction
 from sampan.infer.engine.requests import Caller, Request
 from sampan.infer.engine.scheduler import Scheduler
 from sampan.infer.engine.search import Framing
@@ -42,7 +43,7 @@ class Echo:
             self.steps.append(fed[0][rows.sentences].tolist())
             self.on_step()
             ids = fed[-2] if rows.position == 2 and self.forces else fed[0][rows.sentences]
-            return np.zeros((len(ids), 1), np.float32), ids[:, None]
+            return Prediction(np.zeros((len(ids), 1), np.float32), ids[:, None])
 
         return SimpleNamespace(step=step)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sampan.infer import SampanError, SearchOptions
+from sampan.infer.engine.backend import Prediction
 from sampan.infer.engine.pruning import Pruner
 from sampan.infer.engine.search import Framing, Search, beam_search
 
@@ -39,7 +40,12 @@ class FakeModel:
             ]
         )
         ids = np.argsort(-table)[:, :k]
-        return np.take_along_axis(table, ids, axis=1), ids
+        attention = np.uint8([[hash(prefix) % 256] for prefix in self.prefixes])
+        return Prediction(np.take_along_axis(table, ids, axis=1), ids, attention)
+
+    def force(self, rows, tokens):
+        log_probs, ids, attention = self.step(rows, self.vocabulary_size)
+        return Prediction(log_probs[ids == tokens[:, None]][:, None], tokens[:, None], attention)
 
     def total(self, source, tokens, forced=()):
         return sum(
@@ -189,6 +195,23 @@ def test_an_abandoned_sentence_ends_at_once_and_changes_no_other(beam_size):
     assert running.active.tolist() == [1, 2]
     while len(running.active):
         running.step()
-    assert running.best(range(1, 3)) == beam_search(
-        FakeModel(6), [[1], [2]], [9] * 2, endless, options
-    )
+    alone = beam_search(FakeModel(6), [[1], [2]], [9] * 2, endless, options)
+    np.testing.assert_equal(running.best(range(1, 3)), alone)
+
+
+@pytest.mark.parametrize("options", [{"beam_size": 1}, {"prune": True}, {"n_best": 4}])
+def test_a_hypothesis_has_the_attention_and_the_score_of_its_own_tokens(options):
+    model, framing = FakeModel(6), Framing(START, END, (7,))
+    found = search(model, 20, 9, framing, **options)
+    for hypothesis in (each for best in found for each in (best, *best.runners_up)):
+        prefixes = [(START, 7, *hypothesis.tokens[:end]) for end in range(len(hypothesis.tokens))]
+        assert hypothesis.attention.tolist() == [[hash(prefix) % 256] for prefix in prefixes]
+
+    ended = {index: best for index, best in enumerate(found) if not best.capped}
+    targets = [best.tokens for best in ended.values()]
+    sources, caps = [[index] for index in ended], [len(target) + 1 for target in targets]
+    scoring = Search(model, sources, caps, framing, SearchOptions(**options), targets=targets)
+    while len(scoring.active):
+        scoring.step()
+    for scored, best in zip(scoring.best(range(len(ended))), ended.values(), strict=True):
+        assert (scored.tokens, scored.score) == (best.tokens, pytest.approx(best.score))
