@@ -2,12 +2,13 @@
 
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, SearchOptions
-from sampan.infer.results import Candidate, Flag, Translation
+from sampan.infer.results import Candidate, Flag, Link, Translation
 from sampan.infer.translator import Translator
 
 __all__ = [
     "Candidate",
     "Flag",
+    "Link",
     "Options",
     "SampanError",
     "SearchOptions",

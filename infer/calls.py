@@ -19,10 +19,10 @@ from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
 from sampan.infer.forks import delaying_forks, wait_for_other_threads
 from sampan.infer.options import SettledOptions
-from sampan.infer.results import Translation
-from sampan.infer.text.drafting import Rounds
+from sampan.infer.results import Pair, Translation
 from sampan.infer.text.marked import Text
 from sampan.infer.text.pipeline import Pipeline
+from sampan.infer.text.rounds import Rounds
 from sampan.infer.window import windows
 
 PendingSearch = Future[list[Hypothesis]]
@@ -73,7 +73,7 @@ class _WindowUnderWay:
 
 
 def window_steps(
-    texts: Iterable[Sequence[Text] | None],
+    texts: Iterable[Sequence[Text | Pair] | None],
     pipeline: Pipeline,
     submits: Sequence[Submit],
     workers: int,
@@ -104,7 +104,7 @@ def window_steps(
     try:
         for window in texts:
             if window is not None:
-                started.append(_WindowUnderWay(pipeline.translate(window), submits))
+                started.append(_WindowUnderWay(pipeline.run(window), submits))
                 started[-1].submit()
             while len(started) > (0 if window is None else ahead):
                 yield from finish_first()
@@ -129,6 +129,21 @@ def line_steps(
                     step[index - start] = Translation(missing.pop(index))
                 start += len(step)
             yield step
+
+
+def pair_steps(
+    sources: Iterable[object],
+    translations: Iterable[object],
+    options: SettledOptions,
+    pipeline: Pipeline,
+    submits: Sequence[Submit],
+) -> CallSteps:
+    """The steps for scoring a caller's translations. A missing line counts as a blank one."""
+    left, right = (list(_texts(lines, {})) for lines in (sources, translations))
+    if len(left) != len(right):
+        raise SampanError(f"There are {len(left):,} sources, but {len(right):,} translations.")
+    pairs = windows(map(Pair, map(str, left), map(str, right)), options.batch_tokens)
+    return window_steps(pairs, pipeline, submits, options.threads)
 
 
 def results(steps: CallSteps) -> Generator[Translation, None, None]:

@@ -23,6 +23,7 @@ class SearchOptions:
     n_best: int | None = None
     prune: bool = True
     raw: bool = False
+    alignment: bool = False
     glossary: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
     protect: Sequence[str] = ()  # regular expressions for what must not be translated
 

@@ -1,5 +1,6 @@
 """What a translator returns."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ class Flag(StrEnum):
     LOOP = "loop"
     NAME = "name"
     NUMBER = "number"
+    OMITTED = "omitted"
     PROTECTED = "protected"
     SCRIPT = "script"
     SHORT = "short"
@@ -35,6 +37,7 @@ _MEANINGS = {
     Flag.LOOP: "Looped, also when retried, and was cut",
     Flag.NAME: "Lacks a word that the source has in Latin letters",
     Flag.NUMBER: "A number is missing, changed or added",
+    Flag.OMITTED: "A part of the source seems to be left out",
     Flag.PROTECTED: "Translated in parts, around protected text or a term",
     Flag.SCRIPT: "Has a sentence in the script of neither language",
     Flag.SHORT: "Far shorter than the source",
@@ -53,11 +56,22 @@ class Candidate(NamedTuple):
     score: float | None
 
 
-class Pair(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Pair:
     """A source with a translation that exists already, and is to be scored."""
 
     source: str
     translation: str
+
+    def __len__(self) -> int:
+        return len(self.source) + len(self.translation)
+
+
+class Link(NamedTuple):
+    """A word of a source and a word that translates it, each as the bounds of its characters."""
+
+    source: tuple[int, int]
+    translation: tuple[int, int]
 
 
 class Translation(NamedTuple):
@@ -69,3 +83,4 @@ class Translation(NamedTuple):
     candidates: tuple[Candidate, ...] = ()  # with `n_best`; the first is `text`
     marked: Marked | None = None  # if the source was marked text; `text` is then its plain form
     copied: int = 0  # how many of its lines have words that were left untranslated, as code is
+    alignment: tuple[Link, ...] = ()  # with `alignment`, in the order of the translation

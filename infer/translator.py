@@ -29,7 +29,7 @@ from sampan.infer.loadable import (
     exported_precision,
 )
 from sampan.infer.options import Options, SearchOptions, SettledOptions
-from sampan.infer.results import Translation
+from sampan.infer.results import Pair, Translation
 from sampan.infer.routes import Route, Router
 from sampan.infer.text.marked import Text
 from sampan.infer.text.pipeline import Pipeline
@@ -115,7 +115,7 @@ class BaseTranslator:
         self, lines: Iterable[Text | None], **options: Any
     ) -> Generator[Translation, None, None]:
         """Like `translate`, but yield results as they come, in bounded memory."""
-        return calls.results(self._call(lines, **options))
+        return calls.results(calls.line_steps(lines, self.options, *self._call(lines, **options)))
 
     async def translate_async(
         self, lines: Iterable[Text | None], **options: Any
@@ -123,12 +123,19 @@ class BaseTranslator:
         """Like `translate`, without blocking the event loop. Cancelling it drops its work."""
 
         def steps() -> calls.CallSteps:  # a call's glossary is indexed off the loop too
-            yield from self._call(lines, **options)
+            yield from calls.line_steps(lines, self.options, *self._call(lines, **options))
 
         return await calls.results_async(steps())
 
+    def score(
+        self, sources: Iterable[str | None], translations: Iterable[str | None], **options: Any
+    ) -> list[Translation]:
+        """Return each translation with the model's score for it, and with its flags."""
+        call = self._call(sources, translations, **options)
+        return list(calls.results(calls.pair_steps(sources, translations, self.options, *call)))
+
     def by_window(
-        self, windows: Iterable[Sequence[Text] | None], route: Route
+        self, windows: Iterable[Sequence[Text | Pair] | None], route: Route
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results, from batches that no timing and no other caller changes.
 
@@ -156,13 +163,13 @@ class BaseTranslator:
 
     def _call(
         self,
-        lines: Iterable[object],
+        *lists: Iterable[object],
         source: str | None = None,
         target: str | None = None,
         **search: Any,
-    ) -> calls.CallSteps:
-        """Check a call's arguments, and return its steps."""
-        if isinstance(lines, str):
+    ) -> tuple[Pipeline, list[calls.Submit]]:
+        """Check a call's arguments, and return what its steps need."""
+        if any(isinstance(lines, str) for lines in lists):
             raise SampanError("Pass a list of lines, not one string: translate([text]).")
         if unknown := search.keys() - _SEARCH_OPTIONS:
             raise TypeError(f"Not a search option: {', '.join(sorted(unknown))}")
@@ -172,8 +179,7 @@ class BaseTranslator:
             if "glossary" not in search:
                 self.require_glossary_for(route)
             pipeline = Pipeline(self._codecs(route), options)
-        submits = self._submitters(route, options, Caller())
-        return calls.line_steps(lines, self.options, pipeline, submits)
+        return pipeline, self._submitters(route, options, Caller())
 
     def _codecs(self, route: Route) -> list[Codec]:
         return [

@@ -1,12 +1,12 @@
 """Windows: the runs of input that are deduplicated, sorted and written together."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import Generic, TypeVar
 
 from sampan.infer.engine.batching import BATCH_TOKENS
-from sampan.infer.text.marked import Text
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Sized)
 
 WINDOW_LINES = 4096
 WINDOW_CHARACTERS = 1 << 16
@@ -34,9 +34,9 @@ class Window(Generic[T]):
         )
 
 
-def windows(lines: Iterable[Text], batch_tokens: int) -> Iterator[list[Text]]:
+def windows(lines: Iterable[S], batch_tokens: int) -> Iterator[list[S]]:
     """Cut lines into windows."""
-    window = Window[Text](batch_tokens)
+    window = Window[S](batch_tokens)
     for line in lines:
         window.add(line, len(line))
         if window.is_full:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from sampan.infer import Flag, SampanError
 from sampan.infer.bundle import PROBE
 from sampan.infer.engine.probe import TOLERANCE, probe_error, read_probe
 from sampan.models import load
@@ -31,3 +32,12 @@ def test_a_stored_probe_still_passes():
     folder = FIXTURES / "format-2" / "bundle"
     error = probe_error(load(folder, device="cpu").backend, read_probe(folder / PROBE))
     assert error < TOLERANCE["fp16"] / 10
+
+
+def test_a_bundle_without_attention_keeps_markup_and_says_that_it_cannot_score():
+    with load(FIXTURES / "format-2" / "bundle", device="cpu") as model:
+        (result,) = model.translate(["ab <b>cd</b> ef"], alignment=True)
+        assert (result.text.count("b>"), result.alignment) == (2, ())
+        assert {Flag.TAG, Flag.PROTECTED} & set(result.flags)
+        with pytest.raises(SampanError, match="Export its model again"):
+            model.score(["ab"], ["cd"])

@@ -17,7 +17,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.glossary import Glossary
 from sampan.infer.loadable import Loadable, ModelGroup
 from sampan.infer.options import SettledOptions
-from sampan.infer.results import Translation
+from sampan.infer.results import Pair, Translation
 from sampan.infer.routes import Route, Router
 from sampan.infer.text.marked import Text
 
@@ -61,7 +61,7 @@ class ClusterTranslator:
         return [bundles[leg.model][0] for leg in route.legs]
 
     def by_window(
-        self, windows: Iterable[Sequence[Text] | None], route: Route
+        self, windows: Iterable[Sequence[Text | Pair] | None], route: Route
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results. At None, a pause in the input, yield all that is owed."""
         pending: deque[Future[Any]] = deque()
@@ -74,7 +74,7 @@ class ClusterTranslator:
             self.connection.threads()  # stops if no worker is left
             yield from self._first_if_done(pending)
 
-    def submit(self, lines: Sequence[Text], route: Route, priority: int) -> Future[Any]:
+    def submit(self, lines: Sequence[Text | Pair], route: Route, priority: int) -> Future[Any]:
         """Start the task of one window."""
         # As bytes, since Dask searches a list of strings for the keys of other tasks.
         arguments = self.connection.version, self._plugins[route], pickle.dumps(list(lines))

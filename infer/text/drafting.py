@@ -1,22 +1,35 @@
-"""One model's draft of a plain text: searched, searched again where it loops, and checked."""
+"""One model's draft of a plain text: searched, searched again where it went wrong, and checked."""
 
-from collections.abc import Generator, Sequence
+import re
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
+from itertools import pairwise
 
-from sampan.infer.engine.requests import Request
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.results import Flag
 from sampan.infer.text.checks.comparison import check
+from sampan.infer.text.checks.coverage import Omission, find_omission
 from sampan.infer.text.checks.loops import cut_loops
-from sampan.infer.text.drafts import Draft, combine
-from sampan.infer.text.tokens.codec import Codec, SourceIds
+from sampan.infer.text.drafts import Draft, Wording, combine
+from sampan.infer.text.rounds import LegRequest, Rounds, for_each
+from sampan.infer.text.tokens.codec import Codec, Segment
+from sampan.infer.text.traces import Searched
 from sampan.infer.writing.languages import is_unspaced, plain_code
-from sampan.infer.writing.punctuation import to_native
+from sampan.infer.writing.punctuation import (
+    CLOSERS,
+    SENTENCE_ENDS,
+    STOPS,
+    WIDE_CLAUSE_ENDS,
+    to_ascii,
+    to_native,
+)
+from sampan.infer.writing.scripts import letters
 
-T = TypeVar("T")
-LegRequest = tuple[int, Request]  # with the number of the leg whose model is to search it
-Rounds = Generator[list[LegRequest], list[Hypothesis], T]  # of searches; there is at least one
+_LEAST_GAIN = 0.3  # of what was left out. With less, a second try has only lost its context
+_CLAUSE_END = re.compile(
+    rf"""(?: [{STOPS}]["'{CLOSERS}]*\s | \s[-–—]\s | [{WIDE_CLAUSE_ENDS}] ) \s*+ (?=.*\w)""",
+    re.VERBOSE,
+)
 
 
 class Drafter:
@@ -30,36 +43,81 @@ class Drafter:
 
     def raw(self, text: str) -> Rounds[Draft[str]]:
         """The model's own translation."""
-        segments = self._codec.encode(text)
+        segments = self._codec.segments(text)
         found = yield list(map(self._request, segments))
         return self._join_segments(text, list(map(self._decode, segments, found)))
 
     def checked(self, text: str) -> Rounds[Draft[str]]:
-        """The translation without loops, in the target's punctuation, and with its flags."""
-        segments = self._codec.encode(text)
-        found = yield list(map(self._request, segments))
-        drafts = list(map(self._decode, segments, found))
-        looping = [i for i, draft in enumerate(drafts) if _without_loops(text, segments[i], draft)]
-        if looping:
-            found = yield [self._request(segments[i], avoid_repeats=True) for i in looping]
-            for index, best in zip(looping, found, strict=True):
-                draft = self._decode(segments[index], best)
-                drafts[index] = _without_loops(text, segments[index], draft) or draft
-        return self._check(text, self._join_segments(text, drafts))
+        """The translation without loops or omissions, in the target's punctuation, and flagged."""
+        return self._check(text, (yield from self._mended(text)))
 
-    def _request(self, segment: SourceIds, avoid_repeats: bool = False) -> LegRequest:
-        return self._leg, self._codec.request(segment, avoid_repeats)
+    def _mended(self, text: str) -> Rounds[Draft[str]]:
+        segments = self._codec.segments(text)
+        if len(segments) == 1:  # as most are
+            return self._join_segments(text, [(yield from self._mended_segment(segments[0]))])
+        return self._join_segments(
+            text, list((yield from for_each(self._mended_segment, segments)))
+        )
 
-    def _decode(self, segment: SourceIds, best: Hypothesis) -> Draft[str]:
-        decode = self._codec.decode
-        candidates = [(decode(found.tokens), found.score) for found in (best, *best.runners_up)]
+    def _mended_segment(self, segment: Segment) -> Rounds[Draft[str]]:
+        (best,) = yield [self._request(segment)]
+        draft = self._decode(segment, best)
+        if _without_loops(segment, draft):
+            (best,) = yield [self._request(segment, avoid_repeats=True)]
+            draft = self._decode(segment, best)
+            draft = _without_loops(segment, draft) or draft
+        if best.attention is None:
+            return draft
+        attention = best.attention[:, self._codec.own_tokens]
+        if not (omission := find_omission(attention)):
+            return draft
+        if clauses := self._cut_at(omission, segment.text):
+            drafts = yield from for_each(self._mended, clauses)
+            again = combine(list(drafts), partial(self._join_clauses, clauses))
+            share = (omission.end - omission.start) / attention.shape[1]
+            if _covers_more(again, draft, share * letters(segment.text)):
+                return again
+        return draft.flagged(Flag.OMITTED)
+
+    def _request(self, segment: Segment, avoid_repeats: bool = False) -> LegRequest:
+        return self._leg, self._codec.request(segment.ids, avoid_repeats)
+
+    def _decode(self, segment: Segment, best: Hypothesis) -> Draft[str]:
+        candidates = [self._wording(segment, found) for found in (best, *best.runners_up)]
         doubts = {
             Flag.CAPPED: best.capped,
-            Flag.UNKNOWN: self._codec.holds_unknown(segment, best.tokens),
-            Flag.UNTRANSLATED: not candidates[0][0],
+            Flag.UNKNOWN: self._codec.holds_unknown(segment.ids, best.tokens),
+            Flag.UNTRANSLATED: not candidates[0].text,
         }
-        candidates[1:] = [(text, score) for text, score in candidates[1:] if text]
+        candidates[1:] = [candidate for candidate in candidates[1:] if candidate.text]
         return Draft(candidates, {flag for flag, applies in doubts.items() if applies})
+
+    def _wording(self, segment: Segment, found: Hypothesis) -> Wording[str]:
+        trace = Searched(self._codec, segment.ids, found)
+        return Wording(self._codec.decode(found.tokens), found.score, (trace,))
+
+    def _cut_at(self, omission: Omission, text: str) -> list[str]:
+        """The text in two, at the end of a clause nearest to where the omission begins or ends."""
+        ends = [end.end() for end in _CLAUSE_END.finditer(text)]
+        aim = omission.start or omission.end
+
+        def distance(end: int) -> int:
+            return abs(len(self._codec.source_tokenizer.encode(text[:end].rstrip())) - aim)
+
+        cuts = [0, min(ends, key=distance), len(text)] if ends else []
+        return [text[start:end].strip() for start, end in pairwise(cuts)]
+
+    def _join_clauses(self, clauses: Sequence[str], translations: list[str]) -> str:
+        """The translations of two clauses, with their source's mark between them.
+
+        If the model made a sentence of each, they stay so.
+        """
+        first, second = translations
+        mark = clauses[0][-1]
+        are_sentences = first.endswith(tuple(SENTENCE_ENDS)) and second[:1].isupper()
+        if mark in f",;:{WIDE_CLAUSE_ENDS}" and not are_sentences:
+            first = first.rstrip(STOPS + " ") + (to_ascii(mark) if self._joiner else mark)
+        return self._joiner.join([first, second])
 
     def _check(self, text: str, draft: Draft[str]) -> Draft[str]:
         """The draft in the target's punctuation, with the flags that its source shows."""
@@ -81,10 +139,15 @@ class Drafter:
         return draft
 
 
-def _without_loops(text: str, segment: SourceIds, draft: Draft[str]) -> Draft[str] | None:
+def _covers_more(again: Draft[str], first: Draft[str], missing: float) -> bool:
+    """Whether a translation in clauses is sound, and has some of the letters that were missing."""
+    new_faults = (again.flags - first.flags) & {Flag.CAPPED, Flag.LOOP, Flag.UNTRANSLATED}
+    return not new_faults and letters(again.best) - letters(first.best) >= _LEAST_GAIN * missing
+
+
+def _without_loops(segment: Segment, draft: Draft[str]) -> Draft[str] | None:
     """The draft with its loops cut, if it has any."""
-    (written, score), *others = draft.candidates
-    source = text[: 20 * len(segment) + 2000]  # enough of a huge sentence, for each segment
-    if (cut := cut_loops(written, source)) == written:
+    best, *others = draft.candidates
+    if (cut := cut_loops(best.text, segment.text)) == best.text:
         return None
-    return Draft([(cut, score), *others], draft.flags | {Flag.LOOP})
+    return Draft([best._replace(text=cut), *others], draft.flags | {Flag.LOOP})

@@ -23,6 +23,7 @@ class Kind(Enum):
     ATTACHED = auto()  # stays with the word before it: a superscript, a subscript or a note mark
     ASIDE = auto()  # no part of its grammar: an emoji, a comment, a line break within it
     BREAK = auto()  # ends it. Nothing moves from one side of a break to the other
+    CUT = auto()  # nothing. It marks where its translation may be cut, as between two cues
     # Only the pipeline makes these, and it turns them into text again.
     TERM = auto()  # a word whose translation the glossary fixes
     LABEL = auto()  # a literal that stands beside the sentence, such as the B. of a choice

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sampan.infer.text.checks.structure import keeps_structure
 from sampan.infer.text.marked import SLOT, Kind, Marked
 from sampan.infer.text.spans.labels import ONE_LETTER_WORDS
+from sampan.infer.text.traces import Traces
 from sampan.infer.writing.punctuation import STOPS, to_ascii, with_ending_of
 from sampan.infer.writing.scripts import HAN_OR_KANA, is_wordlike
 from sampan.infer.writing.sentences import has_words
@@ -82,7 +83,7 @@ class StandIns:
             right = " " if is_wordlike(run.after) else ""
             self.text += f"{left}{name}{right}{following}"
 
-    def restore(self, translation: str) -> Marked | None:
+    def restore(self, translation: str, _: Traces) -> Marked | None:
         """The translation with its spans, or None if one is lost, doubled or out of place."""
         parts = _pattern_of(self._names).split(translation)
         if sorted(parts[1::2]) != sorted(self._names):

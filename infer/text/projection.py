@@ -1,131 +1,233 @@
-"""Projection: finding a phrase in its sentence's translation, to enclose it or to replace it.
+"""Projection: markup is lifted out of a sentence, and put into its translation by alignment.
 
-The model then reads a sentence as it was written, and translates it better than with stand-ins.
-A phrase is translated alone, and is found by the likeness of its letters.
+The model then reads the sentence as it was written, and words it as it would without the markup.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import NamedTuple
 
-from sampan.infer.text.checks.structure import keeps_structure, pairs_in
+import numpy as np
+
+from sampan.infer.engine.backend import Bools
+from sampan.infer.text.alignment import Alignment, Bounds
+from sampan.infer.text.checks.structure import pairs_in
+from sampan.infer.text.checks.terms import missing_terms
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.writing.enclosures import kind_of_mark
-from sampan.infer.writing.punctuation import BRACKETS, SENTENCE_ENDS, to_ascii
+from sampan.infer.writing.punctuation import BRACKETS, CLOSERS, STOPS, WIDE_MARKS, to_ascii
 from sampan.infer.writing.scripts import UNSPACED_LETTERS, is_wordlike
 
-Bounds = tuple[int, int]
+_LEAST_RECALL = 0.25  # below it, a pair is wrong more often than not
+_LEAST_TO_REPLACE = 0.6  # of precision and recall. With less, a compound would lose its other half
+_CLOSING_MARKS = re.compile(rf"[{STOPS}{CLOSERS}%\]\"']*+")
+_UNSPACED = re.compile(f"[{UNSPACED_LETTERS}{WIDE_MARKS}]")
 
-_WORD = re.compile(
-    rf"[{UNSPACED_LETTERS}{SLOT}]|(?:[^\W_{UNSPACED_LETTERS}]|(?<=\w)['’](?=\w)|(?<=\d)[.,](?=\d))+"
-)
-_LIKENESS_TO_ENCLOSE = 0.55  # "rot" and "roten" have 0.6
-_LIKENESS_TO_REPLACE = 0.7  # more, since replacing the wrong word would lose it
-_LONGEST_ENDING = 2  # letters. A longer word is a compound, whose other half must not be lost
-_MOST_WORDS = 200  # of a translation, as the search for a phrase is quadratic
-_LONGEST_WORD = 60  # characters, within which the word before an attached span is sought
+
+@dataclass
+class _Point:
+    """A run of spans that enclose nothing, and its place in the bare sentence."""
+
+    marked: Marked
+    place: int
+    before: str  # the characters beside it in the source
+    after: str
+
+
+@dataclass
+class _Pair:
+    """A pair, its bounds in the bare sentence, and what was lifted from within it."""
+
+    opening: Span
+    closing: Span
+    start: int
+    end: int = 0
+    inner: list["_Pair | _Point"] = field(default_factory=list)
+
+
+class _Insertion(NamedTuple):
+    place: int
+    marked: Marked
+    replaces_space: bool = False
+
+
+class Projected(NamedTuple):
+    """A translation with the lifted spans."""
+
+    marked: Marked
+    is_doubtful: bool  # a pair's words had no clear translation
 
 
 class Projection:
-    """A sentence without its pairs and attached spans, and the phrase that each belongs to."""
+    """A sentence without some of its spans, and where each of those stood."""
 
-    def __init__(self, source: Marked) -> None:
-        self._source, spans = source, source.spans
-        # For each phrase, the places among the spans of what goes before it and after it.
-        self._ends: list[tuple[int | None, int]] = [*pairs_in(spans)]
-        self._ends += [(None, at) for at, span in enumerate(spans) if span.kind is Kind.ATTACHED]
-        lifted = {place for ends in self._ends for place in ends}
+    def __init__(self, source: Marked, lifts: Callable[[Span], bool]) -> None:
+        spans, (text, *gaps) = source.spans, source.gaps
+        self._lifted: list[_Pair | _Point] = []
+        partners = {start: end for start, end in pairs_in(spans) if lifts(spans[start])}
+        kept, unclosed = list[Span](), list[_Pair]()
+        point = None  # one that nothing but spaces has followed
+        for place, (span, following) in enumerate(zip(spans, gaps, strict=True)):
+            siblings = unclosed[-1].inner if unclosed else self._lifted
+            if not lifts(span):
+                kept.append(span)
+                text, point = f"{text}{SLOT}{following}", None
+                continue
+            if place in partners:
+                unclosed.append(_Pair(span, spans[partners[place]], len(text)))
+                siblings.append(unclosed[-1])
+                point = None
+            elif unclosed and span == unclosed[-1].closing:
+                unclosed.pop().end, point = len(text), None
+            elif point and not gaps[place - 1].strip():
+                point.marked = Marked.of(point.marked, gaps[place - 1], span)
+                point.after = following[:1]
+            else:
+                siblings.append(
+                    point := _Point(Marked.of(span), len(text), text[-1:], following[:1])
+                )
+            text = text + following if span.kind is Kind.CUT else _rejoined(text, following)
+        self.sentence = Marked(text, tuple(kept))
 
-        first, *gaps = source.gaps
-        pieces = [first]
-        for place, following in enumerate(gaps):
-            if place not in lifted:
-                following = SLOT + following
-            elif is_wordlike(following[:1]) and is_wordlike("".join(pieces[-3:])[-1:]):
-                following = f" {following}"  # only the markup parted these words
-            pieces.append(following)
-        kept = tuple(span for place, span in enumerate(spans) if place not in lifted)
-        self.sentence = Marked("".join(pieces), kept)
-        places = list(accumulate(map(len, pieces)))
-        self._bounds = [self._phrase_bounds(places, *ends) for ends in self._ends]
-
-    def __len__(self) -> int:
-        return len(self._ends)
-
-    @property
-    def phrases(self) -> list[Marked]:
-        """What each pair encloses, and the word that each attached span follows."""
-        return [self.sentence[start:end] for start, end in self._bounds]
-
-    def restore(self, translation: Marked, phrases: Sequence[Marked]) -> Marked | None:
-        """The translation with the lifted spans, or None if a translated phrase is not found."""
-        found = list(filter(None, self._locate(translation.text, phrases)))
-        return self._insert(translation, found) if len(found) == len(self) else None
-
-    def guess(self, translation: Marked, phrases: Sequence[Marked]) -> Marked | None:
-        """Like `restore`, but a phrase may be as far through the translation as the source."""
-        if not (words := _words(translation.text)):
+    def restore(self, translation: Marked, alignment: Alignment) -> Projected | None:
+        """The translation with the lifted spans, or None if a pair has no place in it."""
+        placer = _Placer(self.sentence.text, translation.text, alignment)
+        insertions = placer.place(self._lifted, range(len(alignment.target)))
+        if insertions is None:
             return None
-        scale = len(words) / max(len(self.sentence.text.rstrip(SENTENCE_ENDS)), 1)
-        guessed = []
-        for start, end in self._bounds:
-            first = min(round(start * scale), len(words) - 1)
-            last = min(max(round(end * scale) - 1, first), len(words) - 1)
-            guessed.append((words[first][0], words[last][1]))
-        located = zip(self._locate(translation.text, phrases), guessed, strict=True)
-        likeliest = [found or guess for found, guess in located]
-        return self._insert(translation, likeliest) or self._insert(translation, guessed)
-
-    def _phrase_bounds(self, places: Sequence[int], opening: int | None, closing: int) -> Bounds:
-        end = places[closing]
-        if opening is not None:
-            return places[opening], end
-        words = list(_WORD.finditer(self.sentence.text, max(end - _LONGEST_WORD, 0), end))
-        return words[-1].start() if words else 0, end
-
-    def _locate(self, translation: str, phrases: Sequence[Marked]) -> Iterator[Bounds | None]:
-        for source, written in zip(self.phrases, phrases, strict=True):
-            yield _locate(translation, [written.text, source.text], _LIKENESS_TO_ENCLOSE)
-
-    def _insert(self, translation: Marked, bounds: Sequence[Bounds]) -> Marked | None:
-        # Where several go at one place, those that end a phrase are first, in the source's order.
-        insertions = []
-        for (opening, closing), words, phrase in zip(self._ends, bounds, self.phrases, strict=True):
-            start, end = _with_marks_of(phrase.text, translation.text, *words)
-            insertions.append((end, False, closing))
-            if opening is not None:
-                insertions.append((start, True, opening))
-        insertions.sort()
-        first, *pieces = translation.cut(place for place, _, _ in insertions)
-        parts: list[Marked | Span] = [first]
-        for (_, _, index), following in zip(insertions, pieces, strict=True):
-            parts += [self._source.spans[index], following]
-        restored = Marked.of(*parts)
-        return restored if keeps_structure(self._source, restored) else None
+        # Where two pairs would take the same bracket, the first keeps it.
+        first, *pieces = translation.cut(accumulate((each.place for each in insertions), max))
+        parts = [first]
+        for insertion, following in zip(insertions, pieces, strict=True):
+            if insertion.replaces_space and following.text.startswith(" "):
+                following = following[1:]
+            parts += [insertion.marked, following]
+        return Projected(Marked.of(*parts), placer.is_doubtful)
 
 
-def replace_terms(translation: Marked, forms: Sequence[tuple[str, Sequence[str]]]) -> Marked:
-    """The translation with each term in place of one of its forms, or of an inflection of one."""
-    text = translation.text
-    for term, known in forms:
-        start, end = _locate(text, known, _LIKENESS_TO_REPLACE) or (0, 0)
-        words = text[start:end].lower()
-        is_inflection = (
-            any(words[:3] in form.lower() for form in known)
-            and len(words) <= max(map(len, known)) + _LONGEST_ENDING
-            and words.count(" ") <= term.count(" ") + 1
-        )
-        if words and is_inflection and SLOT not in words:
-            text = text[:start] + term + text[end:]
+class _Placer:
+    """Finds the places of lifted spans in one translation, from the outermost inwards."""
+
+    def __init__(self, sentence: str, translation: str, alignment: Alignment) -> None:
+        self._sentence, self._translation, self._alignment = sentence, translation, alignment
+        self._source, self._target = alignment.source, alignment.target
+        self.is_doubtful = False
+
+    def place(self, lifted: list[_Pair | _Point], within: range) -> list[_Insertion] | None:
+        """The insertions, in order, for some siblings that must stay among these target words."""
+        is_free = np.zeros(len(self._target), bool)
+        is_free[within.start : within.stop] = True
+        is_gap = np.zeros(len(self._target) + 1, bool)  # before each word, and after the last
+        is_gap[within.start : within.stop + 1] = True
+        groups: list[tuple[int, bool, list[_Insertion]]] = []  # at one gap, a pair comes last
+
+        # A long pair's edges are the less certain, so the short ones choose first.
+        pairs = [item for item in lifted if isinstance(item, _Pair)]
+        for pair in sorted(pairs, key=lambda pair: pair.end - pair.start):
+            if not (found := self._place_pair(pair, is_free)):
+                return None
+            words, insertions = found
+            is_free[words.start : words.stop] = is_gap[words.start + 1 : words.stop] = False
+            groups.append((words.start, True, insertions))
+
+        for point in (item for item in lifted if isinstance(item, _Point)):
+            gap = self._gap_of(point, is_gap)
+            if any(span.kind is not Kind.ATTACHED for span in point.marked.spans):
+                is_gap[:gap] = False  # these keep their order
+            groups.append((gap, False, [self._at_gap(point, gap, within)]))
+        groups.sort(key=lambda group: group[:2])
+        return [insertion for _, _, insertions in groups for insertion in insertions]
+
+    def _place_pair(self, pair: _Pair, is_free: Bools) -> tuple[range, list[_Insertion]] | None:
+        """The target words of a pair, and the insertions for it and all that it holds."""
+        words = range(self._source.before(pair.start), self._source.before(pair.end))
+        if not words or not (match := self._alignment.match(words, is_free)):
+            return None
+        if (inner := self.place(pair.inner, match.words) if pair.inner else []) is None:
+            return None
+        self.is_doubtful |= match.recall < _LEAST_RECALL
+        first, last = self._source.extent(words)
+        sentence, bounds = self._sentence, self._target.extent(match.words)
+        phrase = sentence[pair.start : pair.end]
+        marks = sentence[pair.start : first], sentence[last : pair.end]
+        start, end = _with_marks(self._translation, bounds, phrase, *marks)
+        ends = _Insertion(start, Marked.of(pair.opening)), _Insertion(end, Marked.of(pair.closing))
+        return match.words, [ends[0], *inner, ends[1]]
+
+    def _gap_of(self, point: _Point, is_gap: Bools) -> int:
+        """How many target words go before a point."""
+        before = self._source.before(point.place)
+        follows_word = point.before.isalnum() or point.before == SLOT
+        if point.marked.spans[0].kind is Kind.ATTACHED and follows_word:
+            word = self._alignment.match(range(before - 1, before), np.ones(len(is_gap) - 1, bool))
+            if word and (later := np.flatnonzero(is_gap[word.words.stop :])).size:
+                return word.words.stop + int(later[0])
+        return self._alignment.cut(before, is_gap)
+
+    def _at_gap(self, point: _Point, gap: int, within: range) -> _Insertion:
+        """A point among the marks between two words, with the spaces that it had."""
+        text, bounds = self._translation, self._target.bounds
+        left = bounds[gap - 1][1] if gap else 0
+        right = bounds[gap][0] if gap < len(bounds) else len(text)
+        precedes_stop = bool(point.after) and point.after in STOPS
+        opens = point.marked.spans[-1].kind in (Kind.OPENING, Kind.CUT)
+        clings_right = opens or (point.before.isspace() and not point.after.isspace())
+        if gap == within.start:
+            place = right if gap else 0
+        elif precedes_stop or (point.before.isalnum() and not opens):
+            place = left
+        elif clings_right and gap < within.stop and " " in text[left:right]:
+            place = text.rindex(" ", left, right) + 1
+        else:
+            closing = _CLOSING_MARKS.match(text, left, right)
+            place = closing.end() if closing else left
+
+        previous, following = text[place - 1 : place], text[place : place + 1]
+        leading = " " if point.before.isspace() and _takes_space(previous) else ""
+        is_parted = point.after.isspace() and _takes_space(following) and following not in STOPS
+        marked = Marked.of(leading, point.marked, " " if is_parted else "")
+        is_the_space = point.before.isascii() and point.before.strip() and is_wordlike(point.after)
+        return _Insertion(place, marked, bool(is_the_space) and not opens)
+
+
+def replace_terms(translation: Marked, alignment: Alignment, terms: Mapping[Bounds, str]) -> Marked:
+    """The translation with terms in place of the words for some runs of its source, if clear."""
+    text, source, target = translation.text, alignment.source, alignment.target
+    is_free, replacements = np.ones(len(target), bool), []
+    for (start, end), term in terms.items():
+        words = range(source.before(start), source.before(end))
+        match = alignment.match(words, is_free) if words else None
+        if match and min(match.precision, match.recall) >= _LEAST_TO_REPLACE:
+            is_free[match.words.start : match.words.stop] = False
+            first, last = target.extent(match.words)
+            if SLOT not in text[first:last] and missing_terms(text[first:last], [term]):
+                replacements.append((first, last, term))
+    for first, last, term in sorted(replacements, reverse=True):
+        text = text[:first] + term + text[last:]
     return translation.with_text(text)
 
 
-def _with_marks_of(phrase: str, translation: str, start: int, end: int) -> Bounds:
+def _takes_space(character: str) -> bool:
+    return bool(character.strip()) and not _UNSPACED.match(character)
+
+
+def _rejoined(text: str, following: str) -> str:
+    """Two texts that had a span between them, with one space where they need it."""
+    ends_clause = text.endswith((",", ";", ":")) and following[:1].isalpha()
+    if is_wordlike(following[:1]) and (is_wordlike(text[-1:]) or ends_clause):
+        return f"{text} {following}"  # only the markup parted these words
+    if text.endswith(" ") and following and following[0] in f" {STOPS}":
+        return text[:-1] + following
+    return text + following
+
+
+def _with_marks(
+    translation: str, words: Bounds, phrase: str, leading: str, trailing: str
+) -> Bounds:
     """Some words' bounds, with the signs and brackets that their source has at its edges."""
-    if not (words := _words(phrase)):
-        return start, end
-    leading, trailing = phrase[: words[0][0]], phrase[words[-1][1] :]
+    start, end = words
     before = translation[max(start - len(leading) - 1, 0) : start]
     start -= _length_of_marks(before[::-1], leading)
     end += _length_of_marks(translation[end : end + len(trailing) + 1], trailing)
@@ -150,32 +252,3 @@ def _length_of_marks(text: str, marks: str) -> int:
         elif not character.isspace():
             break
     return length
-
-
-def _likeness(one: str, other: str) -> float:
-    """How alike two texts are, from 0 to 1: Dice's coefficient of their pairs of letters."""
-    first, second = _bigrams(one), _bigrams(other)
-    return 2 * len(first & second) / (len(first) + len(second))
-
-
-def _locate(translation: str, forms: Sequence[str], least: float) -> Bounds | None:
-    """The words that are most like one of the forms, if they have the least likeness."""
-    words = _words(translation)[:_MOST_WORDS]
-    scores = [
-        (_likeness(translation[start:end], form), (start, end))
-        for form, size in {form: len(_words(form)) for form in forms}.items()
-        for index, (start, _) in enumerate(words)
-        for _, end in words[index + max(size - 3, 0) : index + size + 2]
-    ]
-    score, best = max(scores, key=lambda scored: scored[0], default=(0, None))
-    return best if score >= least else None
-
-
-def _words(text: str) -> list[Bounds]:
-    return [word.span() for word in _WORD.finditer(text)]
-
-
-@lru_cache(maxsize=8)  # a form is compared with every run of words
-def _bigrams(text: str) -> set[str]:
-    letters = f" {' '.join(_WORD.findall(text.lower()))} "
-    return {letters[at : at + 2] for at in range(len(letters) - 1)}

@@ -57,6 +57,7 @@ class SplitText(NamedTuple):
 
     sentences: list[Sentence]
     gaps: list[Marked]
+    bounds: Sequence[tuple[int, int]] = ()  # of each sentence in its text
 
     def join(self, translations: Sequence[Marked]) -> Marked:
         """The whole, from a translation of each sentence."""
@@ -74,7 +75,7 @@ def whole_text(text: Marked) -> SplitText:
         return SplitText([], [text])
     start, end = len(text) - len(text.text.lstrip()), len(text.text.rstrip())
     before, sentence, after = text.cut([start, end])
-    return SplitText([Sentence(sentence)], [before, after])
+    return SplitText([Sentence(sentence)], [before, after], [(start, end)])
 
 
 def split_text(findings: Findings, source: str, target: str) -> SplitText:
@@ -85,7 +86,8 @@ def split_text(findings: Findings, source: str, target: str) -> SplitText:
     if not bounds:
         return SplitText([], [marked])
     if not (marks or marked.spans) and bounds == [(0, 0, len(marked), len(marked))]:
-        return SplitText([Sentence(marked)], _NO_GAPS)  # most lines, at a fraction of the cost
+        # Most lines, at a fraction of the cost.
+        return SplitText([Sentence(marked)], _NO_GAPS, [(0, len(marked))])
     marked = _with_outer_marks_converted(marked, marks, bounds, source, target)
     pieces = marked.cut(place for places in bounds for place in places)
     gaps, escapes = pieces[::4], _escapes(findings)
@@ -104,7 +106,8 @@ def split_text(findings: Findings, source: str, target: str) -> SplitText:
             access_key=_access_key(inside, findings),
         )
         sentences.append(sentence)
-    return SplitText(sentences, _translated_gaps(gaps, source, target))
+    inner_bounds = [(start, end) for _, start, end, _ in bounds]
+    return SplitText(sentences, _translated_gaps(gaps, source, target), inner_bounds)
 
 
 def count_copied(split: SplitText, findings: Findings) -> int:

@@ -83,6 +83,21 @@ def test_logits(built, precision, tolerance):
     assert np.abs(errors).max() < 20 * tolerance
 
 
+def test_scores(built):
+    family, translator, _ = built
+    codec, translations = translator.codec, SENTENCES[::-1]
+    start, end, forced = codec.framing
+    results = translator.score(SENTENCES, translations)
+    for source, translation, result in zip(SENTENCES, translations, results, strict=True):
+        tokens = torch.tensor([start, *forced, *codec.encode_translation(translation), end])
+        with torch.no_grad():
+            inputs = their_inputs(family, [source])
+            (logits,) = family.model(**inputs, decoder_input_ids=tokens[None, :-1]).logits
+        logits[:, family.model.config.pad_token_id] = -torch.inf
+        log_probs = logits.log_softmax(-1).gather(1, tokens[1:, None])
+        assert result.score == pytest.approx(log_probs[len(forced) :].sum() / len(logits), abs=1e-3)
+
+
 @pytest.mark.parametrize("beam_size", [1, 4])
 def test_generate(built, beam_size):
     family, translator, _ = built

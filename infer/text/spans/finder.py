@@ -9,7 +9,7 @@ import regex
 from sampan.infer.glossary import Glossary
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.text.spans import icu, labels, literals, markup, pairs
-from sampan.infer.text.spans.masks import BREAK, CLOSING, OPENING, Found, compiled, mask
+from sampan.infer.text.spans.masks import ASIDE, BREAK, CLOSING, OPENING, Found, compiled, mask
 from sampan.infer.writing.code import code_runs
 from sampan.infer.writing.languages import plain_code
 from sampan.infer.writing.punctuation import WIDE_SENTENCE_ENDS
@@ -107,7 +107,7 @@ class Findings:
     def _find_terms(self, glossary: Glossary, by_rule: set[Span]) -> None:
         """A term may be cut by a pair, and may hold literals that only the rule found, as C++."""
         terms = _terms(glossary, self.marked, by_rule)
-        if any(end in self.masked for end in (OPENING, CLOSING)) and terms:
+        if terms and any(sign in self.masked for sign in (OPENING, CLOSING, ASIDE)):
             self._set(pairs.with_ends_outside(self.marked, terms))
             terms = _terms(glossary, self.marked, by_rule)
         self._claim(Found(*bounds, Kind.TERM) for bounds in terms)
@@ -199,7 +199,7 @@ def _matches_across_spans(
     for place, reading in enumerate(marked.text):
         if reading == SLOT:
             span = next(spans)
-            if span.kind in (Kind.OPENING, Kind.CLOSING):
+            if span.kind in (Kind.OPENING, Kind.CLOSING, Kind.CUT):
                 continue
             reading = span.text if span.kind is Kind.SPELLING or span in readable else SLOT
         if reading:

@@ -23,6 +23,7 @@ _MASKS = {
     Kind.CLOSING: CLOSING,
     Kind.ATTACHED: ATTACHED,
     Kind.ASIDE: ASIDE,
+    Kind.CUT: ASIDE,
     Kind.BREAK: BREAK,
     Kind.LABEL: LABEL,
 }

@@ -64,7 +64,7 @@ def with_initials(translation: Marked, numbers: set[int]) -> Marked:
 
 
 def with_ends_outside(marked: Marked, bounds: Iterable[tuple[int, int]]) -> Marked:
-    """The text with no end of a pair within these bounds. Ends keep their order, and so nest."""
+    """The text with no end of a pair, nor a cut, within these bounds. They keep their order."""
     pieces = marked.cut(place for both in bounds for place in both)
     pieces[1::2] = map(_ends_moved_out, pieces[1::2])
     return Marked.of(*pieces)
@@ -76,7 +76,7 @@ def _ends_moved_out(word: Marked) -> Marked:
     for span in word.spans:
         if span.kind is Kind.OPENING and not after:
             before.append(span)
-        elif span.kind in (Kind.OPENING, Kind.CLOSING):
+        elif span.kind in (Kind.OPENING, Kind.CLOSING, Kind.CUT):
             after.append(span)
     ends = {*before, *after}
     return Marked.of(*before, word.replaced(lambda span: "" if span in ends else span), *after)

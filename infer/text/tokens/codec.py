@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from sampan.infer.engine.requests import Request
 from sampan.infer.engine.search import Framing
@@ -29,6 +31,13 @@ _BOUNDARIES = [
 ]
 
 
+class Segment(NamedTuple):
+    """As much of a text as the network reads at once."""
+
+    text: str
+    ids: SourceIds
+
+
 class Codec:
     """One direction of a model, with its tokenizers open."""
 
@@ -41,18 +50,35 @@ class Codec:
         self.source_tokenizer, self.target_tokenizer = tokenizers or _open_tokenizers(spec, folder)
         self._prefix, self._suffix = spec.source_framing(self.source, self.target)
         self._ascii_punctuation = options.ascii_punctuation
+        self.own_tokens = slice(len(self._prefix), -len(self._suffix) or None)  # of a segment's ids
+        self.source_piece = cache(partial(_piece, self.source_tokenizer))
+        self.target_piece = cache(partial(_piece, self.target_tokenizer))
 
-    def encode(self, text: str) -> list[SourceIds]:
+    def segments(self, text: str) -> list[Segment]:
         """The segments of a text: none if it is blank, and several if it is too long."""
         if self._ascii_punctuation:
             text = to_ascii(text)
         room = self.spec.max_source_length - len(self._prefix) - len(self._suffix)
-        pieces = cut_to_fit(_UNREADABLE.sub(" ", text).strip(), self.source_tokenizer.encode, room)
-        return [(*self._prefix, *ids, *self._suffix) for ids in pieces]
+        pieces = cut_to_fit(_readable(text), self.source_tokenizer.encode, room)
+        return [Segment(piece, (*self._prefix, *ids, *self._suffix)) for piece, ids in pieces]
+
+    def encode(self, text: str) -> list[SourceIds]:
+        """The ids of a text's segments."""
+        return [segment.ids for segment in self.segments(text)]
+
+    def encode_translation(self, text: str) -> list[int]:
+        """The ids that the model would write for a text."""
+        return self.target_tokenizer.encode(_readable(text))
 
     def request(self, segment: SourceIds, avoid_repeats: bool = False) -> Request:
         """The search for a segment's translation."""
         return Request(segment, self.spec.output_cap(len(segment)), self.framing, avoid_repeats)
+
+    def scoring_request(self, segment: SourceIds, tokens: Sequence[int]) -> Request:
+        """The scoring of a segment's translation, or of as much as the model has positions for."""
+        room = self.spec.output_cap(self.spec.max_source_length) - 1  # beside the end token
+        target = tuple(tokens[:room])
+        return Request(segment, len(target) + 1, self.framing, target=target)
 
     def holds_unknown(self, segment: SourceIds, tokens: Sequence[int]) -> bool:
         """Whether the model read, or wrote, something that its vocabulary lacks."""
@@ -89,15 +115,26 @@ def _open_tokenizers(spec: TextSpec, folder: Path) -> _Tokenizers:
     return source, source if is_shared else spec.target_tokenizer.open(files_in(folder))
 
 
-def cut_to_fit(text: str, encode: Callable[[str], list[int]], limit: int) -> Iterator[list[int]]:
-    """Yield the ids of the text's pieces in order, each of 1 to `limit` tokens."""
+def _readable(text: str) -> str:
+    return _UNREADABLE.sub(" ", text).strip()
+
+
+def _piece(tokenizer: Tokenizer, token: int) -> str:
+    """The text of one token, on one line. An unknown one has a sign for whatever it stands for."""
+    return SLOT if token == tokenizer.unknown_id else " ".join(tokenizer.decode([token]).split())
+
+
+def cut_to_fit(
+    text: str, encode: Callable[[str], list[int]], limit: int
+) -> Iterator[tuple[str, list[int]]]:
+    """Yield the text's pieces in order, with their ids. Each has 1 to `limit` tokens."""
     ids = encode(text)
     if len(ids) > limit and len(text) > 1:
         cut = _best_cut(text)
         yield from cut_to_fit(text[:cut], encode, limit)
         yield from cut_to_fit(text[cut:], encode, limit)
     else:  # normalisation can expand even one character past the limit
-        yield from (ids[start : start + limit] for start in range(0, len(ids), limit))
+        yield from ((text, ids[start : start + limit]) for start in range(0, len(ids), limit))
 
 
 def _best_cut(text: str) -> int:

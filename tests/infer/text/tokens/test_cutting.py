@@ -5,7 +5,7 @@ from sampan.infer.text.tokens.codec import cut_to_fit
 
 
 def cut(text, limit):
-    pieces = cut_to_fit(text, lambda piece: list(map(ord, piece)), limit)
+    pieces = [ids for _, ids in cut_to_fit(text, lambda piece: list(map(ord, piece)), limit)]
     return ["".join(map(chr, piece)) for piece in pieces]
 
 
