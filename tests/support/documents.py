@@ -7,7 +7,9 @@ import re
 from sampan.infer import Translation
 from sampan.infer.formats import read_records
 from sampan.infer.formats.record import FormatOptions
+from sampan.infer.text.alignment import Alignment
 from sampan.infer.text.marked import Kind, Marked, Span
+from sampan.infer.text.projection import Projection
 
 
 def _spellings(marked, as_text=False):
@@ -28,7 +30,12 @@ def spelt(text, as_text=False):
     """A text with its spans as numbered tags, or as their own text."""
     if isinstance(text, str):
         return text
+    text = _without_cuts(text).sentence
     return str(text.replaced(_spellings(text, as_text).get))
+
+
+def _without_cuts(marked):
+    return Projection(marked, lambda span: span.kind is Kind.CUT)
 
 
 def translation(text, translate, as_text=False):
@@ -36,13 +43,17 @@ def translation(text, translate, as_text=False):
     written = translate(spelt(text, as_text))
     if isinstance(text, str):
         return Translation(written)
-    left, parts = _spellings(text, as_text), []
+    projection = _without_cuts(text)
+    left, parts = _spellings(projection.sentence, as_text), []
     tags = "|".join(map(re.escape, sorted(left.values(), key=len, reverse=True)))
     for part in re.split(f"({tags})", written):
         span = next((span for span, tag in left.items() if tag == part), None)
         left.pop(span, None)
         parts.append(span or part)
     marked = Marked.of(*parts)
+    bare = projection.sentence
+    if bare != text and (guess := Alignment.by_position(bare, marked)):
+        marked = projection.restore(marked, guess).marked
     return Translation(str(marked), marked=marked)
 
 

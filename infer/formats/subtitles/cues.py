@@ -27,7 +27,8 @@ from sampan.infer.formats.subtitles.speeches import (
 from sampan.infer.formats.subtitles.tags import Dialect, Tags, has_only_pairs, pair_bounds
 from sampan.infer.formats.wrapping import join_marked, width, with_units_masked, wrap
 from sampan.infer.results import Translation
-from sampan.infer.text.marked import Marked
+from sampan.infer.text.marked import Kind, Marked, Span
+from sampan.infer.writing.punctuation import STOPS
 from sampan.infer.writing.scripts import HAN_OR_KANA
 from sampan.infer.writing.sentences import ends_sentence, has_words, sentence_bounds
 
@@ -232,7 +233,7 @@ def _record(cues: Sequence[_ReadCue], links: dict[Speech, Speech], tags: Tags, c
         return cues[0].cue.record
     escaping = tags.dialect.escaping
     sentences = _sentences(speeches, links, code)
-    sources = [join_marked([fragment.text for fragment in sentence]) for sentence in sentences]
+    sources = [_joined([fragment.text for fragment in sentence]) for sentence in sentences]
     texts = [_with_gaps(source, escaping.unescape) for source in sources]
 
     def render(translations: Sequence[Translation]) -> Written:
@@ -241,7 +242,7 @@ def _record(cues: Sequence[_ReadCue], links: dict[Speech, Speech], tags: Tags, c
         for index, (sentence, translation) in enumerate(zip(sentences, translations, strict=True)):
             parts = [fragment.text for fragment in sentence]
             translated = marked_of(translation)
-            if translated != texts[index] and translation.text.strip():
+            if _uncut(translated) != _uncut(texts[index]) and translation.text.strip():
                 escape = escaping.as_in(" ".join(sources[index].gaps))
                 parts = _share(_with_gaps(_on_one_line(translated), escape), parts)
                 changed.update(fragment.speech for fragment in sentence)
@@ -267,12 +268,31 @@ def _on_one_line(marked: Marked) -> Marked:
     return Marked(" ".join(marked.text.splitlines()).strip(), marked.spans)
 
 
-def _share(text: Marked, sources: Sequence[Marked]) -> list[Marked]:
+def _joined(parts: Sequence[Marked]) -> Marked:
+    """The parts of a sentence as one text, with a cut before each but the first."""
+    number = max((span.number for part in parts for span in part.spans), default=0)
+    later = [Marked.of(Span(Kind.CUT, number + n), part) for n, part in enumerate(parts[1:], 1)]
+    return join_marked([parts[0], *later])
+
+
+def _uncut(marked: Marked) -> Marked:
+    return marked.replaced(lambda span: "" if span.kind is Kind.CUT else span)
+
+
+def _share(translation: Marked, sources: Sequence[Marked]) -> list[Marked]:
     """A part of the text for each source. If words run out, a part stays on screen for longer."""
     if len(sources) == 1:
-        return [text]
+        return [translation]
+    sizes = [0]  # of the parts between the cuts
+    for part in translation.parts():
+        if isinstance(part, str):
+            sizes[-1] += len(part)
+        elif part.kind is Kind.CUT:
+            sizes.append(0)
+    text = _on_one_line(_uncut(translation))
     unbroken = [*spaces_before_dashes(text), *pair_bounds(text)]  # a style ends with its cue
-    parts = wrap(text, [width(str(source)) for source in sources], unbroken, clause_bonus=1 / 4)
+    follows_marks = all(str(source)[-1:] in STOPS for source in sources[:-1])
+    parts = wrap(text, sizes, unbroken, clause_bonus=1 / 4 if follows_marks else 0)
     return [parts[index * len(parts) // len(sources)] for index in range(len(sources))]
 
 

@@ -79,7 +79,7 @@ def test_joining_cues_can_be_prevented(options):
 def test_only_the_crossing_sentence_is_shared_and_marks_stay_with_their_cues():
     words = {"We must go.": "Wir müssen jetzt alle gehen.", "No.": "Nein, ganz und gar nicht."}
     assert written(srt("<i>No. We must...</i>", "...go."), "srt", words.get) == srt(
-        "<i>Nein, ganz und gar nicht. Wir müssen jetzt alle...</i>", "...gehen."
+        "<i>Nein, ganz und gar nicht. Wir müssen jetzt...</i>", "...alle gehen."
     )
 
 
@@ -214,3 +214,12 @@ def test_ruby_at_the_edge_of_a_cue_leaves_no_stray_tag(tmp_path):
     source.write_text(vtt("<i><ruby>Cats<rt>x</rt></ruby> eat <ruby>fish<rt>y</rt></ruby></i>"))
     run(source, output)
     assert output.read_text() == vtt("<i>CATS EAT FISH</i>")
+
+
+def test_a_sentence_is_cut_where_its_source_was(tmp_path):
+    source, output = tmp_path / "in.srt", tmp_path / "out.srt"
+    source.write_text(srt("We need", "extraordinarily good tea."))
+    lexicon = {"Wir": "we", "benötigen": "need", "dringend": "need", "sehr": "extraordinarily"}
+    lexicon |= {"guten": "good", "Tee": "tea"}
+    run(source, output, lambda _: "Wir benötigen dringend sehr guten Tee.", {"lexicon": lexicon})
+    assert output.read_text() == srt("Wir benötigen dringend", "sehr guten Tee.")
