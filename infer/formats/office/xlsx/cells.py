@@ -9,13 +9,12 @@ from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Element
 from sampan.infer.formats.office.xlsx.areas import Position
 from sampan.infer.formats.office.xlsx.dependencies import computed, relied_on
-from sampan.infer.formats.office.xlsx.strings import escaped, unescaped
+from sampan.infer.formats.office.xlsx.strings import MAX_CELL, escaped, unescaped
 from sampan.infer.formats.office.xlsx.workbook import Sheet, Workbook
 from sampan.infer.formats.record import Place, Untranslated
 from sampan.infer.text.marked import Marked
 
-MAX_CELL = 32_767  # in UTF-16 units
-MAX_HEADER = 250  # of a table's column. Excel allows 255, and a number may be added
+_MAX_HEADER = 250  # of a table's column. Excel allows 255, and a number may be added
 
 Chosen = Mapping[Position, Sequence[Place]]  # cells of a sheet, each with its --column if any
 
@@ -51,10 +50,9 @@ class Cells:
                 if any(map(str.isalpha, string.plain)):
                     reason = Untranslated.FORMULA if position in results else Untranslated.RELIED_ON
                     yield Block(location, untranslated={reason: 1})
-            elif str(string.text).strip():
-                limit = MAX_HEADER if cell in self._repeats else MAX_CELL
-                put = partial(self._put, cell)
-                yield Block(location, [string.text], put, places=places, limit=limit)
+            elif not string.is_blank:
+                limit = _MAX_HEADER if cell in self._repeats else MAX_CELL
+                yield string.block(location, partial(self._put, cell), places, limit)
 
     def _put(self, cell: Element, translations: Sequence[Marked]) -> None:
         (translated,) = translations

@@ -18,7 +18,7 @@ from sampan.infer.formats.office.xlsx.areas import (
     column_letters,
     parse_areas,
 )
-from sampan.infer.formats.office.xlsx.cells import MAX_CELL, Chosen
+from sampan.infer.formats.office.xlsx.cells import Chosen
 from sampan.infer.formats.office.xlsx.strings import escaped, new_inline, write_plain
 from sampan.infer.formats.office.xlsx.workbook import Sheet, Workbook, cells_of, rows_of
 from sampan.infer.formats.record import FormatOptions, Place
@@ -93,7 +93,7 @@ class NewColumns:
             string = self._strings.of(self._sheet.text_cells[position])
             if string.plain.strip():
                 location, put = self._sheet.location(position), partial(self._put, position)
-                yield Block(location, [string.text], put, places=places, limit=MAX_CELL)
+                yield string.block(location, put, places)
 
     def _put(self, position: Position, translations: Sequence[Marked]) -> None:
         string = self._strings.of(self._sheet.text_cells[position])

@@ -6,8 +6,7 @@ from functools import partial
 from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Element
 from sampan.infer.formats.office.nodes import Mark, Node
-from sampan.infer.formats.office.xlsx.cells import MAX_CELL
-from sampan.infer.formats.office.xlsx.strings import RichText, String, escaped, unescaped
+from sampan.infer.formats.office.xlsx.strings import MAX_CELL, RichText, String, escaped, unescaped
 from sampan.infer.formats.office.xlsx.workbook import Sheet, Workbook
 from sampan.infer.formats.record import text_of
 from sampan.infer.text.marked import Kind, Marked, Span
@@ -36,9 +35,8 @@ def comment_blocks(workbook: Workbook, sheet: Sheet) -> Iterator[Block]:
         for note in notes.iter("{*}comment"):
             for element in note.iterchildren("{*}text"):
                 string = String(element, dialect)
-                if str(string.text).strip():
-                    put = partial(_put_note, string, element)
-                    yield Block(_location(sheet, note), [string.text], put, limit=MAX_CELL)
+                if not string.is_blank:
+                    yield string.block(_location(sheet, note), partial(_put_note, string))
     for threads in workbook.parts(sheet.part, "threadedComment"):
         for comment in threads.iter("{*}threadedComment"):
             yield from _threaded_blocks(comment, _location(sheet, comment))
@@ -54,9 +52,9 @@ def _location(sheet: Sheet, comment: Element) -> str:
     return f"a comment on {sheet.name}!{comment.get('ref')}"
 
 
-def _put_note(string: String, element: Element, translations: Sequence[Marked]) -> None:
+def _put_note(string: String, translations: Sequence[Marked]) -> None:
     if translations[0] != Marked.of(string.text):
-        string.write(translations[0], element)
+        string.write(translations[0], string.element)
 
 
 def _put_message(rule: Element, attribute: str, translations: Sequence[Marked]) -> None:

@@ -1,14 +1,18 @@
 """The strings of cells and comments: plain or rich, in the cell or shared among cells."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 
+from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Element
 from sampan.infer.formats.office.nodes import Node, Words
 from sampan.infer.formats.office.package import local_name, namespace_of
 from sampan.infer.formats.office.runs import XML_SPACE, Dialect, Paragraph, add
+from sampan.infer.formats.record import Place
 from sampan.infer.text.marked import Marked, Text
+
+MAX_CELL = 32_767  # in UTF-16 units
 
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 _NEEDS_ESCAPE = re.compile("\r|_(?=x[0-9A-Fa-f]{4}_)")
@@ -51,26 +55,48 @@ class RichText(Dialect):
         super().add_words(parent, namespace, words._replace(text=escaped(words.text)))
 
 
+_RICH_TEXT = RichText()
+
+
 class String:
     """A string as it was read. Its translations can be written in any number of elements."""
 
-    __slots__ = ("_dialect", "_runs", "plain", "text")
+    __slots__ = ("_dialect", "_markup", "_runs", "element", "plain", "text")
 
-    def __init__(self, element: Element, dialect: Dialect = RichText()) -> None:  # noqa: B008
-        self.plain = plain_text(element)
+    def __init__(self, element: Element, dialect: Dialect = _RICH_TEXT) -> None:
+        self.element, self.plain = element, plain_text(element)
         self.text: Text = self.plain
         self._dialect, self._runs = dialect, None
-        if next(element.iterchildren("{*}r"), None) is not None:
-            self._runs = deepcopy(element)
-            self.text = Paragraph(deepcopy(element), dialect).text or ""
+        self._markup: Sequence[str] = ()
+        if any(local_name(child) == "r" for child in element):
+            self._runs, self.text = deepcopy(element), ""  # unless they have words
+            for block in Paragraph(deepcopy(element), dialect).blocks(""):
+                (self.text,), self._markup = block.texts, block.markup
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has nothing to translate."""
+        return not str(self.text).strip()
+
+    def block(
+        self,
+        part: str,
+        put: Callable[[Sequence[Marked]], None],
+        places: Sequence[Place] = (),
+        limit: int = MAX_CELL,
+    ) -> Block:
+        """Its block at one of the places that have it."""
+        return Block(part, [self.text], put, places=places, limit=limit, markup=self._markup)
 
     def write(self, translated: Marked, element: Element) -> None:
         """Make a translation the content of an element."""
         if self._runs is None:
             write_plain(translated.text, element)
-        else:
-            Paragraph(runs := deepcopy(self._runs), self._dialect).put(translated)
-            element[:] = list(runs)
+            return
+        runs = deepcopy(self._runs)
+        if self.text:
+            Paragraph(runs, self._dialect).put(translated)
+        element[:] = list(runs)
 
 
 class CellStrings:
@@ -82,15 +108,15 @@ class CellStrings:
 
     def __init__(self, shared: list[Element]) -> None:
         self._shared = shared
-        self._read: dict[Element, String] = {}
-        self._settled: dict[Element, Marked] = {}  # what some cell needs a shared string to be
+        self._read: dict[Element, String] = {}  # by cells, and by shared strings
+        self._settled: dict[String, Marked] = {}  # what some cell needs a string to be
 
     def of(self, cell: Element) -> String:
         """A cell's string as it was read."""
-        element = self._element(cell)
-        if element not in self._read:
-            self._read[element] = String(element)
-        return self._read[element]
+        if cell not in self._read:
+            element = self._element(cell)
+            self._read[cell] = self._read[element] = self._read.get(element) or String(element)
+        return self._read[cell]
 
     def current_text(self, cell: Element) -> str:
         """A cell's text with any translation that was put."""
@@ -98,24 +124,29 @@ class CellStrings:
 
     def keep(self, cells: Iterable[Element]) -> None:
         """Let these cells keep their text, whatever is put in others."""
-        for cell in cells:
-            self._settled[self._element(cell)] = Marked.of(self.of(cell).text)
+        for string in map(self.of, cells):
+            self._settled[string] = Marked.of(string.text)
 
     def put(self, cell: Element, translated: Marked) -> None:
         """Replace a cell's text."""
-        element, string = self._element(cell), self.of(cell)
-        if element not in self._settled and element is not cell:
-            self._settled[element] = translated
+        string = self.of(cell)
+        if string not in self._settled:
+            self._settled[string] = translated
             if translated != Marked.of(string.text):
-                string.write(translated, element)
-        elif translated != self._settled.get(element, Marked.of(string.text)):
+                is_bare = string.element is cell
+                string.write(translated, new_inline(cell) if is_bare else string.element)
+        elif translated != self._settled[string]:
             string.write(translated, new_inline(cell))
 
     def _element(self, cell: Element) -> Element:
         """The element that holds a cell's string. That is the cell, if its value is the text."""
-        if cell.get("t") == "s" and (index := _child_text(cell, "{*}v")):
-            return self._shared[int(index)]
-        return next(cell.iterchildren("{*}is"), cell)
+        for child in cell:
+            name = local_name(child)
+            if name == "is":
+                return child
+            if name == "v" and child.text and cell.get("t") == "s":
+                return self._shared[int(child.text)]
+        return cell
 
 
 def write_plain(text: str, string: Element) -> None:
@@ -135,7 +166,3 @@ def new_inline(cell: Element) -> Element:
     inline = cell.makeelement(f"{namespace_of(cell)}is")
     cell[:] = [inline, *cell.iterchildren("{*}extLst")]
     return inline
-
-
-def _child_text(element: Element, tag: str) -> str | None:
-    return next((child.text for child in element.iterchildren(tag)), None)

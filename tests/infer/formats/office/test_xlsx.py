@@ -267,6 +267,7 @@ def test_a_column_is_added_after_the_last_so_that_no_formula_changes():
         [RICH, 1, Cell(">")],
         [result],
         [7],
+        [Xml("<r><t>1</t></r><r><rPr><b/></rPr><t>2</t></r>")],
     ]
     source = workbook({"Data": rows, "Legend": [["column", "meaning"], ["name", "of a fruit"]]})
     output = upper(source, columns=["name"])
@@ -276,6 +277,7 @@ def test_a_column_is_added_after_the_last_so_that_no_formula_changes():
         ["a very red", 1, "A VERY RED"],
         ["=A4", None, "PEAR"],
         [7, None, None],
+        ["12", None, "12"],
     ]
     assert unzipped(output)["xl/2.xml"] == unzipped(source)["xl/2.xml"]
     assert counts(source, columns=["name"], language="de") == {Untranslated.NO_COLUMN: 1}
