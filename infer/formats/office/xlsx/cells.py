@@ -74,7 +74,7 @@ def _repeats(workbook: Workbook) -> Iterator[tuple[Element, _Repeat]]:
         area = table.area
         for number, column in enumerate(table.root.iter("{*}tableColumn"), area.left):
             rows = {"name": area.top} if table.has_header else {}
-            if column.get("totalsRowLabel") and table.root.get("totalsRowCount", "0") != "0":
+            if table.has_totals and column.get("totalsRowLabel"):
                 rows["totalsRowLabel"] = area.bottom
             for attribute, row in rows.items():
                 if (cell := cells[area.sheet].get((row, number))) is not None:

@@ -185,7 +185,7 @@ class Formulas:
         indices = [at for at, name in enumerate(table.columns) if name.strip().casefold() in names]
         if table.has_header:
             self.areas.update(table.area.row(0).column(index) for index in indices)
-        area = table.area if "#all" in items else table.body
+        area = table.area if "#all" in items or "#totals" in items else table.body
         if "#headers" in items:
             area = table.area if "#data" in items else table.area.row(0)
         return [bounds(map(area.column, indices))] if indices else [area]

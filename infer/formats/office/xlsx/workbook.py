@@ -52,9 +52,15 @@ class Table(NamedTuple):
         return self.root.get("headerRowCount") != "0"
 
     @property
+    def has_totals(self) -> bool:
+        """Whether its last row holds totals."""
+        return self.root.get("totalsRowCount", "0") != "0"
+
+    @property
     def body(self) -> Area:
-        """Its area below the header."""
-        return self.area._replace(top=self.area.top + self.has_header)
+        """Its area between the header and the totals."""
+        area = self.area
+        return area._replace(top=area.top + self.has_header, bottom=area.bottom - self.has_totals)
 
 
 class Workbook:

@@ -203,14 +203,14 @@ def test_headers_stay_where_a_query_may_name_them():
 
 def test_a_tables_definition_follows_its_headers_which_stay_distinct():
     totals = {"attributes": 'totalsRowCount="1"', "last": 'totalsRowLabel="total"'}
-    rows = [["cost", "price", "two\nlines"], [1, 2, 3], [None, None, "total"]]
+    rows = [["cost", "price", "two\nlines"], [1, 2, 3, "=CONCAT(Goods)"], [None, None, "total"]]
     source = workbook(
         rows, parts={"table": table("A1:C3", "cost", "price", "two_x000a_lines", **totals)}
     )
     output = written(source, "xlsx", lambda text: {"cost": "Price"}.get(text, text.upper()))
     columns = load(output).active.tables["Goods"].tableColumns
-    assert [unescape(column.name) for column in columns] == values(output)[0]
-    assert values(output)[0] == ["Price 2", "PRICE", "TWO\nLINES"]
+    assert [unescape(column.name) for column in columns] == values(output)[0][:3]
+    assert values(output)[0] == ["Price 2", "PRICE", "TWO\nLINES", None]
     assert columns[2].totalsRowLabel == values(output)[2][2] == "TOTAL"
 
 
