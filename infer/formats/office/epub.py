@@ -17,9 +17,16 @@ from sampan.infer.formats.documents.html_attributes import declared_encoding, di
 from sampan.infer.formats.lines import KEEP_BYTES
 from sampan.infer.formats.office.blocks import NOT_IN_XML, Block, Member
 from sampan.infer.formats.office.container import Container, Element
-from sampan.infer.formats.record import FormatOptions, Record, Untranslated, Written, writing
+from sampan.infer.formats.record import (
+    FormatOptions,
+    Record,
+    Untranslated,
+    Written,
+    marked_of,
+    writing,
+)
 from sampan.infer.results import Translation
-from sampan.infer.text.marked import Marked
+from sampan.infer.text.marked import Kind, Marked, Text
 from sampan.infer.writing.languages import language_tag, plain_code
 
 _PACKAGE, _NCX = "application/oebps-package+xml", "application/x-dtbncx+xml"
@@ -105,12 +112,8 @@ def _member_contents(
 
 
 def _read_chapter(container: Container, name: str, options: FormatOptions) -> Iterator[Record]:
-    parse = partial(
-        parse_html,
-        source=options.source_language,
-        target=options.language,
-        bilingual=options.bilingual,
-    )
+    source, target = options.source_language, options.language
+    parse = partial(parse_html, source=source, target=target, bilingual=options.bilingual)
     named = options._replace(name=f"{name} in {options.name}")
     for record in read_document(
         BytesIO(container.read(name)), named, parse, declared_encoding, "<"
@@ -119,8 +122,20 @@ def _read_chapter(container: Container, name: str, options: FormatOptions) -> It
 
 
 def _render_as_xml(record: Record, translations: Sequence[Translation]) -> Written:
-    written = record.written(translations)
+    written = record.written(list(map(_enclosed, record.texts, translations)))
     return written._replace(text=NOT_IN_XML.sub("", written.text))
+
+
+def _enclosed(text: Text, translation: Translation) -> Translation:
+    """A translation that is all within a pair, if its source is. The contents allow no other."""
+    source = Marked.of(text)
+    if len(source.spans) < 2 or source.gaps[0] or source.gaps[-1]:
+        return translation
+    opening, closing = ends = source.spans[0], source.spans[-1]
+    if closing.kind is not Kind.CLOSING or opening.number != closing.number:
+        return translation
+    inner = marked_of(translation).replaced(lambda span: "" if span in ends else span)
+    return translation._replace(marked=Marked.of(opening, inner, closing))
 
 
 def _read_style_sheet(container: Container, name: str) -> Iterator[Record]:

@@ -93,6 +93,15 @@ def test_a_chapter_is_found_however_its_name_is_written(href, name):
     assert words(upper(book(href=href, name=name)), name, "p") == ["WORDS"]
 
 
+def test_a_name_is_utf8_even_if_its_archive_does_not_say_so():
+    source = book(href="%C3%A9.html", name="XY.html").replace(b"XY.html", "é.html".encode())
+    assert words(upper(source), "é.html", "p") == ["WORDS"]
+
+
+def test_an_entry_of_the_contents_stays_within_its_link():
+    assert words(written(book(), "epub", "the {}.".format), "nav.xhtml", "a") == ["the first."]
+
+
 @pytest.mark.parametrize("encoding", ["UTF-16", "GB18030"])
 def test_a_chapter_in_another_encoding_becomes_utf8(encoding):
     chapter = f'<?xml version="1.0" encoding="{encoding}"?>{page("<p>梨 pear</p>")}'
@@ -165,6 +174,18 @@ def test_a_job_reports_the_chapter(tmp_path):
     assert words(output.read_bytes(), "text/one.xhtml", "p") == ["WORDS", "lost"]
     entries = map(json.loads, report.read_text().splitlines())
     assert [one["location"] for one in entries if one["source"] == "lost"] == ["b/text/one.xhtml"]
+
+
+def test_an_update_keeps_a_correction(tmp_path):
+    (source := tmp_path / "a.epub").write_bytes(book("<p>one <b>pear</b></p>"))
+    run(source, output := tmp_path / "b.epub")
+    members = unzipped(output.read_bytes())
+    output.write_bytes(
+        zipped({name: one.replace(b"PEAR", b"Birne") for name, one in members.items()})
+    )
+    source.write_bytes(book("<p>new</p><p>one <b>pear</b></p>"))
+    run(source, output)
+    assert words(output.read_bytes(), "text/one.xhtml", "p") == ["NEW", "ONE Birne"]
 
 
 _INLINE = st.sampled_from(

@@ -333,6 +333,17 @@ def test_a_job_translates_what_openpyxl_saved_and_reports_the_cell(tmp_path):
     assert json.loads(report.read_text())["location"] == "Prices!B1"
 
 
+def test_an_update_keeps_a_correction_that_another_program_saved(tmp_path):
+    (source := tmp_path / "a.xlsx").write_bytes(workbook([["pear", RICH], ["plum", "pear"]]))
+    run(source, output := tmp_path / "b.xlsx")
+    corrected = load(output.read_bytes(), rich_text=True)
+    corrected.active["B2"] = "Birne"
+    corrected.save(output)
+    source.write_bytes(workbook([["new", 1], ["pear", RICH], ["plum", "pear"]]))
+    run(source, output)
+    assert values(output.read_bytes()) == [["NEW", 1], ["PEAR", "A VERY RED"], ["PLUM", "Birne"]]
+
+
 _WORDS = st.sampled_from(["pear", " two words ", "a<b&c", "one\ntwo", "梨", "+1", "_x005F_x0041_"])
 _CELLS = _WORDS | st.sampled_from([None, 1, RICH, INLINE, "=SUM(A:B)", "=LEN(A2)", "=B3&C1"])
 _ROWS = st.lists(st.lists(_CELLS, min_size=3, max_size=3), min_size=3, max_size=5)
