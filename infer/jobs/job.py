@@ -14,6 +14,7 @@ from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.lines import check_encoding
 from sampan.infer.glossary import Glossary
 from sampan.infer.jobs.description import Job
+from sampan.infer.jobs.extensions import require_true_name
 from sampan.infer.jobs.findings import write_records
 from sampan.infer.jobs.input import Chunk, InputFile, input_size, is_always_document
 from sampan.infer.jobs.language_check import in_source_language
@@ -28,7 +29,7 @@ from sampan.infer.jobs.outputs.settings import settings_of
 from sampan.infer.jobs.packing import TranslatedChunk, WindowTranslator, translate_chunks
 from sampan.infer.jobs.paths import FilePair, pair_files
 from sampan.infer.jobs.pipes import RecordedPipe
-from sampan.infer.jobs.plan import Plan, Readings, depends_on_language, make_plan, require_true_name
+from sampan.infer.jobs.plan import Plan, Readings, depends_on_language, make_plan
 from sampan.infer.jobs.report import Report, check_report_path
 from sampan.infer.jobs.sources import RoutedFiles, route_by_language
 from sampan.infer.jobs.summary import Summary

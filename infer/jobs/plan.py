@@ -1,7 +1,6 @@
 """The plan of a job: the format of each file, or that it is an asset. A hopeless job ends here."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from sampan.infer.errors import Message, SampanError
@@ -16,12 +15,10 @@ from sampan.infer.formats import (
     format_of,
     lists_features,
 )
-from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.plain.aligned import require_aligned
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.formats.unsupported import (
     corpus_language,
-    is_binary_kind,
     is_data_set_note,
     unsupported_kind,
 )
@@ -33,8 +30,6 @@ from sampan.infer.writing.languages import ANY
 OFTEN_ASSETS = ("json", "csv", "tsv")  # among documents, these are copied if no column is given
 _WITH_COLUMNS = [name for name, entry in FORMATS.items() if entry.has_columns]
 DATA_FORMATS = ("csv", "tsv", "jsonl", "json", "parquet")  # which can gain any number of columns
-# A file in the first format may have the second's extension, and its users can still open it.
-_ALSO_NAMED_AS = {("json", "jsonl"), ("jsonl", "json"), ("text", "markdown")}
 
 Readings = dict[FilePair, FormatOptions]
 
@@ -129,62 +124,6 @@ def depends_on_language(pair: FilePair) -> bool:
     return bool(path and corpus_language(path))
 
 
-def require_true_name(job: Job, pair: FilePair, written_format: str) -> None:
-    """Refuse an output whose name promises another kind of file than will be written."""
-    if not pair.output or pair.folder:
-        return
-    if written_format == ALIGNED:
-        require_json_lines(pair.output, "Scores are", Message("{output}"))
-        return
-    is_named_as_input = pair.input and content_suffix(pair.input) == content_suffix(pair.output)
-    if pair.input and not is_named_as_input and _is_package(pair.input, written_format):
-        raise SampanError.format(
-            "The output is a {} file, as the input is, and would not open as {}. "
-            "Give {output} that extension.",
-            pair.input.suffix,
-            pair.output,
-        )
-    # Whoever names the format knows what the file holds, but no text is a Word file or a PDF.
-    is_users_choice = (is_named_as_input or job.format) and not _is_binary_name(pair.output)
-    if not is_users_choice and (kind := _other_kind(pair.output, written_format)):
-        raise SampanError.format(
-            "The output is {}, as the input is, but {} would be taken for {}. "
-            "Give {output} another extension.",
-            written_format,
-            pair.output,
-            kind,
-        )
-
-
-def require_json_lines(path: Path, subject: str, setting: Message) -> None:
-    """Refuse a name that promises anything but the JSON Lines that it will hold."""
-    if kind := _other_kind(path, "jsonl"):
-        message = "{} JSON Lines, but {} would be taken for {}. Give {} another extension."
-        raise SampanError.format(message, subject, path, kind, setting)
-
-
-def _other_kind(path: Path, written_format: str) -> str | None:
-    """What a name says that its file is, if a file in this format is not that."""
-    if FORMATS[written_format].is_binary and path.suffix.lower() != content_suffix(path):
-        return "an archive"
-    named = choose_format(None, path)
-    if named == REFUSED:
-        return None if corpus_language(path) else unsupported_kind(path)
-    is_true = named in (written_format, "text") or (written_format, named) in _ALSO_NAMED_AS
-    return None if is_true else named
-
-
-def _is_package(path: Path, written_format: str) -> bool:
-    """Whether a file is an Office file or a book, which states the kind that its name must have."""
-    is_zipped = FORMATS[written_format].is_binary and written_format not in DATA_FORMATS
-    return is_zipped and choose_format(None, path) == written_format
-
-
-def _is_binary_name(path: Path) -> bool:
-    named = FORMATS.get(choose_format(None, path))
-    return named.is_binary if named else is_binary_kind(path)
-
-
 def _is_note(pair: FilePair) -> bool:
     return bool(pair.was_found and pair.input and is_data_set_note(pair.input))
 
@@ -193,7 +132,8 @@ def _check(job: Job, plan: Plan) -> None:
     if not plan.readings:
         raise _nothing_to_translate(job, plan.assets[0])
     if job.bilingual:
-        _require_bilingual_forms(plan.readings)
+        formats = [name for name, entry in FORMATS.items() if entry.has_bilingual]
+        _require_formats(plan.readings.values(), formats, Message("{bilingual}"), "Leave it out.")
     pair, first = next(iter(plan.readings.items()))
     if not pair.folder:
         _check_single(pair, first)
@@ -206,38 +146,29 @@ def _check(job: Job, plan: Plan) -> None:
         )
     if job.replace and not job.columns:
         raise SampanError.format("{replace} is for formats with columns. Name them with {column}.")
-    if job.scores:
-        _require_place_for_scores(plan.readings)
-    for reading in plan.readings.values() if job.other_targets else ():
-        if reading.format not in (*DATA_FORMATS, CARD):
+    if job.scores:  # documents may lie beside a folder's tables
+        tables = [reading for reading in plan.readings.values() if reading.columns]
+        _require_formats(tables or [first], DATA_FORMATS, Message("{scores}"), "Leave it out.")
+    if job.other_targets:
+        advice = Message("Put {{lang}} in {output}, to give each its own.")
+        _require_formats(
+            plan.readings.values(), DATA_FORMATS, "One output for several targets", advice
+        )
+
+
+def _require_formats(
+    readings: Iterable[FormatOptions], formats: Sequence[str], feature: str, advice: str
+) -> None:
+    """Refuse a feature that only some formats have, so that no other ignores it."""
+    for reading in readings:
+        if reading.format in FORMATS and reading.format not in formats:
             raise SampanError.format(
-                "{} cannot hold several targets. Put {{lang}} in {output}, to give each its own.",
-                reading.name,
-            )
-
-
-def _require_place_for_scores(readings: Readings) -> None:
-    """Documents may lie beside the tables of a folder."""
-    tables = [reading for reading in readings.values() if reading.format in _WITH_COLUMNS]
-    for reading in tables or readings.values():
-        if reading.format not in DATA_FORMATS:
-            raise SampanError.format(
-                "{scores} is for {}, and {} is read as {}. Leave it out.",
-                ", ".join(DATA_FORMATS),
-                reading.name,
-                reading.format,
-            )
-
-
-def _require_bilingual_forms(readings: Readings) -> None:
-    names = [name for name, entry in FORMATS.items() if entry.has_bilingual]
-    for reading in readings.values():
-        if reading.format in FORMATS and reading.format not in names:
-            raise SampanError.format(
-                "{bilingual} is for {}, and {} is read as {}. Translate it without that.",
-                ", ".join(names),
+                "{} is for {}, and {} is read as {}. {}",
+                feature,
+                ", ".join(formats),
                 reading.name,
                 reading.format,
+                advice,
             )
 
 

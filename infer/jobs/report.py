@@ -11,8 +11,8 @@ from sampan.infer.errors import Message, SampanError, Wording, worded
 from sampan.infer.formats.compression import compressor, decompressed
 from sampan.infer.formats.lines import open_input
 from sampan.infer.formats.record import FormatFlag, dotted, to_json
+from sampan.infer.jobs.extensions import require_json_lines
 from sampan.infer.jobs.findings import Finding
-from sampan.infer.jobs.plan import require_json_lines
 from sampan.infer.results import Flag
 from sampan.infer.storage import is_direct, remove_temporaries, replacing, require_writable
 

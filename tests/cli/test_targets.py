@@ -83,7 +83,7 @@ def test_a_table_gains_columns_for_each_target_and_is_resumed(tmp_path, monkeypa
     [
         ("a.txt --to de,fr -o b.txt", "Put {lang} in -o"),
         ("a.txt --to de,fr", "Put {lang} in -o"),
-        ("a.txt terms.de.csv --column cat --to de,fr -o out", "a.txt cannot hold several"),
+        ("a.txt terms.de.csv --column cat --to de,fr -o out", "a.txt is read as text. Put {lang}"),
         ("a.txt --to de,ja -o {lang}/b.txt", "no target language ja"),
         ("a.txt --to de, -o {lang}.txt", "an empty name"),
         ("a.txt -o {lang}.txt", "each language of --to"),
