@@ -17,14 +17,11 @@ class Relationship(NamedTuple):
 
 def relationships(container: Container, part: str = "") -> dict[str, Relationship]:
     """A part's relationships by their ids, or else the package's. Each target is a member."""
-    folder, found = posixpath.dirname(part), {}
-    for link in _listed(container, part):
-        path = posixpath.normpath(posixpath.join("/", folder, link.get("Target", ""))).lstrip("/")
-        target = path if path in container else unquote(path)
-        if link.get("TargetMode") != "External" and target in container:
-            kind = link.get("Type", "").rpartition("/")[2]
-            found[link.get("Id", "")] = Relationship(kind, target)
-    return found
+    return {
+        link.get("Id", ""): Relationship(_kind(link), target)
+        for link in _listed(container, part)
+        if (target := _target(container, part, link))
+    }
 
 
 def addresses(container: Container, part: str) -> dict[str, str]:
@@ -34,7 +31,9 @@ def addresses(container: Container, part: str) -> dict[str, str]:
 
 def related(container: Container, part: str, *kinds: str) -> Iterator[str]:
     """The parts of some kinds that a part has relationships to."""
-    return (target for kind, target in relationships(container, part).values() if kind in kinds)
+    for link in _listed(container, part):
+        if _kind(link) in kinds and (target := _target(container, part, link)):
+            yield target
 
 
 def main_part(container: Container, root_name: str) -> str:
@@ -70,6 +69,17 @@ def relationship_id(element: Element) -> str:
 
 
 def _listed(container: Container, part: str) -> list[Element]:
-    folder, name = posixpath.split(part)
-    listing = posixpath.join(folder, "_rels", f"{name}.rels")
-    return container.xml(listing).findall("{*}Relationship") if listing in container else []
+    folder, slash, name = part.rpartition("/")
+    listing = f"{folder}{slash}_rels/{name}.rels"
+    return [*container.xml(listing).iter("{*}Relationship")] if listing in container else []
+
+
+def _kind(link: Element) -> str:
+    return link.get("Type", "").rpartition("/")[2]
+
+
+def _target(container: Container, part: str, link: Element) -> str | None:
+    path = posixpath.join("/", posixpath.dirname(part), link.get("Target", ""))
+    name = posixpath.normpath(path).lstrip("/")
+    name = name if name in container else unquote(name)
+    return name if name in container and link.get("TargetMode") != "External" else None
