@@ -98,7 +98,7 @@ def assemble(
 
 def _block_record(block: Block) -> Record:
     raw = f"{[*map(str, block.texts)]!r}\n" if block.texts else ""
-    render = partial(_render_block, block)
+    render = partial(_render_block, block._replace(put=None))  # which would keep its tree alive
     record = Record(
         0,
         raw,
