@@ -26,11 +26,24 @@ from sampan.cli.options import Encoding, RouteModels, file_option, with_translat
 from sampan.infer import SampanError
 from sampan.infer.jobs.plan import DATA_FORMATS
 
-_OF_A_SEARCH = ("beam_size", "n_best", "prune", "latency")
+# A pair is scored whole and as it is written, with no search.
+_FOR_TRANSLATING = (
+    "raw",
+    "protect",
+    "ascii_punctuation",
+    "beam_size",
+    "n_best",
+    "prune",
+    "latency",
+)
 
 
-@partial(with_translator_options, without=_OF_A_SEARCH)
+@partial(with_translator_options, without=_FOR_TRANSLATING)
 def score(
+    paths: Paths = None,
+    models: RouteModels = None,
+    inputs: Inputs = None,
+    *,
     translations: Annotated[
         list[str],
         file_option(
@@ -40,9 +53,6 @@ def score(
             "column that has them; repeatable.",
         ),
     ],
-    paths: Paths = None,
-    models: RouteModels = None,
-    inputs: Inputs = None,
     output: Output = None,
     format_name: Annotated[
         str | None,

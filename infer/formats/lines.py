@@ -129,7 +129,7 @@ class Lines:
         return text.count("\n", 0, next(_INVALID.finditer(text)).start()) + 1
 
     def _decode(self, file: BufferedIOBase) -> Iterator[str]:
-        decoder = webencodings.IncrementalDecoder(find_encoding(self.encoding), KEEP_BYTES)
+        decoder = webencodings.IncrementalDecoder(check_encoding(self.encoding), KEEP_BYTES)
         try:
             first = file.read1(_CHUNK_BYTES)
             self.had_bom = first.startswith(_BOMS)
@@ -199,10 +199,11 @@ def find_encoding(label: str) -> webencodings.Encoding | None:
     return webencodings.lookup(codec.name) or webencodings.Encoding(codec.name, codec)
 
 
-def check_encoding(encoding: str) -> None:
-    """Refuse an unknown encoding."""
-    if find_encoding(encoding) is None:
-        raise SampanError(f"Unknown encoding '{encoding}'. Try utf-8, gb18030, big5 or shift_jis.")
+def check_encoding(label: str) -> webencodings.Encoding:
+    """The encoding with a name. An unknown one is refused."""
+    if encoding := find_encoding(label):
+        return encoding
+    raise SampanError(f"Unknown encoding '{label}'. Try utf-8, gb18030, big5 or shift_jis.")
 
 
 def open_input(path: Path) -> BufferedReader:
