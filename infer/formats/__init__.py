@@ -75,7 +75,11 @@ FORMATS = {
         from_lines(_late("subtitles.srt", "read_webvtt")), ["webvtt"], has_bilingual=True
     ),
     "ass": Format(from_lines(_late("subtitles.ass", "read_ass")), ["ssa"], has_bilingual=True),
-    "markdown": Format(_late("documents.markdown", "read_markdown"), ["md", "mdown", "mkd"]),
+    "markdown": Format(
+        _late("documents.markdown", "read_markdown"),
+        ["md", "mdown", "mdx", "mkd"],
+        has_bilingual=True,
+    ),
     "html": Format(_late("documents.html", "read_html"), ["htm", "xhtml"], has_bilingual=True),
     "docx": _zipped("docx", ["docm", "dotx", "dotm"], has_bilingual=True),
     "pptx": _zipped("pptx", ["pptm", "potx", "potm", "ppsx", "ppsm"]),

@@ -29,7 +29,7 @@ _BINARY = {
 _STRUCTURED = {
     "source code": "astro c cc cs ex go h hs ipynb jl js kt m pl pm py r rb rs sh svelte tf ts vb",
     "XML": "atom dita fb2 kml opf plist resx tbx tmx ttml xlf xliff",
-    "a markup language": "adoc asciidoc ejs eml erb j2 jinja mdx njk qmd rmd textile",
+    "a markup language": "adoc asciidoc ejs eml erb j2 jinja njk qmd rmd textile",
     "a kind of catalogue": "arb ftl strings stringsdict xcstrings",
     "a kind of subtitles": "lrc sbv smi sub",
     "a settings file": "conf env jsonc key lock map pem webmanifest",

@@ -38,7 +38,7 @@ class _Delimiters(NamedTuple):
     accepts: Callable[[str], bool] = bool
 
 
-def _is_formula(text: str) -> bool:
+def is_formula(text: str) -> bool:
     """Whether what lies between dollar signs is maths, and not the words between two prices."""
     inner = text.strip("$").removeprefix(r"\(").removeprefix(r"\[").rstrip("\\)]")
     if _CODE_SYMBOL.search(inner) and not inner[:1].isdigit():
@@ -90,16 +90,16 @@ _MATHS = [
     _Delimiters(r"(?<=^[ \t]{0,40})\$\$", _FORMULA_GOES_ON, r"\$\$", is_block=True),
     _Delimiters(r"(?<=^[ \t]{0,40})\\\[", _FORMULA_GOES_ON, r"\\\]", is_block=True),
     _Delimiters(rf"\\begin\{{({_ENVIRONMENTS})\}}", closing=r"\\end\{\1\}"),
-    _Delimiters(r"\$\$", r"(?s:(?!\$\$).)++\$\$", accepts=_is_formula),
-    _Delimiters(r"\\\[", r"(?s:\\[^][]|[^\\])++\\\]", accepts=_is_formula),
-    _Delimiters(r"\\\(", r"(?s:\\[^()]|[^\\])++\\\)", accepts=_is_formula),
+    _Delimiters(r"\$\$", r"(?s:(?!\$\$).)++\$\$", accepts=is_formula),
+    _Delimiters(r"\\\[", r"(?s:\\[^][]|[^\\])++\\\]", accepts=is_formula),
+    _Delimiters(r"\\\(", r"(?s:\\[^()]|[^\\])++\\\)", accepts=is_formula),
     _Delimiters(
         r"(?<![0-9\\$])\$",
         r"""(?: (?=\S)(?:\\.|[^\\$\n])++(?<=\S)      # with no space inside the signs,
               | [ ](?=[^$\n]*?[\\^_=])[^$\n]++ )     # or else with a sign of maths
             \$(?![A-Za-z0-9{($])                     # not the start of a price or a variable
         """,
-        accepts=_is_formula,
+        accepts=is_formula,
     ),
 ]
 _KINDS = [*_CODE, *_MATHS]  # of those that match at one place, the first wins

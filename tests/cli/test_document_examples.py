@@ -19,7 +19,7 @@ def without_words(text):
 
 @pytest.mark.parametrize("page", ["documents.md", "catalogues.md"])
 def test_the_example_prints_what_the_page_shows(page, tmp_path):
-    script, shown = re.findall(r"(?s)```\w+\n(.*?)```", (DOCS / page).read_text("utf-8"))
+    script, shown = re.findall(r"(?s)```\w+\n(.*?)```", (DOCS / page).read_text("utf-8"))[:2]
     script = f'sampan() {{ {shlex.join(command())} "$@"; }}\n{script}'
     result = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -103,8 +103,9 @@ def join(segments: Iterable[Segment], translations: Iterable[Translation]) -> Wr
             continue
         written = segment.write(list(islice(remaining, len(segment.texts))))
         parts.append(written.text)
-        flags |= {first + index: flag for index, flag in written.flags.items()}
-        unused += [first + index for index in written.unused]
+        if written.flags or written.unused:
+            flags |= {first + index: flag for index, flag in written.flags.items()}
+            unused += [first + index for index in written.unused]
         first += len(segment.texts)
     return Written("".join(parts), flags, unused)
 
@@ -210,4 +211,6 @@ def _render(
     segments: Sequence[Segment], line_end: str, translations: Sequence[Translation]
 ) -> Written:
     written = join(segments, translations)
-    return written._replace(text=written.text.replace("\n", line_end))
+    return (
+        written if line_end == "\n" else written._replace(text=written.text.replace("\n", line_end))
+    )

@@ -48,6 +48,10 @@ _KINDS = {
 
 _SPACES = re.compile(f"[{WHITESPACE}]{{2,}}|[\t\r\f]")
 _LINE_ENDS = re.compile(r"[\t-\r\x1c-\x1e\x85\u2028\u2029]+")
+# Most translations have no sign that is markup in any syntax, and need no escape and no check.
+_HARMLESS = re.compile(
+    r"(?![a-z])[^\W\d_][^\x00-\x1f#$&*<=>\[-`{-\x9f\u2028\u2029\ufffc-\uffff]*+(?<! )"
+)
 _WIDE = f"[{UNSPACED_LETTERS}{WIDE_MARKS}]"
 _UNSPACED_LINE_END = re.compile(f"(?<={_WIDE})({SLOT}*+)\n(?={SLOT}*+{_WIDE})")
 
@@ -81,18 +85,29 @@ def segments_of(
 ) -> Iterator[Segment]:
     """A segment for each passage, and others for what lies between the passages."""
     run: list[Piece] = []
+    copied: list[str] = []  # since the last segment
     for piece in pieces:
-        if piece.role is Role.BLOCK or (piece.role is Role.SPACE and not run):
-            if run:
-                yield from _segments_of_run(run, syntax, segment)
-                run = []
+        if piece.role is not Role.BLOCK and (run or piece.role is not Role.SPACE):
+            if copied:
+                yield Segment("".join(copied))
+                copied = []
+            run.append(piece)
+            continue
+        if run:
+            yield from _segments_of_run(run, syntax, segment)
+            run = []
+        if piece.untranslated or piece.edits:
+            yield Segment("".join(copied))
+            copied = []
             if piece.untranslated:
-                yield Segment("", untranslated=_untranslated([piece]))
+                yield Segment("", untranslated=_untranslated([piece]), starts_record=True)
             yield edited(piece.raw, piece.edits)
         else:
-            run.append(piece)
+            copied.append(piece.raw)
     if run:
         yield from _segments_of_run(run, syntax, segment)
+    elif copied:
+        yield Segment("".join(copied))
 
 
 def _segments_of_run(
@@ -131,7 +146,8 @@ class _Passage:
 
     def __init__(self, pieces: Sequence[Piece], syntax: Syntax) -> None:
         self._syntax = syntax
-        self._pieces = with_units_merged(pieces)
+        self._raw = "".join([piece.raw for piece in pieces])
+        self._pieces = with_units_merged(pieces) if len(pieces) > 1 else pieces
         self._markup: list[Piece] = []
         gaps: list[list[Piece]] = [[]]
         for piece in self._pieces:
@@ -146,10 +162,9 @@ class _Passage:
         self._source = self._marked()
 
     def segment(self) -> Segment:
-        raw = "".join([piece.raw for piece in self._pieces])
         attributes = [text for piece in self._markup for text in texts_of(piece.edits)]
         markup = [piece.rewritten or piece.raw for piece in self._markup]
-        return Segment(raw, [text_of(self._source), *attributes], self._write, markup=markup)
+        return Segment(self._raw, [text_of(self._source), *attributes], self._write, markup=markup)
 
     def _number(self) -> list[Span]:
         """A span for each piece of markup."""
@@ -178,6 +193,9 @@ class _Passage:
 
     def _write(self, translations: Sequence[Translation]) -> Written:
         translation, *attributes = translations
+        if not self._markup and _HARMLESS.fullmatch(translation.text):
+            is_changed = translation.text != self._source.text
+            return Written(translation.text if is_changed else self._raw)
         translated, flags = marked_of(translation), {}
         if translated != self._source and translation.text.strip():
             if source := self._checked_source(translated, iter(attributes)):

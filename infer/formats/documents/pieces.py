@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -26,6 +26,16 @@ TEMPLATE = re.compile(
     re.VERBOSE,
 )
 
+
+def _braces(depth: int) -> str:
+    nested = f"| {_braces(depth - 1)}" if depth > 1 else ""
+    string = r"""(?<!\w) (?:"[^"\n]{0,500}+" | '[^'\n]{0,500}+') | `[^`]{0,5000}+`"""
+    return rf"""\{{ (?: [^{{}}"'`]++ | {string} | ["'] {nested} )*+ \}}"""
+
+
+# Balanced braces, as around an expression of JSX. The pattern is verbose.
+EXPRESSION = _braces(depth=7)
+
 _ASCII = re.compile(r"[\x00-\x7f]")
 _MAY_HAVE_MARKUP = re.compile(r"[{%\\$]")
 _NOTE_MARK = re.compile(r"\[\w{1,4}\]|[*†‡]+")
@@ -34,7 +44,7 @@ _PHRASE = re.compile(rf"[^\W\d_]{{2}}\s+[^\W\d_]{{2}}|[{UNSPACED_LETTERS}]{{3}}"
 _MOST_PIECES_OF_NOTE = 30  # so that time stays linear; Wikipedia's marks have 11
 
 
-class Role(Enum):
+class Role(IntEnum):
     """What a piece of the source is to the text around it."""
 
     TEXT = auto()

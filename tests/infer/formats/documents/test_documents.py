@@ -83,7 +83,11 @@ def test_a_byte_order_mark_stays_and_no_line_end_is_added(name):
         ("html", "<p>a" * 500_001, "over 500,000 signs of markup"),
         ("markdown", "text\n\n" + ">" * (MAX_DEPTH + 1), "line 3: elements nest more than"),
         ("markdown", "text\n\n" + "<div>" * MAX_DEPTH * 2, "line 3: elements nest more than"),
-        ("markdown", "---\na: " + "[" * 9999 + "\n---\n", "front matter that nests more than"),
+        (
+            "markdown",
+            "---\na: " + "[" * 60 + "]" * 60 + "\n---\n",
+            "front matter that nests more than",
+        ),
         ("html", "\n" + "<div>" * MAX_DEPTH * 2, "line 2: elements nest more than"),
         ("html", "\n<p>" + "word " * 300_000, "line 2: a block of over 1,000,000"),
         ("html", f'\n<img alt="{"word " * 300_000}">', "line 2: a block of over 1,000,000"),
@@ -127,10 +131,9 @@ def test_no_parser_is_imported_until_its_format_is_used():
     subprocess.run([sys.executable, "-P", "-c", script], check=True)
 
 
-def test_a_document_that_was_read_as_text_is_kept_and_names_the_way_on(tmp_path):
+def test_a_document_that_was_read_as_text_is_translated_again(tmp_path):
     (folder := tmp_path / "in").mkdir()
-    (folder / "a.md").write_text("a")
-    run(folder, tmp_path / "out", format="text")
-    with pytest.raises(SampanError, match="Go back to that with --format text, or remove"):
-        run(folder, tmp_path / "out")
-    assert run(folder, tmp_path / "out", format="text").skipped == 1
+    (folder / "a.md").write_text("go\non")
+    run(folder, tmp_path / "out", format="text", wrapped="no")
+    run(folder, tmp_path / "out")
+    assert (tmp_path / "out" / "a.md").read_text() == "GO ON"

@@ -135,6 +135,7 @@ def test_only_prose_changes(page, expected, tmp_path):
         ("Dated by <sup>14</sup>C", [(Kind.OPENING, "14")]),
         ('Built<a epub:type="noteref" href="#n">12</a>', [(Kind.ATTACHED, "12")]),
         ('Go <span role="doc-pagebreak">xiv</span>on', [(Kind.ASIDE, "")]),
+        ('<nav epub:type="page-list">See <a href=p>iv</a>', [(Kind.ASIDE, "")]),
         ("Go <a id=x></a>on<!-- c -->", [(Kind.ASIDE, ""), (Kind.ASIDE, "")]),
         ("Built.<sub>Small print here</sub>", [(Kind.OPENING, ""), (Kind.CLOSING, "")]),
         ("<sub>Note</sub>", [(Kind.OPENING, ""), (Kind.CLOSING, "")]),

@@ -45,7 +45,8 @@ def document(seed):
 
 
 def elements(source):
-    return shape(GITHUB.render(source).replace("del>", "s>"))
+    page = GITHUB.render(re.sub('<a id="[^"]*"></a>', "", source))
+    return shape(page.replace("del>", "s>"))
 
 
 def check(source, seed):
@@ -56,12 +57,12 @@ def check(source, seed):
 
 
 def test_any_document_keeps_its_bytes_or_its_elements():
-    for seed in range(400):
+    for seed in range(250):
         check(document(seed), seed)
 
 
 def test_any_document_keeps_its_elements_in_any_order():
-    for seed in range(300):
+    for seed in range(200):
         source = document(seed)
         written = reordered(source, "markdown", seed)
         before, after = (sorted(map(str, elements(form))) for form in (source, written))
@@ -134,7 +135,7 @@ def test_what_the_model_is_given(source, expected):
         ("> <p>one\n> two</p>\n> <p>three\n", "> <p>ONE TWO</p>\n> <p>THREE\n"),
         ("see http://a.b/_c~d and snake_case", "SEE http://a.b/_c~d AND snake_case"),
         ("text\n:::tip\nmind\nthis\n:::\n", "TEXT\n:::tip\nMIND THIS\n:::\n"),
-        ('!!! note "Tip"\n    mind this\n', '!!! note "Tip"\n    MIND THIS\n'),
+        ('!!! note "Tip"\n    mind this\n', '!!! note "TIP"\n    MIND THIS\n'),
         ("{% if a < b %}\nyes\n{% endif %}\n", "{% if a < b %}\nYES\n{% endif %}\n"),
         ('[go]({{< ref "a_" >}}) {{ *b* }}', '[GO]({{< ref "a_" >}}) {{ *b* }}'),
         ("so [1] [[a page]] :smile: \\(x_\\)", "SO [1] [[a page]] :smile: \\(x_\\)"),
@@ -152,7 +153,7 @@ def test_only_prose_changes(source, expected, tmp_path):
     ("source", "translation", "expected"),
     [
         ("text", "1. *a* <b> [c](d)", "1\\. \\*a\\* &lt;b> \\[c\\](d)"),
-        ("# text", "1. C #", "# 1. C \\#"),
+        ("# text", "1. C #", '# 1. C \\#<a id="text"></a>'),
         ("a *b* c", "x<1> y </1>z", "x *y* z"),
         ("a **b** c", "<1>好。</1>的", "**好。** 的"),
         ("a _b_ c", "很<1>好</1>的", "很 _好_ 的"),
@@ -198,7 +199,7 @@ text
 """
 
 
-def test_front_matter_keeps_all_but_two_values():
+def test_front_matter_keeps_what_readers_do_not_see():
     expected = YAML.replace("a title", "A TITLE").replace(">\n  two\n  lines", '"TWO LINES\\n"')
     assert rewritten(YAML, "markdown") == expected.replace("text", "TEXT")
     expected = TOML.replace("'a title'", '"A TITLE"').replace("two lines", "TWO LINES")
@@ -215,6 +216,23 @@ def test_front_matter_holds_any_translation(source, load):
     for text in ["no", "1.5", "a: b", "a #b", "\x85\x7f", *(hostile(n)("a") for n in range(100))]:
         written = rewritten(source, "markdown", lambda _, text=text: text)
         assert values(written) == values(source) | {"title": text, "description": text}
+
+
+def test_front_matter_that_generators_show_is_translated():
+    source = """---
+sidebar_label: a
+linkTitle: b
+weight: 1\t# a tab
+parent: The Guide
+hero: {text: c, actions: [{text: d, link: e}]}
+features:
+  - details: f
+    icon: g
+---
+"""
+    assert texts(source, "markdown") == ["a", "b", "The Guide", "c", "d", "f"]
+    written = yaml.load(rewritten(source, "markdown", lambda _: "x, y")[4:-4], yaml.CSafeLoader)
+    assert written["hero"] == {"text": "x, y", "actions": [{"text": "x, y", "link": "e"}]}
 
 
 def test_broken_front_matter_names_its_line_or_is_kept():

@@ -12,15 +12,17 @@ from operator import attrgetter
 from turbohtml import TokenType, tokenize
 
 from sampan.infer.formats.documents.document import Edit, Segment
-from sampan.infer.formats.documents.html_attributes import attributes_in
-from sampan.infer.formats.documents.html_syntax import is_balanced, masked
+from sampan.infer.formats.documents.html.attributes import attributes_in, direction
+from sampan.infer.formats.documents.html.syntax import is_balanced, masked
 from sampan.infer.formats.documents.passages import Syntax, passage_segment, segments_of
 from sampan.infer.formats.documents.pieces import Piece, Role, pairs, with_units_merged
-from sampan.infer.formats.record import Written
+from sampan.infer.formats.record import FormatFlag, Written
 from sampan.infer.results import Translation
+from sampan.infer.writing.languages import language_tag
 
 BESIDE = " / {}"  # the layout of a translation that must stay on its source's line
 
+_ON_ONE_LINE = ("a", "button", "label", "legend", "summary")
 _LABELS = ("a", "img", "label", "span")  # one that holds a whole passage holds both languages
 _ONLY_ONCE = re.compile(r"(?i)<(?:input|script|style|iframe)\b")
 _STATEMENT = re.compile(
@@ -66,6 +68,16 @@ class Bilingual:
         return piece._replace(role=Role.BLOCK)
 
 
+def html_layout(target: str, before: Piece | None) -> str:
+    """What follows a passage in both languages, given the markup before it."""
+    name = before.name if before and not before.raw.startswith("</") else ""
+    if name in ("title", "option"):  # which hold only text
+        return BESIDE
+    language = f' lang="{language_tag(target)}" dir="{direction(target)}"' if target else ""
+    translation = f'<span class="translation"{language}>{{}}</span>'
+    return BESIDE.format(translation) if name in _ON_ONE_LINE else f" <br />{translation}"
+
+
 def both_ways(edits: Sequence[Edit]) -> list[Edit]:
     """The edits, of which each that translates a value keeps its source too."""
     return [edit._replace(quote=partial(_both, edit)) if edit.quote else edit for edit in edits]
@@ -104,9 +116,18 @@ def _doubled(layout: str, pieces: Sequence[Piece], syntax: Syntax) -> Segment:
         written = segment.write(translations)
         if written.flags or translations[0].text.strip() in ("", str(segment.texts[0]).strip()):
             return written._replace(text=raw)
-        return written._replace(text=raw + layout.format(written.text.strip(" ")))
+        added = layout.format(written.text.strip(" "))
+        if _count_markup(raw + added, syntax) != sum(
+            _count_markup(part, syntax) for part in (raw, f"x{added}")
+        ):  # a sign that is harmless alone, such as *, found a partner
+            return Written(raw, {0: FormatFlag.MARKUP})
+        return written._replace(text=raw + added)
 
-    return Segment(raw, segment.texts, write)
+    return Segment(raw, segment.texts, write, markup=segment.markup)
+
+
+def _count_markup(passage: str, syntax: Syntax) -> int:
+    return len(syntax.outline(passage)) - len(syntax.outline("x"))
 
 
 def _repeatable(pieces: Sequence[Piece], syntax: Syntax) -> list[Piece]:

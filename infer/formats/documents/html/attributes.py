@@ -10,7 +10,7 @@ import webencodings
 from turbohtml import Token, tokenize
 
 from sampan.infer.formats.documents.document import Edit, is_utf8
-from sampan.infer.formats.documents.html_syntax import PHP, attribute_value, masked, names
+from sampan.infer.formats.documents.html.syntax import PHP, attribute_value, masked, names
 from sampan.infer.formats.documents.pieces import TEMPLATE, WHITESPACE
 from sampan.infer.writing.languages import is_right_to_left, language_tag, plain_code
 
@@ -92,7 +92,10 @@ class Languages:
 
     def values(self, name: str, attributes: Mapping[str, str]) -> dict[str, str]:
         """The new values of an element's attributes, which it may not have yet."""
-        is_root, keys = name in _ROOTS, attributes.keys() & _LANGUAGES
+        is_root = name in _ROOTS
+        if not is_root and _LANGUAGES.isdisjoint(attributes) and "dir" not in attributes:
+            return {}
+        keys = attributes.keys() & _LANGUAGES
         if not is_root and any(plain_code(attributes[key]) != self._source for key in keys):
             return {}  # a quotation in another language
         values = dict.fromkeys(keys, self._target)
@@ -115,7 +118,8 @@ def attribute_edits(
         is_wanted = (key in texts or key in values) and key not in seen  # of two, the first counts
         seen.add(key)
         value = tag[start:end].strip(WHITESPACE)
-        if not (is_wanted and value) or TEMPLATE.search(value) or PHP.search(value):
+        is_computed = TEMPLATE.search(value) or PHP.search(value) or (not quote and "{" in value)
+        if is_computed or not (is_wanted and value):
             continue
         if key in values:
             edits.append(Edit(start, end, values[key]))

@@ -8,51 +8,80 @@ from functools import partial
 import pyromark
 from pyromark import Options
 
-from sampan.infer.formats.documents.html_syntax import outline
+from sampan.infer.formats.documents.html.syntax import outline
+from sampan.infer.formats.documents.markdown.extensions import DIRECTIVE, Extension, hide_extensions
 from sampan.infer.formats.documents.passages import Syntax, interleave
-from sampan.infer.formats.documents.pieces import TEMPLATE, Piece, Role, mask_template
+from sampan.infer.formats.documents.pieces import Piece, Role
 from sampan.infer.formats.markup import Escaping
+from sampan.infer.writing.punctuation import WIDE_MARKS
+from sampan.infer.writing.scripts import UNSPACED_LETTERS
 
-PARSER = pyromark.Markdown(
-    options=Options.ENABLE_TABLES
+OPTIONS = (
+    Options.ENABLE_TABLES
     | Options.ENABLE_TASKLISTS
     | Options.ENABLE_GFM
     | Options.ENABLE_FOOTNOTES
     | Options.ENABLE_STRIKETHROUGH
     | Options.ENABLE_MATH
-    | Options.ENABLE_HEADING_ATTRIBUTES
     | Options.ENABLE_DEFINITION_LIST
 )
 LINE_START = re.compile(r"[\r\n][ \t>]*+")  # with the indentation and marks of the blocks around it
 
-_EMPHASES = {"*": "em", "_": "em", "**": "strong", "__": "strong", "~": "del", "~~": "del"}
+EMPHASES = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}  # by the parser's names
 
 # What the parser would take for markup, though it is none.
 _PRICE_SIGN = re.compile(r"\$(?=\d[^$\n]*+\$\d)")  # 从$5到$6 is no maths
 _LEADING_COLON = re.compile(r":(?<![^\s>]:)(?=[^\s-])")  # :::tip is no definition,
 _ALIGNING_COLON = re.compile(r":(?<![^\s>]:)(?=-++:?[ \t]*+\|)")  # nor is :--|--, below no header
+# What others take for a pair: ==marked== and ^^inserted^^ words. It is shown as strong emphasis.
+_MARKED = re.compile(
+    r"([=^])\1(?<![\w=^\\]..)([^\s=^*][^\n=^`]*+)(?<![\s*])\1\1(?![\w=^])", re.ASCII
+)
+# Punctuation that keeps **这样。**的话 from being emphasis, in scripts that have no spaces.
+_BLOCKS_EMPHASIS = re.compile(
+    rf"""[{WIDE_MARKS}“”‘’…—:.!?"] (?<!\\.)
+        (?: (?=(?:\*{{1,3}}|~~)[{UNSPACED_LETTERS}]) | (?<=[^\x00-\x7f])(?=\*\*[^\W_])
+          | (?<=[{UNSPACED_LETTERS}]\*.) | (?<=[{UNSPACED_LETTERS}][*~]{{2}}.) )""",
+    re.VERBOSE,
+)
+_LETTERED_ITEM = re.compile(r"^([ \t>]*+)([A-Za-z#]|[ivx]{2,4})(?=[.)]  )", re.MULTILINE)
+_INLINE_NOTE = re.compile(r"\^\[(?<![\[\\]..)(?=[^][\n]*+\](?![(\[]))")
 _UNREADABLE = re.compile("[\ud800-\udfff]")
 _LONE_CR = re.compile(r"\r(?!\n)")
 
 _ESCAPED = re.compile(r"\\([!-/:-@\[-`{-~])|&#?\w{1,32};")
 _SPECIAL = re.compile(
-    r"""[\\`*\[\]|~<]
+    r"""[`*\[\]|~<]
+      | \\(?![ ][^\W_])               # some generators read that as a space
       | (?<![^\W_])_ | _(?![^\W_])   # within a word, it is no emphasis
       | &(?=\#?\w+;)                 # an entity
-      | \{(?=[{%:.\#])               # a template's tag, or attributes
+      | \{                           # a template's tag, an expression or attributes
     """,
     re.VERBOSE,
 )
 _ENTITIES = {"<": "&lt;", "&": "&amp;"}
 _BLOCK_START = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=[#>+=:-]))")
+_EXTENSION_START = re.compile(rf"{DIRECTIVE}|(?:import|export)\s", re.VERBOSE)
 _MATHS_END = re.compile(r"\S\$")
 
 
-def masked(source: str) -> str:
-    """The source as the parser is shown it, with the same length in bytes."""
+def masked(source: str, is_mdx: bool = False) -> tuple[str, list[Extension]]:
+    """The source as the parser is shown it, with the same length in bytes; and its extensions."""
     source = _UNREADABLE.sub("\ufffd", _LONE_CR.sub("\n", source))
-    source = _ALIGNING_COLON.sub("-", TEMPLATE.sub(mask_template, source))
-    return _PRICE_SIGN.sub("%", _LEADING_COLON.sub("%", source))
+    source, extensions = hide_extensions(source, is_mdx)
+    if "==" in source or "^^" in source:
+        source = _MARKED.sub(r"**\2**", source)
+    source = _LEADING_COLON.sub("%", _ALIGNING_COLON.sub("-", source))
+    return _PRICE_SIGN.sub("%", source), extensions
+
+
+def as_meant(shown: str) -> str:
+    """A masked source in which the parser also finds the markup that only some readers do."""
+    if not shown.isascii():
+        shown = _BLOCKS_EMPHASIS.sub(lambda mark: "x" * len(mark[0].encode()), shown)
+    if ".  " in shown or ")  " in shown:
+        shown = _LETTERED_ITEM.sub(lambda item: item[1] + "1".zfill(len(item[2])), shown)
+    return _INLINE_NOTE.sub("[%", shown)
 
 
 def _unescape(raw: str) -> str:
@@ -79,11 +108,11 @@ def _spellings(starts_line: bool, gaps: list[str], markup: list[Piece]) -> Itera
 
 
 def _opens_emphasis(piece: Piece) -> bool:
-    return piece.role is Role.OPENING and piece.raw in _EMPHASES
+    return piece.role is Role.OPENING and piece.name in EMPHASES
 
 
 def _closes_emphasis(piece: Piece) -> bool:
-    return piece.role is Role.CLOSING and piece.raw in _EMPHASES
+    return piece.role is Role.CLOSING and piece.name in EMPHASES
 
 
 def _with_spaces_outside(gaps: Sequence[str], markup: Sequence[Piece]) -> list[str]:
@@ -131,7 +160,8 @@ def _escape_dollar(found: re.Match[str]) -> str:
 
 def _with_start_escaped(gap: str, before: str, after: str) -> str:
     if before.rstrip(" \t>").endswith(("\r", "\n")):
-        return _BLOCK_START.sub(r"\1\\", gap.lstrip(" "))
+        gap = _BLOCK_START.sub(r"\1\\", gap.lstrip(" "))
+        return f"&#{ord(gap[0])};{gap[1:]}" if _EXTENSION_START.match(gap) else gap
     if before.endswith("]") and gap.startswith(("(", ":")):  # a link's target, or a definition
         return f"\\{gap}"
     if before[-1:] + (gap or after)[:1] in ("``", "$$", "]["):  # two would be read as one
@@ -155,15 +185,16 @@ def _as_html(piece: Piece) -> str:
     if piece.role is Role.LINE_BREAK and "<" not in piece.raw:
         return "<br />"
     if _opens_emphasis(piece):
-        return f"<{_EMPHASES[piece.raw]}>"
+        return f"<{EMPHASES[piece.name]}>"
     if _closes_emphasis(piece):
-        return f"</{_EMPHASES[piece.raw]}>"
+        return f"</{EMPHASES[piece.name]}>{piece.raw.lstrip('*_~=^')}"  # with any attributes
     return piece.raw
 
 
 def _outline(block: str, passage: str) -> list[Hashable]:
     passage = LINE_START.sub("\n", passage.replace("\r\n", "\n"))
-    return outline(PARSER.html(masked(block.format(passage))))
+    shown, _ = masked(block.format(passage))
+    return outline(pyromark.html(shown, options=OPTIONS))
 
 
 def _syntax(block: str, escaping: Escaping) -> Syntax:

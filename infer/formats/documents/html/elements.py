@@ -1,45 +1,32 @@
-"""HTML. It is only tokenized, never rebuilt from a tree, so sloppy markup stays as it was.
-
-To translate a string, `parse_html` it, translate the segments' texts, and `document.join` them.
-"""
+"""The elements of HTML: which are open at each place, and what that makes of tags and text."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Mapping
 from html.entities import html5
-from io import BufferedIOBase
 from typing import NamedTuple
 
 from turbohtml import Token, TokenType, tokenize
 
-from sampan.infer.formats.documents.bilingual import BESIDE, Bilingual
 from sampan.infer.formats.documents.document import (
     MAX_DEPTH,
     Edit,
     LimitError,
-    Segment,
-    read_document,
 )
-from sampan.infer.formats.documents.html_attributes import (
+from sampan.infer.formats.documents.html.attributes import (
     Languages,
     added,
     attribute_edits,
     charset_edits,
-    declared_charsets,
-    declared_encoding,
-    direction,
     is_button,
     is_submitted,
     option_value,
     text_keys,
 )
-from sampan.infer.formats.documents.html_syntax import HTML, VOID, attribute_value, masked, names
-from sampan.infer.formats.documents.passages import segments_of
+from sampan.infer.formats.documents.html.syntax import HTML, VOID, attribute_value, masked, names
 from sampan.infer.formats.documents.pieces import Piece, Role, text_pieces
 from sampan.infer.formats.markup import Escaping
-from sampan.infer.formats.record import FormatOptions, Record, Untranslated
-from sampan.infer.writing.languages import language_tag
+from sampan.infer.formats.record import Untranslated
 
 _ENDS_PARAGRAPH = names(
     """address article aside blockquote center dd details dialog dir div dl dt fieldset figcaption
@@ -55,7 +42,6 @@ _NOT_PROSE = names(
     """code iframe kbd listing math noembed noframes plaintext pre samp script style svg textarea tt
     var xmp"""
 )
-_ON_ONE_LINE = names("a button label legend summary")
 _READINGS = names("rp rt rtc")
 # The open blocks whose end tags may be left out before a start tag.
 _ENDS = dict.fromkeys(_ENDS_PARAGRAPH, names("p")) | {
@@ -70,6 +56,7 @@ _ENDS = dict.fromkeys(_ENDS_PARAGRAPH, names("p")) | {
 }
 
 _CUT_SHORT = re.compile(r"</?[A-Za-z]|\Z")
+_COMPONENT = re.compile(r"</?[A-Z]\w*[a-z]")
 _ENTITY = re.compile(r"&([A-Za-z][\w.-]{1,40};)")
 _OPTION_TEXT = re.compile(r"[^<{]*+(?=</?opt(?:ion|group)\b|</select|</datalist)", re.IGNORECASE)
 # An icon font draws a glyph for a name. Such an element is known by its name, class or font.
@@ -77,66 +64,6 @@ _ICON = re.compile(
     r"(?i)(?<![a-z])(?:icon|symbol)s?(?:[ -](?:outlined|round|rounded|sharp|two-tone))?(?![\w-])"
 )
 _SYMBOL = re.compile(r"\s*[a-z0-9_]+\s*")
-_CHARSET_DECLARATION = '<meta charset="utf-8" />'
-
-
-def read_html(file: BufferedIOBase, options: FormatOptions) -> Iterator[Record]:
-    """A record for each passage, and for each tag between them that has attributes to translate."""
-
-    def parse(page: str) -> list[Segment]:
-        is_xml = page.startswith("<?xml") or ".xhtml" in options.name.lower()
-        declares = not is_xml and not any(declared_charsets(page))
-        languages = options.source_language, options.language
-        return parse_html(page, *languages, bilingual=options.bilingual, declares=declares)
-
-    return read_document(file, options, parse, declared_encoding, signs="<")
-
-
-def parse_html(
-    page: str,
-    source: str = "",
-    target: str = "",
-    *,
-    bilingual: bool = False,
-    declares: bool = False,
-) -> list[Segment]:
-    """The segments of a page or a fragment. With the languages, its `lang` and `dir` are updated.
-
-    If it `declares`, a whole page gains a declaration of its charset.
-    """
-    pieces = Elements(Languages(source, target) if target and not bilingual else None).read(page)
-    if declares:
-        _declare_charset(pieces)
-    if bilingual:
-        return list(Bilingual(page).segments_of(pieces, HTML, partial(bilingual_layout, target)))
-    return list(segments_of(pieces, HTML))
-
-
-def bilingual_layout(target: str, before: Piece | None) -> str:
-    """What follows a passage in both languages, given the markup before it."""
-    name = before.name if before and not before.raw.startswith("</") else ""
-    if name in ("title", "option"):  # which hold only text
-        return BESIDE
-    language = f' lang="{language_tag(target)}" dir="{direction(target)}"' if target else ""
-    translation = f'<span class="translation"{language}>{{}}</span>'
-    return BESIDE.format(translation) if name in _ON_ONE_LINE else f" <br />{translation}"
-
-
-def _declare_charset(pieces: list[Piece]) -> None:
-    """Add the declaration after the last of the tags with which a whole page begins."""
-    last = None
-    for index, piece in enumerate(pieces):
-        if piece.name in ("html", "head") or piece.raw[:9].lower() == "<!doctype":
-            last = index
-            if piece.name == "head":
-                break
-        elif last is None and piece.name in ("title", "body"):
-            pieces.insert(index, Piece(Role.BLOCK, "", edits=[Edit(0, 0, _CHARSET_DECLARATION)]))
-            return
-        elif piece.name or (last is not None and piece.role is Role.TEXT):
-            break
-    if last is not None:
-        pieces.insert(last + 1, Piece(Role.BLOCK, "", edits=[Edit(0, 0, _CHARSET_DECLARATION)]))
 
 
 class _Element(NamedTuple):
@@ -144,11 +71,19 @@ class _Element(NamedTuple):
 
     name: str
     block: int  # the place, among those that are open, of the nearest block
-    is_code: bool = False  # or otherwise no prose; this and the next two are inherited
+    is_code: bool = False  # or otherwise no prose; these four are inherited
     is_exempt: bool = False  # by translate="no"
     is_reading: bool = False
-    is_symbol: bool = False  # one word in it is an icon's name or a page's number
-    is_note_mark: bool = False
+    is_page_list: bool = False  # whose links are the numbers of a book's pages
+    attributes: Mapping[str, str] = {}
+
+    @property
+    def is_symbol(self) -> bool:
+        """Whether a lone word in it is an icon's name or a page's number."""
+        looks = [self.name, self.attributes.get("class", ""), self.attributes.get("style", "")]
+        is_icon = self.attributes.get("aria-hidden") == "true" or _ICON.search(" ".join(looks))
+        is_page_link = self.is_page_list and self.name == "a"
+        return bool(is_icon) or is_page_link or _has_purpose(self.attributes, "pagebreak")
 
     @property
     def untranslated(self) -> Untranslated | None:
@@ -192,7 +127,7 @@ class Elements:
         if element.untranslated:
             shown = escaping.unescape(raw)
             return [Piece(Role.LITERAL, raw, shown, untranslated=element.untranslated)]
-        if element.is_symbol and _SYMBOL.fullmatch(raw):
+        if _SYMBOL.fullmatch(raw) and element.is_symbol:
             return [Piece(Role.ASIDE, raw, untranslated=Untranslated.CODE)]
         if not self._has_prose:
             self._has_prose = not self._counts["a"] and any(map(str.isalpha, raw))
@@ -226,7 +161,7 @@ class Elements:
     def _text_and_entities(self, raw: str) -> list[Piece]:
         """The pieces of text, in which an entity that only the page itself defines is a literal."""
         pieces, position = [], 0
-        for found in _ENTITY.finditer(raw) if "&" in raw else ():
+        for found in _ENTITY.finditer(raw):
             if found[1] not in html5:
                 pieces += self.text(raw[position : found.start()], HTML.escaping)
                 pieces.append(Piece(Role.LITERAL, found[0], found[0]))
@@ -245,6 +180,9 @@ class Elements:
         name = token.tag
         if name is None:
             return [self._other_markup(token, raw)]
+        is_component = self._in_markdown and _COMPONENT.match(raw)
+        if is_component:  # whose name, such as Link, says nothing of what it is
+            name = name.capitalize()
         edits, untranslated = [], None
         if token.type is TokenType.END_TAG:
             role, element = Role.CLOSING, self._end(name)
@@ -257,7 +195,7 @@ class Elements:
                 edits = self._edits(name, attributes, raw)
             if is_button(name, attributes) and is_submitted(attributes):
                 role, untranslated = Role.ASIDE, Untranslated.CODE
-            elif name in VOID:
+            elif name in VOID or (is_component and token.self_closing):
                 role = Role.LITERAL
             elif token.self_closing:
                 role = Role.ASIDE
@@ -275,7 +213,8 @@ class Elements:
             role = Role.LITERAL
         elif name == "br":
             role = Role.LINE_BREAK
-        paired_as = "sup" if element.is_note_mark and element.name == name else name
+        is_note_mark = element.name == name == "a" and _has_purpose(element.attributes, "noteref")
+        paired_as = "sup" if is_note_mark else name
         piece = Piece(role, raw, name=paired_as, edits=edits, untranslated=untranslated)
         if paired_as == "a" and role is Role.OPENING and not self._in_markdown:
             is_menu = self._has_links and not self._has_prose
@@ -314,24 +253,14 @@ class Elements:
         if (name in _READINGS or name == "rb") and self._open[-1].name in ("rb", "rp", "rt"):
             self.close_to(len(self._open) - 1)
         outer = self._open[-1]
-        translate, classes = (
-            attributes.get("translate", "inherit").lower(),
-            attributes.get("class", ""),
-        )
-        is_exempt = translate == "no" or "notranslate" in classes.split()
-        is_exempt |= outer.is_exempt and translate not in ("yes", "")
-        purpose = attributes.get("epub:type", "") + attributes.get("role", "")
-        is_icon = attributes.get("aria-hidden") == "true" or _ICON.search(
-            f"{name} {classes} {attributes.get('style', '')}"
-        )
         element = _Element(
             name,
             len(self._open) if name in _BLOCKS else outer.block,
             outer.is_code or name.rpartition(":")[2] in _NOT_PROSE,  # XML's m:math too
-            is_exempt,
+            _is_exempt(attributes, outer.is_exempt) if attributes else outer.is_exempt,
             outer.is_reading or (name in _READINGS and self._counts["ruby"] > 0),
-            is_symbol=bool(is_icon) or "pagebreak" in purpose,
-            is_note_mark="noteref" in purpose,
+            outer.is_page_list or _has_purpose(attributes, "pagelist"),
+            attributes,
         )
         self._open.append(element)
         self._counts[name] += 1
@@ -343,6 +272,19 @@ class Elements:
         if self._languages and not self.untranslated:
             values = self._languages.values(name, attributes)
         return attribute_edits(tag, name, texts, values) if texts or values else []
+
+
+def _is_exempt(attributes: Mapping[str, str], is_outer_exempt: bool) -> bool:
+    translate = attributes.get("translate", "inherit").lower()
+    if translate == "no" or "notranslate" in attributes.get("class", "").split():
+        return True
+    return is_outer_exempt and translate not in ("yes", "")
+
+
+def _has_purpose(attributes: Mapping[str, str], purpose: str) -> bool:
+    """Whether EPUB's type or ARIA's role says so, as page-list or doc-pagelist does."""
+    stated = attributes.get("epub:type", "") + attributes.get("role", "")
+    return purpose in stated.replace("-", "")
 
 
 def _lacks_value(option: Token) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from turbohtml import TokenType, tokenize
 
 from sampan.infer.formats.documents.passages import Syntax, interleave
-from sampan.infer.formats.documents.pieces import TEMPLATE, Piece, mask_template
+from sampan.infer.formats.documents.pieces import EXPRESSION, TEMPLATE, Piece, mask_template
 from sampan.infer.formats.markup import Escaping
 
 
@@ -24,6 +24,7 @@ PHP = re.compile(r"<\?(?:php\b|=)(?:(?!<\?).)*?\?>", re.DOTALL)
 _XML_SECTION = re.compile(
     r"<!\[CDATA\[(?:(?!<!\[CDATA\[).)*?\]\]>|<!DOCTYPE[^<>\[]*+\[[^\[\]]*+\]\s*>", re.DOTALL
 )
+_COMPUTED_VALUE = re.compile(f"={EXPRESSION}", re.VERBOSE)  # of JSX and Svelte
 _HIDES_MARKUP = re.compile(r"(?i)<(script|style|title|textarea|iframe)(?=(?:\s[^<>]*)?/>)")
 _NOSCRIPT = re.compile(r"(?i)(</?)noscript\b")
 _SPECIAL = re.compile(r"[&<>]|\{(?=[{%])")
@@ -35,6 +36,7 @@ def masked(page: str) -> str:
     """The page as the tokenizer is shown it: one line, so that a column is a position."""
     page = PHP.sub(_mask_section, TEMPLATE.sub(mask_template, page))
     page = _XML_SECTION.sub(_mask_section, page)
+    page = _COMPUTED_VALUE.sub(lambda value: f"={{{'x' * (len(value[0]) - 3)}}}", page)
     # It would take for text all that follows XHTML's <script/>, and all that <noscript> holds.
     page = _HIDES_MARKUP.sub(lambda tag: "<" + "x" * len(tag[1]), page)
     page = _NOSCRIPT.sub(r"\1fieldset", page)
