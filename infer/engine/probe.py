@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from sampan.infer.engine import cuda
-from sampan.infer.engine.backend import Backend, Ints, Rows
+from sampan.infer.engine.backend import FULL_ATTENTION, Backend, Ints, Rows
 from sampan.infer.engine.driver import driver
 from sampan.infer.engine.search import BANNED, require_finite
 from sampan.infer.errors import Message, SampanError
@@ -35,6 +35,7 @@ class Step(msgspec.Struct):
     ranks: list[int]
     log_probs: list[list[float]]
     ids: list[list[int]]
+    attention: list[list[int]] = []  # of each sentence's first row, if the network gives it
 
 
 class Probe(msgspec.Struct):
@@ -51,9 +52,11 @@ def record_probe(backend: Backend, sources: list[list[int]], start: int) -> Prob
     k = min(_CANDIDATES, backend.vocabulary_size)
     rows, steps = Rows.single(np.full(len(sources), start), 0), []
     while True:
-        log_probs, ids, _ = decoder.step(rows, k)
+        log_probs, ids, attention = decoder.step(rows, k)
         require_finite(log_probs)
-        recorded = *rows[:4], log_probs.astype(float).round(4), ids
+        recorded = [*rows[:4], log_probs.astype(float).round(4), ids]
+        if attention is not None:
+            recorded.append(attention[rows.ranks == 0])
         steps.append(Step(*(array.tolist() for array in recorded)))
         if len(steps) == max(_STEPS):
             return Probe(sources, max(_BEAM_SIZES), steps)
@@ -98,14 +101,17 @@ def self_check(backend: Backend, path: Path, precision: Precision, gpu: int) -> 
 
 
 def probe_error(backend: Backend, probe: Probe) -> float:
-    """The most that a back end strays from the probe, in log-probability. NaN is infinite."""
+    """The most that a back end strays from the probe, in log-probability or attention.
+
+    NaN is infinitely far.
+    """
     decoder, errors = backend.encode(probe.sources, probe.beam_size), []
     for position, step in enumerate(probe.steps):
         tokens, parents, sentences, ranks = map(
             np.array, (step.tokens, step.parents, step.sentences, step.ranks)
         )
         expected, expected_ids = np.array(step.log_probs), np.array(step.ids)
-        found, ids, _ = decoder.step(
+        found, ids, attention = decoder.step(
             Rows(tokens, parents, sentences, ranks, position), len(step.ids[0])
         )
         # Near ties may swap. So each token is held to its own recorded score, or else the last.
@@ -113,4 +119,6 @@ def probe_error(backend: Backend, probe: Probe) -> float:
         recorded = np.where(is_same, expected[:, None], expected[:, -1:, None]).max(axis=2)
         error = np.maximum(np.abs(found - expected), np.abs(found - recorded))
         errors.append(error[expected > BANNED / 2].max())
+        if attention is not None:
+            errors.append(np.abs(attention[ranks == 0] - step.attention).max() / FULL_ATTENTION)
     return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))

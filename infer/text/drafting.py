@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.results import Flag
@@ -16,6 +15,7 @@ from sampan.infer.text.tokens.codec import Codec, Segment
 from sampan.infer.text.traces import Searched
 from sampan.infer.writing.languages import is_unspaced, plain_code
 from sampan.infer.writing.punctuation import (
+    CLAUSE_ENDS,
     CLOSERS,
     SENTENCE_ENDS,
     STOPS,
@@ -25,9 +25,10 @@ from sampan.infer.writing.punctuation import (
 )
 from sampan.infer.writing.scripts import letters
 
+_MOST_CUTS = 4  # one within another, or a long list could be peeled an item at a time
 _LEAST_GAIN = 0.3  # of what was left out. With less, a second try has only lost its context
 _CLAUSE_END = re.compile(
-    rf"""(?: [{STOPS}]["'{CLOSERS}]*\s | \s[-–—]\s | [{WIDE_CLAUSE_ENDS}] ) \s*+ (?=.*\w)""",
+    rf"""(?: [{CLAUSE_ENDS}]["'{CLOSERS}]*\s | \s[-–—]\s | [{WIDE_CLAUSE_ENDS}] ) \s*+ (?=.*\w)""",
     re.VERBOSE,
 )
 
@@ -49,17 +50,18 @@ class Drafter:
 
     def checked(self, text: str) -> Rounds[Draft[str]]:
         """The translation without loops or omissions, in the target's punctuation, and flagged."""
-        return self._check(text, (yield from self._mended(text)))
+        return self._check(text, (yield from self._mended(text, _MOST_CUTS)))
 
-    def _mended(self, text: str) -> Rounds[Draft[str]]:
+    def _mended(self, text: str, cuts: int) -> Rounds[Draft[str]]:
         segments = self._codec.segments(text)
         if len(segments) == 1:  # as most are
-            return self._join_segments(text, [(yield from self._mended_segment(segments[0]))])
-        return self._join_segments(
-            text, list((yield from for_each(self._mended_segment, segments)))
-        )
+            drafts = [(yield from self._mended_segment(segments[0], cuts))]
+        else:
+            drafts = list((yield from for_each(partial(self._mended_segment, cuts=cuts), segments)))
+        return self._join_segments(text, drafts)
 
-    def _mended_segment(self, segment: Segment) -> Rounds[Draft[str]]:
+    def _mended_segment(self, segment: Segment, cuts: int) -> Rounds[Draft[str]]:
+        """Searched again if it loops, and then in two parts if it leaves something out."""
         (best,) = yield [self._request(segment)]
         draft = self._decode(segment, best)
         if _without_loops(segment, draft):
@@ -71,8 +73,8 @@ class Drafter:
         attention = best.attention[:, self._codec.own_tokens]
         if not (omission := find_omission(attention)):
             return draft
-        if clauses := self._cut_at(omission, segment.text):
-            drafts = yield from for_each(self._mended, clauses)
+        if cuts and (clauses := self._cut_at(omission, segment.text)):
+            drafts = yield from for_each(partial(self._mended, cuts=cuts - 1), clauses)
             again = combine(list(drafts), partial(self._join_clauses, clauses))
             share = (omission.end - omission.start) / attention.shape[1]
             if _covers_more(again, draft, share * letters(segment.text)):
@@ -98,14 +100,15 @@ class Drafter:
 
     def _cut_at(self, omission: Omission, text: str) -> list[str]:
         """The text in two, at the end of a clause nearest to where the omission begins or ends."""
-        ends = [end.end() for end in _CLAUSE_END.finditer(text)]
+        if not (ends := [end.end() for end in _CLAUSE_END.finditer(text)]):
+            return []
         aim = omission.start or omission.end
 
         def distance(end: int) -> int:
             return abs(len(self._codec.source_tokenizer.encode(text[:end].rstrip())) - aim)
 
-        cuts = [0, min(ends, key=distance), len(text)] if ends else []
-        return [text[start:end].strip() for start, end in pairwise(cuts)]
+        cut = min(ends, key=distance)
+        return [text[:cut].rstrip(), text[cut:]]
 
     def _join_clauses(self, clauses: Sequence[str], translations: list[str]) -> str:
         """The translations of two clauses, with their source's mark between them.
@@ -115,7 +118,7 @@ class Drafter:
         first, second = translations
         mark = clauses[0][-1]
         are_sentences = first.endswith(tuple(SENTENCE_ENDS)) and second[:1].isupper()
-        if mark in f",;:{WIDE_CLAUSE_ENDS}" and not are_sentences:
+        if mark in CLAUSE_ENDS and not are_sentences:
             first = first.rstrip(STOPS + " ") + (to_ascii(mark) if self._joiner else mark)
         return self._joiner.join([first, second])
 

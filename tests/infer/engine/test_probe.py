@@ -70,9 +70,15 @@ def test_each_fault_fails_it(monkeypatch, fault):
 
 
 @pytest.mark.parametrize(
-    "spoil", [lambda p, ids, _: (p * np.nan, ids, None), lambda p, ids, _: (p, ids + 1, None)]
+    "spoil",
+    [
+        lambda found: found._replace(log_probs=found.log_probs * np.nan),
+        lambda found: found._replace(ids=found.ids + 1),
+        lambda found: found._replace(attention=np.roll(found.attention, 1, axis=1)),
+    ],
+    ids=["no numbers", "wrong tokens", "wrong attention"],
 )
-def test_so_do_scores_that_are_not_numbers_and_right_scores_of_wrong_tokens(monkeypatch, spoil):
+def test_so_does_any_wrong_part_of_an_answer(monkeypatch, spoil):
     step, measure = runtime.OnnxDecoder.step, error("zh-en-tiny", "fp16")
-    monkeypatch.setattr(runtime.OnnxDecoder, "step", lambda *arguments: spoil(*step(*arguments)))
+    monkeypatch.setattr(runtime.OnnxDecoder, "step", lambda *arguments: spoil(step(*arguments)))
     assert measure() > TOLERANCE["fp16"]

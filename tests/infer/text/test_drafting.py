@@ -94,3 +94,10 @@ def test_through_english_the_last_model_scores():
 def test_lists_that_do_not_match_are_refused(arguments, message):
     with pytest.raises(SampanError, match=message):
         stub().score(*arguments)
+
+
+def test_a_long_list_is_not_peeled_an_item_at_a_time():
+    read = []
+    line = ", ".join(f"word {letter}{letter}o" for letter in "bcdfghklmnpqrst") + "."
+    result = translate(line, lambda text: read.append(text) or first_clause(text), lexicon={})
+    assert (len(read), Flag.OMITTED in result.flags) == (9, True)
