@@ -84,7 +84,7 @@ class Phrasing:
         """The text within a pair. This gives the pair its style."""
         group.style = _main_style(group.nodes) or outer_style
         nodes = _with_stretches(group.nodes, group.style)
-        for node, following in zip(nodes, [*nodes[1:], None], strict=False):
+        for at, node in enumerate(nodes):
             if isinstance(node, Words):
                 yield node.text
                 continue
@@ -97,8 +97,9 @@ class Phrasing:
                 yield Span(Kind.CLOSING, number)
             elif node.kind is not Kind.BREAK:
                 yield Span(node.kind, number, shown([node]))
-            elif shown([node]) == "\n" and following and shown([following])[:1].islower():
-                yield from (" ", Span(Kind.ASIDE, number))  # the sentence goes on
+            elif shown([node]) == "\n" and shown(nodes[at + 1 : at + 2])[:1].islower():
+                yield "" if shown(nodes[at - 1 : at]).endswith(" ") else " "
+                yield Span(Kind.ASIDE, number)  # as the sentence goes on
             else:
                 yield Span(Kind.BREAK, number, " ")
 

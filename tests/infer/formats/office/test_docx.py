@@ -136,6 +136,7 @@ def names(elements):
             ["It<1/> is 1st in m<2/>"],
         ),
         (["Goes", LINE, "on", LINE, "Stops"], ["Goes <1/>on<2|>Stops"]),
+        (["Goes ", LINE, "on"], ["Goes <1/>on"]),
         (["Then call ", run("for one in all", COURIER), " now"], ["Then call <1/> now"]),
         (["Hi ", run("J", '<w:rFonts w:ascii="Wingdings"/>')], ["Hi <1/>"]),
         (["Sign ", run("     ", "<w:u/>"), " here"], ["Sign <1/> here"]),
