@@ -3,10 +3,11 @@
 import hashlib
 import shutil
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from io import BytesIO
 from tempfile import SpooledTemporaryFile
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from lxml import etree
@@ -25,6 +26,7 @@ _HARMLESS_BYTES = 20_000_000  # up to this size, any ratio will do
 _SPOOLED_BYTES = 1 << 26
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # how old Office files begin, and encrypted new ones
 _ENCRYPTED_FLAG = 1
+_SAFELY: dict[str, Any] = {"resolve_entities": False, "no_network": True, "load_dtd": False}
 _DAMAGE = (BadZipFile, EOFError, NotImplementedError, OSError, ValueError, zlib.error)
 
 
@@ -78,6 +80,18 @@ class Container:
             root = self._parse(name)
             self._trees[name.lower()] = root, _digest(_serialised(root))
         return self._trees[name.lower()][0]
+
+    def stream(self, name: str, tag: str, visit: Callable[[Element], None]) -> Element:
+        """Visit a member's elements of one tag, in little memory. Return a root without them."""
+        with self._parsing(name):
+            events = etree.iterparse(BytesIO(self.read(name)), tag=tag, **_SAFELY)
+            for _, element in events:
+                visit(element)
+                element.clear()
+                if (previous := element.getprevious()) is not None:  # the parser is done with it
+                    element.getparent().remove(previous)
+        assert events.root is not None
+        return self._without_entities(name, events.root)
 
     def verify(self) -> None:
         """Refuse a file of which any member fails its checksum."""
@@ -148,11 +162,18 @@ class Container:
             raise self.damaged("two of its members have one name")
 
     def _parse(self, name: str) -> Element:
-        parser = etree.XMLParser(resolve_entities=False, no_network=True, load_dtd=False)
+        with self._parsing(name):
+            root = etree.fromstring(self.read(name), etree.XMLParser(**_SAFELY))
+        return self._without_entities(name, root)
+
+    @contextmanager
+    def _parsing(self, name: str) -> Iterator[None]:
         try:
-            root = etree.fromstring(self.read(name), parser)
+            yield
         except etree.XMLSyntaxError as error:
             raise self.damaged(f"{name} is not well-formed XML: {error.msg}") from None
+
+    def _without_entities(self, name: str, root: Element) -> Element:
         declarations = root.getroottree().docinfo.internalDTD
         if declarations is not None and declarations.entities():
             raise self.damaged(f"{name} declares XML entities, which are not read")

@@ -11,7 +11,8 @@ from sampan.infer.formats.office.runs import property_blocks
 from sampan.infer.formats.office.xlsx.cells import Cells
 from sampan.infer.formats.office.xlsx.columns import NewColumns, cells_below, find_headers
 from sampan.infer.formats.office.xlsx.comments import comment_blocks
-from sampan.infer.formats.office.xlsx.workbook import TEXT_TYPES, Sheet, Workbook
+from sampan.infer.formats.office.xlsx.sheet import Sheet
+from sampan.infer.formats.office.xlsx.workbook import Workbook
 from sampan.infer.formats.record import FormatOptions, Untranslated
 
 _HEADER_CODE = re.compile(r'&(?:"[^"]*"|K\w{6}|.)')  # such as &P, for the page's number
@@ -31,7 +32,7 @@ def contents(container: Container, options: FormatOptions) -> list[Block]:
 
 
 def _of_sheets(workbook: Workbook, options: FormatOptions) -> Iterator[Block]:
-    every = {sheet.key: dict.fromkeys(sheet.text_cells, ()) for sheet in workbook.sheets}
+    every = {sheet: dict.fromkeys(sheet.strings, ()) for sheet in workbook.sheets}
     cells = Cells(workbook, every)
     for sheet in workbook.sheets:
         yield from cells.blocks(sheet)
@@ -43,10 +44,10 @@ def _of_sheets(workbook: Workbook, options: FormatOptions) -> Iterator[Block]:
         codes = (entry.get("formatCode", "") for entry in styles.iterfind("{*}numFmts/{*}numFmt"))
         labels += ["".join(_QUOTED.findall(code)) for code in codes]
     strings = [
-        "".join(_QUOTED.findall(formula.text or ""))
+        "".join(_QUOTED.findall(formula.source))
         for sheet in workbook.sheets
-        for cell, formula in sheet.formulas.items()
-        if cell.get("t") not in TEXT_TYPES  # or it has been counted among the cells
+        for position, formula in sheet.formulas.items()
+        if position not in sheet.strings  # or it has been counted among the cells
     ]
     for reason, texts in {Untranslated.LABEL: labels, Untranslated.FORMULA: strings}.items():
         if count := sum(any(map(str.isalpha, text)) for text in texts):
@@ -56,16 +57,16 @@ def _of_sheets(workbook: Workbook, options: FormatOptions) -> Iterator[Block]:
 def _of_columns(workbook: Workbook, options: FormatOptions) -> Iterator[Block]:
     headers = find_headers(workbook, options)
     if options.replace:
-        chosen = {one.key: cells_below(one, headers.get(one.key)) for one in workbook.sheets}
+        chosen = {sheet: cells_below(sheet, headers.get(sheet)) for sheet in workbook.sheets}
         cells = Cells(workbook, chosen)
     for sheet in workbook.sheets:
-        if sheet.key not in headers:
-            if sheet.text_cells:
+        if sheet not in headers:
+            if sheet.strings:
                 yield Block(sheet.name, untranslated={Untranslated.NO_COLUMN: 1})
         elif options.replace:
             yield from cells.blocks(sheet)
         else:
-            yield from NewColumns(workbook, sheet, headers[sheet.key], options).blocks()
+            yield from NewColumns(workbook, sheet, headers[sheet], options).blocks()
 
 
 def _drawn_blocks(workbook: Workbook, sheet: Sheet, dialect: drawing.Drawing) -> Iterator[Block]:
@@ -80,9 +81,9 @@ def _drawn_blocks(workbook: Workbook, sheet: Sheet, dialect: drawing.Drawing) ->
 def _labels(workbook: Workbook, sheet: Sheet) -> Iterator[str]:
     """The texts of a sheet that stay, apart from its cells."""
     yield sheet.name
-    for element in sheet.root.iterfind("{*}headerFooter/*"):
+    for element in sheet.settings.iterfind("{*}headerFooter/*"):
         yield _HEADER_CODE.sub("", element.text or "")
-    yield from (link.get("tooltip", "") for link in sheet.root.iterfind("{*}hyperlinks/*"))
+    yield from (link.get("tooltip", "") for link in sheet.settings.iterfind("{*}hyperlinks/*"))
     for owner in related(workbook.container, sheet.part, "drawing"):
         for chart in workbook.parts(owner, "chart", "chartEx", "diagramData"):
             for paragraph in chart.iter("{*}p"):

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from string import ascii_uppercase
 from typing import NamedTuple
@@ -93,8 +93,10 @@ def bounds(areas: Iterable[Area]) -> Area:
     return Area(sheets[0], min(tops), min(lefts), max(bottoms), max(rights))
 
 
-def covered(positions: Iterable[Position], areas: Iterable[Area]) -> Iterator[Position]:
+def covered(positions: Iterable[Position], areas: Collection[Area]) -> Iterator[Position]:
     """The positions that lie in any of the areas. Both may be very many."""
+    if not areas:
+        return
     rows = defaultdict[int, list[int]](list)
     for row, column in sorted(positions):
         rows[column].append(row)

@@ -8,11 +8,18 @@ from typing import NamedTuple
 from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Element
 from sampan.infer.formats.office.xlsx.areas import Position
-from sampan.infer.formats.office.xlsx.dependencies import computed, relied_on
-from sampan.infer.formats.office.xlsx.strings import MAX_CELL, escaped, unescaped
-from sampan.infer.formats.office.xlsx.workbook import Sheet, Workbook
-from sampan.infer.formats.record import Place, Untranslated
-from sampan.infer.text.marked import Marked
+from sampan.infer.formats.office.xlsx.dependencies import relied_on
+from sampan.infer.formats.office.xlsx.sheet import Sheet, new_inline
+from sampan.infer.formats.office.xlsx.strings import (
+    MAX_CELL,
+    String,
+    escaped,
+    plain_text,
+    unescaped,
+)
+from sampan.infer.formats.office.xlsx.workbook import Workbook
+from sampan.infer.formats.record import Place, Untranslated, text_of
+from sampan.infer.text.marked import Marked, Text
 
 _MAX_HEADER = 250  # of a table's column. Excel allows 255, and a number may be added
 
@@ -27,58 +34,70 @@ class _Repeat(NamedTuple):
 
 
 class Cells:
-    """The chosen cells of a workbook, to be replaced by their translations where that is safe."""
+    """The chosen cells of a workbook, to be replaced by their translations where that is safe.
 
-    def __init__(self, workbook: Workbook, chosen: Mapping[str, Chosen]) -> None:
-        self._strings, self._chosen = workbook.strings, chosen
+    A shared string is translated where it is, so that its sheets need not change. A cell that needs
+    another text than those that share its string gets an inline string.
+    """
+
+    def __init__(self, workbook: Workbook, chosen: Mapping[Sheet, Chosen]) -> None:
+        self._workbook, self._chosen = workbook, chosen
         self._relied_on = relied_on(workbook)
         self._repeats = dict(_repeats(workbook))
-        self._strings.keep(
-            cell
+        # What each shared string has to be, once some cell needs it.
+        self._settled: dict[String, Text] = {
+            string: string.text
             for sheet in workbook.sheets
-            for position, cell in sheet.text_cells.items()
-            if cell in self._relied_on or position not in chosen[sheet.key]
-        )
+            for position, string in sheet.strings.items()
+            if position in self._relied_on[sheet] or position not in chosen[sheet]
+        }
 
     def blocks(self, sheet: Sheet) -> Iterator[Block]:
         """A block for each chosen cell of a sheet that is translated, or counted."""
-        results = computed(sheet)
-        for position, places in self._chosen[sheet.key].items():
-            cell, location = sheet.text_cells[position], sheet.location(position)
-            string = self._strings.of(cell)
-            if position in results or cell in self._relied_on:
+        for position, places in self._chosen[sheet].items():
+            string, location = sheet.strings[position], sheet.location(position)
+            is_result = position in sheet.results
+            if is_result or position in self._relied_on[sheet]:
                 if any(map(str.isalpha, string.plain)):
-                    reason = Untranslated.FORMULA if position in results else Untranslated.RELIED_ON
+                    reason = Untranslated.FORMULA if is_result else Untranslated.RELIED_ON
                     yield Block(location, untranslated={reason: 1})
             elif not string.is_blank:
-                limit = _MAX_HEADER if cell in self._repeats else MAX_CELL
-                yield string.block(location, partial(self._put, cell), places, limit)
+                limit = _MAX_HEADER if (sheet.key, position) in self._repeats else MAX_CELL
+                yield string.block(location, partial(self._put, sheet, position), places, limit)
 
-    def _put(self, cell: Element, translations: Sequence[Marked]) -> None:
+    def _put(self, sheet: Sheet, position: Position, translations: Sequence[Marked]) -> None:
         (translated,) = translations
-        repeat, string = self._repeats.get(cell), self._strings.of(cell)
-        if not repeat or translated == Marked.of(string.text):
-            self._strings.put(cell, translated)
-            return
-        if repeat.attribute == "name":
-            translated = _distinct(translated, _other_names(repeat.column))
-        self._strings.put(cell, translated)
-        text = self._strings.current_text(cell)
-        repeat.column.set(repeat.attribute, escaped(text, in_attribute=True))
+        string, repeat = sheet.strings[position], self._repeats.get((sheet.key, position))
+        if repeat and text_of(translated) != string.text:
+            translated = _rename(repeat, string, translated)
+        text = text_of(translated)
+        if string.index is not None and string not in self._settled:
+            self._settled[string] = text
+            if text != string.text:
+                string.write(translated, self._workbook.shared_elements[string.index])
+        elif text != self._settled.get(string, string.text):
+            string.write(translated, new_inline(sheet.cell(position)))
 
 
-def _repeats(workbook: Workbook) -> Iterator[tuple[Element, _Repeat]]:
+def _repeats(workbook: Workbook) -> Iterator[tuple[tuple[str, Position], _Repeat]]:
     """The cells of the tables' headers, and the labels in their rows of totals."""
-    cells = {sheet.key: sheet.text_cells for sheet in workbook.sheets}
     for table in workbook.tables:
         area = table.area
         for number, column in enumerate(table.root.iter("{*}tableColumn"), area.left):
-            rows = {"name": area.top} if table.has_header else {}
+            if table.has_header:
+                yield (area.sheet, (area.top, number)), _Repeat(column, "name")
             if table.has_totals and column.get("totalsRowLabel"):
-                rows["totalsRowLabel"] = area.bottom
-            for attribute, row in rows.items():
-                if (cell := cells[area.sheet].get((row, number))) is not None:
-                    yield cell, _Repeat(column, attribute)
+                yield (area.sheet, (area.bottom, number)), _Repeat(column, "totalsRowLabel")
+
+
+def _rename(repeat: _Repeat, string: String, translated: Marked) -> Marked:
+    """Write a cell's translation in its table's definition, and return what the cell must hold."""
+    column, attribute = repeat
+    if attribute == "name":
+        translated = _distinct(translated, _other_names(column))
+    string.write(translated, written := column.makeelement(column.tag))
+    column.set(attribute, escaped(plain_text(written), in_attribute=True))
+    return translated
 
 
 def _other_names(column: Element) -> set[str]:

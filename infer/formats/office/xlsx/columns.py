@@ -19,8 +19,9 @@ from sampan.infer.formats.office.xlsx.areas import (
     parse_areas,
 )
 from sampan.infer.formats.office.xlsx.cells import Chosen
-from sampan.infer.formats.office.xlsx.strings import escaped, new_inline, write_plain
-from sampan.infer.formats.office.xlsx.workbook import Sheet, Workbook, cells_of, rows_of
+from sampan.infer.formats.office.xlsx.sheet import Sheet, cells_of, new_inline
+from sampan.infer.formats.office.xlsx.strings import escaped, write_plain
+from sampan.infer.formats.office.xlsx.workbook import Workbook
 from sampan.infer.formats.record import FormatOptions, Place
 from sampan.infer.text.marked import Marked
 
@@ -35,17 +36,17 @@ class Header(NamedTuple):
     chosen: dict[int, str]  # the same, but as --column names them
 
 
-def find_headers(workbook: Workbook, options: FormatOptions) -> dict[str, Header]:
+def find_headers(workbook: Workbook, options: FormatOptions) -> dict[Sheet, Header]:
     """The header of each sheet that has any of the columns. Each column must be in some sheet."""
     headers, seen = {}, dict[str, None]()
     for sheet in workbook.sheets:
         candidates = [
             Header(row, names, _choose(sheet, names, options))
-            for row, names in _possible_headers(workbook, sheet)
+            for row, names in _possible_headers(sheet)
         ]
         if fitting := [header for header in candidates if header.chosen]:
             # A title may be the column's name too, so a row with other names is preferred.
-            headers[sheet.key] = max(fitting, key=lambda one: (len(one.chosen), len(one.names) > 1))
+            headers[sheet] = max(fitting, key=lambda one: (len(one.chosen), len(one.names) > 1))
         if candidates:
             seen |= dict.fromkeys(max((one.names for one in candidates), key=len).values())
     found = {column for header in headers.values() for column in header.chosen.values()}
@@ -61,7 +62,7 @@ def cells_below(sheet: Sheet, header: Header | None) -> Chosen:
     places = {column: [Place(name)] for column, name in header.chosen.items()}
     return {
         (row, column): places[column]
-        for row, column in sheet.text_cells
+        for row, column in sheet.strings
         if row > header.row and column in places
     }
 
@@ -72,7 +73,7 @@ class NewColumns:
     def __init__(
         self, workbook: Workbook, sheet: Sheet, header: Header, options: FormatOptions
     ) -> None:
-        self._strings, self._sheet, self._header = workbook.strings, sheet, header
+        self._sheet, self._header = sheet, header
         self._tables = [table.root for table in workbook.tables if table.area.sheet == sheet.key]
         self._names = {
             column: new_keys(header.names[column].strip(), options)[0] for column in header.chosen
@@ -90,29 +91,27 @@ class NewColumns:
         """A block that adds the columns, and one for each of their cells."""
         yield Block(self._sheet.name, put=lambda _: self._add_columns())
         for position, places in cells_below(self._sheet, self._header).items():
-            string = self._strings.of(self._sheet.text_cells[position])
+            string = self._sheet.strings[position]
             if string.plain.strip():
                 location, put = self._sheet.location(position), partial(self._put, position)
                 yield string.block(location, put, places)
 
     def _put(self, position: Position, translations: Sequence[Marked]) -> None:
-        string = self._strings.of(self._sheet.text_cells[position])
+        string = self._sheet.strings[position]
         string.write(translations[0], new_inline(self._add_cell(position)))
 
     def _last_column(self) -> int:
         """The last column that has a value, or is in merged cells or in a table."""
-        root = self._sheet.root
-        filled = (at for _, row in rows_of(root) for at, cell in cells_of(row) if len(cell))
-        spanning = [*root.iterfind("{*}mergeCells/{*}mergeCell"), *self._tables]
+        spanning = [*self._sheet.settings.iterfind("{*}mergeCells/{*}mergeCell"), *self._tables]
         areas = [area for one in spanning for area in parse_areas("", one.get("ref"))]
-        return max([max(filled), *(area.right for area in areas)])
+        return max([self._sheet.last_column, *(area.right for area in areas)])
 
     def _add_columns(self) -> None:
         for column, name in self._names.items():
             write_plain(name, new_inline(self._add_cell((self._header.row, column))))
-            _copy_width(self._sheet.root, column, self._new[column])
+            _copy_width(self._sheet.tree, column, self._new[column])
         # A table or a filter takes them in, or sorting it would part them from their sources.
-        for element in self._sheet.root.iterchildren("{*}autoFilter"):
+        for element in self._sheet.tree.iterchildren("{*}autoFilter"):
             self._widen(element)
         for table in self._tables:
             if table.get("tableType", "worksheet") == "worksheet" and self._widen(table):
@@ -120,7 +119,7 @@ class NewColumns:
                     self._widen(element)
                 for columns in table.iterchildren("{*}tableColumns"):
                     _add_table_columns(columns, list(self._names.values()))
-        for dimension in self._sheet.root.iterchildren("{*}dimension"):
+        for dimension in self._sheet.tree.iterchildren("{*}dimension"):
             for area in parse_areas("", dimension.get("ref")):
                 right = max(area.right, *self._new.values())
                 dimension.set("ref", area._replace(right=right).reference)
@@ -135,7 +134,7 @@ class NewColumns:
 
     def _add_cell(self, source: Position) -> Element:
         """The new cell in the row of a source cell, with its style."""
-        model, new_column = self._sheet.text_cells[source], self._new[source[1]]
+        model, new_column = self._sheet.cell(source), self._new[source[1]]
         row = model.getparent()
         assert row is not None
         row.attrib.pop("spans", "")  # an optional hint, which would be wrong
@@ -150,12 +149,11 @@ class NewColumns:
         return cell
 
 
-def _possible_headers(workbook: Workbook, sheet: Sheet) -> Iterator[tuple[int, dict[int, str]]]:
+def _possible_headers(sheet: Sheet) -> Iterator[tuple[int, dict[int, str]]]:
     """The rows that have only titles above them, which are rows with fewer texts, or with one."""
     most = 0
-    for row, cells in groupby(sheet.text_cells.items(), lambda item: item[0][0]):
-        texts = {column: workbook.strings.of(cell).plain for (_, column), cell in cells}
-        names = {column: text for column, text in texts.items() if text.strip()}
+    for row, cells in groupby(sheet.strings.items(), lambda item: item[0][0]):
+        names = {column: string.plain for (_, column), string in cells if string.plain.strip()}
         if len(names) > most or (most == 1 and row <= _MOST_TITLE_ROWS):
             yield row, names
         most = max(most, len(names))

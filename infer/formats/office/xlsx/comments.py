@@ -1,13 +1,14 @@
 """A sheet's notes, its threaded comments, and the messages of its validations."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
 from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Element
 from sampan.infer.formats.office.nodes import Mark, Node
+from sampan.infer.formats.office.xlsx.sheet import Sheet
 from sampan.infer.formats.office.xlsx.strings import MAX_CELL, RichText, String, escaped, unescaped
-from sampan.infer.formats.office.xlsx.workbook import Sheet, Workbook
+from sampan.infer.formats.office.xlsx.workbook import Workbook
 from sampan.infer.formats.record import text_of
 from sampan.infer.text.marked import Kind, Marked, Span
 
@@ -36,30 +37,35 @@ def comment_blocks(workbook: Workbook, sheet: Sheet) -> Iterator[Block]:
             for element in note.iterchildren("{*}text"):
                 string = String(element, dialect)
                 if not string.is_blank:
-                    yield string.block(_location(sheet, note), partial(_put_note, string))
+                    yield string.block(_location(sheet, note), partial(_put_note, string, element))
     for threads in workbook.parts(sheet.part, "threadedComment"):
         for comment in threads.iter("{*}threadedComment"):
             yield from _threaded_blocks(comment, _location(sheet, comment))
-    for rule in sheet.root.iter("{*}dataValidation"):
+    yield from _message_blocks(sheet)
+
+
+def _message_blocks(sheet: Sheet) -> Iterator[Block]:
+    changeable = cache(lambda: list(sheet.tree.iter("{*}dataValidation")))
+
+    def put(index: int, attribute: str, source: str, translations: Sequence[Marked]) -> None:
+        if (text := translations[0].text) != source:
+            changeable()[index].set(attribute, escaped(text, in_attribute=True))
+
+    for index, rule in enumerate(sheet.settings.iter("{*}dataValidation")):
         cells = rule.get("sqref") or rule.findtext("{*}sqref")
         location = f"the validation of {sheet.name}!{cells}"
         for attribute, limit in _MESSAGE_LIMITS.items():
             if (text := unescaped(rule.get(attribute, ""))).strip():
-                yield Block(location, [text], partial(_put_message, rule, attribute), limit=limit)
+                yield Block(location, [text], partial(put, index, attribute, text), limit=limit)
 
 
 def _location(sheet: Sheet, comment: Element) -> str:
     return f"a comment on {sheet.name}!{comment.get('ref')}"
 
 
-def _put_note(string: String, translations: Sequence[Marked]) -> None:
+def _put_note(string: String, element: Element, translations: Sequence[Marked]) -> None:
     if translations[0] != Marked.of(string.text):
-        string.write(translations[0], string.element)
-
-
-def _put_message(rule: Element, attribute: str, translations: Sequence[Marked]) -> None:
-    if translations[0].text != unescaped(rule.get(attribute, "")):
-        rule.set(attribute, escaped(translations[0].text, in_attribute=True))
+        string.write(translations[0], element)
 
 
 def _threaded_blocks(comment: Element, location: str) -> Iterator[Block]:

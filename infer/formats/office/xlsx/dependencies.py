@@ -5,16 +5,24 @@ from collections.abc import Iterator
 
 from sampan.infer.formats.office.container import Element
 from sampan.infer.formats.office.package import local_name, related
-from sampan.infer.formats.office.xlsx.areas import Area, Position, bounds, covered, parse_areas
+from sampan.infer.formats.office.xlsx.areas import (
+    HERE,
+    Area,
+    Position,
+    bounds,
+    covered,
+    parse_areas,
+)
 from sampan.infer.formats.office.xlsx.formulas import Formulas
-from sampan.infer.formats.office.xlsx.workbook import Sheet, Workbook
+from sampan.infer.formats.office.xlsx.sheet import Sheet
+from sampan.infer.formats.office.xlsx.workbook import Workbook
 
 _BLIND_RULES = ("containsBlanks", "notContainsBlanks", "colorScale", "dataBar", "iconSet")
 _FORMULAS_OF_RULE = ("{*}formula", "{*}formula1", "{*}formula2", "{*}f")
 _FORMULAS_OF_TABLE = ("{*}calculatedColumnFormula", "{*}totalsRowFormula")
 
 
-def relied_on(workbook: Workbook) -> set[Element]:
+def relied_on(workbook: Workbook) -> dict[Sheet, set[Position]]:
     """The text cells that a formula, a list, a filter, a pivot table or a query reads."""
     formulas = Formulas(workbook)
     formulas.read_names()
@@ -22,7 +30,7 @@ def relied_on(workbook: Workbook) -> set[Element]:
     for sheet in workbook.sheets:
         _read_cells(sheet, formulas)
         areas += _read_rules(sheet, formulas)
-        areas += _filtered(sheet.root, sheet.key)
+        areas += _filtered(sheet.settings, sheet.key)
         for pivot in workbook.parts(sheet.part, "pivotTable"):
             areas += _areas(pivot, "{*}location", sheet.key)
     for table in workbook.tables:
@@ -33,55 +41,33 @@ def relied_on(workbook: Workbook) -> set[Element]:
     by_sheet = defaultdict[str, list[Area]](list)
     for area in formulas.areas.union(areas):
         by_sheet[area.sheet].append(area)
-    cells = {
-        sheet.text_cells[position]
-        for sheet in workbook.sheets
-        if sheet.key in by_sheet
-        for position in covered(sheet.text_cells, by_sheet[sheet.key])
-    }
-    return _with_same_texts(workbook, cells, formulas.strings) if formulas.has_indirect else cells
+    cells = {sheet: set(covered(sheet.strings, by_sheet[sheet.key])) for sheet in workbook.sheets}
+    return _with_same_texts(cells, formulas.strings) if formulas.has_indirect else cells
 
 
-def computed(sheet: Sheet) -> set[Position]:
-    """The text cells that hold a formula's result. An array has its formula in its first."""
-    arrays = [
-        area
-        for formula in sheet.formulas.values()
-        if formula.get("t") in ("array", "dataTable")
-        for area in parse_areas(sheet.key, formula.get("ref"))
-    ]
-    own = {position for position, cell in sheet.text_cells.items() if cell in sheet.formulas}
-    return own.union(covered(sheet.text_cells, arrays)) if arrays else own
-
-
-def _with_same_texts(workbook: Workbook, cells: set[Element], strings: set[str]) -> set[Element]:
+def _with_same_texts(
+    cells: dict[Sheet, set[Position]], strings: set[str]
+) -> dict[Sheet, set[Position]]:
     """Also every cell that a computed reference could look up, or has given as its result."""
-    results = {sheet.text_cells[at] for sheet in workbook.sheets for at in computed(sheet)}
-    texts = strings.union(workbook.strings.of(cell).plain for cell in cells | results)
-    keys = {text.casefold() for text in texts}
+    texts = [sheet.strings[at].plain for sheet in cells for at in cells[sheet] | sheet.results]
+    keys = {text.casefold() for text in strings.union(texts)}
     return {
-        cell
-        for sheet in workbook.sheets
-        for cell in sheet.text_cells.values()
-        if workbook.strings.of(cell).plain.casefold() in keys
+        sheet: {at for at, string in sheet.strings.items() if string.plain.casefold() in keys}
+        for sheet in cells
     }
 
 
 def _read_cells(sheet: Sheet, formulas: Formulas) -> None:
-    for cell, formula in sheet.formulas.items():
-        if not formula.text:  # it shares an earlier cell's
-            continue
-        shared = parse_areas(sheet.key, formula.get("ref")) if formula.get("t") == "shared" else []
-        if shared:
-            origin, *_ = parse_areas(sheet.key, cell.get("r")) or shared
-            formulas.read(formula.text, sheet.key, shared[0].reach_from(origin))
-        else:
-            formulas.read(formula.text, sheet.key)
+    for position, formula in sheet.formulas.items():
+        reach = HERE
+        if formula.kind == "shared" and formula.areas:
+            reach = formula.areas[0].reach_from(Area(sheet.key, *position))
+        formulas.read(formula.source, sheet.key, reach)
 
 
 def _read_rules(sheet: Sheet, formulas: Formulas) -> Iterator[Area]:
     """Read the validations and conditional formats. Yield the areas that they compare directly."""
-    for rule in sheet.root.iter("{*}dataValidation", "{*}cfRule"):
+    for rule in sheet.settings.iter("{*}dataValidation", "{*}cfRule"):
         owner = rule.getparent() if local_name(rule) == "cfRule" else rule
         assert owner is not None
         areas = parse_areas(sheet.key, owner.get("sqref") or owner.findtext("{*}sqref"))

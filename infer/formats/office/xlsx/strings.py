@@ -1,7 +1,7 @@
-"""The strings of cells and comments: plain or rich, in the cell or shared among cells."""
+"""The strings of cells and comments: plain or rich, and with Excel's escapes."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 
 from sampan.infer.formats.office.blocks import Block
@@ -61,16 +61,19 @@ _RICH_TEXT = RichText()
 class String:
     """A string as it was read. Its translations can be written in any number of elements."""
 
-    __slots__ = ("_dialect", "_markup", "_runs", "element", "plain", "text")
+    __slots__ = ("_dialect", "_markup", "_runs", "index", "plain", "text")
 
-    def __init__(self, element: Element, dialect: Dialect = _RICH_TEXT) -> None:
-        self.element, self.plain = element, plain_text(element)
+    def __init__(
+        self, element: Element, dialect: Dialect = _RICH_TEXT, index: int | None = None
+    ) -> None:
+        self.index = index  # among the shared strings, if it is one
+        self.plain = plain_text(element)
         self.text: Text = self.plain
         self._dialect, self._runs = dialect, None
         self._markup: Sequence[str] = ()
         if any(local_name(child) == "r" for child in element):
             self._runs, self.text = deepcopy(element), ""  # unless they have words
-            for block in Paragraph(deepcopy(element), dialect).blocks(""):
+            for block in Paragraph(element, dialect).blocks(""):
                 (self.text,), self._markup = block.texts, block.markup
 
     @property
@@ -99,56 +102,6 @@ class String:
         element[:] = list(runs)
 
 
-class CellStrings:
-    """The strings of a workbook's cells.
-
-    A shared string is translated where it is, so that its sheets need not change. A cell that needs
-    another text than those that share its string gets an inline string.
-    """
-
-    def __init__(self, shared: list[Element]) -> None:
-        self._shared = shared
-        self._read: dict[Element, String] = {}  # by cells, and by shared strings
-        self._settled: dict[String, Marked] = {}  # what some cell needs a string to be
-
-    def of(self, cell: Element) -> String:
-        """A cell's string as it was read."""
-        if cell not in self._read:
-            element = self._element(cell)
-            self._read[cell] = self._read[element] = self._read.get(element) or String(element)
-        return self._read[cell]
-
-    def current_text(self, cell: Element) -> str:
-        """A cell's text with any translation that was put."""
-        return plain_text(self._element(cell))
-
-    def keep(self, cells: Iterable[Element]) -> None:
-        """Let these cells keep their text, whatever is put in others."""
-        for string in map(self.of, cells):
-            self._settled[string] = Marked.of(string.text)
-
-    def put(self, cell: Element, translated: Marked) -> None:
-        """Replace a cell's text."""
-        string = self.of(cell)
-        if string not in self._settled:
-            self._settled[string] = translated
-            if translated != Marked.of(string.text):
-                is_bare = string.element is cell
-                string.write(translated, new_inline(cell) if is_bare else string.element)
-        elif translated != self._settled[string]:
-            string.write(translated, new_inline(cell))
-
-    def _element(self, cell: Element) -> Element:
-        """The element that holds a cell's string. That is the cell, if its value is the text."""
-        for child in cell:
-            name = local_name(child)
-            if name == "is":
-                return child
-            if name == "v" and child.text and cell.get("t") == "s":
-                return self._shared[int(child.text)]
-        return cell
-
-
 def write_plain(text: str, string: Element) -> None:
     """Make a text the content of a string. Any phonetic readings go, as they fit only the old."""
     settings = list(string.iterchildren("{*}phoneticPr"))
@@ -158,11 +111,3 @@ def write_plain(text: str, string: Element) -> None:
     if text != text.strip() or "\n" in text:
         element.set(XML_SPACE, "preserve")
     string.extend(settings)
-
-
-def new_inline(cell: Element) -> Element:
-    """An empty string in the place of a cell's value. Its type says that it is no formula."""
-    cell.set("t", "inlineStr")
-    inline = cell.makeelement(f"{namespace_of(cell)}is")
-    cell[:] = [inline, *cell.iterchildren("{*}extLst")]
-    return inline

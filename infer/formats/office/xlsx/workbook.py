@@ -1,41 +1,14 @@
-"""A workbook as its parts describe it: sheets with their cells, tables and defined names."""
+"""A workbook as its parts describe it: its sheets, shared strings, tables and defined names."""
 
 from collections.abc import Iterator
-from string import digits
+from functools import cached_property
 from typing import NamedTuple
 
 from sampan.infer.formats.office.container import Container, Element
 from sampan.infer.formats.office.package import main_part, related, relationship_id, relationships
-from sampan.infer.formats.office.xlsx.areas import (
-    Area,
-    Position,
-    column_letters,
-    column_number,
-    parse_areas,
-)
-from sampan.infer.formats.office.xlsx.strings import CellStrings, unescaped
-
-TEXT_TYPES = ("s", "inlineStr", "str")  # shared, in the cell, and as a formula's result is
-
-
-class Sheet(NamedTuple):
-    """A worksheet, or a sheet that holds only a chart."""
-
-    name: str
-    part: str
-    root: Element
-    text_cells: dict[Position, Element]  # in order, with the formulas that give text
-    formulas: dict[Element, Element]  # by their cells
-
-    @property
-    def key(self) -> str:
-        """Its name as areas have it. Formulas may spell it in any case."""
-        return self.name.casefold()
-
-    def location(self, position: Position) -> str:
-        """A cell's full name, such as Prices!B4."""
-        row, column = position
-        return f"{self.name}!{column_letters(column)}{row}"
+from sampan.infer.formats.office.xlsx.areas import Area, parse_areas
+from sampan.infer.formats.office.xlsx.sheet import Sheet
+from sampan.infer.formats.office.xlsx.strings import String, unescaped
 
 
 class Table(NamedTuple):
@@ -71,10 +44,9 @@ class Workbook:
         self.part = main_part(container, "workbook")
         root = container.xml(self.part)
         listed = root.findall("{*}sheets/{*}sheet")
+        self._shared_part = next(related(container, self.part, "sharedStrings"), None)
         self.sheets = list(self._sheets(listed))
         self.tables = [table for sheet in self.sheets for table in self._tables(sheet)]
-        shared = self.parts(self.part, "sharedStrings")
-        self.strings = CellStrings([item for table in shared for item in table.iterfind("{*}si")])
         scopes = {str(at): sheet.get("name", "").casefold() for at, sheet in enumerate(listed)}
         # Each name's formula, by its sheet and by itself. A name for all sheets has "" for that.
         self.names = {
@@ -88,12 +60,28 @@ class Workbook:
         """The roots of the parts of some kinds that a part has."""
         return [self.container.xml(part) for part in related(self.container, owner, *kinds)]
 
+    @cached_property
+    def shared_elements(self) -> list[Element]:
+        """The elements in which to change the shared strings."""
+        assert self._shared_part
+        return self.container.xml(self._shared_part).findall("{*}si")
+
+    def _shared_strings(self) -> list[String]:
+        strings: list[String] = []
+
+        def add(element: Element) -> None:
+            strings.append(String(element, index=len(strings)))
+
+        if self._shared_part:
+            self.container.stream(self._shared_part, "{*}si", add)
+        return strings
+
     def _sheets(self, listed: list[Element]) -> Iterator[Sheet]:
-        links = relationships(self.container, self.part)
+        links, shared = relationships(self.container, self.part), self._shared_strings()
         for entry in listed:
             name = unescaped(entry.get("name", ""))
             if link := links.get(relationship_id(entry)):
-                yield _read_sheet(name, link.target, self.container.xml(link.target))
+                yield Sheet(self.container, name, link.target, shared)
             elif relationship_id(entry):  # an old module of macros has none
                 raise self.container.damaged(f"its sheet '{name}' is missing")
 
@@ -104,35 +92,3 @@ class Workbook:
             headers = [unescaped(column.get("name", "")) for column in columns]
             for area in parse_areas(sheet.key, root.get("ref")):
                 yield Table(name.casefold(), area, headers, root)
-
-
-def _read_sheet(name: str, part: str, root: Element) -> Sheet:
-    text_cells = {
-        (number, column): cell
-        for number, row in rows_of(root)
-        for column, cell in cells_of(row)
-        if cell.get("t") in TEXT_TYPES
-    }
-    formulas = {
-        cell: formula
-        for formula in root.iterfind("{*}sheetData//{*}f")
-        if (cell := formula.getparent()) is not None
-    }
-    return Sheet(name, part, root, text_cells, formulas)
-
-
-def rows_of(sheet: Element) -> Iterator[tuple[int, Element]]:
-    """A sheet's rows with their numbers, which a file may leave out."""
-    number = 0
-    for row in sheet.iterfind("{*}sheetData/{*}row"):
-        number = int(row.get("r") or number + 1)
-        yield number, row
-
-
-def cells_of(row: Element) -> Iterator[tuple[int, Element]]:
-    """A row's cells with their columns, which a file may leave out."""
-    column = 0
-    for cell in row.iterchildren("{*}c"):
-        reference = cell.get("r")
-        column = column_number(reference.rstrip(digits)) if reference else column + 1
-        yield column, cell
