@@ -38,5 +38,5 @@ def test_the_list_of_commands_cuts_no_summary_short():
 
 @pytest.mark.parametrize("command", ["attention", "bench", "evaluate", "serve", "train"])
 def test_a_command_that_needs_an_extra_names_it(command):
-    extra = "train" if command == "attention" else command
+    extra = "evaluate" if command == "attention" else command
     assert f"pip install '.[{extra}]'" in " ".join(help_of(command).split())
