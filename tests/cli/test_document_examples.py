@@ -1,4 +1,4 @@
-"""The worked examples for a docs folder and a catalogue run as written."""
+"""The worked examples for a docs folder, a catalogue and an update run as written."""
 
 import re
 import shlex
@@ -17,7 +17,7 @@ def without_words(text):
     return re.sub(r"[A-Za-z' ,.!?]+", "", text)
 
 
-@pytest.mark.parametrize("page", ["documents.md", "catalogues.md"])
+@pytest.mark.parametrize("page", ["documents.md", "catalogues.md", "updating.md"])
 def test_the_example_prints_what_the_page_shows(page, tmp_path):
     script, shown = re.findall(r"(?s)```\w+\n(.*?)```", (DOCS / page).read_text("utf-8"))[:2]
     script = f'sampan() {{ {shlex.join(command())} "$@"; }}\n{script}'

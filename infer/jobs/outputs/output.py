@@ -1,5 +1,6 @@
 """The output of a translated file: one that outlasts interruptions, or one written directly."""
 
+import filecmp
 import logging
 import sys
 import zlib
@@ -12,6 +13,7 @@ from sampan.infer.formats.compression import compressor
 from sampan.infer.jobs.findings import Finding, WrittenChunk
 from sampan.infer.jobs.input import Chunk, InputFile, InputPosition
 from sampan.infer.jobs.journal import Mark
+from sampan.infer.jobs.outputs.copies import keep_copy
 from sampan.infer.jobs.outputs.decision import Decision, decide
 from sampan.infer.jobs.outputs.earlier import EarlierFindings
 from sampan.infer.jobs.outputs.history import History
@@ -19,10 +21,12 @@ from sampan.infer.jobs.outputs.partial import PartialFile
 from sampan.infer.jobs.outputs.settings import Settings
 from sampan.infer.jobs.outputs.states import Action, State
 from sampan.infer.jobs.paths import FilePair
-from sampan.infer.jobs.summary import Updates
+from sampan.infer.jobs.summary import Doubt, Updates
 from sampan.infer.results import Translation
 
 log = logging.getLogger(__name__)
+
+_SUBTITLES = ("srt", "vtt", "ass")
 
 
 class Output(ABC):
@@ -138,7 +142,18 @@ class ResumableOutput(Output):
             mark.assembled = partial.assemble(self.file.assemble)
         partial.mark(mark)
         if chunk.is_last:
+            self._copy_subtitles()
             partial.finish(self.file.mode)
+
+    def _copy_subtitles(self) -> None:
+        """People correct subtitles, and nothing records whether they have changed a single file."""
+        output, partial = self.pair.output, self._decision.side_files.partial
+        if self.pair.folder or self.file.options.format not in _SUBTITLES:
+            return
+        if not (output and output.is_file()) or self._decision.head.may_replace(output):
+            return
+        if output.stat().st_size and not filecmp.cmp(output, partial, shallow=False):
+            self._updates.copies[keep_copy(output)] = Doubt.FOREIGN
 
     def close(self, interrupted: bool = False) -> None:
         if self._partial:

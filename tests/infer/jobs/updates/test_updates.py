@@ -255,6 +255,15 @@ def test_a_document_without_a_record_is_copied_aside(tmp_path, is_folder):
     assert copy.stat().st_mode & 0o777 == 0o600
 
 
+def test_single_subtitles_are_copied_aside_if_they_would_change(tmp_path):
+    source, output = tmp_path / "a.srt", tmp_path / "b.srt"
+    source.write_text("1\n00:00:01,000 --> 00:00:02,000\nHello there.\n")
+    assert [run(source, output).updates.copies for _ in range(2)] == [{}, {}]
+    edit(output, "HELLO", "Hallo")
+    (copy,) = run(source, output).updates.copies
+    assert ("Hallo" in copy.read_text(), "HELLO" in output.read_text()) == (True, True)
+
+
 @pytest.mark.parametrize("damage", ["output", "ledger", "other text", "emptied"])
 def test_an_output_that_cannot_be_matched_is_copied_aside(page, damage):
     page.correct("CAT", "Kater")
