@@ -1,7 +1,7 @@
 """The summary of a job."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -12,7 +12,6 @@ from sampan.infer.formats.record import Untranslated
 from sampan.infer.jobs.findings import Copied
 from sampan.infer.jobs.folders import LeftOut
 from sampan.infer.jobs.input import InputPosition
-from sampan.infer.jobs.outputs.settings import ChangedSetting
 from sampan.infer.jobs.report import Report
 
 
@@ -51,10 +50,6 @@ class Updates:
     def blocks(self) -> BlockCounts:
         """The counts of all its documents together."""
         return BlockCounts(*map(sum, zip(BlockCounts(0, 0, 0, 0), *self.documents, strict=True)))
-
-    def add_causes(self, changed: Iterable[ChangedSetting]) -> None:
-        """Count a file of which some or all was translated again for these settings."""
-        self.causes.update(setting.label for setting in changed)
 
 
 @dataclass

@@ -14,13 +14,15 @@ import pytest
 
 from tests.support.checkpoints import random_lines
 
-# Imports take most of a short job's time, so one process makes them, and forks for each job.
+# Imports and patterns take most of a short job's time. So one process runs a first job, which its
+# arguments describe, and then forks for each of the others.
 FORKING = """
 import json, os, signal, sys
-import onnxruntime, sampan.cli.translate, sampan.infer.window, sampan.models.loading
-from sampan.cli.main import main
+import sampan.infer.window
+from sampan.cli.main import app, main
 
 sampan.infer.window.WINDOW_LINES = 4
+app(standalone_mode=False)
 for line in sys.stdin:
     folder, log, *sys.argv[1:] = json.loads(line)
     if not (child := os.fork()):
@@ -59,15 +61,18 @@ class Jobs:
 
 
 @pytest.fixture(scope="module")
-def _parent():
+def parent(bundle, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    (folder / "a.md").write_text("\n\n".join(random_lines(12, 1, 6)))
+    first = ["translate", "-m", bundle, folder / "a.md", "-o", folder / "b.md"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    with subprocess.Popen([sys.executable, "-P", "-c", FORKING], **pipes) as parent:
-        yield parent
+    with subprocess.Popen([sys.executable, "-P", "-c", FORKING, *first], **pipes) as process:
+        yield process
 
 
 @pytest.fixture
-def jobs(request, bundle, tmp_path):
-    return Jobs(request.getfixturevalue("_parent"), bundle, tmp_path / "log")
+def jobs(parent, bundle, tmp_path):
+    return Jobs(parent, bundle, tmp_path / "log")
 
 
 def marked(journal, goal):

@@ -22,13 +22,13 @@ from sampan.infer.jobs.outputs.partial import PartialFile, shared_mode
 from sampan.infer.jobs.outputs.settings import ENCODING, KEPT, Settings, changed_settings, gravest
 from sampan.infer.jobs.outputs.states import Action, Change, State, action_for
 from sampan.infer.jobs.outputs.take_over import take_over
+from sampan.infer.jobs.outputs.update import Update, update_from, update_from_foreign
 from sampan.infer.jobs.paths import FilePair
 from sampan.infer.jobs.summary import Doubt, Updates
 from sampan.infer.jobs.updates.blocks import Hasher
 from sampan.infer.jobs.updates.draft import Draft
 from sampan.infer.jobs.updates.ledger import LedgerHead, read_entries, read_head, write_ledger
 from sampan.infer.jobs.updates.recorder import Recorder, findings_of
-from sampan.infer.jobs.updates.update import Update, update_from, update_from_foreign
 from sampan.infer.results import Translation
 from sampan.infer.storage import inherit_permissions, require_writable
 
@@ -240,7 +240,7 @@ class DocumentOutput(ResumableOutput):
         self._is_finished = True
         if self._update:
             self._updates.documents.append(counts)
-            self._updates.add_causes(self._update.causes)
+            self._updates.causes.update(setting.label for setting in self._update.causes)
 
     def _shared_mode(self, output: Path) -> int:
         return shared_mode(output.stat().st_mode, self.file.mode)

@@ -122,7 +122,7 @@ class ResumableOutput(Output):
         elif self._decision.changed and action is Action.SKIP:
             self._updates.spared += 1
         elif self._decision.changed:
-            self._updates.add_causes(self._decision.changed)
+            self._updates.causes.update(setting.label for setting in self._decision.changed)
         elif action is Action.REPLACE:
             log.info(f"{name} has changed, so it is translated again.")
 

@@ -96,13 +96,13 @@ class Model:
         return text.replace("7", "")
 
 
-def go_on(root, source="in", output="out", **job):
+def go_on(root, source="in", output="out", options=None, **job):
     """Run a job of format 2 again, and return its summary and what the model was given."""
     job, model = (
         Job(inputs=[root / source], output=root / output, report=root / "new", **job),
         Model(),
     )
-    return run_job(job, lambda: stub(model)), " ".join(model.seen)
+    return run_job(job, lambda: stub(model, **options or {})), " ".join(model.seen)
 
 
 def stored(name, tmp_path):
@@ -172,3 +172,48 @@ def test_a_finished_folder_of_format_2_follows_its_inputs_and_keeps_its_edits(tm
     changed = {"guide.md": b"Das end\n", "style.css": b"The end\n", "empty.css": b"The end\n"}
     changed |= {"edited.html": b"Das end\n", "edited.html.earlier-1": before["edited.html"]}
     assert contents(root / "out") == before | changed
+
+
+def test_a_folder_of_format_2_is_taken_over_and_then_updated(tmp_path):
+    root = stored("finished-folder", tmp_path)
+    (root / "out/guide.md").write_text((root / "out/guide.md").read_text().replace("cow", "Kuh"))
+    before = contents(root / "out")
+    go_on(root)
+    for name, added in [("guide.md", "\nThe end\n"), ("edited.html", "<p>The end</p>")]:
+        (root / "in" / name).write_text((root / "in" / name).read_text() + added)
+    summary, seen = go_on(root)
+    assert (summary.errors, seen.count("The end"), "cow" in seen) == ([], 1, False)
+    after = contents(root / "out")
+    assert b"Kuh" in after["guide.md"]
+    page = after["edited.html"].replace(b'<meta charset="utf-8" />', b"")
+    assert page == before["edited.html"] + b"<p>Das end</p>"
+    # A journal cannot tell what was changed between the blocks.
+    assert all(after[f"{name}.earlier-1"] == before[name] for name in ("guide.md", "edited.html"))
+
+
+def test_a_folder_of_format_2_takes_a_new_model_and_keeps_its_edits(tmp_path):
+    root = stored("finished-folder", tmp_path)
+    edited = (root / "out/edited.html").read_bytes()
+    summary, seen = go_on(root, options={"digest": "two"})
+    assert (summary.errors, summary.updates.causes, "cow" in seen) == ([], {"model": 4}, True)
+    assert [
+        line for line in edited.splitlines() if line not in (root / "out/edited.html").read_bytes()
+    ] == []
+
+
+def test_a_folder_of_format_1_takes_a_glossary_and_follows_its_source(folder):
+    journal = folder / "out" / ".sampan" / "deep" / "b.jsonl.sampan-journal"
+    journal.write_text(journal.read_text().replace("/srv/example/finished-folder", str(folder)))
+    (folder / "in/deep/b.jsonl").rename(folder / "in/b.jsonl")
+    (folder / "out/a.txt").write_text("mine")
+    job = Job(inputs=[folder / "in"], output=folder / "out", columns=["text"])
+    summary = run_job(
+        job, lambda: Translator(FORMAT_1 / "bundle", device="cpu", glossary={"fig": "kab"})
+    )
+    assert (summary.errors, summary.updates.spared, summary.updates.causes) == (
+        [],
+        1,
+        {"glossary": 2},
+    )
+    assert summary.updates.renamed == {folder / "out/deep/b.jsonl": folder / "out/b.jsonl"}
+    assert (folder / "out/a.txt").read_text() == "mine"

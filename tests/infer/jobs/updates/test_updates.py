@@ -361,7 +361,7 @@ def test_kept_and_skipped_blocks_stay_in_the_report_until_they_are_corrected(tmp
     assert listed() == [(5, "FLOOR")]
 
 
-@pytest.mark.parametrize("name", ["a.html"])
+@pytest.mark.parametrize("name", ["a.md", "a.html"])
 def test_a_bilingual_document_is_updated(tmp_path, name):
     forms = ["# {}\n\n", "{}\n\n"] if name == "a.md" else ["<h1>{}</h1>", "<p>{}</p>"]
     source = "".join(forms[place % 2].format(text) for place, text in enumerate(PARAGRAPHS))
