@@ -115,9 +115,8 @@ def _read_chapter(container: Container, name: str, options: FormatOptions) -> It
     source, target = options.source_language, options.language
     parse = partial(parse_html, source=source, target=target, bilingual=options.bilingual)
     named = options._replace(name=f"{name} in {options.name}")
-    for record in read_document(
-        BytesIO(container.read(name)), named, parse, declared_encoding, "<"
-    ):
+    file = BytesIO(container.read(name))
+    for record in read_document(file, named, parse, declared_encoding, signs="<"):
         yield record._replace(render=partial(_render_as_xml, record)) if record.texts else record
 
 
@@ -127,7 +126,7 @@ def _render_as_xml(record: Record, translations: Sequence[Translation]) -> Writt
 
 
 def _enclosed(text: Text, translation: Translation) -> Translation:
-    """A translation that is all within a pair, if its source is. The contents allow no other."""
+    """A translation that is all within a pair, if its source is. The contents require that."""
     source = Marked.of(text)
     if len(source.spans) < 2 or source.gaps[0] or source.gaps[-1]:
         return translation
@@ -194,11 +193,10 @@ def _update_xml_lang(root: Element, options: FormatOptions) -> None:
     """Set xml:lang on a root that has it, and wherever else it names the source language."""
     if options.bilingual or not options.language:
         return
+    source = plain_code(options.source_language)
     for element in root.iter("{*}*"):
         stated = element.get(_XML_LANG)
-        if stated and (
-            element is root or plain_code(stated) == plain_code(options.source_language)
-        ):
+        if stated and (element is root or plain_code(stated) == source):
             element.set(_XML_LANG, language_tag(options.language))
 
 

@@ -39,17 +39,11 @@ def _of_sheets(workbook: Workbook, options: FormatOptions) -> Iterator[Block]:
         yield from comment_blocks(workbook, sheet)
         yield from _drawn_blocks(workbook, sheet, drawing.Drawing(options))
     yield from property_blocks(workbook.container)
-    labels = [label for sheet in workbook.sheets for label in _labels(workbook, sheet)]
-    for styles in workbook.parts(workbook.part, "styles"):
-        codes = (entry.get("formatCode", "") for entry in styles.iterfind("{*}numFmts/{*}numFmt"))
-        labels += ["".join(_QUOTED.findall(code)) for code in codes]
-    strings = [
-        "".join(_QUOTED.findall(formula.source))
-        for sheet in workbook.sheets
-        for position, formula in sheet.formulas.items()
-        if position not in sheet.strings  # or it has been counted among the cells
-    ]
-    for reason, texts in {Untranslated.LABEL: labels, Untranslated.FORMULA: strings}.items():
+    left = {
+        Untranslated.LABEL: _labels(workbook),
+        Untranslated.FORMULA: _strings_of_formulas(workbook),
+    }
+    for reason, texts in left.items():
         if count := sum(any(map(str.isalpha, text)) for text in texts):
             yield Block("", untranslated={reason: count})
 
@@ -78,13 +72,24 @@ def _drawn_blocks(workbook: Workbook, sheet: Sheet, dialect: drawing.Drawing) ->
         yield Block(sheet.name, untranslated={Untranslated.EMBEDDED: len(embedded)})
 
 
-def _labels(workbook: Workbook, sheet: Sheet) -> Iterator[str]:
-    """The texts of a sheet that stay, apart from its cells."""
-    yield sheet.name
-    for element in sheet.settings.iterfind("{*}headerFooter/*"):
-        yield _HEADER_CODE.sub("", element.text or "")
-    yield from (link.get("tooltip", "") for link in sheet.settings.iterfind("{*}hyperlinks/*"))
-    for owner in related(workbook.container, sheet.part, "drawing"):
-        for chart in workbook.parts(owner, "chart", "chartEx", "diagramData"):
-            for paragraph in chart.iter("{*}p"):
-                yield "".join([text.text or "" for text in paragraph.iter("{*}t")])
+def _labels(workbook: Workbook) -> Iterator[str]:
+    """The texts outside cells that stay."""
+    for styles in workbook.parts(workbook.part, "styles"):
+        for number_format in styles.iterfind("{*}numFmts/{*}numFmt"):
+            yield "".join(_QUOTED.findall(number_format.get("formatCode", "")))
+    for sheet in workbook.sheets:
+        yield sheet.name
+        for element in sheet.settings.iterfind("{*}headerFooter/*"):
+            yield _HEADER_CODE.sub("", element.text or "")
+        yield from (link.get("tooltip", "") for link in sheet.settings.iterfind("{*}hyperlinks/*"))
+        for owner in related(workbook.container, sheet.part, "drawing"):
+            for chart in workbook.parts(owner, "chart", "chartEx", "diagramData"):
+                for paragraph in chart.iter("{*}p"):
+                    yield "".join([text.text or "" for text in paragraph.iter("{*}t")])
+
+
+def _strings_of_formulas(workbook: Workbook) -> Iterator[str]:
+    """The text in each formula whose result is not text, and so is not counted with the cells."""
+    for sheet in workbook.sheets:
+        for position in sheet.formulas.keys() - sheet.strings:
+            yield "".join(_QUOTED.findall(sheet.formulas[position].source))

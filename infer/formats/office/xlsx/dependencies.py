@@ -1,7 +1,7 @@
 """The cells whose text must stay, because something in the workbook relies on it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sampan.infer.formats.office.container import Element
 from sampan.infer.formats.office.package import local_name, related
@@ -21,11 +21,13 @@ _BLIND_RULES = ("containsBlanks", "notContainsBlanks", "colorScale", "dataBar", 
 _FORMULAS_OF_RULE = ("{*}formula", "{*}formula1", "{*}formula2", "{*}f")
 _FORMULAS_OF_TABLE = ("{*}calculatedColumnFormula", "{*}totalsRowFormula")
 
+Positions = dict[Sheet, set[Position]]
 
-def relied_on(workbook: Workbook) -> dict[Sheet, set[Position]]:
+
+def relied_on(workbook: Workbook) -> Positions:
     """The text cells that a formula, a list, a filter, a pivot table or a query reads."""
     formulas = Formulas(workbook)
-    formulas.read_names()
+    named = formulas.named_areas()
     areas = [*_pivot_sources(workbook, formulas), *_fixed_headers(workbook)]
     for sheet in workbook.sheets:
         _read_cells(sheet, formulas)
@@ -37,24 +39,29 @@ def relied_on(workbook: Workbook) -> dict[Sheet, set[Position]]:
         areas += _filtered(table.root, table.area.sheet)
         for formula in table.root.iter(*_FORMULAS_OF_TABLE):
             formulas.read(formula.text or "", table.area.sheet)
+    areas += formulas.areas
+    if not formulas.has_indirect:
+        return _within(workbook, areas)
+    # What INDIRECT computes is most often a name, as for a list that depends on another.
+    return _with_indirect(workbook, _within(workbook, areas + named), formulas.strings)
 
+
+def _within(workbook: Workbook, areas: Iterable[Area]) -> Positions:
     by_sheet = defaultdict[str, list[Area]](list)
-    for area in formulas.areas.union(areas):
+    for area in areas:
         by_sheet[area.sheet].append(area)
-    cells = {sheet: set(covered(sheet.strings, by_sheet[sheet.key])) for sheet in workbook.sheets}
-    return _with_same_texts(cells, formulas.strings) if formulas.has_indirect else cells
+    return {sheet: set(covered(sheet.strings, by_sheet[sheet.key])) for sheet in workbook.sheets}
 
 
-def _with_same_texts(
-    cells: dict[Sheet, set[Position]], strings: set[str]
-) -> dict[Sheet, set[Position]]:
-    """Also every cell that a computed reference could look up, or has given as its result."""
+def _with_indirect(workbook: Workbook, cells: Positions, strings: set[str]) -> Positions:
+    """Also the tables that the texts in play name, and each cell that has one of those texts."""
     texts = [sheet.strings[at].plain for sheet in cells for at in cells[sheet] | sheet.results]
     keys = {text.casefold() for text in strings.union(texts)}
-    return {
-        sheet: {at for at, string in sheet.strings.items() if string.plain.casefold() in keys}
-        for sheet in cells
-    }
+    names = {key.partition("[")[0].replace(" ", "_") for key in keys}
+    found = _within(workbook, [table.area for table in workbook.tables if table.name in names])
+    for sheet, positions in found.items():
+        positions.update(at for at, one in sheet.strings.items() if one.plain.casefold() in keys)
+    return found
 
 
 def _read_cells(sheet: Sheet, formulas: Formulas) -> None:

@@ -37,6 +37,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _SPECIFIER = re.compile(rf"\[({_IN_BRACKETS})\]", re.DOTALL)
+_BUILT_IN = "_xlnm."  # begins the names of print areas and the like
 _TESTS_OF_EMPTINESS = (["=", '""'], ["<", ">", '""'])
 
 _BLIND_FUNCTIONS = """AGGREGATE AVERAGE COLUMN COLUMNS COUNT COUNTA COUNTBLANK ISBLANK ISERR ISERROR
@@ -74,10 +75,10 @@ class Formulas:
         """Add a formula of a sheet."""
         self.areas.update(self.references(formula, sheet, reach))
 
-    def read_names(self) -> None:
-        """Add what the defined names read themselves, such as the headers that they name."""
-        for sheet, name in self._workbook.names:
-            self._name(name, sheet)
+    def named_areas(self) -> list[Area]:
+        """The references of the user's defined names. What those read themselves is added."""
+        names = [key for key in self._workbook.names if not key[1].startswith(_BUILT_IN)]
+        return [area for sheet, name in names for area in self._name(name, sheet)]
 
     def references(self, formula: str, sheet: str, reach: Reach = HERE) -> list[Area]:
         """The references that a formula gives. Those that it passes to functions are added."""
@@ -135,11 +136,12 @@ class Formulas:
         return result
 
     def _indirect(self, address: _Argument, sheet: str) -> list[Area]:
+        """The references in an address that is a string. Those of any other are unknown."""
         is_literal = len(address) == 1 and address[0].source.startswith('"')
         if is_literal and (areas := self.references(_unquoted(address[0].source), sheet)):
             return areas
-        self.has_indirect = True  # what it computes is most often a name, as for a dependent list
-        return [area for _, name in self._workbook.names for area in self._name(name, sheet)]
+        self.has_indirect = True
+        return []
 
     def _operand(self, token: re.Match[str], sheet: str, reach: Reach) -> Sequence[Area]:
         if token["string"]:

@@ -73,8 +73,9 @@ class String:
         self._markup: Sequence[str] = ()
         if any(local_name(child) == "r" for child in element):
             self._runs, self.text = deepcopy(element), ""  # unless they have words
-            for block in Paragraph(element, dialect).blocks(""):
-                (self.text,), self._markup = block.texts, block.markup
+            block = next(Paragraph(element, dialect).blocks(""), None)
+            if block and block.texts:
+                self.text, self._markup = block.texts[0], block.markup
 
     @property
     def is_blank(self) -> bool:

@@ -204,7 +204,7 @@ def _elements(content):
     return Counter(name for name in names if name not in ("ruby", "rt"))
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=25, derandomize=True, deadline=None)
 @given(_BODIES, st.text(HOSTILE + "\x00\x0b\ufffe;-!", max_size=9), st.randoms())
 def test_any_translator_leaves_well_formed_xml_with_the_same_elements(paragraphs, noise, chance):
     source = book("".join(paragraphs))

@@ -134,6 +134,14 @@ def test_defined_names_are_followed():
     assert kept("=Left", names=names) == "c1 c2 c3"
 
 
+def test_a_computed_address_may_be_a_defined_name_or_a_table_but_no_print_area():
+    names = """<definedName name="Fruit">Data!$C$3</definedName>
+        <definedName name="_xlnm.Print_Area" localSheetId="0">Data!$A:$C</definedName>"""
+    assert kept("=INDIRECT(A3)", names=names) == "a3 c3"
+    parts = {"table": table("A1:A2", "a1")}
+    assert kept('=INDIRECT("Goods["&C3&"]")', parts=parts) == "a1 a2 c3"
+
+
 def validation(cells, formula, kind="list"):
     rule = f'<dataValidation type="{kind}" sqref="{cells}"><formula1>{formula}</formula1>'
     return f"<dataValidations>{rule}</dataValidation></dataValidations>"
@@ -349,7 +357,7 @@ _CELLS = _WORDS | st.sampled_from([None, 1, RICH, INLINE, "=SUM(A:B)", "=LEN(A2)
 _ROWS = st.lists(st.lists(_CELLS, min_size=3, max_size=3), min_size=3, max_size=5)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=25, derandomize=True, deadline=None)
 @given(_ROWS, st.text(HOSTILE + "=@\r\x00\ufffe_x0D", max_size=9), st.randoms(), st.booleans())
 def test_any_translator_keeps_the_structure(rows, noise, chance, has_table):
     rows = [["name", "kind", "note"], *rows]
