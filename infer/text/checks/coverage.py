@@ -11,8 +11,9 @@ from sampan.infer.engine.backend import FULL_ATTENTION, Attention
 _FAINT = np.float32(0.02 * FULL_ATTENTION**2)
 _DUE = 0.45  # of one target token's attention, to each source token
 _MOST_CREDIT = 1.5  # so that a token that got much cannot cover for a whole clause
-# About five tokens with no attention at all. docs/benchmarks.md has the rates of errors.
-_LEAST_DEFICIT = 1.9
+# Six tokens with no attention at all. With less, many free translations of idioms are taken for
+# omissions. docs/benchmarks.md has the rates of errors.
+_LEAST_DEFICIT = 2.4
 
 
 class Omission(NamedTuple):
