@@ -30,6 +30,7 @@ _STATEMENT = re.compile(
     re.VERBOSE,
 )
 _SHORTCODE = re.compile(r"\{\{[<%]\s*(/?)\s*([\w/-]+)")
+_MAY_END_IN_ATTRIBUTES = (Role.CLOSING, Role.LITERAL, Role.ATTACHED)  # in Markdown
 _ATTRIBUTE_LIST_ID = re.compile(r"(?<=[{:\s])(?:#|id=)[^\s}]+")
 
 
@@ -163,8 +164,10 @@ def _without_outer_pictures(pieces: Sequence[Piece]) -> list[Piece]:
 
 
 def _without_ids(piece: Piece) -> Piece:
-    if piece.role is Role.CLOSING:  # in Markdown, it may end in a list of attributes
-        return piece._replace(raw=_without_listed_id(piece.raw))
+    if piece.role in _MAY_END_IN_ATTRIBUTES and piece.raw.endswith("}"):
+        piece = piece._replace(
+            raw=_without_listed_id(piece.raw), rewritten=_without_listed_id(piece.rewritten)
+        )
     if piece.role is Role.TEXT or "<" not in piece.raw or piece.raw.startswith("`"):
         return piece
     removals = [
@@ -177,9 +180,7 @@ def _without_ids(piece: Piece) -> Piece:
     return piece._replace(edits=sorted([*piece.edits, *removals], key=attrgetter("start")))
 
 
-def _without_listed_id(closing: str) -> str:
-    link, brace, attributes = closing.rpartition("{")
-    if not closing.endswith("}"):
-        return closing
+def _without_listed_id(markup: str) -> str:
+    before, brace, attributes = markup.rpartition("{")
     rest = _ATTRIBUTE_LIST_ID.sub("", brace + attributes)
-    return link + rest if rest.strip("{:} ") else link
+    return before + rest if rest.strip("{:} ") else before

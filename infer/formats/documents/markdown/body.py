@@ -14,7 +14,8 @@ from sampan.infer.formats.documents.html.bilingual import BESIDE, Bilingual, htm
 from sampan.infer.formats.documents.html.elements import Elements
 from sampan.infer.formats.documents.html.syntax import HTML
 from sampan.infer.formats.documents.markdown.anchors import Anchors, tail_start
-from sampan.infer.formats.documents.markdown.extensions import Extension, Kind, is_code_paragraph
+from sampan.infer.formats.documents.markdown.code import is_code_paragraph
+from sampan.infer.formats.documents.markdown.extensions import Extension, Kind
 from sampan.infer.formats.documents.markdown.generators import generator_of
 from sampan.infer.formats.documents.markdown.layouts import NEXT_LINE, paragraph_layout, part_layout
 from sampan.infer.formats.documents.markdown.syntax import (
@@ -272,6 +273,8 @@ class Body:
             self._pieces[-1] = last._replace(raw=last.raw + raw, rewritten=rewritten)
         elif _ATTRIBUTES.match(raw) and _AT_END.match(self._source, self._position):
             self._pieces.append(Piece(Role.STOP, raw))
+        elif _ATTRIBUTES.match(raw) and last and last.role is Role.TEXT:  # as in x^2^{.a}
+            self._pieces.append(Piece(Role.ATTACHED, raw))
         else:
             self._pieces.append(Piece(Role.LITERAL, raw, raw))
 

@@ -8,15 +8,12 @@ Time stays linear: a repeat is bounded or possessive, and a missing closing is l
 """
 
 import re
-from bisect import bisect
-from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
-from functools import cached_property
 from typing import NamedTuple
 
+from sampan.infer.formats.documents.markdown.code import FENCE, PairedTags
 from sampan.infer.formats.documents.pieces import EXPRESSION, TEMPLATE
-from sampan.infer.writing.code import code_lines, is_code
 from sampan.infer.writing.verbatim import is_formula
 
 
@@ -62,9 +59,7 @@ _MODULE = r"""(?:
       |(?:const|let|var)\s++(?:[{\[]|[\w$]++\s*+=)
       |(?:async\s++)?function[\s\w*]{0,80}\(|class\s[\w\s.]{1,80}\{)
 )"""
-_VALUE = rf"""(?:"[^"]*+"|'[^']*+'|{EXPRESSION}|[^\s"'<>]++)"""
-_TAG = rf"""</?(?:[A-Za-z][\w.:-]*+
-    (?:\s++ (?:[\w:@\#.\[\]-]++ (?:\s*+=\s*+{_VALUE})? | {EXPRESSION}))*+ \s*+/?)?>"""
+# Where an extension, or code that hides one, may begin. Each group names a method of `_Finder`.
 _OPENING = re.compile(
     rf"""\n{_BLOCK_MARKS}
         (?: (?P<fence>`{{3,}}+(?![^`\n]*+`)|~{{3,}}+).* | (?P<directive>{DIRECTIVE}) )
@@ -79,6 +74,7 @@ _OPENING = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
+# The title of a note: !!! a "Title", :::a[Title], ::: a Title, /// a | Title or [!a] Title.
 _TITLE = re.compile(
     r"""(?: [!?+]++[^"\n]++"                (?P<quoted>.+)(?="[ \t]*\r?$)
           | :++[\w-]++\[                    (?P<bracketed>.+)(?=\](?:\{.*\})?[ \t]*\r?$)
@@ -91,15 +87,24 @@ _TITLE = re.compile(
 )
 # The settings of a directive, as indented YAML or as MyST's fields.
 _OPTIONS = re.compile(
-    r"(?:\n[ \t]*+:[\w-]++:(?![^\s]).*)++|\n([ \t]++)[a-z_]++:(?!\S).*(?:\n\1.*)*+"
+    r"""(?: \r?\n[ \t]*+ :[\w-]++:(?!\S) [^\r\n]*+ )++
+      | \r?\n([ \t]++) [a-z_]++:(?!\S) [^\r\n]*+ (?:\r?\n\1[^\r\n]*+)*+
+    """,
+    re.VERBOSE,
 )
 _INCLUDED_FILES = re.compile(r"-++8<-++\s*?\n(?:.*\n){0,100}?[ \t]*-++8<-++(?=\s*?$)", re.MULTILINE)
+# Up to a blank line outside brackets.
 _MODULE_REST = re.compile(
     rf"(?:{EXPRESSION}|\((?:[^(){{}}]|{EXPRESSION})*+\)|.|\n(?![ \t]*\r?$))*+",
     re.VERBOSE | re.MULTILINE,
 )
 
-_TAGS = re.compile(rf"{_TAG}(?:[ \t]*+{_TAG})*+", re.VERBOSE)
+_VALUE = rf"""(?:"[^"]*+"|'[^']*+'|{EXPRESSION}|[^\s"'<>]++)"""
+_TAG = re.compile(
+    rf"""</?(?:[A-Za-z][\w.:-]*+
+        (?:\s++ (?:[\w:@\#.\[\]-]++ (?:\s*+=\s*+{_VALUE})? | {EXPRESSION}))*+ \s*+/?)?>""",
+    re.VERBOSE,
+)
 _COMPONENT = re.compile(r"""</?[A-Z]\w*[a-z] | =\{ | \s[@\#{]\S""", re.VERBOSE)  # of JSX or Vue
 _QUOTED = re.compile(r"([\"']).*?\1", re.DOTALL)
 _HOLDS_MARKDOWN = re.compile(r"<(\w++)[^<>]*\smarkdown\b")
@@ -107,33 +112,11 @@ _VERBATIM_ELEMENT = re.compile(r"<(pre|script|style|code|textarea)[\s>]|<!--")
 
 _EXPRESSION = re.compile(EXPRESSION, re.VERBOSE)
 _BLANK_LINE = re.compile(r"\n[ \t>]*+\r?\n")
+# Outside MDX, braces may hold words, or lie in two cells of a table. A sign of code outweighs that.
 _BRACED_PROSE = re.compile(r"\{(?=.*?(?:\w \w|[^\x00-\x7f]))[^{}=\"`|]*\}|\{[^|]* \| [^|]*[^%]\}")
 _BRACED_CODE = re.compile(r"\{\s*+(?:[.:#*!'%/]|\w++[.(\[])|.*?(?:&&|\|\||[<>?+*/-] )", re.DOTALL)
 _BRACED_COMMENT = re.compile(r"\{\s*+/\*.*\*/\s*+\}|\{#\s.*#\}", re.DOTALL)
 
-_TEMPLATE_LINE = re.compile(
-    rf"(?>{TEMPLATE.pattern})(?:[ \t]*+(?>{TEMPLATE.pattern}))*+(?=[ \t]*+(?:[\r\n]|\Z))",
-    re.VERBOSE,
-)
-_PAIRED_TAG = re.compile(
-    r"(?:\{%-?|\{\{[<%]|<(?=[A-Z]))\s*+([\w-]++)\s*+(?:\w*lang\w*=)?[\"']?(\w*)"
-)
-_START_OR_END = re.compile(
-    r"(?:\{%-?|\{\{[<%]|<(?=/?[A-Z]))\s*+(end|/\s*+)?(\w++)[\w-]*+(?:[\s%>-]*+\}++|\s*+>)?"
-)
-_CODE_NAME = re.compile(
-    r"""(?i)(?:^|[_-])(?:code(?:block)?|highlight|(?:syntax)?highlighter|output|console|terminal
-        |mermaid|plantuml|graphviz|goat|chart|katex|latex|math|script|style)(?:$|[_-](?!group|tabs))""",
-    re.VERBOSE,
-)
-_LANGUAGE = re.compile(
-    """(?i)bash|c|cpp|csharp|css|go|html|java|javascript|js|json|php|powershell|python|ruby|rust|sh
-    |shell|sql|toml|ts|typescript|xml|yaml""",
-    re.VERBOSE,
-)
-_SETTING = r"(?:[a-z_][\w.-]*+(?::(?!\S)|[ ]?=)|\[++[\w.]++\]++(?!.*\S)).*+"
-_SETTINGS = re.compile(rf"{_SETTING}(?:\n(?:{_SETTING}|[ \t#-].*+|\r?))++")
-_FENCE = re.compile(r"```|~~~")
 _MATHS_CLOSINGS = {"$$": "$$", "\\[": "\\]", "\\(": "\\)", "\\\\[": "\\\\]", "\\\\(": "\\\\)"}
 _ENVIRONMENT = re.compile(r"\\begin\{([\w*]++)\}")
 _SIGN_OF_MATHS = re.compile(r"\A\s|[=^_]|\\[A-Za-z]")
@@ -170,7 +153,7 @@ class _Finder:
 
     def __init__(self, source: str, is_mdx: bool) -> None:
         self._source, self._is_mdx = f"\n{source}", is_mdx
-        self._position = 0
+        self._position, self._paired_tags = 0, PairedTags(self._source)
         self._missing: set[str] = set()  # closings that the rest of the source lacks
         self._holding_markdown: set[str] = set()  # the names of such elements
 
@@ -182,10 +165,8 @@ class _Finder:
                 yield found
 
     def _fence(self, opening: re.Match[str]) -> list[Extension]:
-        start, marks = (
-            opening.start("fence"),
-            self._source[opening.start() + 1 : opening.start("fence")],
-        )
+        start = opening.start("fence")
+        marks = self._source[opening.start() + 1 : start]
         closing = rf"\n([ \t>]{{0,{len(marks) + 3}}}){opening['fence']}+(?=[ \t]*+(?:\r?\n|\Z))"
         if not (found := self._next(closing)):
             return []
@@ -206,10 +187,8 @@ class _Finder:
         title = _TITLE.match(self._source, start)
         if files := _INCLUDED_FILES.match(self._source, start):
             end = files.end()
-        elif not indents and (
-            options := _OPTIONS.match(self._source, self._source.find("\n", end))
-        ):
-            end = self._line_end(options.end()) - options[0].endswith("\r")
+        elif not indents and (options := _OPTIONS.match(self._source, end)):
+            end = options.end()
         if not (title and title.lastgroup):
             return [Extension(start, end, Kind.CODE, is_block=True, indents=indents)]
         title_start, title_end = title.span(title.lastgroup)
@@ -230,20 +209,20 @@ class _Finder:
             if closing := self._next(f"</{verbatim[1]}>" if verbatim[1] else "-->"):
                 self._position = closing.end()
             return []
-        if not (tags := _TAGS.match(self._source, start)):
+        if not (tag := _TAG.match(self._source, start)):
             return []
-        self._position = tags.end()
-        is_jsx = self._is_mdx or bool(_COMPONENT.search(_QUOTED.sub("", tags[0])))
-        self._holding_markdown.update(_HOLDS_MARKDOWN.findall(tags[0]))
-        if not (
-            is_jsx or _HOLDS_MARKDOWN.match(tags[0]) or tags[0][2:-1] in self._holding_markdown
-        ):
+        self._position = tag.end()
+        last = self._last_of_line(tag)
+        tags = self._source[start : (last or tag).end()]
+        is_jsx = self._is_mdx or bool(_COMPONENT.search(_QUOTED.sub("", tags)))
+        names = _HOLDS_MARKDOWN.findall(tags)
+        self._holding_markdown.update(names)
+        if not (is_jsx or names or tag[0][2:-1] in self._holding_markdown):
             return []
-        if code := self._paired_code(tags):
+        if code := self._paired_code(tag):
             return [code]
-        last = tags[0][tags[0].rfind("<") :]
-        indents = is_jsx and not (last.startswith("</") or last.endswith("/>"))
-        return [self._placed(start, tags.end(), Kind.TAGS)._replace(indents=indents)]
+        opens = last and not (last[0].startswith("</") or last[0].endswith("/>"))
+        return [Extension(start, start + len(tags), Kind.TAGS, bool(last), is_jsx and bool(opens))]
 
     def _brace(self, opening: re.Match[str]) -> list[Extension]:
         if template := self._template(opening.start()):
@@ -262,34 +241,24 @@ class _Finder:
             return []
         if code := self._paired_code(tag):
             return [code]
-        line = _TEMPLATE_LINE.match(self._source, start) if self._begins_line(start) else None
-        return [Extension(*(line or tag).span(), Kind.TEMPLATE, is_block=bool(line))]
+        last = self._last_of_line(tag)
+        return [Extension(start, (last or tag).end(), Kind.TEMPLATE, is_block=bool(last))]
+
+    def _last_of_line(self, tag: re.Match[str]) -> re.Match[str] | None:
+        """If a line is nothing but such tags, of which no later one begins code, the last."""
+        if not self._begins_line(tag.start()):
+            return None
+        while not _AT_LINE_END.match(self._source, tag.end()):
+            start = tag.end() + self._source.startswith(" ", tag.end())
+            if not (following := tag.re.match(self._source, start)) or self._paired_code(following):
+                return None
+            tag = following
+        return tag
 
     def _paired_code(self, tag: re.Match[str]) -> Extension | None:
-        """A tag with its body and its end, if its name, its language or that body shows code."""
-        if not (named := _PAIRED_TAG.match(tag[0])) or tag[0].rstrip(" %>}").endswith("/"):
+        if not (end := self._paired_tags.end_of_code(tag)):
             return None
-        name, argument = named.groups()
-        same_name = self._tags_by_name.get(name.partition("-")[0], [])
-        index = bisect(same_name, tag.start(), key=re.Match.start)
-        closing = same_name[index] if index < len(same_name) else None
-        if not (closing and closing[1] and closing.start() >= tag.end()):
-            return None
-        if name == "comment":
-            return self._placed(tag.start(), closing.end(), Kind.COMMENT)
-        body = self._source[tag.end() : closing.start()]
-        holds_code = _CODE_NAME.search(name) or (
-            not _FENCE.search(body) and (_LANGUAGE.fullmatch(argument) or _is_all_code(body))
-        )
-        return self._placed(tag.start(), closing.end(), Kind.CODE) if holds_code else None
-
-    @cached_property
-    def _tags_by_name(self) -> dict[str, list[re.Match[str]]]:
-        """By a name's first word, since Hugo lets /code close code-toggle."""
-        tags = defaultdict(list)
-        for tag in _START_OR_END.finditer(self._source):
-            tags[tag[2]].append(tag)
-        return tags
+        return self._placed(tag.start(), end, Kind.COMMENT if "comment" in tag[0] else Kind.CODE)
 
     def _escape(self, opening: re.Match[str]) -> list[Extension]:
         if environment := _ENVIRONMENT.match(self._source, opening.start()):
@@ -313,7 +282,7 @@ class _Finder:
             is_maths = True
         else:
             is_maths = is_formula(inner) and not _BLANK_LINE.search(inner)
-        if _FENCE.search(inner) or not is_maths:
+        if FENCE.search(inner) or not is_maths:
             return []
         return [found._replace(is_block=is_displayed and not closing.endswith(")"))]
 
@@ -345,16 +314,3 @@ class _Finder:
         if not found:
             self._missing.add(pattern)
         return found
-
-
-def is_code_paragraph(paragraph: str) -> bool:
-    """Whether a paragraph is several lines of code, which its translation would join."""
-    first, _, rest = paragraph.rstrip().partition("\n")
-    begins_as_code = rest and first[:1].islower() and (is_code(first) or re.match(_SETTING, first))
-    return bool(begins_as_code) and _is_all_code(paragraph)
-
-
-def _is_all_code(text: str) -> bool:
-    """Whether all of a text's lines are code, or settings in YAML or TOML."""
-    text = TEMPLATE.sub("", text).strip()
-    return bool(text) and bool(_SETTINGS.fullmatch(text) or all(code_lines(text.splitlines())))
