@@ -46,8 +46,8 @@ def _print_updates(updates: Updates) -> None:
             f"{_counted(blocks.corrections, 'correction')}."
         )
     for label, count in updates.causes.items():
-        message = "The {} has changed, so what it concerns in {} was translated again."
-        log.info(Message(message, label, _counted(count, "file")))
+        files = _counted(count, "file")
+        log.info(Message("Translated text in {} again, as the {} has changed.", files, label))
     if updates.spared:
         files = _counted(updates.spared, "edited file")
         log.warning(f"A setting has changed, but {files} stayed. Remove one to have it redone.")

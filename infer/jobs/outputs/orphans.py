@@ -54,13 +54,10 @@ class Orphan:
 
     @cached_property
     def _words(self) -> set[str]:
-        has_ledger = isinstance(self.head, LedgerHead)
-        return (
-            {entry.words for entry in read_entries(self.side_files.ledger)} if has_ledger else set()
-        )
+        return {entry.words for entry in read_entries(self.side_files.ledger)}
 
     def share_of(self, blocks: Sequence[Block]) -> float:
-        """The share of some blocks that its source had."""
+        """The share of some blocks that its source had, as its ledger says."""
         hasher = Hasher(self.head.salt)
         return sum(hasher.words(block) in self._words for block in blocks) / max(len(blocks), 1)
 
@@ -174,8 +171,8 @@ def _made_from(source: Path, reading: FormatOptions, orphans: Sequence[Orphan]) 
     digest = file_digest(source)
     if same := [orphan for orphan in by_name if orphan.input_hash == orphan.head.hash(digest)]:
         return same[0]
-    edited = [o for o in by_name if isinstance(o.head, LedgerHead) and not o.is_only_ours]
-    if not edited:
+    documents = [orphan for orphan in by_name if isinstance(orphan.head, LedgerHead)]
+    if not (edited := [orphan for orphan in documents if not orphan.is_only_ours]):
         return None
     with closing(InputFile(source, reading)) as file:
         blocks = blocks_of(file.read_whole(), reading._replace(replace=True))[1:]

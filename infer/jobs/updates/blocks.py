@@ -23,6 +23,7 @@ SKETCH_BITS = 128
 _CACHED = 4096  # enough for a page, whose sketches are made again when it is read back
 
 _WORD = re.compile(rf"[^\W{UNSPACED_LETTERS}]+|\w")
+_WORD_OR_NUMBER = re.compile(r"-?\w[\w.]*")
 _SPACES = re.compile(r"[ \t\r\n]+")  # a no-break space is a part of the text
 # What a formatter may change: space, quoting and escaping, and the marks that begin a line.
 _STYLE = re.compile(r"""^[ \t>]+|[\s\ufeff"'\\|]|/(?=>)""", re.MULTILINE)
@@ -92,7 +93,7 @@ def _texts_as_blocks(records: Sequence[Record], options: FormatOptions) -> Itera
 def layout_words(records: Sequence[Record]) -> list[str]:
     """The words and numbers that a document has outside its texts, in no order of the file's."""
     written = (record.written([Translation("-")] * len(record.texts)) for record in records)
-    return sorted(word for part in written for word in _WORD.findall(part.text))
+    return sorted(word for part in written for word in _WORD_OR_NUMBER.findall(part.text))
 
 
 def without_style(markup: str) -> str:

@@ -102,7 +102,8 @@ class AlignedOutput:
         """If no block is left, or all have become others and not as many, it is another file."""
         known = {trace.words for entry in entries for trace in entry.written}
         runs = sum(1 for found in self.found[1:] if found.written)
-        if runs == 1 and len(known) > _MOST_JOINED and all(f.is_joined for f in self.found[2:]):
+        is_one_run = runs == 1 and all(found.is_joined for found in self.found[2:])
+        if is_one_run and len(known) > _MOST_JOINED:
             return not known.isdisjoint(trace.words for trace in self.traces)
         return runs > 0 or not known
 
@@ -125,6 +126,7 @@ class AlignedOutput:
         for link in align(old, new):
             blocks = [numbers[place] for place in link.new]
             owners = [owner for place in link.old if (owner := expected[place].entry)]
+            # The items of a list in JSON cannot be joined, so nothing says whose these are.
             is_ambiguous = len(owners) > 1 and blocks and self.blocks[blocks[0]].key
             if not (owners and blocks) or is_ambiguous:
                 added += blocks

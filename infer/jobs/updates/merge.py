@@ -109,10 +109,7 @@ class _Merger:
         if fit < least_fit:
             return False
         draft.kept[place] = Kept([fitted, *map(Marked.of, run[0].texts[1:])])
-        # Without spans, nothing tells whether a person has changed more of a tag than its text.
-        is_tag = not hashes and without_style(run[0].source) not in ("", without_style(str(words)))
-        is_tag = is_tag and not (block.excerpt and block.excerpt.merged)
-        draft.is_lossy |= is_corrected and (fit < Fit.EXACTLY or is_tag)
+        draft.is_lossy |= is_corrected and (fit < Fit.EXACTLY or _has_hidden_markup(run[0]))
         return True
 
     def keep_layout(self, group: range, deleted: range) -> None:
@@ -130,28 +127,35 @@ class _Merger:
         if not (is_edited or deleted):
             return
 
-        last, layout = group[-1], block.layout + _source_of(added)
-        place = None if deleted else self._places.get(last)
-        if place is not None and not self._has_room(last, deleted, place):
-            if added and place not in draft.layouts and self._hasher.layout(added[-1]) == original:
-                # The blocks were added before all of the layout, so that can be the source's.
-                layout = layout.removesuffix(added[-1].layout) + draft.blocks[place].layout
-                original = self._hasher.layout(draft.blocks[place])
-            else:
-                place = None
-        if place is None:  # it goes with the next block instead
-            place = self._places.get(last + 1, 0) - 1
-            if place < 0 or not self._has_room(last, deleted, place):
-                draft.superseded += len(added) + len(deleted)
-                draft.is_lossy = True
-                self._lost_lines |= _folded_lines(layout)
-                return
+        layout = block.layout + _source_of(added)
+        if (place := self._place_for(group[-1], deleted, added, original)) is None:
+            draft.superseded += len(added) + len(deleted)
+            draft.is_lossy = True
+            self._lost_lines |= _folded_lines(layout)
+            return
+        if not self._has_room(group[-1], deleted, place):  # only the added blocks are kept
+            layout = layout.removesuffix(added[-1].layout) + draft.blocks[place].layout
+            original = self._hasher.layout(draft.blocks[place])
         draft.set_layout(place, layout, self._output.traces_of(found.added), original)
         for follower in range(place + 1, place + 1 + len(deleted)):
             draft.layouts[follower] = ""
             draft.leave_out(follower, is_joined=False)
         if not (added or deleted):
             self._mere_layouts.append(place)
+
+    def _place_for(
+        self, index: int, deleted: range, added: Sequence[Block], original: str
+    ) -> int | None:
+        """Where a person's changes after an entry go: after that, or else before the next."""
+        place = None if deleted else self._places.get(index)
+        if place is not None and place not in self._draft.layouts:
+            # Blocks that were added before all of the layout fit, whatever that has become.
+            are_before = added and self._hasher.layout(added[-1]) == original
+            if are_before or self._has_room(index, deleted, place):
+                return place
+        if following := self._places.get(index + 1):
+            return following - 1 if self._has_room(index, deleted, following - 1) else None
+        return None
 
     def restore_moved_lines(self) -> None:
         """Give up a layout that lacks lines which were moved into one that could not be kept.
@@ -160,10 +164,8 @@ class _Merger:
         """
         draft = self._draft
         for place in self._mere_layouts:
-            lacking = _folded_lines(draft.blocks[place].layout) - _folded_lines(
-                draft.layouts[place]
-            )
-            if lacking & self._lost_lines:
+            of_source = _folded_lines(draft.blocks[place].layout)
+            if (of_source - _folded_lines(draft.layouts[place])) & self._lost_lines:
                 draft.set_layout(place, "", (), original="")
                 del draft.layouts[place]
 
@@ -185,6 +187,13 @@ class _Merger:
             self._old[index].layout == entries[new].layout
             for new, index in enumerate(indices, place)
         )
+
+
+def _has_hidden_markup(block: Block) -> bool:
+    """Whether no spans show what it has besides its words, as with a picture and its caption."""
+    if not block.excerpt or block.markup or block.excerpt.merged:
+        return False
+    return without_style(block.source) != without_style(str(block.texts[0]))
 
 
 def _folded_lines(layout: str) -> set[str]:

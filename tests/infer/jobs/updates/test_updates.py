@@ -192,6 +192,14 @@ def test_a_reviewers_link_and_code_stay_until_their_source_changes(tmp_path):
     assert (page.text, page.copies) == (expected.replace("one\nx ==", "two\nx ="), [expected])
 
 
+def test_an_address_that_a_formatter_moved_is_not_lost_with_its_new_place(tmp_path):
+    page = Page(tmp_path, "a.md", "see [this][A]\n\n[A]: b.md\n\nend\n")
+    page.output.write_text("SEE [THIS][A]\n\nEND\n\n[a]: b.md\n")
+    page.change("end\n", "end\n\n```\ncode\n```\n")
+    page.run()
+    assert page.text == "SEE [THIS][A]\n\n[A]: b.md\n\nEND\n\n```\ncode\n```\n"
+
+
 def test_a_formatters_changes_are_no_corrections(tmp_path):
     source = (
         f"title\n=====\n\n* a *red* pear\n* a fig\n\n> {PARAGRAPHS[0]}\n\n|x|y|\n|-|-|\n|one|two|\n"
@@ -207,6 +215,26 @@ def test_a_formatters_changes_are_no_corrections(tmp_path):
     assert page.run() == ["a plum"]
     assert (page.updates.blocks.corrections, page.copies) == (0, [])
     assert "* A _RED_ PEAR\n* A PLUM\n\n> THE CAT\n> SAT ON\n" in page.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("a.md", "one\n\ntwo\n"),
+        ("a.json", '{"a": "one",\n"b": "two"}'),
+        ("a.po", 'msgid "one"\nmsgstr ""\n\nmsgid "two"\nmsgstr ""\n'),
+    ],
+)
+def test_an_output_may_be_saved_as_windows_does(tmp_path, name, source, encoding):
+    settings = {"columns": ["*"], "replace": True} if name == "a.json" else {}
+    page = Page(tmp_path, name, source, **settings)
+    expected = page.text.replace("ONE", "für").replace("two", "six").replace("TWO", "SIX")
+    page.output.write_text(page.text.replace("ONE", "für"), encoding, newline="\r\n")
+    (ledger,) = tmp_path.rglob("*.sampan-ledger")
+    ledger.write_text(ledger.read_text(), newline="\r\n")  # as Git may check it out
+    page.change("two", "six")
+    assert (page.run(), page.text, page.copies) == (["six"], expected, [])
 
 
 @pytest.mark.parametrize("place", range(3))
@@ -334,7 +362,7 @@ def test_a_changed_model_redoes_uncorrected_blocks_and_resumes(
     assert (page.text, page.copies) == (before, [])
     print_summary(page.summary, Job())
     assert "Updated 1 file: translated 7 blocks, and kept 1, with 1 correction." in caplog.text
-    assert f"The {cause} has changed" in caplog.text
+    assert f"in 1 file again, as the {cause} has changed" in caplog.text
 
 
 def test_another_target_does_not_take_a_folders_place(page):
@@ -388,7 +416,7 @@ def test_a_json_object_is_matched_by_its_keys_in_any_order(tmp_path):
     assert (json.loads(page.text), page.copies) == (expected, [])
 
 
-@pytest.mark.parametrize("review", [('"n": 1', '"n": 5'), ('"n"', '"mine": "too", "n"')])
+@pytest.mark.parametrize("review", [('"n": 1', '"n": -1'), ('"n"', '"mine": "too", "n"')])
 def test_a_change_outside_the_strings_of_json_is_copied_aside(tmp_path, review):
     page = Page(tmp_path, "a.json", '{"a": "yes", "n": 1}', columns=["a"], replace=True)
     page.correct(*review)
