@@ -7,7 +7,7 @@ from functools import partial
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.results import Flag
 from sampan.infer.text.checks.comparison import check
-from sampan.infer.text.checks.coverage import Omission, find_omission
+from sampan.infer.text.checks.coverage import find_omission
 from sampan.infer.text.checks.loops import cut_loops
 from sampan.infer.text.drafts import Draft, Wording, combine
 from sampan.infer.text.rounds import LegRequest, Rounds, for_each
@@ -76,7 +76,7 @@ class Drafter:
         if cuts and (clauses := self._cut_at(omission, segment.text)):
             drafts = yield from for_each(partial(self._mended, cuts=cuts - 1), clauses)
             again = combine(list(drafts), partial(self._join_clauses, clauses))
-            share = (omission.end - omission.start) / attention.shape[1]
+            share = len(omission) / attention.shape[1]
             if _covers_more(again, draft, share * letters(segment.text)):
                 return again
         return draft.flagged(Flag.OMITTED)
@@ -98,11 +98,11 @@ class Drafter:
         trace = Searched(self._codec, segment.ids, found)
         return Wording(self._codec.decode(found.tokens), found.score, (trace,))
 
-    def _cut_at(self, omission: Omission, text: str) -> list[str]:
+    def _cut_at(self, omission: range, text: str) -> list[str]:
         """The text in two, at the end of a clause nearest to where the omission begins or ends."""
         if not (ends := [end.end() for end in _CLAUSE_END.finditer(text)]):
             return []
-        aim = omission.start or omission.end
+        aim = omission.start or omission.stop
 
         def distance(end: int) -> int:
             return abs(len(self._codec.source_tokenizer.encode(text[:end].rstrip())) - aim)

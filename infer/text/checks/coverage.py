@@ -1,7 +1,5 @@
 """The check that every part of a source got some of its translation's attention."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from sampan.infer.engine.backend import FULL_ATTENTION, Attention
@@ -13,28 +11,26 @@ _DUE = 0.45  # of one target token's attention, to each source token
 _MOST_CREDIT = 1.5  # so that a token that got much cannot cover for a whole clause
 # Six tokens with no attention at all. With less, many free translations of idioms are taken for
 # omissions. docs/benchmarks.md has the rates of errors.
-_LEAST_DEFICIT = 2.4
+_LEAST_DEFICIT = 2.5
+_LEAST_AT_END = 1.9  # where models stop early, and where such false alarms are rare
+_END_TOKENS = 3  # the last marks get attention even so
 
 
-class Omission(NamedTuple):
-    """The run of a source's tokens that falls furthest short of the attention that is its due."""
+def find_omission(attention: Attention) -> range | None:
+    """The source tokens that a translation left out, given its attention: [target, source].
 
-    start: int
-    end: int
-    deficit: float
-
-
-def find_omission(attention: Attention) -> Omission | None:
-    """What a translation left out, given its attention to the source's text: [target, source]."""
-    if attention.shape[1] * _DUE < _LEAST_DEFICIT:
+    They are the run that falls furthest short of the attention that is its due.
+    """
+    if (length := attention.shape[1]) * _DUE < _LEAST_AT_END:
         return None
     squares = np.square(attention, dtype=np.float32)
     coverage = np.reciprocal(squares.sum(axis=1) + _FAINT) @ squares
-    worst, start, deficit = Omission(0, 0, 0.0), 0, 0.0
+    omission, worst, start, deficit = None, 0.0, 0, 0.0
     for end, received in enumerate(coverage.tolist(), 1):  # Kadane's maximum subarray
         deficit += _DUE - min(received, _MOST_CREDIT)
+        least = _LEAST_AT_END if length - end < _END_TOKENS else _LEAST_DEFICIT
         if deficit <= 0:
             start, deficit = end, 0.0
-        elif deficit > worst.deficit:
-            worst = Omission(start, end, deficit)
-    return worst if worst.deficit >= _LEAST_DEFICIT else None
+        elif deficit >= max(least, worst):
+            omission, worst = range(start, end), deficit
+    return omission
