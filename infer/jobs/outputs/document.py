@@ -19,7 +19,14 @@ from sampan.infer.jobs.outputs.history import History
 from sampan.infer.jobs.outputs.locks import settle_ledger
 from sampan.infer.jobs.outputs.output import ResumableOutput
 from sampan.infer.jobs.outputs.partial import PartialFile, shared_mode
-from sampan.infer.jobs.outputs.settings import ENCODING, KEPT, Settings, changed_settings, gravest
+from sampan.infer.jobs.outputs.settings import (
+    ENCODING,
+    KEPT,
+    ChangedSetting,
+    Settings,
+    changed_settings,
+    gravest,
+)
 from sampan.infer.jobs.outputs.states import Action, Change, State, action_for
 from sampan.infer.jobs.outputs.take_over import take_over
 from sampan.infer.jobs.outputs.update import Update, update_from, update_from_foreign
@@ -70,24 +77,28 @@ class DocumentOutput(ResumableOutput):
             self._skip(ledger)
             return
 
-        draft = self._draft = self._new_draft(self._glossary)
+        self._draft = self._new_draft(self._glossary)
         if ledger and action is not Action.WRITE:
-            entries, is_edited = read_entries(self._side_files.ledger), state is State.EDITED
-            update = self._update = update_from(
-                draft, self._path, ledger, entries, changed, is_edited
-            )
-            if change is Change.WORDING and update.is_matched and not draft.outdated:
-                ledger = replace(ledger, settings=settings)  # the output need not be touched
-                write_ledger(
-                    self._side_files.ledger, ledger, entries, self._shared_mode(self._path)
-                )
-                self._skip(ledger)
-                return
-            if not (draft.kept or is_same_input or ledger.has_input(self.pair.input, self._path)):
-                update.doubt = Doubt.FOREIGN  # it is the translation of another file of that name
+            self._merge(ledger, changed, change, is_edited=state is State.EDITED)
         elif state is State.FOREIGN:
-            self._update = update_from_foreign(draft, self._path)
-        self._begin(history, settings)
+            self._update = update_from_foreign(self._draft, self._path)
+        if not self.is_skipped:
+            self._begin(history, settings)
+
+    def _merge(
+        self, ledger: LedgerHead, changed: Sequence[ChangedSetting], change: Change, is_edited: bool
+    ) -> None:
+        """Keep what can be kept. If a new setting concerns no block, only the ledger changes."""
+        draft, ledger_path = self._draft, self._side_files.ledger
+        entries = read_entries(ledger_path)
+        update = self._update = update_from(draft, self._path, ledger, entries, changed, is_edited)
+        is_related = draft.kept or ledger.input == self._head.input
+        if change is Change.WORDING and update.is_matched and not draft.outdated:
+            ledger = replace(ledger, settings=self._head.settings)
+            write_ledger(ledger_path, ledger, entries, self._shared_mode(self._path))
+            self._skip(ledger)
+        elif not (is_related or ledger.has_input(self.pair.input, self._path)):
+            update.doubt = Doubt.FOREIGN  # it is the translation of another file of that name
 
     def _earlier_ledger(self, history: History, settings: Settings) -> LedgerHead | None:
         if not self._digest_before:

@@ -93,7 +93,8 @@ class _Merger:
     def _rewrite(self, run: Sequence[Block], entry: Entry, place: int, is_corrected: bool) -> bool:
         """Keep the words of some blocks in the markup that their source has now, if they fit."""
         draft, block = self._draft, self._draft.blocks[place]
-        if draft.options.bilingual:
+        # A bilingual block begins with its source, which stands alone if it is its own translation.
+        if draft.options.bilingual and (run[1:] or self._hasher.words(run[0]) != entry.words):
             run = run[1:]
         if block.is_entry or not run or len(run[0].texts) != len(block.texts):
             return False

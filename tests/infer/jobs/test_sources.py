@@ -107,7 +107,7 @@ def test_a_short_file_follows_the_others_and_a_mixed_one_does_not(tmp_path):
     mixed = f"{TEXTS['fr']}\n{TEXTS['pl']}\n" * 5
     source = write(tmp_path / "in", {"a.md": "# Menu", "b.txt": TEXTS["fr"], "c.txt": mixed})
     (error,) = run([source], tmp_path / "out")
-    assert outputs(tmp_path / "out") == {"a.md": "# From fr", "b.txt": "From fr\n"}
+    assert outputs(tmp_path / "out") == {"a.md": '# From fr<a id="menu"></a>', "b.txt": "From fr\n"}
     assert "c.txt" in error
     assert "the source parameter" in error
 
@@ -124,7 +124,7 @@ def test_an_extension_is_a_language_only_if_the_text_is_in_it(tmp_path):
     script = "use strict;\nmy $boat = shift;\nprint $boat;\n"
     source = write(tmp_path / "in", {"news.pl": TEXTS["pl"], "run.pl": script})
     assert not run([source], tmp_path / "out")
-    assert outputs(tmp_path / "out") == {"news.pl": "From pl\n", "run.pl": script}
+    assert outputs(tmp_path / "out") == {"news.en": "From pl\n", "run.pl": script}
 
 
 def test_a_file_that_cannot_be_read_says_why_and_not_that_it_is_unclear(tmp_path):

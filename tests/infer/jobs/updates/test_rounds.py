@@ -201,9 +201,10 @@ class Project:
         run(*(path.parent if self.is_folder else path for path in paths), model, **self.settings)
         return model.seen
 
-    def run_and_kill(self, monkeypatch):
+    def run_and_kill(self, monkeypatch, last=None):
         """Leave the files as they are at some step, with none of the tidying that an error has."""
-        steps, last, left = count(), self.chance.randrange(16), self.root.with_name("left")
+        steps, left = count(), self.root.with_name("left")
+        last = self.chance.randrange(24) if last is None else last
         before = self.output.exists() and self.output.stat().st_ino
 
         def stopping(function):
@@ -223,9 +224,11 @@ class Project:
         except Killed as kill:
             shutil.rmtree(self.root)
             left.rename(self.root)
-            if not kill.args[0]:
-                return
+            if kill.args[0]:  # the output had been replaced
+                self.check()
+            return True
         self.check()
+        return False
 
     def check(self):
         text = text_of(self.output.read_bytes())
@@ -293,3 +296,22 @@ def test_without_corrections_an_update_is_a_fresh_run(tmp_path, monkeypatch, nam
     assert project.output.read_bytes() == fresh.read_bytes()
     left = {path.suffix for path in project.output.parent.rglob("*") if path.is_file()}
     assert left == {fresh.suffix, ".sampan-ledger"}
+
+
+def test_a_kill_at_any_step_of_an_update_loses_nothing(tmp_path, monkeypatch):
+    for step in count():
+        project = Project(tmp_path / str(step) / "project", "a.md", seed=0)
+        project.run()
+        project.check()
+        for _ in range(8):
+            project.correct()
+        superseded = next(item for item in project.items if item.correction)
+        project.items.remove(superseded)
+        project.items.insert(0, project.new_item())
+        was_killed = project.run_and_kill(monkeypatch, step)
+        project.correct()
+        project.run()
+        project.check()
+        if not was_killed:
+            break
+    assert step > 10

@@ -465,6 +465,20 @@ def test_a_word_file_keeps_words_in_their_own_formatting_and_is_copied_once_edit
     assert [path.read_bytes() for path in page.output.parent.glob("*.earlier-*")] == [reviewed]
 
 
+def test_a_bilingual_word_file_is_updated(tmp_path):
+    sources = ["one more", "AS IT IS", "two more", "end"]
+    body = "".join(f"<w:p><w:r><w:t>{text}</w:t></w:r></w:p>" for text in sources)
+    page = Page(tmp_path, "a.docx", document(body), bilingual=True)
+    page.correct("TWO", "zwei")
+    page.change("end", "stop")
+    page.run()
+    expected = ["one more", "ONE MORE", "AS IT IS", "two more", "zwei MORE", "stop", "STOP"]
+    assert (texts(page.output.read_bytes(), "docx"), page.updates.blocks.translated) == (
+        expected,
+        1,
+    )
+
+
 TEMPLATE = r"""msgid ""
 msgstr ""
 "POT-Creation-Date: 2020-01-01\n"
