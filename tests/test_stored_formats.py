@@ -20,6 +20,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
         ("format-1/bundle", "int8"),
         ("format-1/bundle-fp16", "fp16"),
         ("format-2/bundle", "fp16"),
+        ("format-3/bundle", "fp16"),
     ],
 )
 def test_a_stored_model_translates_as_it_did(name, precision):
@@ -28,8 +29,9 @@ def test_a_stored_model_translates_as_it_did(name, precision):
         assert [result.text for result in model.translate(expected)] == list(expected.values())
 
 
-def test_a_stored_probe_still_passes():
-    folder = FIXTURES / "format-2" / "bundle"
+@pytest.mark.parametrize("version", ["format-2", "format-3"])
+def test_a_stored_probe_still_passes(version):
+    folder = FIXTURES / version / "bundle"
     error = probe_error(load(folder, device="cpu").backend, read_probe(folder / PROBE))
     assert error < TOLERANCE["fp16"] / 10
 
