@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from tempfile import SpooledTemporaryFile
@@ -36,6 +36,7 @@ class Container:
     def __init__(self, file: BinaryIO, name: str) -> None:
         self.name, self._file = name, file
         self._trees: dict[str, tuple[Element, bytes]] = {}  # each with its digest as it was parsed
+        self._replaced: dict[str, bytes] = {}
         self._was_read: set[ZipInfo] = set()
         self._text_bytes = self._tags = 0
         if file.read(len(_COMPOUND_FILE)) == _COMPOUND_FILE:
@@ -78,13 +79,13 @@ class Container:
         """A member's root element, the same each time. `write` saves any change to its tree."""
         if name.lower() not in self._trees:
             root = self._parse(name)
-            self._trees[name.lower()] = root, _digest(_serialised(root))
+            self._trees[name.lower()] = root, _digest(serialised(root))
         return self._trees[name.lower()][0]
 
-    def stream(self, name: str, tag: str, visit: Callable[[Element], None]) -> Element:
-        """Visit a member's elements of one tag, in little memory. Return a root without them."""
+    def stream(self, name: str, tags: Sequence[str], visit: Callable[[Element], object]) -> Element:
+        """Visit a member's elements of some tags, in little memory. Return a root without them."""
         with self._parsing(name):
-            events = etree.iterparse(BytesIO(self.read(name)), tag=tag, **_SAFELY)
+            events = etree.iterparse(BytesIO(self.read(name)), tag=tags, **_SAFELY)
             for _, element in events:
                 visit(element)
                 element.clear()
@@ -92,6 +93,10 @@ class Container:
                     element.getparent().remove(previous)
         assert events.root is not None
         return self._without_entities(name, events.root)
+
+    def replace(self, name: str, data: bytes) -> None:
+        """Give new bytes to a member that has no tree, for `write` to save."""
+        self._replaced[name.lower()] = data
 
     def verify(self) -> None:
         """Refuse a file of which any member fails its checksum."""
@@ -106,7 +111,7 @@ class Container:
     def write(self, output: BinaryIO, contents: Mapping[str, bytes]) -> None:
         """Write the file again, with the trees that have changed and these members' new bytes."""
         changed = {name.lower(): data for name, data in contents.items() if data != self.read(name)}
-        changed.update(self._changed_trees())
+        changed |= self._replaced | dict(self._changed_trees())
         if not changed:
             self._file.seek(0)
             shutil.copyfileobj(self._file, output)
@@ -127,7 +132,7 @@ class Container:
 
     def _changed_trees(self) -> Iterator[tuple[str, bytes]]:
         for name, (root, digest) in self._trees.items():
-            if _digest(data := _serialised(root)) != digest:
+            if _digest(data := serialised(root)) != digest:
                 yield name, data
 
     def _write_members(self, new: ZipFile, changed: Mapping[str, bytes]) -> None:
@@ -195,7 +200,8 @@ def _header(member: ZipInfo) -> ZipInfo:
     return header
 
 
-def _serialised(root: Element) -> bytes:
+def serialised(root: Element) -> bytes:
+    """The document of a root, in UTF-8."""
     tree = root.getroottree()
     standalone = tree.docinfo.standalone or None
     return etree.tostring(tree, encoding="UTF-8", xml_declaration=True, standalone=standalone)

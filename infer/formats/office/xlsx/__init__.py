@@ -24,7 +24,7 @@ def contents(container: Container, options: FormatOptions) -> list[Block]:
     try:
         workbook = Workbook(container)
         blocks = _of_columns if options.columns else _of_sheets
-        return list(blocks(workbook, options))
+        return [*blocks(workbook, options), Block("", put=lambda _: workbook.save())]
     except (IndexError, ValueError) as error:
         raise container.damaged(f"a cell or a string has an invalid number: {error}") from error
     except RecursionError:

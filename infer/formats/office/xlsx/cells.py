@@ -9,11 +9,12 @@ from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Element
 from sampan.infer.formats.office.xlsx.areas import Position
 from sampan.infer.formats.office.xlsx.dependencies import relied_on
-from sampan.infer.formats.office.xlsx.sheet import Sheet, new_inline
+from sampan.infer.formats.office.xlsx.sheet import Sheet
 from sampan.infer.formats.office.xlsx.strings import (
     MAX_CELL,
     String,
     escaped,
+    new_inline,
     plain_text,
     unescaped,
 )
@@ -76,7 +77,7 @@ class Cells:
             if text != string.text:
                 string.write(translated, self._workbook.shared_elements[string.index])
         elif text != self._settled.get(string, string.text):
-            string.write(translated, new_inline(sheet.cell(position)))
+            sheet.change(position, lambda cell: string.write(translated, new_inline(cell)))
 
 
 def _repeats(workbook: Workbook) -> Iterator[tuple[tuple[str, Position], _Repeat]]:

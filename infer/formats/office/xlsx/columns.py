@@ -1,6 +1,6 @@
 """`--column` in a workbook: finding headers, and adding a column for each one's translations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from functools import partial
 from itertools import groupby
@@ -19,8 +19,8 @@ from sampan.infer.formats.office.xlsx.areas import (
     parse_areas,
 )
 from sampan.infer.formats.office.xlsx.cells import Chosen
-from sampan.infer.formats.office.xlsx.sheet import Sheet, cells_of, new_inline
-from sampan.infer.formats.office.xlsx.strings import escaped, write_plain
+from sampan.infer.formats.office.xlsx.sheet import Sheet, cells_of
+from sampan.infer.formats.office.xlsx.strings import escaped, new_inline, write_plain
 from sampan.infer.formats.office.xlsx.workbook import Workbook
 from sampan.infer.formats.record import FormatOptions, Place
 from sampan.infer.text.marked import Marked
@@ -97,8 +97,7 @@ class NewColumns:
                 yield string.block(location, put, places)
 
     def _put(self, position: Position, translations: Sequence[Marked]) -> None:
-        string = self._sheet.strings[position]
-        string.write(translations[0], new_inline(self._add_cell(position)))
+        self._add_cell(position, partial(self._sheet.strings[position].write, translations[0]))
 
     def _last_column(self) -> int:
         """The last column that has a value, or is in merged cells or in a table."""
@@ -108,10 +107,10 @@ class NewColumns:
 
     def _add_columns(self) -> None:
         for column, name in self._names.items():
-            write_plain(name, new_inline(self._add_cell((self._header.row, column))))
-            _copy_width(self._sheet.tree, column, self._new[column])
+            self._add_cell((self._header.row, column), partial(write_plain, name))
+            _copy_width(self._sheet.settings, column, self._new[column])
         # A table or a filter takes them in, or sorting it would part them from their sources.
-        for element in self._sheet.tree.iterchildren("{*}autoFilter"):
+        for element in self._sheet.settings.iterchildren("{*}autoFilter"):
             self._widen(element)
         for table in self._tables:
             if table.get("tableType", "worksheet") == "worksheet" and self._widen(table):
@@ -119,7 +118,7 @@ class NewColumns:
                     self._widen(element)
                 for columns in table.iterchildren("{*}tableColumns"):
                     _add_table_columns(columns, list(self._names.values()))
-        for dimension in self._sheet.tree.iterchildren("{*}dimension"):
+        for dimension in self._sheet.settings.iterchildren("{*}dimension"):
             for area in parse_areas("", dimension.get("ref")):
                 right = max(area.right, *self._new.values())
                 dimension.set("ref", area._replace(right=right).reference)
@@ -132,21 +131,26 @@ class NewColumns:
                 return True
         return False
 
-    def _add_cell(self, source: Position) -> Element:
-        """The new cell in the row of a source cell, with its style."""
-        model, new_column = self._sheet.cell(source), self._new[source[1]]
-        row = model.getparent()
-        assert row is not None
-        row.attrib.pop("spans", "")  # an optional hint, which would be wrong
-        column, before = [one for one in cells_of(row) if one[0] <= new_column][-1]
-        cell = row.makeelement(model.tag, r=f"{column_letters(new_column)}{source[0]}")
-        if style := model.get("s"):
-            cell.set("s", style)
-        if column == new_column:  # an empty one, which has only a style
-            row.replace(before, cell)
-        else:
-            before.addnext(cell)
-        return cell
+    def _add_cell(self, source: Position, write: Callable[[Element], None]) -> None:
+        """Add the cell for a source cell. `write` fills its string."""
+        position = source[0], self._new[source[1]]
+        self._sheet.change(source, lambda model: write(new_inline(_new_cell(model, position))))
+
+
+def _new_cell(model: Element, position: Position) -> Element:
+    """A new cell in the row of another, with its style."""
+    row, (number, new_column) = model.getparent(), position
+    assert row is not None
+    row.attrib.pop("spans", "")  # an optional hint, which would be wrong
+    column, before = [one for one in cells_of(row) if one[0] <= new_column][-1]
+    cell = row.makeelement(model.tag, r=f"{column_letters(new_column)}{number}")
+    if style := model.get("s"):
+        cell.set("s", style)
+    if column == new_column:  # an empty one, which has only a style
+        row.replace(before, cell)
+    else:
+        before.addnext(cell)
+    return cell
 
 
 def _possible_headers(sheet: Sheet) -> Iterator[tuple[int, dict[int, str]]]:

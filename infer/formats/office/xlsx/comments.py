@@ -1,7 +1,7 @@
 """A sheet's notes, its threaded comments, and the messages of its validations."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 
 from sampan.infer.formats.office.blocks import Block
 from sampan.infer.formats.office.container import Element
@@ -45,18 +45,12 @@ def comment_blocks(workbook: Workbook, sheet: Sheet) -> Iterator[Block]:
 
 
 def _message_blocks(sheet: Sheet) -> Iterator[Block]:
-    changeable = cache(lambda: list(sheet.tree.iter("{*}dataValidation")))
-
-    def put(index: int, attribute: str, source: str, translations: Sequence[Marked]) -> None:
-        if (text := translations[0].text) != source:
-            changeable()[index].set(attribute, escaped(text, in_attribute=True))
-
-    for index, rule in enumerate(sheet.settings.iter("{*}dataValidation")):
+    for rule in sheet.settings.iter("{*}dataValidation"):
         cells = rule.get("sqref") or rule.findtext("{*}sqref")
         location = f"the validation of {sheet.name}!{cells}"
         for attribute, limit in _MESSAGE_LIMITS.items():
             if (text := unescaped(rule.get(attribute, ""))).strip():
-                yield Block(location, [text], partial(put, index, attribute, text), limit=limit)
+                yield Block(location, [text], partial(_put_message, rule, attribute), limit=limit)
 
 
 def _location(sheet: Sheet, comment: Element) -> str:
@@ -66,6 +60,11 @@ def _location(sheet: Sheet, comment: Element) -> str:
 def _put_note(string: String, element: Element, translations: Sequence[Marked]) -> None:
     if translations[0] != Marked.of(string.text):
         string.write(translations[0], element)
+
+
+def _put_message(rule: Element, attribute: str, translations: Sequence[Marked]) -> None:
+    if translations[0].text != unescaped(rule.get(attribute, "")):
+        rule.set(attribute, escaped(translations[0].text, in_attribute=True))
 
 
 def _threaded_blocks(comment: Element, location: str) -> Iterator[Block]:

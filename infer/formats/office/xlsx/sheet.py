@@ -1,12 +1,16 @@
-"""A sheet. It is read a row at a time, and becomes a tree only if it has to be changed."""
+"""A sheet. It is read and written a row at a time, since its whole tree would be large."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from functools import cached_property
+from io import BytesIO
 from string import digits
 from typing import NamedTuple
 
-from sampan.infer.formats.office.container import Container, Element
-from sampan.infer.formats.office.package import child, local_name, namespace_of
+from lxml import etree
+
+from sampan.infer.formats.office.container import Container, Element, serialised
+from sampan.infer.formats.office.package import child, local_name
 from sampan.infer.formats.office.xlsx.areas import (
     Area,
     Position,
@@ -17,6 +21,10 @@ from sampan.infer.formats.office.xlsx.areas import (
 )
 from sampan.infer.formats.office.xlsx.strings import String
 
+_ROWS = (
+    "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}row",
+    "{http://purl.oclc.org/ooxml/spreadsheetml/main}row",
+)
 _TEXT_TYPES = ("s", "inlineStr", "str")  # shared, in the cell, and as a formula's result is
 
 
@@ -40,7 +48,9 @@ class Sheet:
         self.formulas: dict[Position, Formula] = {}
         self.last_column = 0  # that has a value
         self._container, self._shared, self._row = container, shared, 0
-        self.settings = container.stream(part, "{*}row", self._read_row)  # all but its rows
+        self.settings = container.stream(part, _ROWS, self._read_row)  # all but its rows
+        self._settings_as_read = serialised(self.settings)
+        self._changes: dict[Position, Callable[[Element], None]] = {}
 
     @cached_property
     def results(self) -> set[Position]:
@@ -50,29 +60,38 @@ class Sheet:
         ]
         return {*(self.strings.keys() & self.formulas), *covered(self.strings, arrays)}
 
-    @property
-    def tree(self) -> Element:
-        """The root in which to change the sheet."""
-        return self._container.xml(self.part)
-
-    def cell(self, position: Position) -> Element:
-        """The element of a text cell, in the tree."""
-        return self._cells[position]
-
     def location(self, position: Position) -> str:
         """A cell's full name, such as Prices!B4."""
         row, column = position
         return f"{self.name}!{column_letters(column)}{row}"
 
-    @cached_property
-    def _cells(self) -> dict[Position, Element]:
-        cells, number = {}, 0
-        for row in self.tree.iterfind("{*}sheetData/{*}row"):
-            number = _row_number(row, number)
-            for column, cell in cells_of(row):
-                if (number, column) in self.strings:
-                    cells[number, column] = cell
-        return cells
+    def change(self, position: Position, change: Callable[[Element], None]) -> None:
+        """Have a function change a cell's element, or its row, when the sheet is saved."""
+        self._changes[position] = change
+
+    def save(self) -> None:
+        """Write the sheet in its container, if its cells or its settings have changed."""
+        if not self._changes and serialised(self.settings) == self._settings_as_read:
+            return
+        for sheet_data in self.settings.iterchildren("{*}sheetData"):
+            sheet_data[:] = [etree.ProcessingInstruction("rows", "here")]
+        before, _, after = serialised(self.settings).partition(b"<?rows here?>")
+        output, self._row = BytesIO(), 0
+        output.write(before)
+        self._container.stream(self.part, _ROWS, lambda row: output.write(self._changed(row)))
+        output.write(after)
+        self._container.replace(self.part, output.getvalue())
+
+    def _changed(self, row: Element) -> bytes:
+        """A row's source with its changes. Written alone, it would declare every namespace."""
+        parent = row.makeelement(row.tag, nsmap=self.settings.nsmap)
+        parent.append(row := deepcopy(row))
+        self._row = _row_number(row, self._row)
+        for column, cell in list(cells_of(row)):
+            if change := self._changes.pop((self._row, column), None):
+                change(cell)
+        source = etree.tostring(parent, encoding="UTF-8", xml_declaration=False)
+        return source[source.index(b">") + 1 : source.rindex(b"<")]
 
     def _read_row(self, row: Element) -> None:
         self._row = _row_number(row, self._row)
@@ -103,14 +122,6 @@ def cells_of(row: Element) -> Iterator[tuple[int, Element]]:
         reference = cell.get("r")
         column = column_number(reference.rstrip(digits)) if reference else column + 1
         yield column, cell
-
-
-def new_inline(cell: Element) -> Element:
-    """An empty string in the place of a cell's value. Its type says that it is no formula."""
-    cell.set("t", "inlineStr")
-    inline = cell.makeelement(f"{namespace_of(cell)}is")
-    cell[:] = [inline, *cell.iterchildren("{*}extLst")]
-    return inline
 
 
 def _row_number(row: Element, previous: int) -> int:

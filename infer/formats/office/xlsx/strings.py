@@ -112,3 +112,11 @@ def write_plain(text: str, string: Element) -> None:
     if text != text.strip() or "\n" in text:
         element.set(XML_SPACE, "preserve")
     string.extend(settings)
+
+
+def new_inline(cell: Element) -> Element:
+    """An empty string in the place of a cell's value. Its type says that it is no formula."""
+    cell.set("t", "inlineStr")
+    inline = cell.makeelement(f"{namespace_of(cell)}is")
+    cell[:] = [inline, *cell.iterchildren("{*}extLst")]
+    return inline

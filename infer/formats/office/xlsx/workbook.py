@@ -60,6 +60,11 @@ class Workbook:
         """The roots of the parts of some kinds that a part has."""
         return [self.container.xml(part) for part in related(self.container, owner, *kinds)]
 
+    def save(self) -> None:
+        """Write the sheets that have changed. The container saves the other parts itself."""
+        for sheet in self.sheets:
+            sheet.save()
+
     @cached_property
     def shared_elements(self) -> list[Element]:
         """The elements in which to change the shared strings."""
@@ -73,7 +78,7 @@ class Workbook:
             strings.append(String(element, index=len(strings)))
 
         if self._shared_part:
-            self.container.stream(self._shared_part, "{*}si", add)
+            self.container.stream(self._shared_part, ["{*}si"], add)
         return strings
 
     def _sheets(self, listed: list[Element]) -> Iterator[Sheet]:
