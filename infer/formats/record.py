@@ -106,6 +106,7 @@ class Untranslated(Enum):
         "sheet name, page header, number format or label of a chart",
         "sheet names, page headers, number formats or labels of charts",
     )
+    LINK = "link that a missing file may define", "links that a missing file may define"
     NO_COLUMN = "sheet that has no such column", "sheets that have no such column"
     NO_TEXT = "field that is absent, null or not text", "fields that are absent, null or not text"
     PROMPT = "stock prompt of a slide layout", "stock prompts of slide layouts"

@@ -1,19 +1,23 @@
 """Anchors: a translated heading keeps the id that its source had, so that links still arrive."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from itertools import count, takewhile
-from urllib.parse import unquote
 
 import pyromark
 
 from sampan.infer.formats.documents.document import Segment, join
 from sampan.infer.formats.documents.html.attributes import added
 from sampan.infer.formats.documents.markdown.generators import GITHUB, Generator, Slugs
+from sampan.infer.formats.documents.markdown.sites import Site, linked_ids
 from sampan.infer.formats.documents.pieces import Piece, Role
 from sampan.infer.formats.record import Untranslated, Written
 from sampan.infer.results import Translation
+
+log = logging.getLogger(__name__)
 
 _ATTRIBUTE_LIST = r"\{:?[ ]*+(?:[.\#][^\s{}]|[\w-]++=)[^{}\n]*+\}"
 # What follows a heading's text: anchors, attributes, a comment that gives its id, and hashes.
@@ -26,7 +30,6 @@ _TAIL = re.compile(
 )
 _OWN_ID = re.compile(r"\{(?:[^{}]*[ :*])?(?:#|id=)[^\s{}][^{}]*\}[\s#]*\Z")
 _ID = re.compile(r"""\s(?:id|name)=["']([^"'<>]++)|\{:?[ ]*#([^\s{}]++)""")
-_LINKED_ID = re.compile(r"""#(?<=[("' ]#)([\w%-]++)""")
 _HTML_HEADING = re.compile(r"(?i)<h[1-6](?![^>]*\sid=)[^>]*>")
 _MOST_PIECES = 50  # of such a heading
 _NOT_SHOWN = re.compile(rf"{_ATTRIBUTE_LIST}|!\[[^][]*+\](?:\([^()]*+\)|\[[^][]*+\])", re.VERBOSE)
@@ -36,16 +39,16 @@ _MARKUP = re.compile(r"[^\w ,.?'()-]|_")
 class Anchors:
     """Makes the ids of a page's headings, in order, as the page's readers do."""
 
-    def __init__(self, generator: Generator, source: str) -> None:
-        self._generator = generator
+    def __init__(self, generator: Generator, source: str, site: Site | None) -> None:
+        self._generator, self._site = generator, site
         self._stated = {html or listed for html, listed in _ID.findall(source)}
-        self._linked = set(map(unquote, _LINKED_ID.findall(source)))
+        self._linked = linked_ids(source)
         self._taken = {slugs: Counter[str]() for slugs in generator.slugs}
 
     def heading(self, segments: Sequence[Segment], tail: str) -> Segment:
         """One segment for those of a heading's text, and for the `tail` after that."""
         raw = "".join([segment.raw for segment in segments])
-        ids, title = {}, _shown(raw)
+        ids, title = {}, self._title(raw)
         if not _OWN_ID.search(raw + tail):
             ids = {slugs: self._next_id(slugs, title) for slugs in self._taken}
 
@@ -87,6 +90,17 @@ class Anchors:
                 if slug in self._linked and slug not in self._stated:
                     pieces[index] = piece._replace(edits=[added(piece.name, "id", slug)])
 
+    def _title(self, heading: str) -> str:
+        """What a heading's id is made from. Where versions differ, the site's links tell."""
+        shown = _shown(heading)
+        if not self._generator.has_old_ids or shown == heading:
+            return shown
+        old_id = GITHUB.slug(heading)
+        is_old = old_id != GITHUB.slug(shown) and (
+            old_id in self._linked or (self._site and self._site.links_to(old_id))
+        )
+        return heading if is_old else shown
+
     def _next_id(self, slugs: Slugs, title: str) -> str:
         slug, taken = slugs.slug(title), self._taken[slugs]
         numbered = (f"{slug}{slugs.separator}{number}" for number in count(taken[slug] or 1))
@@ -109,6 +123,8 @@ class Anchors:
                 if brace
                 else f"{before} {{#{ids[0]}}}"
             )
+        if ids and self._generator.is_in_doubt:
+            _warn_of_unknown_site()
         # Docusaurus copies a heading's tags into the links of the contents, where <a> cannot be.
         name = "span" if self._generator.is_mdx else "a"
         return "".join(f'<{name} id="{id_}"></{name}>' for id_ in ids) + tail
@@ -119,6 +135,14 @@ def tail_start(heading: str) -> int:
     tail = _TAIL.search(heading)
     assert tail
     return tail.start()
+
+
+@cache  # so that it is said once
+def _warn_of_unknown_site() -> None:
+    log.warning(
+        "A page has front matter, but no site's settings lie above it. Its headings gain anchors "
+        "in HTML, which Hugo leaves out. For a Hugo site, translate the pages where they are."
+    )
 
 
 def _shown(heading: str) -> str:

@@ -18,6 +18,7 @@ from sampan.infer.formats.documents.markdown.code import is_code_paragraph
 from sampan.infer.formats.documents.markdown.extensions import Extension, Kind
 from sampan.infer.formats.documents.markdown.generators import generator_of
 from sampan.infer.formats.documents.markdown.layouts import NEXT_LINE, paragraph_layout, part_layout
+from sampan.infer.formats.documents.markdown.sites import included_names, site_at
 from sampan.infer.formats.documents.markdown.syntax import (
     CELL,
     EMPHASES,
@@ -36,6 +37,9 @@ from sampan.infer.formats.record import FormatOptions, Untranslated, count_lines
 
 _LINK_NAMES = {"Link": "a", "Image": "img"}
 _LITERALS = ("Code", "InlineMath", "DisplayMath")
+# The targets of a shortcut link that another file defines, and of one that a missing file may.
+_ELSEWHERE, _UNSURE = "\0elsewhere", "\0unsure"
+_MAY_BE_LABEL = re.compile(r"(?![!^]|TOC\Z).*[^\W\d]{2}.*", re.DOTALL)
 _ROLES = {"FootnoteReference": Role.ATTACHED, "HardBreak": Role.LINE_BREAK}
 
 # It begins an item of a list that only some generators see, and which must stay on its line.
@@ -64,21 +68,26 @@ class Body:
 
     def __init__(self, source: str, head: str, options: FormatOptions) -> None:
         self.segments: list[Segment] = []
-        generator = generator_of(Path(options.name), head + source)
+        self._path = path = Path(options.name).absolute()
+        generator = generator_of(path, head + source)
+        self._included = included_names(source) | generator.appended
+        is_in_site = generator.root or self._included
+        self._site = site_at(generator.root or path.parent) if is_in_site else None
         shown, extensions = masked(source, generator.is_mdx)
         if not generator.is_mdx and any(found.kind is Kind.MODULE for found in extensions):
             generator = generator._replace(is_mdx=True)
             shown, extensions = masked(source, is_mdx=True)
         shown = as_meant(shown)
         self._shown, self._extensions = shown.encode(), extensions[::-1]  # the next is the last
-        self._anchors = Anchors(generator, source)
+        self._anchors = Anchors(generator, source, self._site)
         self._bilingual = Bilingual(source) if options.bilingual else None
         self._language, self._line_end = options.language, "\r\n" if "\r\n" in source else "\n"
         self._source, self._head = source.encode(errors="surrogatepass"), head
         self._position = self._text_end = 0  # up to there is text that is not yet a piece
         self._pieces: list[Piece] = []  # of the present passage
         self._open: list[tuple[str, Any, int]] = []  # each element's name, details and start
-        self._verbatim = 0  # how many code blocks, HTML blocks and autolinks are open
+        self._verbatim = 0  # how many code blocks and HTML blocks are open
+        self._literal_end = 0  # of the latest link that was taken whole
         self._images = 0  # how many are open
         self._html = Elements(in_markdown=True)
         self._html_depth = self._html.depth  # at the start of the passage
@@ -86,18 +95,25 @@ class Body:
         for event, place in pyromark.events_with_range(
             shown, options=OPTIONS, broken_link_callback=self._defined_elsewhere
         ):
-            self._read(*_named(event), place["start"], place["end"])
+            if place["end"] >= self._literal_end:
+                self._read(*_named(event), place["start"], place["end"])
         self.segments.append(Segment(self._take(len(self._source))))
 
     def _defined_elsewhere(self, link: BrokenLink) -> tuple[str, str] | None:
         """Take brackets for a link if another file may define it, or a generator reads them."""
         start, end = link["span"]["start"], link["span"]["end"]
-        if link["link_type"] == "Shortcut":  # Pandoc's [span]{.class} and ^[note]
-            is_link = self._source[start] == ord("^") or self._source.startswith(b"{", end)
-        else:  # but not a[i][j], [1][2] or [a][b](c)
-            is_index = self._source[start - 1 : start].isalnum() or link["reference"].isdigit()
-            is_link = not (is_index or self._source.startswith((b"(", b"["), end))
-        return ("", "") if is_link else None
+        label, is_shortcut = link["reference"], link["link_type"] == "Shortcut"
+        if is_shortcut and (self._source[start] == ord("^") or self._source.startswith(b"{", end)):
+            return "", ""  # Pandoc's ^[note] and [span]{.class}
+        is_index = self._source[start - 1 : start].isalnum() or label.isdigit()
+        if is_index or self._source.startswith((b"(", b"["), end):  # a[i][j], [1][2] or [a][b](c)
+            return None
+        if not is_shortcut:
+            return "", ""
+        if not (self._site and _MAY_BE_LABEL.fullmatch(label)):
+            return None
+        is_defined = self._site.defines(label, self._path.name, self._included)
+        return {True: (_ELSEWHERE, ""), None: (_UNSURE, ""), False: None}[is_defined]
 
     def _read(self, name: str, details: Any, start: int, end: int) -> None:
         if name == "Text" and not self._verbatim:
@@ -138,9 +154,12 @@ class Body:
             self._add_emphasis(Role.OPENING, name, start + len(details))
         elif name in _LINK_NAMES:
             self._skip_to(start)
-            if details["link_type"] in ("Autolink", "Email"):
-                self._add(Role.LITERAL, end, text=details["dest_url"])
-                name, self._verbatim = "Autolink", self._verbatim + 1
+            is_unsure = details["dest_url"] == _UNSURE
+            if is_unsure:
+                self.segments.append(Segment("", untranslated={Untranslated.LINK: 1}))
+            if is_unsure or details["link_type"] in ("Autolink", "Email"):
+                self._add(Role.LITERAL, end, text=self._decoded(start, end).strip("<>"))
+                name, self._literal_end = "Literal", end
             else:
                 start = self._source.index(b"[", start) + 1
                 self._add(Role.OPENING, start, name=_LINK_NAMES[name])
@@ -158,7 +177,7 @@ class Body:
             raise LimitError(f"elements nest more than {MAX_DEPTH:,} deep.", before)
 
     def _end(self, name: str, details: Any, start: int, end: int) -> None:
-        if name in ("Autolink", "CodeBlock", "HtmlBlock"):
+        if name in ("CodeBlock", "HtmlBlock"):
             self._verbatim -= 1
         if name in EMPHASES:
             self._skip_to(self._shown.index(details, self._position))
@@ -166,7 +185,8 @@ class Body:
         elif name in _LINK_NAMES:
             if name == "Image":
                 self._images -= 1
-            self._end_link(_LINK_NAMES[name], details["link_type"], start, end)
+            link_type = "Shortcut" if details["dest_url"] == _ELSEWHERE else details["link_type"]
+            self._end_link(_LINK_NAMES[name], link_type, start, end)
         elif name == "CodeBlock":
             self._count_code(self._decoded(start, end), details)
         elif name == "HtmlBlock":
@@ -178,11 +198,11 @@ class Body:
             self._pieces = [Piece(Role.BLOCK, raw, untranslated=Untranslated.CODE)]
             self._end_passage(PARAGRAPH)
         elif name == "Title":
-            self._end_passage(HEADING, BESIDE)
+            self._end_title()
         elif name == "TableCell":
             follows_bar = self._source.endswith(b"|", 0, start)
             self._end_passage(CELL if follows_bar else PARAGRAPH, NEXT_LINE)
-        elif name != "Autolink":
+        elif name != "Literal":
             self._end_passage(PARAGRAPH, BESIDE if name == "DefinitionListTitle" else "")
 
     def _add(self, role: Role, end: int, **details: Any) -> None:
@@ -288,16 +308,33 @@ class Body:
         is_underlined = not _OPENING_HASHES.match(self._shown, start)
         if not is_underlined:
             self._skip_to(start + len(self._source[start:end].rstrip(b"\r\n")))
+        self._end_anchored(UNDERLINED_HEADING if is_underlined else HEADING)
+
+    def _end_title(self) -> None:
+        """End the line of a directive. Its title is a heading if it begins with hashes."""
+        if not self._pieces[0].raw.endswith("# "):
+            self._end_passage(HEADING, BESIDE)
+            return
+        directive, *title = self._pieces
+        rest = [title.pop()] if title and title[-1].role is Role.BLOCK else []
+        self.segments += segments_of([directive], HEADING)
+        self._pieces = title
+        self._end_anchored(HEADING, "".join([piece.raw for piece in rest]))
+
+    def _end_anchored(self, syntax: Syntax, rest: str = "") -> None:
+        """End a heading's passage, which the `rest` of a directive may follow."""
         raw = "".join([piece.raw for piece in self._pieces])
         tail, tail_size = "", len(raw) - tail_start(raw)
         while self._pieces and len(self._pieces[-1].raw + tail) <= tail_size:
             tail = self._pieces.pop().raw + tail
         first = len(self.segments)
-        self._end_passage(UNDERLINED_HEADING if is_underlined else HEADING, BESIDE)
-        if any(segment.texts for segment in self.segments[first:]):
-            self.segments[first:] = [self._anchors.heading(self.segments[first:], tail)]
-        else:
-            self.segments.append(Segment(tail))
+        self._end_passage(syntax, BESIDE)
+        if not any(segment.texts for segment in self.segments[first:]):
+            self.segments.append(Segment(tail + rest))
+            return
+        if tail_start(rest) == 0:  # its attributes
+            tail, rest = tail + rest, ""
+        self.segments[first:] = [self._anchors.heading(self.segments[first:], tail), Segment(rest)]
 
     def _end_passage(self, syntax: Syntax, layout: str = "") -> None:
         """In both languages, the `layout` is that of its translation, unless it is a paragraph."""

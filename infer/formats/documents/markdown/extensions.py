@@ -76,11 +76,11 @@ _OPENING = re.compile(
 )
 # The title of a note: !!! a "Title", :::a[Title], ::: a Title, /// a | Title or [!a] Title.
 _TITLE = re.compile(
-    r"""(?: [!?+]++[^"\n]++"                (?P<quoted>.+)(?="[ \t]*\r?$)
+    r"""(?: [!?+]++[^"\n]++"(?:\#{1,6}[ ])?+ (?P<quoted>.+)(?="[ \t]*\r?$)
           | :++[\w-]++\[                    (?P<bracketed>.+)(?=\](?:\{.*\})?[ \t]*\r?$)
           | (?: :++[ ]?[a-z][\w-]*+
               | /++[ ](?!html|tab|[\w-]*caption)[\w-]++[ ]\|
-              | \[![\w-]++\][+-]? )[ ]++
+              | \[![\w-]++\][+-]? )[ ]++(?:\#{1,6}[ ])?+
             (?!:::|\w++=["'])               (?P<bare>(?:\\.|[^\s{]|[ ](?![ :]*+(?:\{|\r?$)))++)
         )""",
     re.VERBOSE | re.MULTILINE,

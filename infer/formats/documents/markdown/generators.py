@@ -10,10 +10,17 @@ from typing import NamedTuple
 
 import regex
 
+from sampan.infer.formats.documents.markdown.sites import included_names
+
 _EMOJI = re.compile(r"(?<!\w):[a-z+][a-z0-9_+-]*:(?!\w)")
 _NOT_IN_SLUG = regex.compile(r"[^\p{L}\p{M}\p{N}_ -]")
 _VITEPRESS_SEPARATORS = re.compile(r"""[\s~`!@#$%^&*()\-_+=[\]{}|\\;:"'“”‘’<>,.?/]+""")
-_HUGO_PAGE = re.compile(r"\A\s*\+\+\+|^\{\{[<%]|\(\{\{[<%]", re.MULTILINE)
+_HUGO_PAGE = re.compile(
+    r"""\A\s*\+\+\+ | (?:^|\()\{\{[<%]                             # TOML, or a shortcode
+      | \A---\s (?:(?!\n---).){0,5000}? ^(?i:weight|linktitle):  # keys that are its own
+    """,
+    re.VERBOSE | re.MULTILINE | re.DOTALL,
+)
 
 
 class Slugs(NamedTuple):
@@ -57,27 +64,41 @@ class Generator(NamedTuple):
     slugs: Sequence[Slugs] = (GITHUB,)  # its own way first
     needs_attribute: bool = False  # it does not follow a link to an anchor in HTML
     is_mdx: bool = False
+    has_old_ids: bool = False  # some of its versions make an id from a heading's source
+    is_in_doubt: bool = False  # the page has front matter, so it may be Hugo's after all
+    root: Path | None = None  # the folder of the site's settings
+    appended: frozenset[str] = frozenset()  # the names of files that it adds to every page
 
 
 # Without a site's settings, a page may be read on GitHub or by MkDocs. Their ids seldom differ.
 _UNKNOWN = Generator((GITHUB, Slugs(lambda title: _python_markdown(title) or _github(title), "_")))
-_HUGO = Generator(needs_attribute=True)  # it leaves out raw HTML
+_HUGO = Generator(needs_attribute=True, has_old_ids=True)  # it leaves out raw HTML
 
 
 def generator_of(path: Path, source: str) -> Generator:
     """The generator of a page, by the settings in the folders above it, or else by its source."""
     folder = path.absolute().parent
     generator = _generator_in(folder)
-    is_beside_settings = generator is not _generator_in(folder.parent)
-    if is_beside_settings and path.stem.isupper():  # a README, which is no page of the site
+    if generator and generator.root == folder and path.stem.isupper():  # a README is no page of it
         generator = None
     if path.suffix == ".mdx":
         return (generator or Generator())._replace(is_mdx=True)
-    return generator or (_HUGO if _HUGO_PAGE.search(source) else _UNKNOWN)
+    if generator or _HUGO_PAGE.search(source):
+        return generator or _HUGO
+    return _UNKNOWN._replace(is_in_doubt=source.startswith("---"))
 
 
 @lru_cache(maxsize=256)
 def _generator_in(folder: Path) -> Generator | None:
+    """The generator of the nearest settings."""
+    if generator := _set_up_in(folder):
+        return generator._replace(root=folder)
+    is_top = folder == folder.parent or _has(folder, ".git")
+    above = None if is_top else _generator_in(folder.parent)
+    return above or (_HUGO._replace(root=folder) if _has(folder, "_index.md") else None)
+
+
+def _set_up_in(folder: Path) -> Generator | None:
     if settings := _read(folder, "mkdocs.yml", "mkdocs.yaml", "properdocs.yml", "zensical.toml"):
         return _mkdocs(settings)
     if settings := _read(folder, *(f"docusaurus.config.{kind}" for kind in ("js", "mjs", "ts"))):
@@ -85,12 +106,12 @@ def _generator_in(folder: Path) -> Generator | None:
         return Generator(needs_attribute=not re.search(r"\bv4\b|headingIds", settings), is_mdx=True)
     if _has(folder, ".vitepress"):
         return Generator((_VITEPRESS, GITHUB))
-    if _has(folder, "hugo.toml", "hugo.yaml", "hugo.json", "config/_default", "_index.md") or (
-        _has(folder, "config.toml", "config.yaml") and _has(folder, "content")
+    kinds = ("toml", "yaml", "yml", "json")
+    if _has(folder, "config/_default", *(f"hugo.{kind}" for kind in kinds)) or (
+        _has(folder, "content") and _has(folder, *(f"config.{kind}" for kind in kinds))
     ):
         return _HUGO
-    is_top = folder == folder.parent or _has(folder, ".git")
-    return None if is_top else _generator_in(folder.parent)
+    return _UNKNOWN if _has(folder, "_config.yml", "book.toml") else None  # Jekyll, or mdBook
 
 
 def _mkdocs(settings: str) -> Generator:
@@ -100,7 +121,11 @@ def _mkdocs(settings: str) -> Generator:
     # Such a reference, as in [text][id], finds only the ids that Markdown itself makes.
     has_references = re.search("mkdocstrings|autorefs", settings)
     reads_attributes = re.search(r"attr_list|[-.] ?extra\b", settings)
-    return Generator((slugs, GITHUB), needs_attribute=bool(has_references and reads_attributes))
+    return Generator(
+        (slugs, GITHUB),
+        needs_attribute=bool(has_references and reads_attributes),
+        appended=frozenset(included_names(settings)),
+    )
 
 
 def _has(folder: Path, *names: str) -> bool:

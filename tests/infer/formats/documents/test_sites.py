@@ -7,7 +7,8 @@ import re
 import pytest
 
 from sampan.infer.formats import read_records
-from sampan.infer.formats.record import FormatOptions
+from sampan.infer.formats.documents.markdown import anchors
+from sampan.infer.formats.record import FormatOptions, Untranslated
 from tests.support.documents import translation
 from tests.support.markup import flags, hostile, records, rewritten, texts, untranslated
 
@@ -134,6 +135,9 @@ def test_in_mdx_every_element_holds_markdown():
         ("# A {#b}\n# C { #d .e }", "# A X {#b}\n# C X { #d .e }"),
         ("# A {/* #b */}", "# A X {/* #b */}"),
         ('# A<a id="a"></a>', '# A X<a id="a"></a>'),
+        ('??? tip "## A"\n    b', '??? tip "## A X<a id="a"></a>"\n    b X'),
+        ("/// tip | ## A\n///", '/// tip | ## A X<a id="a"></a>\n///'),
+        ("> [!tip] # A {#b}", "> [!tip] # A X {#b}"),
         ("+++\n+++\n# A ##\n# B {.c}", "+++\n+++\n# A X {#a}\n# B X {#b .c}"),
     ],
 )
@@ -151,7 +155,7 @@ def test_a_heading_in_html_keeps_the_id_that_a_link_needs():
 
 
 @pytest.mark.parametrize(
-    ("settings", "content", "name", "anchors"),
+    ("settings", "content", "name", "tail"),
     [
         ("mkdocs.yml", "a: b", "docs/a.md", '<a id="its-cafe-1"></a><a id="its-café-1"></a>'),
         ("mkdocs.yml", "- mkdocstrings\n- attr_list", "docs/a.md", " {#its-cafe-1}"),
@@ -164,9 +168,54 @@ def test_a_heading_in_html_keeps_the_id_that_a_link_needs():
         ("other", "", "a.mdx", '<span id="its-café-1"></span>'),
     ],
 )
-def test_the_id_is_the_one_that_the_site_makes(settings, content, name, anchors, tmp_path):
+def test_the_id_is_the_one_that_the_site_makes(settings, content, name, tail, tmp_path):
     (tmp_path / settings).write_text(content)
-    assert in_site(tmp_path / name, "## It's café 1") == f"## It's café 1 X{anchors}"
+    assert in_site(tmp_path / name, "## It's café 1") == f"## It's café 1 X{tail}"
+
+
+def test_a_hugo_heading_keeps_the_id_that_the_sites_links_name(tmp_path):
+    (tmp_path / "hugo.toml").touch()
+    (tmp_path / "b.md").write_text('[a]({{< ref "a.md#see-itu" >}}) [b](/a/#q-amp-a)')
+    source = "# See [it](u)\n# Q &amp; A\n# _So_\n# _Far_\n[1](#_so_)"
+    ids = re.findall("{#(.*)}", in_site(tmp_path / "a.md", source))
+    assert ids == ["see-itu", "q-amp-a", "_so_", "far"]
+
+
+def test_a_page_that_may_be_hugos_is_known_by_its_keys_or_else_warned_of(tmp_path, caplog):
+    anchors._warn_of_unknown_site.cache_clear()
+    assert in_site(tmp_path / "a.md", "---\nweight: 1\n---\n# A").endswith("{#a}")
+    assert in_site(tmp_path / "a.md", "# A\nweight: 1").startswith("# A X<a")
+    assert not caplog.text
+    assert in_site(tmp_path / "a.md", "---\ndate: 1\n---\n# A").endswith("</a>")
+    assert "Hugo" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "other", "inclusion"),
+    [
+        ("auto_append:\n  - .parts/links.md", "", ""),
+        ("a: b", "", '--8<-- "links.md"'),
+        ("a: b", "", "--8<--\nlinks.md\n--8<--"),
+        ("a: b", "", "{% include links.md %}"),
+        ("a: b", "{!a.md!}\n{!links.md!}", ""),
+    ],
+)
+def test_a_shortcut_link_finds_a_definition_in_another_file(settings, other, inclusion, tmp_path):
+    (tmp_path / ".parts").mkdir()
+    (tmp_path / ".parts/links.md").write_text("[The *guide*]: /guide")
+    (tmp_path / "mkdocs.yml").write_text(settings)
+    (tmp_path / "b.md").write_text(other or "[this]: /b")
+    source = f"see [the *guide*] or [this]\n\n{inclusion}"
+    written = in_site(tmp_path / "a.md", source, str.upper)
+    assert written.startswith("SEE [THE *GUIDE*][the *guide*] OR \\[THIS\\]\n")
+
+
+def test_a_link_that_a_missing_file_may_define_stays_and_is_counted(tmp_path):
+    source = "see [the *big* `b` guide] now\n\n{% include links.md %}"
+    assert in_site(tmp_path / "a.md", source, str.upper).startswith("SEE [the *big* `b` guide] NOW")
+    assert sum(
+        one.untranslated.get(Untranslated.LINK, 0) for one in read(tmp_path / "a.md", source)
+    )
 
 
 @pytest.mark.parametrize(
