@@ -17,6 +17,8 @@ from typing import Any, BinaryIO
 import msgspec
 
 from sampan.infer.errors import SampanError
+from sampan.infer.jobs.side_files import open_private
+from sampan.infer.storage import replacing, set_mode
 
 FORMAT = 2
 
@@ -143,6 +145,14 @@ def read_head(journal: BinaryIO) -> JournalHead | None:
     if head:
         require_known_format(head, FORMAT, journal.name)
     return head
+
+
+def copy_with_head(stored: Path, copy: Path, head: Head) -> None:
+    """Copy a journal or a ledger, with another head. The copy may take its own place."""
+    with replacing(copy) as file, open_private(stored, "rb") as lines:
+        set_mode(Path(file.name), stored.stat().st_mode)
+        lines.readline()
+        file.writelines([encode(head), *lines])
 
 
 def read_marks(journal: BinaryIO) -> Iterator[Mark]:

@@ -1,10 +1,11 @@
 """The decision about one output: its state and what has changed, looked up in the table."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from sampan.infer.errors import Message, SampanError
-from sampan.infer.jobs.journal import JournalHead
+from sampan.infer.jobs.journal import Head, JournalHead, copy_with_head
 from sampan.infer.jobs.outputs.history import History, read_history
 from sampan.infer.jobs.outputs.settings import ChangedSetting, Settings, changed_settings, gravest
 from sampan.infer.jobs.outputs.states import Action, Change, State, action_for
@@ -27,7 +28,7 @@ class Decision(NamedTuple):
 def decide(
     pair: FilePair, settings: Settings, is_same_input: Callable[[History], bool]
 ) -> Decision:
-    """Decide about an output, or raise the reason why it must be left alone. Nothing is written.
+    """Decide about an output, or raise the reason why it must be left alone. It stays as it is.
 
     `is_same_input` is asked only if there is earlier work that may still be of use.
     """
@@ -49,6 +50,7 @@ def decide(
     if action is Action.PROTECT and pair.folder:
         raise setting_changed(pair, changed[0]) if is_hopeless else _not_replaceable(pair)
     if action is Action.SKIP:
+        note_input(pair, head, side_files.journal)
         return Decision(action, side_files, head, changed=changed)
     if pair.output.exists():
         require_writable(pair.output)
@@ -70,6 +72,15 @@ def history_of(pair: FilePair) -> History:
             "{} is in the way. Move it, {}", side_files.partial, _or_start_over(pair)
         )
     return read_history(pair.output, side_files)
+
+
+def note_input(pair: FilePair, head: Head, side_file: Path) -> None:
+    """Note where a skipped output's input is now, as its folder may have been renamed."""
+    assert pair.output
+    before = head.folder, head.name
+    head.set_input(pair.input, pair.output)
+    if (head.folder, head.name) != before:
+        copy_with_head(side_file, side_file, head)
 
 
 def require_replaceable(pair: FilePair, head: JournalHead) -> None:

@@ -14,7 +14,7 @@ from sampan.infer.jobs.findings import Copied, Finding, WrittenChunk
 from sampan.infer.jobs.input import Chunk, InputFile, InputPosition
 from sampan.infer.jobs.journal import FlaggedText, file_digest
 from sampan.infer.jobs.outputs.copies import keep_copy
-from sampan.infer.jobs.outputs.decision import Decision, history_of, setting_changed
+from sampan.infer.jobs.outputs.decision import Decision, history_of, note_input, setting_changed
 from sampan.infer.jobs.outputs.history import History
 from sampan.infer.jobs.outputs.locks import settle_ledger
 from sampan.infer.jobs.outputs.output import ResumableOutput
@@ -129,6 +129,7 @@ class DocumentOutput(ResumableOutput):
 
     def _skip(self, ledger: LedgerHead) -> None:
         self._side_files.remove_unfinished()  # of an update that is no longer needed
+        note_input(self.pair, ledger, self._side_files.ledger)
         self._head, totals = ledger, ledger.totals
         self._flagged, self.is_skipped, self._is_finished = totals.findings, True, True
         kinds = [kind for kind in Untranslated if kind.name in totals.untranslated]

@@ -12,7 +12,6 @@ from sampan.infer.jobs import journal
 from sampan.infer.jobs.input import InputFile
 from sampan.infer.jobs.journal import Head, file_digest
 from sampan.infer.jobs.outputs.copies import is_only_ours
-from sampan.infer.jobs.outputs.history import read_history
 from sampan.infer.jobs.paths import FilePair
 from sampan.infer.jobs.plan import Readings
 from sampan.infer.jobs.side_files import (
@@ -25,7 +24,6 @@ from sampan.infer.jobs.side_files import (
 from sampan.infer.jobs.summary import Updates
 from sampan.infer.jobs.updates.blocks import Block, Hasher, blocks_of
 from sampan.infer.jobs.updates.ledger import LedgerHead, read_entries, read_head
-from sampan.infer.storage import replacing, set_mode
 
 _SAMPLE_BLOCKS = 32  # of an input that may have been renamed and changed
 _LEAST_SHARE = 0.5  # of those, that an orphan's source must have had
@@ -42,15 +40,18 @@ class Orphan:
     @cached_property
     def is_only_ours(self) -> bool:
         """Whether it holds nothing that a person wrote."""
-        return is_only_ours(self.path, self.side_files)
+        return self.path.exists() and is_only_ours(self.path, self.side_files)
 
     @cached_property
     def input_hash(self) -> str | None:
         """The hash of its input's content. A journal's is that only for a plain file in UTF-8."""
         if isinstance(self.head, LedgerHead):
             return self.head.input
-        last = read_history(self.path, self.side_files).last
-        return last.digest if last and last.finished else None
+        with open_private(self.side_files.journal, "rb") as entries:
+            journal.read_head(entries)
+            return next(
+                (mark.digest for mark in journal.read_marks(entries) if mark.finished), None
+            )
 
     @cached_property
     def _words(self) -> set[str]:
@@ -60,6 +61,19 @@ class Orphan:
         """The share of some blocks that its source had, as its ledger says."""
         hasher = Hasher(self.head.salt)
         return sum(hasher.words(block) in self._words for block in blocks) / max(len(blocks), 1)
+
+    def may_belong_to(self, pair: FilePair) -> bool:
+        """Whether it can become a pair's output, or a person may have given it that name."""
+        assert pair.output
+        if self.path.suffix != pair.output.suffix:
+            return False
+        # A job on a subfolder has the same inputs, and must leave their outputs where they are.
+        is_beside = self.path.parent == pair.output.parent
+        if not (self.is_gone or (is_beside and self.head.has_input(pair.input, self.path))):
+            return False
+        if os.path.lexists(pair.output):
+            return not os.path.lexists(self.path)
+        return self.path.is_file()
 
     def move_to(self, pair: FilePair) -> None:
         """Make it the output of another input. At no moment is it without a side file."""
@@ -71,10 +85,9 @@ class Orphan:
         for path in (moved, pair.output):
             path.parent.mkdir(parents=True, exist_ok=True)
         new.remove()
-        with open_private(stored, "rb") as lines, replacing(moved) as file:
-            set_mode(Path(file.name), stored.stat().st_mode)
-            file.writelines([journal.encode(self.head), *lines.readlines()[1:]])
-        self.path.rename(pair.output)
+        journal.copy_with_head(stored, moved, self.head)
+        if self.path.exists():
+            self.path.rename(pair.output)
         old.remove()
 
 
@@ -97,17 +110,16 @@ def find_orphans(inputs: Sequence[Path], pairs: Collection[FilePair]) -> list[Or
 def follow_renames(
     orphans: list[Orphan], readings: Readings, target: str, updates: Updates
 ) -> None:
-    """Give each input that has no output the orphan that was made from it, if there is one."""
+    """Give each input that has no known output the orphan that was made from it, if any."""
     for pair, reading in readings.items():
-        if not (orphans and pair.input and pair.output) or os.path.lexists(pair.output):
+        if not (orphans and pair.input and pair.output):
+            continue
+        if os.path.lexists(pair.output) and pair.side_files().exist():
             continue
         candidates = [
             orphan
             for orphan in orphans
-            if orphan.head.settings.get("target language") == target
-            and orphan.path.suffix == pair.output.suffix
-            and (orphan.is_gone or orphan.head.has_input(pair.input, orphan.path))
-            and orphan.path.is_file()
+            if orphan.head.settings.get("target language") == target and orphan.may_belong_to(pair)
         ]
         with suppress(OSError, SampanError):  # translating it will say what is wrong
             if candidates and (orphan := _made_from(pair.input, reading, candidates)):
@@ -125,7 +137,7 @@ def remove_orphans(orphans: Sequence[Orphan], updates: Updates) -> None:
         if is_unfinished or not orphan.is_gone:
             continue
         with suppress(OSError):
-            if orphan.path.exists() and orphan.is_only_ours:
+            if orphan.is_only_ours:
                 orphan.path.unlink()
                 updates.removed.append(orphan.path)
             if not orphan.path.exists():

@@ -98,3 +98,38 @@ def test_an_output_that_must_change_its_name_keeps_its_corrections(folders):
     (source / "keep.md").write_text("[stay](z.en.md)\n")  # so its name may no longer change
     run(source, output)
     assert [path.read_text() for path in output.glob("z.*")] == ["Seite\n"]
+
+
+@pytest.mark.parametrize("added", ["", "\nnew\n"])
+def test_an_output_may_be_renamed_together_with_its_input(folders, added):
+    source, output = folders
+    (output / "deep/a.md").write_text("eins\n\nTWO\n\nSIX\n")
+    (source / "deep/a.md").write_text(FILES["deep/a.md"] + added)
+    for folder in folders:
+        (folder / "deep/a.md").rename(folder / "z.md")
+        (folder / "b.txt").rename(folder / "y.txt")
+    assert (run(source, output, model := Model()).updates.copies, model.seen) == ({}, added.split())
+    assert (output / "z.md").read_text() == "eins\n\nTWO\n\nSIX\n" + added.upper()
+
+
+def test_a_job_on_a_subfolder_takes_no_output_away(folders):
+    source, output = folders
+    run(source / "deep", output)
+    assert (output / "deep/a.md").exists()
+
+
+def test_a_source_folder_is_followed_under_a_new_name(folders):
+    source, output = folders
+    run(source := source.rename(source.with_name("docs")), output)
+    for name in ("keep.md", "b.txt", "c.png"):
+        (source / name).unlink()
+    assert len(run(source, output).updates.removed) == 3
+
+
+def test_a_copy_that_has_changed_as_its_input_has_is_still_a_copy(folders):
+    for folder in folders:
+        (folder / "c.png").write_text("y")
+    run(*folders)
+    (folders[0] / "c.png").write_text("z")
+    run(*folders)
+    assert (folders[1] / "c.png").read_text() == "z"
