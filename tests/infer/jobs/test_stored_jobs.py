@@ -138,6 +138,13 @@ def test_an_unfinished_file_of_format_2_goes_on(tmp_path, kind):
     assert {path.suffix for path in root.glob(f"out.{kind}.*")} <= {".sampan-ledger"}
 
 
+def test_a_page_that_stopped_within_what_is_now_one_block_begins_again(tmp_path):
+    root = stored("unfinished-shortcode", tmp_path)
+    for output in ("out.md", "whole.md"):
+        assert go_on(root, "in.md", output)[0].errors == []
+    assert (root / "out.md").read_text() == (root / "whole.md").read_text()
+
+
 def test_an_unfinished_folder_of_format_2_goes_on(tmp_path):
     root = stored("unfinished-folder", tmp_path)
     summary, _ = go_on(root)
