@@ -63,6 +63,22 @@ def document(body, **parts):
     )
 
 
+def book_of(body):
+    """An EPUB of one chapter."""
+    rootfile = '<rootfile full-path="p.opf" media-type="application/oebps-package+xml"/>'
+    package = """<package xmlns="http://www.idpf.org/2007/opf" version="3.0"><metadata/><manifest>
+    <item id="a" href="a.xhtml" media-type="application/xhtml+xml"/></manifest>
+    <spine><itemref idref="a"/></spine></package>"""
+    return zipped(
+        {
+            "mimetype": "application/epub+zip",
+            "META-INF/container.xml": f"<container><rootfiles>{rootfile}</rootfiles></container>",
+            "p.opf": package,
+            "a.xhtml": f'<html xmlns="http://www.w3.org/1999/xhtml"><body>{body}</body></html>',
+        }
+    )
+
+
 def find(content, member, path):
     return etree.fromstring(unzipped(content)[member]).xpath(path, namespaces=NAMESPACES)
 

@@ -3,12 +3,13 @@
 Blocks that are unchanged and occur once are the anchors. Between them, blocks are linked by the
 words that they share, as sentences of a parallel text are. Where that says nothing and the numbers
 differ, the blocks stay together as one link, so that none is given to the wrong source.
+Where a person has changed the order of blocks, a place says nothing either.
 """
 
 import math
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
@@ -35,11 +36,30 @@ class Link(NamedTuple):
     new: range
 
 
-def align(old: Sequence[Trace], new: Sequence[Trace]) -> Iterator[Link]:
-    """Links that cover both sequences, in order."""
+def moved_blocks(old: Sequence[Trace], new: Sequence[Trace]) -> dict[int, int]:
+    """The new place of each block that is unchanged and occurs once, but is out of order."""
+    pairs = _unique_pairs(old, new)
+    return dict(set(pairs) - set(_in_order(pairs)))
+
+
+def align(old: Sequence[Trace], new: Sequence[Trace], moves: Mapping[int, int]) -> Iterator[Link]:
+    """Links that cover both sequences, in order. Blocks that have moved are linked to none."""
+    links, arrivals = list(_sure_links(old, new)), set(moves.values())
+    if moves:  # then a block that has another's very words is that one, however alike they are
+        known = {trace.words for trace in old}
+        links = [
+            link
+            for link in links
+            if moves.keys().isdisjoint(link.old)
+            and known & _words_at(new, link.new) <= _words_at(old, link.old)
+        ]
     old_start = new_start = 0
-    for sure in [*_sure_links(old, new), Link(_span(len(old), 0), _span(len(new), 0))]:
-        yield from _by_place(range(old_start, sure.old.start), range(new_start, sure.new.start))
+    for sure in [*links, Link(_span(len(old), 0), _span(len(new), 0))]:
+        before, after = range(old_start, sure.old.start), range(new_start, sure.new.start)
+        if moves.keys().isdisjoint(before) and arrivals.isdisjoint(after):
+            yield from _by_place(before, after)
+        else:
+            yield from (Link(before, range(0)), Link(range(0), after))
         if sure.old:
             yield sure
         old_start, new_start = sure.old.stop, sure.new.stop
@@ -55,7 +75,7 @@ def _by_place(old: range, new: range) -> Iterator[Link]:
 
 def _sure_links(old: Sequence[Trace], new: Sequence[Trace]) -> Iterator[Link]:
     old_start = new_start = 0
-    for old_end, new_end in [*_anchors(old, new), (len(old), len(new))]:
+    for old_end, new_end in [*_in_order(_unique_pairs(old, new)), (len(old), len(new))]:
         before, after = old[old_start:old_end], new[new_start:new_end]
         if [trace.words for trace in before] != [trace.words for trace in after]:
             for link in _alike_links(before, after):
@@ -68,18 +88,25 @@ def _sure_links(old: Sequence[Trace], new: Sequence[Trace]) -> Iterator[Link]:
         old_start, new_start = old_end + 1, new_end + 1
 
 
-def _anchors(old: Sequence[Trace], new: Sequence[Trace]) -> list[tuple[int, int]]:
-    """The most blocks that each side has once, and in the same order, as in a patience diff."""
+def _unique_pairs(old: Sequence[Trace], new: Sequence[Trace]) -> list[tuple[int, int]]:
+    """The old and the new place of each block that both sides have once."""
     old_counts, new_counts = (Counter(trace.words for trace in side) for side in (old, new))
     new_places = {trace.words: place for place, trace in enumerate(new)}
+    return [
+        (place, new_places[trace.words])
+        for place, trace in enumerate(old)
+        if old_counts[trace.words] == new_counts[trace.words] == 1
+    ]
+
+
+def _in_order(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The most pairs that have the same order on both sides, as in a patience diff."""
     ends: list[int] = []  # for each length, the least new place that ends so long a chain
     candidates = []  # each with the length of the chain before it
-    for place, trace in enumerate(old):
-        if old_counts[trace.words] == new_counts[trace.words] == 1:
-            new_place = new_places[trace.words]
-            length = bisect(ends, new_place)
-            ends[length : length + 1] = [new_place]
-            candidates.append((length, place, new_place))
+    for place, new_place in pairs:
+        length = bisect(ends, new_place)
+        ends[length : length + 1] = [new_place]
+        candidates.append((length, place, new_place))
     chain: list[tuple[int, int]] = []
     for length, place, new_place in reversed(candidates):
         if length == len(ends) - len(chain) - 1:
@@ -128,6 +155,10 @@ def _likeness(old: Sequence[int], new: Sequence[int]) -> float:
     # A repeated block adds no words to a run, and is no part of it.
     adds_words = len(set(parts)) == len(parts) and (len(parts) == 1 or whole not in parts)
     return likeness if likeness >= _ALIKE and is_part and adds_words else 0.0
+
+
+def _words_at(traces: Sequence[Trace], places: range) -> set[str]:
+    return {traces[place].words for place in places}
 
 
 def _size(sketch: int) -> float:

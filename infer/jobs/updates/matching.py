@@ -12,7 +12,7 @@ from sampan.infer.formats import format_of, read_records
 from sampan.infer.formats.data.columns import new_keys
 from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.jobs.journal import Trace, Traces
-from sampan.infer.jobs.updates.alignment import align
+from sampan.infer.jobs.updates.alignment import align, moved_blocks
 from sampan.infer.jobs.updates.blocks import Hasher, blocks_of, layout_words
 from sampan.infer.jobs.updates.ledger import Entry
 from sampan.infer.text.marked import Text
@@ -80,6 +80,7 @@ class AlignedOutput:
         self.traces = list(map(hasher.trace, self.blocks))
         self.found = [Found(is_joined=entry.is_joined) for entry in entries]
         self.found[0].written.append(0)
+        self.is_reordered = False  # by a person
 
         expected = defaultdict[str, list[_Expected]](list)
         for index, entry in enumerate(entries):
@@ -122,9 +123,11 @@ class AlignedOutput:
     def _assign(self, expected: Sequence[_Expected], numbers: list[int], added: list[int]) -> None:
         """Give blocks to their entries. `added` takes those that come before any entry's own."""
         old, new = [block.trace for block in expected], [self.traces[number] for number in numbers]
+        moves = _moved_entries(expected, moved_blocks(old, new))
+        arrivals = set(moves.values())
         lead = 0  # the latest entry that has blocks
-        for link in align(old, new):
-            blocks = [numbers[place] for place in link.new]
+        for link in align(old, new, moves):
+            blocks = [numbers[place] for place in link.new if place not in arrivals]
             owners = [owner for place in link.old if (owner := expected[place].entry)]
             # The items of a list in JSON cannot be joined, so nothing says whose these are.
             is_ambiguous = len(owners) > 1 and blocks and self.blocks[blocks[0]].key
@@ -138,6 +141,17 @@ class AlignedOutput:
             added = found.added = []
             for follower in self.found[lead + 1 : owners[-1] + 1]:
                 follower.is_joined = True
+        for place, new_place in sorted(moves.items()):
+            self.found[expected[place].entry or 0].written.append(numbers[new_place])
+            self.is_reordered = True
+
+
+def _moved_entries(expected: Sequence[_Expected], moves: dict[int, int]) -> dict[int, int]:
+    """The moves of the entries whose blocks have all moved, and of no block that a person added."""
+    if not moves:
+        return moves
+    others = {None, *(block.entry for place, block in enumerate(expected) if place not in moves)}
+    return {place: new for place, new in moves.items() if expected[place].entry not in others}
 
 
 def read_output(
@@ -159,6 +173,7 @@ def read_output(
     reading = FormatOptions(
         str(path), options.format, keep_broken=options.keep_broken, columns=columns, replace=True
     )
+    reading = reading._replace(bilingual=options.bilingual)  # which ends blocks at other places
     try:
         with path.open("rb") as file:
             records = list(read_records(file, reading))

@@ -3,11 +3,13 @@
 A block whose words the source still has keeps what the output has. That is copied as it stands, if
 the format allows and the block's markup is the same. Otherwise its words are written into the
 source's markup. The layout between blocks is the source's, unless only a person has changed it.
+The order of the blocks is always the source's.
 """
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+from sampan.infer.jobs.updates.bilingual import second_language
 from sampan.infer.jobs.updates.blocks import Block, lines_of, without_style
 from sampan.infer.jobs.updates.draft import Draft, Kept
 from sampan.infer.jobs.updates.ledger import Entry
@@ -27,6 +29,9 @@ def merge(
     present = [group for group in groups if output.found[group.start].written]
     for group in present[1:]:
         merger.keep_blocks(group)
+    if output.is_reordered:  # so nothing says where a person's layout and blocks belong
+        draft.is_lossy = True
+        return
     for group, following in pairwise([*present, range(len(old), 0)]):
         merger.keep_layout(group, deleted=range(group.stop, following.start))
     merger.restore_moved_lines()
@@ -64,17 +69,23 @@ class _Merger:
         if self._can_copy(group, place, is_corrected):
             self._copy(run, place, followers=len(group) - 1)
         elif len(group) > 1 or not self._rewrite(run, entry, place, is_corrected):
-            draft.superseded += is_corrected
+            if self._is_unchanged(group, place):
+                draft.is_lossy |= is_corrected
+            else:
+                draft.superseded += is_corrected
             return
         new.written, new.is_corrected = traces, is_corrected
         new.flags = {} if is_corrected else entry.flags
 
     def _can_copy(self, group: range, place: int, is_corrected: bool) -> bool:
-        """Whether the blocks of a group stand together as they did, with the same markup."""
         block = self._draft.blocks[place]
         if block.is_entry and is_corrected:
             return len(group) == 1
-        if not (block.excerpt and self._are_at(group, place)):
+        return bool(block.excerpt) and self._is_unchanged(group, place)
+
+    def _is_unchanged(self, group: range, place: int) -> bool:
+        """Whether the blocks of a group stand together as they did, with the same markup."""
+        if not self._are_at(group, place):
             return False
         pairs = zip(group, self._draft.entries[place : place + len(group)], strict=True)
         has_same_forms = all(self._old[index].form == new.form for index, new in pairs)
@@ -95,7 +106,7 @@ class _Merger:
         draft, block = self._draft, self._draft.blocks[place]
         # A bilingual block begins with its source, which stands alone if it is its own translation.
         if draft.options.bilingual and (run[1:] or self._hasher.words(run[0]) != entry.words):
-            run = run[1:]
+            run = run[1:] or second_language(run[0], block)
         if block.is_entry or not run or len(run[0].texts) != len(block.texts):
             return False
         least_fit = Fit.EXACTLY  # the model can do an uncorrected block again

@@ -14,7 +14,7 @@ import pytest
 
 from sampan.infer import window
 from tests.support.jobs import Model
-from tests.support.office import document, links, part, unzipped, zipped
+from tests.support.office import book_of, document, links, part, unzipped, zipped
 from tests.support.stubs import run
 
 SEEDS = int(os.environ.get("SAMPAN_SEEDS", "1"))
@@ -80,18 +80,7 @@ def pptx(items):
 
 
 def epub(items):
-    rootfile = '<rootfile full-path="p.opf" media-type="application/oebps-package+xml"/>'
-    package = """<package xmlns="http://www.idpf.org/2007/opf" version="3.0"><metadata/><manifest>
-    <item id="a" href="a.xhtml" media-type="application/xhtml+xml"/></manifest>
-    <spine><itemref idref="a"/></spine></package>"""
-    return zipped(
-        {
-            "mimetype": "application/epub+zip",
-            "META-INF/container.xml": f"<container><rootfiles>{rootfile}</rootfiles></container>",
-            "p.opf": package,
-            "a.xhtml": f'<html xmlns="http://www.w3.org/1999/xhtml"><body>{html(items)}</body></html>',
-        }
-    )
+    return book_of(html(items))
 
 
 def xlsx(items):

@@ -17,7 +17,7 @@ from sampan.infer import SampanError, window
 from sampan.infer.jobs.job import Job
 from sampan.infer.jobs.summary import Doubt
 from tests.support.jobs import Model
-from tests.support.office import document, texts, unzipped, zipped
+from tests.support.office import book_of, document, texts, unzipped, zipped
 from tests.support.stubs import run
 
 PARAGRAPHS = [
@@ -150,6 +150,28 @@ def test_a_reviewed_block_whose_source_changes_is_translated_anew_and_copied(pag
     page.run()
     assert page.text == page.source.read_text().upper()
     assert (page.copies, page.updates.blocks.superseded) == ([before], 1)
+
+
+def test_blocks_that_a_reviewer_has_sorted_follow_their_own_sources(tmp_path):
+    items = ["- [fig](a)\n", "- nut\n", "- pear\n", "- plum\n"]
+    page = Page(tmp_path, "a.md", "".join(items))
+    page.correct("NUT", "Nuss")
+    page.change("plum", "lime")
+    page.run()
+    page.output.write_text(before := "- LIME\n- PEAR\n- Nuss\n- [FIG](a)\n")
+    page.change("(a)", "(b)")
+    page.change("pear", "date")
+    assert page.run() == ["date"]
+    assert (page.text, page.copies) == ("- [FIG](b)\n- Nuss\n- DATE\n- LIME\n", [before])
+
+
+def test_a_place_says_nothing_among_blocks_that_are_sorted(tmp_path):
+    source = {"list": ["fig", "nut", "pear", "plum", "lime"], "end": "yes"}
+    page = Page(tmp_path, "a.json", json.dumps(source), columns=["**"], replace=True)
+    page.output.write_text('{"list": ["LIME", "Pflaume", "PEAR", "Nuss", "FIG"], "end": "YES"}')
+    page.change("yes", "no")
+    assert (page.run(), len(page.copies)) == (["no", "nut", "plum"], 1)
+    assert json.loads(page.text)["list"] == ["FIG", "NUT", "PEAR", "PLUM", "LIME"]
 
 
 def test_a_copy_is_never_overwritten(page):
@@ -404,6 +426,50 @@ def test_a_bilingual_document_is_updated(tmp_path, name):
     assert (page.updates.blocks.translated, page.copies) == (2, [])
 
 
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("a.md", "# {0} cats\n\n- {0} dogs\n\n|one|\n|-|\n|{0} owls|\n"),
+        ("a.html", '<h1>{0} cats</h1><button>{0} dogs</button><img src="{1}" alt="the owls">'),
+        ("a.epub", "<h1>{0} cats</h1><p>{0} dogs</p><p><a href='{1}'>the owls</a></p>"),
+    ],
+    ids=["md", "html", "epub"],
+)
+def test_a_block_that_holds_both_languages_keeps_its_correction(tmp_path, name, form):
+    def file(address):
+        link = "see [this]({})" if name == "a.md" else 'see <a href="{}">this</a>'
+        content = form.format(link.format(address), address)
+        return book_of(content) if name == "a.epub" else content.encode()
+
+    def content(path):
+        return unzipped(path.read_bytes()) if name == "a.epub" else path.read_text()
+
+    page = Page(tmp_path, name, file("old"), bilingual=True)
+    page.source.write_bytes(file("new"))
+    run(page.source, fresh := tmp_path / name, bilingual=True)
+    for path in (page.output, fresh):
+        for old, new in [("CATS", "Katzen"), ("DOGS", "Hunde"), ("OWLS", "Eulen")]:
+            edit(path, old, new)
+    assert (page.run(), content(page.output)) == ([], content(fresh))
+
+
+@pytest.mark.parametrize("change", [("old", "new"), ("the end", "the stop")])
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("a.md", "- [a fig](old)\n\n![a cat](old)\n\n{% if old %}yes{% else %}no{% endif %}\n\n"),
+        ("a.html", '<li><a href="old">a fig</a></li><label for="old">a name</label>'),
+    ],
+    ids=["md", "html"],
+)
+def test_markup_around_both_languages_is_written_once(tmp_path, name, source, change):
+    page = Page(tmp_path, name, f"{source}<p>the end</p>\n", bilingual=True)
+    page.source.write_text(page.source.read_text().replace(*change))
+    assert set(page.run()) <= {"the stop"}
+    run(page.source, fresh := tmp_path / name, bilingual=True)
+    assert (page.text, page.copies) == (fresh.read_text(), [])
+
+
 def test_a_json_object_is_matched_by_its_keys_in_any_order(tmp_path):
     source = {"a": "yes", "b": "yes", "list": ["one", "two"], "n": 1}
     page = Page(tmp_path, "a.json", json.dumps(source), columns=["**"], replace=True)
@@ -468,15 +534,14 @@ def test_a_word_file_keeps_words_in_their_own_formatting_and_is_copied_once_edit
 def test_a_bilingual_word_file_is_updated(tmp_path):
     sources = ["one more", "AS IT IS", "two more", "end"]
     body = "".join(f"<w:p><w:r><w:t>{text}</w:t></w:r></w:p>" for text in sources)
+    body += '<w:p><w:r><w:drawing><wp:docPr descr="a cat"/></w:drawing></w:r></w:p>'
     page = Page(tmp_path, "a.docx", document(body), bilingual=True)
     page.correct("TWO", "zwei")
+    page.correct("A CAT", "Kater")
     page.change("end", "stop")
-    page.run()
+    assert page.run() == ["stop"]
     expected = ["one more", "ONE MORE", "AS IT IS", "two more", "zwei MORE", "stop", "STOP"]
-    assert (texts(page.output.read_bytes(), "docx"), page.updates.blocks.translated) == (
-        expected,
-        1,
-    )
+    assert texts(page.output.read_bytes(), "docx") == [*expected, "a cat / Kater"]
 
 
 TEMPLATE = r"""msgid ""
