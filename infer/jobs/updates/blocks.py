@@ -15,7 +15,7 @@ from sampan.infer.glossary import Glossary
 from sampan.infer.jobs.journal import Trace
 from sampan.infer.jobs.updates.ledger import Entry
 from sampan.infer.results import Translation
-from sampan.infer.text.marked import Text
+from sampan.infer.text.marked import SLOT, Text
 from sampan.infer.writing.scripts import UNSPACED_LETTERS
 
 SKETCH_BITS = 128
@@ -151,6 +151,10 @@ class Hasher:
             texts = [_SPACES.sub(" ", text).strip(" ") for text in texts]
         return self(*texts)
 
+    def letters(self, text: Text) -> str:
+        """The hash of a text without its spaces and its spans."""
+        return self("".join(_without_spans(text).replace(SLOT, "").split()))
+
     def spans(self, block: Block) -> list[str]:
         """A hash of what each span of a block's first text stands for."""
         if not block.texts or isinstance(block.texts[0], str) or block.is_entry:
@@ -172,6 +176,7 @@ class Hasher:
         else:
             markup = block.markup or [block.source]
             whole = self(words, *map(str, block.texts), *map(without_style, markup))
+            words = self.letters(block.texts[0]) if block.texts else words
         return Trace(words, whole, self._sketch(" ".join(map(_without_spans, block.texts))))
 
     def _make_sketch(self, text: str) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from sampan.infer.formats.data.columns import new_keys
 from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.jobs.journal import Trace, Traces
 from sampan.infer.jobs.updates.alignment import align, moved_blocks
+from sampan.infer.jobs.updates.bilingual import traces_of_both
 from sampan.infer.jobs.updates.blocks import Hasher, blocks_of, layout_words
 from sampan.infer.jobs.updates.ledger import Entry
 from sampan.infer.text.marked import Text
@@ -77,7 +79,11 @@ class AlignedOutput:
         hasher: Hasher,
     ) -> None:
         self.blocks = blocks_of(records, options)
-        self.traces = list(map(hasher.trace, self.blocks))
+        if options.bilingual:
+            sources = {entry.written[0].words for entry in entries if entry.written}
+            self._traces = [traces_of_both(block, sources, hasher) for block in self.blocks]
+        else:
+            self._traces = [(hasher.trace(block),) for block in self.blocks]
         self.found = [Found(is_joined=entry.is_joined) for entry in entries]
         self.found[0].written.append(0)
         self.is_reordered = False  # by a person
@@ -93,7 +99,9 @@ class AlignedOutput:
         for key, of_key in numbers.items():
             self._assign(expected[key], of_key, unclaimed if key else self.found[0].added)
 
-        rest = sorted(self.blocks[number].key + self.traces[number].whole for number in unclaimed)
+        rest = sorted(
+            self.blocks[number].key + self._traces[number][0].whole for number in unclaimed
+        )
         if not (self.blocks[0].excerpt or format_of(options).assemble):
             rest += layout_words(records)
         self.rest = hasher(*rest)  # all that it holds outside the entries' blocks and layouts
@@ -105,12 +113,12 @@ class AlignedOutput:
         runs = sum(1 for found in self.found[1:] if found.written)
         is_one_run = runs == 1 and all(found.is_joined for found in self.found[2:])
         if is_one_run and len(known) > _MOST_JOINED:
-            return not known.isdisjoint(trace.words for trace in self.traces)
+            return not known.isdisjoint(trace.words for trace in chain(*self._traces))
         return runs > 0 or not known
 
     def traces_of(self, numbers: Sequence[int]) -> Traces:
         """Those of some blocks."""
-        return tuple(self.traces[number] for number in numbers)
+        return tuple(trace for number in numbers for trace in self._traces[number])
 
     def texts_for(self, index: int, entry: Entry) -> Sequence[Text]:
         """The translations that it has for an entry, unless a person has changed them."""
@@ -122,12 +130,15 @@ class AlignedOutput:
 
     def _assign(self, expected: Sequence[_Expected], numbers: list[int], added: list[int]) -> None:
         """Give blocks to their entries. `added` takes those that come before any entry's own."""
-        old, new = [block.trace for block in expected], [self.traces[number] for number in numbers]
+        old, new = [block.trace for block in expected], self.traces_of(numbers)
+        # The block that begins at each place. One that holds both languages takes up two.
+        starts = accumulate((len(self._traces[number]) for number in numbers), initial=0)
+        block_at = dict(zip(starts, numbers, strict=False))
         moves = _moved_entries(expected, moved_blocks(old, new))
-        arrivals = set(moves.values())
+        arrivals = {new: block_at.pop(new) for new in moves.values() if new in block_at}
         lead = 0  # the latest entry that has blocks
         for link in align(old, new, moves):
-            blocks = [numbers[place] for place in link.new if place not in arrivals]
+            blocks = [block_at[place] for place in link.new if place in block_at]
             owners = [owner for place in link.old if (owner := expected[place].entry)]
             # The items of a list in JSON cannot be joined, so nothing says whose these are.
             is_ambiguous = len(owners) > 1 and blocks and self.blocks[blocks[0]].key
@@ -142,8 +153,9 @@ class AlignedOutput:
             for follower in self.found[lead + 1 : owners[-1] + 1]:
                 follower.is_joined = True
         for place, new_place in sorted(moves.items()):
-            self.found[expected[place].entry or 0].written.append(numbers[new_place])
-            self.is_reordered = True
+            if new_place in arrivals:
+                self.found[expected[place].entry or 0].written.append(arrivals[new_place])
+                self.is_reordered = True
 
 
 def _moved_entries(expected: Sequence[_Expected], moves: dict[int, int]) -> dict[int, int]:

@@ -106,7 +106,7 @@ class _Merger:
         draft, block = self._draft, self._draft.blocks[place]
         # A bilingual block begins with its source, which stands alone if it is its own translation.
         if draft.options.bilingual and (run[1:] or self._hasher.words(run[0]) != entry.words):
-            run = run[1:] or second_language(run[0], block)
+            run = run[1:] or second_language(run[0], block, self._hasher)
         if block.is_entry or not run or len(run[0].texts) != len(block.texts):
             return False
         least_fit = Fit.EXACTLY  # the model can do an uncorrected block again

@@ -11,6 +11,7 @@ from sampan.infer.jobs.findings import Finding, finding_in, record_of, text_inde
 from sampan.infer.jobs.input import InputFile, InputPosition
 from sampan.infer.jobs.journal import FlaggedText, Head, Mark, Traces
 from sampan.infer.jobs.updates.alignment import UNKNOWN
+from sampan.infer.jobs.updates.blocks import Block
 from sampan.infer.jobs.updates.draft import Draft
 from sampan.infer.jobs.updates.ledger import Entry, Totals
 from sampan.infer.jobs.updates.matching import AlignedOutput
@@ -30,7 +31,8 @@ class Recorder:
         for place in draft.places(range(self.done, self.done + records)):
             block = draft.blocks[place]
             translated = block._replace(texts=[marked_of(next(remaining)) for _ in block.texts])
-            written = [block, translated] if draft.options.bilingual else [translated]
+            is_twice = draft.options.bilingual and _shown(translated) != _shown(block)
+            written = [block, translated] if is_twice else [translated]
             traces.append(() if place in draft.kept else tuple(map(draft.hasher.trace, written)))
         return traces
 
@@ -113,6 +115,10 @@ def findings_of(
                 yield finding_in(
                     record, FlaggedText(record.line, flags, column, in_record), translation
                 )
+
+
+def _shown(block: Block) -> list[str]:
+    return [str(text).strip() for text in block.texts]
 
 
 def _words_of(entry: Entry) -> list[str]:

@@ -470,6 +470,17 @@ def test_markup_around_both_languages_is_written_once(tmp_path, name, source, ch
     assert (page.text, page.copies) == (fresh.read_text(), [])
 
 
+def test_alike_blocks_in_both_languages_are_told_apart(tmp_path):
+    source = "# yes\n\nyes\n\n- `a` the file\n- `b` the file\n- `c` the file\n\n# yes\n\nend\n"
+    page = Page(tmp_path, "a.md", source, bilingual=True)
+    page.correct("`b` THE FILE", "`b` Datei")
+    for old, new in [("- `a` the file\n", ""), ("# yes", "## yes")]:
+        page.change(old, new)
+        assert page.run() == []
+    run(page.source, fresh := tmp_path / "a.md", bilingual=True)
+    assert (page.text, page.copies) == (fresh.read_text().replace("`b` THE FILE", "`b` Datei"), [])
+
+
 def test_a_json_object_is_matched_by_its_keys_in_any_order(tmp_path):
     source = {"a": "yes", "b": "yes", "list": ["one", "two"], "n": 1}
     page = Page(tmp_path, "a.json", json.dumps(source), columns=["**"], replace=True)
