@@ -3,6 +3,7 @@
 The model then reads the sentence as it was written, and words it as it would without the markup.
 """
 
+import html
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sampan.infer.engine.backend import Bools
-from sampan.infer.text.alignment import Alignment, Bounds
+from sampan.infer.text.alignment import Alignment, Bounds, Words
 from sampan.infer.text.checks.structure import pairs_in
 from sampan.infer.text.checks.terms import missing_terms
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
@@ -22,7 +23,9 @@ from sampan.infer.writing.scripts import UNSPACED_LETTERS, is_wordlike
 
 _LEAST_RECALL = 0.25  # below it, a pair is wrong more often than not
 _LEAST_TO_REPLACE = 0.6  # of precision and recall. With less, a compound would lose its other half
+_OPENINGS = (Kind.OPENING, Kind.CUT)
 _CLOSING_MARKS = re.compile(rf"[{STOPS}{CLOSERS}%\]\"']*+")
+_NEEDS_NO_SPACE = re.compile(rf"[\s{STOPS}{CLOSERS}]")  # before it
 _UNSPACED = re.compile(f"[{UNSPACED_LETTERS}{WIDE_MARKS}]")
 
 
@@ -32,8 +35,24 @@ class _Point:
 
     marked: Marked
     place: int
-    before: str  # the characters beside it in the source
-    after: str
+    before: str  # the characters beside it in the source, past the ends of any pairs
+    after: str = ""
+
+    @property
+    def has_space(self) -> bool:
+        """Whether it has white space of its own."""
+        is_entity = (html.unescape(span.text).isspace() for span in self.marked.spans)
+        return " " in self.marked.text or any(is_entity)
+
+    @property
+    def is_the_space(self) -> bool:
+        """Whether it is all that parts two words, as &nbsp; or \\n may be."""
+        if self.has_space:
+            return (
+                _takes_space(self.before) and _takes_space(self.after) and self.after not in STOPS
+            )
+        is_glued = self.before.isascii() and bool(self.before.strip()) and is_wordlike(self.after)
+        return is_glued and self.marked.spans[-1].kind not in _OPENINGS
 
 
 @dataclass
@@ -69,26 +88,37 @@ class Projection:
         partners = {start: end for start, end in pairs_in(spans) if lifts(spans[start])}
         kept, unclosed = list[Span](), list[_Pair]()
         point = None  # one that nothing but spaces has followed
+        unfollowed: list[_Point] = []  # those that no character has followed yet
         for place, (span, following) in enumerate(zip(spans, gaps, strict=True)):
             siblings = unclosed[-1].inner if unclosed else self._lifted
+            end = len(text.rstrip())  # that space may go
             if not lifts(span):
                 kept.append(span)
-                text, point = f"{text}{SLOT}{following}", None
-                continue
-            if place in partners:
+                following, point = SLOT + following, None
+            elif place in partners:
                 unclosed.append(_Pair(span, spans[partners[place]], len(text)))
                 siblings.append(unclosed[-1])
                 point = None
             elif unclosed and span == unclosed[-1].closing:
-                unclosed.pop().end, point = len(text), None
-            elif point and not gaps[place - 1].strip():
-                point.marked = Marked.of(point.marked, gaps[place - 1], span)
-                point.after = following[:1]
+                unclosed.pop().end, point = end, None
             else:
-                siblings.append(
-                    point := _Point(Marked.of(span), len(text), text[-1:], following[:1])
-                )
-            text = text + following if span.kind is Kind.CUT else _rejoined(text, following)
+                if point and not gaps[place - 1].strip():
+                    point.marked = Marked.of(point.marked, gaps[place - 1], span)
+                else:
+                    point = _Point(Marked.of(span), end, SLOT if unfollowed else text[-1:])
+                    siblings.append(point)
+                unfollowed.append(point)
+            if not following:
+                continue
+            for each in unfollowed:
+                each.after = following[0]
+            if span.kind is Kind.CUT:
+                text += following
+            elif any(each.has_space and each.is_the_space for each in unfollowed):
+                text = f"{text.rstrip(' ')} {following}"
+            else:
+                text = _rejoined(text, following)
+            unfollowed = []
         self.sentence = Marked(text, tuple(kept))
 
     def restore(self, translation: Marked, alignment: Alignment) -> Projected | None:
@@ -168,18 +198,27 @@ class _Placer:
 
     def _at_gap(self, point: _Point, gap: int, within: range) -> _Insertion:
         """A point among the marks between two words, with the spaces that it had."""
-        text, bounds = self._translation, self._target.bounds
-        left = bounds[gap - 1][1] if gap else 0
-        right = bounds[gap][0] if gap < len(bounds) else len(text)
-        precedes_stop = bool(point.after) and point.after in STOPS
-        opens = point.marked.spans[-1].kind in (Kind.OPENING, Kind.CUT)
+        text, (left, right) = self._translation, _gap(self._target, gap, self._translation)
+        start, end = _gap(self._source, self._source.before(point.place), self._sentence)
+        led, trailed = self._sentence[start : point.place], self._sentence[point.place : end]
+        after_own_marks = left + _length_of_marks(text[left:right], led)
+        last_space = text.rfind(" ", left, right)
+
+        opens = point.marked.spans[-1].kind in _OPENINGS
         clings_right = opens or (point.before.isspace() and not point.after.isspace())
+        is_among_closing_marks = bool(point.after.strip()) and (
+            point.after in STOPS + CLOSERS or " " in trailed.lstrip() or end == len(self._sentence)
+        )
         if gap == within.start:
-            place = right if gap else 0
-        elif precedes_stop or (point.before.isalnum() and not opens):
-            place = left
-        elif clings_right and gap < within.stop and " " in text[left:right]:
-            place = text.rindex(" ", left, right) + 1
+            place = last_space + 1 if last_space >= 0 else right if gap else after_own_marks
+        elif point.is_the_space and last_space >= 0 and gap < within.stop:
+            place = last_space
+        elif is_among_closing_marks or (point.before.isalnum() and not opens):
+            place = after_own_marks
+        elif clings_right and gap < within.stop and last_space >= 0:
+            place = last_space + 1
+        elif gap == within.stop < len(self._target):  # the marks after that are not its pair's
+            place = after_own_marks
         else:
             closing = _CLOSING_MARKS.match(text, left, right)
             place = closing.end() if closing else left
@@ -188,8 +227,7 @@ class _Placer:
         leading = " " if point.before.isspace() and _takes_space(previous) else ""
         is_parted = point.after.isspace() and _takes_space(following) and following not in STOPS
         marked = Marked.of(leading, point.marked, " " if is_parted else "")
-        is_the_space = point.before.isascii() and point.before.strip() and is_wordlike(point.after)
-        return _Insertion(place, marked, bool(is_the_space) and not opens)
+        return _Insertion(place, marked, point.is_the_space)
 
 
 def replace_terms(translation: Marked, alignment: Alignment, terms: Mapping[Bounds, str]) -> Marked:
@@ -209,6 +247,12 @@ def replace_terms(translation: Marked, alignment: Alignment, terms: Mapping[Boun
     return translation.with_text(text)
 
 
+def _gap(words: Words, before: int, text: str) -> Bounds:
+    """The bounds of the marks and spaces that follow so many words of a text."""
+    start = words.bounds[before - 1][1] if before else 0
+    return start, words.bounds[before][0] if before < len(words) else len(text)
+
+
 def _takes_space(character: str) -> bool:
     return bool(character.strip()) and not _UNSPACED.match(character)
 
@@ -218,7 +262,7 @@ def _rejoined(text: str, following: str) -> str:
     ends_clause = text.endswith((",", ";", ":")) and following[:1].isalpha()
     if is_wordlike(following[:1]) and (is_wordlike(text[-1:]) or ends_clause):
         return f"{text} {following}"  # only the markup parted these words
-    if text.endswith(" ") and following and following[0] in f" {STOPS}":
+    if text[-1:].isspace() and _NEEDS_NO_SPACE.match(following):
         return text[:-1] + following
     return text + following
 

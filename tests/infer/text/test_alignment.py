@@ -1,6 +1,7 @@
 """Markup, cuts and links go by attention. The stand-in model attends by a lexicon."""
 
 import random
+import re
 
 import pytest
 
@@ -58,6 +59,22 @@ def aligned(line, *direction, **options):
 def test_the_model_reads_no_markup_and_each_piece_follows_its_words(line, expected):
     result = aligned(line)
     assert (result.text, result.flags) == (expected, ())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'He said "go"[2], and (left)<!-- c -->.',
+        "See&nbsp;<a>this</a>,&nbsp;<b>that</b> and&nbsp;(those).",
+        'He said:&nbsp;"go" <a>home 🙂</a>&nbsp;now.',
+        "Read <a>the docs 🙂</a>, or (ask 🙂) us <!-- c -->.",
+        "Go 🙂\xa0home.",
+        "Go<!-- c --> <b>home now. We&nbsp;<i>stay here. So</i> do</b> you.",
+    ],
+)
+def test_where_no_word_moves_no_markup_or_space_does(line):
+    written = translate(line, str.upper, lexicon={}).text
+    assert re.sub(r"\s", " ", written.lower()) == re.sub(r"\s", " ", line.lower())
 
 
 def test_markup_follows_chinese_words():

@@ -62,6 +62,7 @@ _SPECIAL = re.compile(
 _ENTITIES = {"<": "&lt;", "&": "&amp;"}
 _BLOCK_START = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=[#>+=:-]))")
 _EXTENSION_START = re.compile(rf"{DIRECTIVE}|(?:import|export)\s", re.VERBOSE)
+_DEFINITION = re.compile(r"^[ \t>]*+\[(?:\\.|[^]\\])*+\]:", re.MULTILINE)
 _MATHS_END = re.compile(r"\S\$")
 
 
@@ -144,9 +145,11 @@ def _spaced(gaps: Sequence[str], markup: Sequence[Piece]) -> list[str]:
 
 def _with_edges_escaped(starts_line: bool, gaps: Sequence[str], marks: Sequence[str]) -> list[str]:
     """Escape what is markup only at a line's start or end, or beside other markup."""
-    _, _, after_first_dollar = interleave(gaps, marks).partition("$")
-    if _MATHS_END.search(after_first_dollar):
+    passage = interleave(gaps, marks)
+    if _MATHS_END.search(passage.partition("$")[2]):
         gaps = [re.sub(r"\\.|\$", _escape_dollar, gap) for gap in gaps]
+    if _DEFINITION.search(passage):  # MkDocs would show a backslash before a colon
+        gaps = [re.sub("^:", "&#58;", gap) for gap in gaps]
     befores, afters = ["\n" if starts_line else "", *marks], [*marks, None]
     return [
         _with_end_escaped(_with_start_escaped(gap, before, after or ""), after)
@@ -162,7 +165,7 @@ def _with_start_escaped(gap: str, before: str, after: str) -> str:
     if before.rstrip(" \t>").endswith(("\r", "\n")):
         gap = _BLOCK_START.sub(r"\1\\", gap.lstrip(" "))
         return f"&#{ord(gap[0])};{gap[1:]}" if _EXTENSION_START.match(gap) else gap
-    if before.endswith("]") and gap.startswith(("(", ":")):  # a link's target, or a definition
+    if before.endswith("]") and gap.startswith("("):  # a link's target
         return f"\\{gap}"
     if before[-1:] + (gap or after)[:1] in ("``", "$$", "]["):  # two would be read as one
         return f" {gap}"
