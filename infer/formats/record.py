@@ -110,6 +110,7 @@ class Untranslated(Enum):
     NO_COLUMN = "sheet that has no such column", "sheets that have no such column"
     NO_TEXT = "field that is absent, null or not text", "fields that are absent, null or not text"
     PROMPT = "stock prompt of a slide layout", "stock prompts of slide layouts"
+    RAISED = "superscript or subscript with a word", "superscripts or subscripts with words"
     RELIED_ON = (
         "cell that a formula, list, filter or table relies on",
         "cells that formulas, lists, filters or tables rely on",

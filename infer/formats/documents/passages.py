@@ -31,10 +31,11 @@ from sampan.infer.formats.record import (
 from sampan.infer.results import Translation
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.writing.punctuation import WIDE_MARKS
-from sampan.infer.writing.scripts import UNSPACED_LETTERS
+from sampan.infer.writing.scripts import UNSPACED_LETTERS, is_wordlike
 
 _IN_GAPS = (Role.TEXT, Role.SPACE, Role.SOURCE_ONLY)
 _BREAKS = (Role.LINE_BREAK, Role.STOP)
+_WHOLE_WORDS = ("a", "del", "ins", "s")  # where two of these meet, so do two words
 _KINDS = {
     Role.OPENING: Kind.OPENING,
     Role.CLOSING: Kind.CLOSING,
@@ -158,6 +159,7 @@ class _Passage:
                 gaps[-1].append(piece)
         self._raw_gaps = ["".join([piece.raw for piece in gap]) for gap in gaps]
         self._gaps = [_collapse("".join([piece.text for piece in gap])) for gap in gaps]
+        self._part_glued_words()
         self._spans = self._number() if self._markup else []
         self._source = self._marked()
 
@@ -165,6 +167,20 @@ class _Passage:
         attributes = [text for piece in self._markup for text in texts_of(piece.edits)]
         markup = [piece.rewritten or piece.raw for piece in self._markup]
         return Segment(self._raw, [text_of(self._source), *attributes], self._write, markup=markup)
+
+    def _part_glued_words(self) -> None:
+        """Put a space where only markup that cannot cut a word stands between two."""
+        for index, piece in enumerate(self._markup):
+            if piece.role is not Role.OPENING or not is_wordlike(self._gaps[index + 1][:1]):
+                continue
+            before = self._markup[index - 1]
+            follows_pair = index > 0 and before.role is Role.CLOSING and not self._gaps[index]
+            if follows_pair and before.name in _WHOLE_WORDS and piece.name in _WHOLE_WORDS:
+                is_glued = is_wordlike(self._gaps[index - 1][-1:])
+            else:  # a raised phrase, as shorter ones are no pairs
+                is_glued = piece.name in ("sup", "sub") and is_wordlike(self._gaps[index][-1:])
+            if is_glued:
+                self._gaps[index] += " "
 
     def _number(self) -> list[Span]:
         """A span for each piece of markup."""

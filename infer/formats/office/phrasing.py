@@ -16,7 +16,7 @@ import regex
 from sampan.infer.formats.office.nodes import Group, Mark, Node, Role, Style, Words, shown
 from sampan.infer.formats.record import Untranslated
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
-from sampan.infer.writing.scripts import UNSPACED_LETTERS, letters
+from sampan.infer.writing.scripts import UNSPACED_LETTERS, is_wordlike, letters
 
 _ALPHANUMERIC = re.compile(r"[^\W_]")
 # Patterns that are slow to compile, and that many files never need, are left as strings.
@@ -143,15 +143,19 @@ def _by_role(words: Words, previous: str) -> Node:
         return Group([], Kind.ATTACHED, before=[words], untranslated=Untranslated.HIDDEN)
     if role is Role.SYMBOL:
         return Group([words], Kind.LITERAL)
-    if text.isspace() or (role is not Role.CODE and re.search(_PHRASE, text)):
+    if text.isspace():
         return words
+    is_phrase = role is not Role.CODE and bool(re.search(_PHRASE, text))
     if role is not Role.RAISED:
-        return Group([words], Kind.LITERAL, untranslated=Untranslated.CODE)
-    if not previous.strip() and _LONG_WORD.search(text):  # small print, and not a note's mark
-        return words
+        return words if is_phrase else Group([words], Kind.LITERAL, untranslated=Untranslated.CODE)
+    has_word = bool(_LONG_WORD.search(text))
+    if is_phrase or (has_word and not previous.strip()):  # small print, and not a note's mark
+        is_glued = is_wordlike(previous) and is_wordlike(text[0])
+        return Words(f" {text}", words.style) if is_glued else words
     if previous.isdigit() and _ORDINAL_ENDING.fullmatch(text.strip()):
         return Words(text, Style(key=None))
-    return Group([words], Kind.ATTACHED if previous.strip() else Kind.LITERAL)
+    kind = Kind.ATTACHED if previous.strip() else Kind.LITERAL
+    return Group([words], kind, untranslated=Untranslated.RAISED if has_word else None)
 
 
 def _kind_of(nodes: Sequence[Node]) -> Kind | None:

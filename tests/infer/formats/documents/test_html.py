@@ -52,6 +52,20 @@ def test_any_page_keeps_its_bytes_or_its_markup():
 
 
 @pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("So <del>cats</del><ins>dogs</ins>", "So <1>cats</1> <2>dogs</2>"),
+        ("So <a href=a>cats</a><a href=b>dogs</a>", "So <1>cats</1> <2>dogs</2>"),
+        ("Big<sup>see below</sup>", "Big <1>see below</1>"),
+        ("So <b>cat</b><i>fish</i>", "So <1>cat</1><2>fish</2>"),
+    ],
+)
+def test_words_that_only_links_or_edits_part_are_read_apart(source, expected):
+    assert texts(source, "html") == [expected]
+    assert rewritten(source, "html", str) == source
+
+
+@pytest.mark.parametrize(
     ("page", "expected"),
     [
         ("<p>One\n  <b>bold</b> word.<p>Next", ["One <1>bold</1> word.", "Next"]),

@@ -167,7 +167,7 @@ def test_only_prose_changes(source, expected, tmp_path):
         ("see a*b", "a*b a*b", "a\\*b a\\*b"),
         ("text", "$5 or $6", "$5 or $6"),
         ("so [it][a] b", "SO <1>IT</1>: B", "SO [IT][a]: B"),
-        ("[^1] b\n\n[^1]: 1", "<1/>: B", "[^1]&#58; B\n\n[^1]: 1"),
+        ("[^1] b\n\n[^1]:", "<1/>: B", "[^1]&#58; B\n\n[^1]:"),
         ("text", "5$ or $6 and 7$", "5\\$ or \\$6 and 7\\$"),
     ],
 )
