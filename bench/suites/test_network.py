@@ -26,5 +26,5 @@ def test_step(benchmark, translator, sources):
     def step(decoder, rows):
         return decoder.step(rows, BEAM_SIZE + 1)
 
-    log_probs, _ = benchmark.pedantic(step, setup=reach_position, rounds=10)
+    log_probs = benchmark.pedantic(step, setup=reach_position, rounds=10).log_probs
     assert log_probs.shape == (len(sources) * BEAM_SIZE, BEAM_SIZE + 1)

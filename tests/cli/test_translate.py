@@ -23,7 +23,8 @@ def source(tmp_path):
 
 
 def test_every_option_of_the_library_is_an_option_of_the_command():
-    assert {field.name for field in fields(Options)} <= signature(translate).parameters.keys()
+    names = {field.name for field in fields(Options)} - {"alignment"}  # which no format holds
+    assert names <= signature(translate).parameters.keys()
 
 
 def test_one_line_out_for_each_line_in(bundle, source, tmp_path):

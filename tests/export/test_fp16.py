@@ -73,7 +73,7 @@ def test_a_step_is_fused_and_ranks_a_small_vocabulary_in_one_pass(checkpoint):
     found = operators(checkpoint)
     assert (found["Attention"], found["SkipLayerNormalization"]) == (4, 6)
     assert (found["LogSoftmax"], found["TopK"]) == (1, 1)
-    assert found["Cast"] == 2  # of the k best scores, and of the count of slots
+    assert found["Cast"] == 1  # of the count of slots
 
 
 @pytest.mark.parametrize("tied", [False, True])
@@ -118,8 +118,9 @@ def test_an_overflow_is_an_error_that_names_fp32(loud_t5, monkeypatch, cache):
     with pytest.raises(SampanError, match="precision='fp32'"):
         load(loud_t5, **options)  # the export's probe meets it first
     monkeypatch.setattr(probe, "TOLERANCE", {})  # no probe
+    folder = bundle_for(loud_t5, Options(**options))
     really_round(monkeypatch)
-    translator = load(loud_t5, **options)
+    translator = load(folder, **options)
     with pytest.raises(SampanError, match="precision='fp32'"):
         translator.translate(LINES)
 

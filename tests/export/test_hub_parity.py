@@ -92,10 +92,12 @@ def test_scores(built):
         tokens = torch.tensor([start, *forced, *codec.encode_translation(translation), end])
         with torch.no_grad():
             inputs = their_inputs(family, [source])
-            (logits,) = family.model(**inputs, decoder_input_ids=tokens[None, :-1]).logits
+            logits = family.model(**inputs, decoder_input_ids=tokens[None, :-1]).logits[0]
         logits[:, family.model.config.pad_token_id] = -torch.inf
         log_probs = logits.log_softmax(-1).gather(1, tokens[1:, None])
-        assert result.score == pytest.approx(log_probs[len(forced) :].sum() / len(logits), abs=1e-3)
+        assert result.score == pytest.approx(
+            log_probs[len(forced) :].sum().item() / len(logits), abs=1e-3
+        )
 
 
 @pytest.mark.parametrize("beam_size", [1, 4])

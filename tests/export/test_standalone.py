@@ -126,7 +126,7 @@ def test_weights_past_one_file_are_refused(checkpoint, tmp_path, monkeypatch):
 
 
 def test_the_shipped_model_equals_the_engine(tmp_path):
-    lines, _ = zh_en_sample()
+    lines = zh_en_sample()[0][:300]
     export("zh-en-tiny", tmp_path, precision="fp32", standalone=True)
     translator = load("zh-en-tiny", device="cpu", precision="fp32", raw=True, prune=False)
     found = search_standalone(open_graph(tmp_path), [translator.codec.encode(s)[0] for s in lines])

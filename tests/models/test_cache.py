@@ -79,7 +79,7 @@ def test_only_the_three_other_versions_that_were_used_last_are_kept(checkpoint, 
     ("old", "new"),
     [
         (b'"length_ratio": 2.0', b'"length_ratio": 0.1'),
-        (b'"format": 2', b'"format": 99'),
+        (b'"format": 3', b'"format": 99'),
         (b'"int8"', b'"fp32"'),
         (b'"Transformer"', b'"Edited"'),
         (b"{", b"\xff"),

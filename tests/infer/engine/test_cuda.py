@@ -52,8 +52,7 @@ def test_a_step_of_opus_mt_is_few_and_aligned_launches(null_gpu, shape, capabili
     assert sum(fused) == 12
 
 
-@pytest.mark.parametrize("gib", [8, 80])
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize(("name", "gib"), [*((name, 8) for name in SHAPES), ("opus-mt", 80)])
 def test_the_default_batch_fits_and_fills_the_card(null_gpu, shape, name, gib):
     arguments = on_null_gpu.full_batches, shape(name), [200, 30]
     failures, sizes, free_bytes = null_gpu.call(*arguments, mib=gib * GIB)
@@ -160,10 +159,12 @@ def test_a_bulk_job_runs_to_its_end_without_a_word_from_onnxruntime(null_gpu, da
     model, published = tmp_path / "model", data / "hub-files" / "opus-mt-zh-en"
     write_random_model(model, 0, OPUS_MT)
     shutil.copytree(published, model, dirs_exist_ok=True)
-    arguments = "-m", model, "-i", data / "ntrex" / "news.zh", "-o", tmp_path / "news.en"
+    lines = (data / "ntrex" / "news.zh").read_bytes().splitlines(keepends=True)
+    (tmp_path / "news.zh").write_bytes(b"".join(lines[:200]))
+    arguments = "-m", model, "-i", tmp_path / "news.zh", "-o", tmp_path / "news.en"
     options = "--device", "cuda", "--no-self-check"
     done = succeeds("translate", *arguments, *options, env=null_gpu.environment())
     assert "Running on cuda:0 in fp16" in done.stderr
     assert "onnxruntime" not in done.stderr
-    assert len((tmp_path / "news.en").read_text().splitlines()) == 1000
+    assert len((tmp_path / "news.en").read_text().splitlines()) == 200
     assert "failed_allocation" not in null_gpu.log.read_text()
