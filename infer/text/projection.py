@@ -211,8 +211,8 @@ class _Placer:
         )
         if gap == within.start:
             place = last_space + 1 if last_space >= 0 else right if gap else after_own_marks
-        elif point.is_the_space and last_space >= 0 and gap < within.stop:
-            place = last_space
+        elif point.is_the_space and last_space >= after_own_marks and gap < within.stop:
+            place = text.index(" ", after_own_marks)
         elif is_among_closing_marks or (point.before.isalnum() and not opens):
             place = after_own_marks
         elif clings_right and gap < within.stop and last_space >= 0:

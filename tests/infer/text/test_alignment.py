@@ -68,6 +68,7 @@ def test_the_model_reads_no_markup_and_each_piece_follows_its_words(line, expect
         "See&nbsp;<a>this</a>,&nbsp;<b>that</b> and&nbsp;(those).",
         'He said:&nbsp;"go" <a>home 🙂</a>&nbsp;now.',
         "Read <a>the docs 🙂</a>, or (ask 🙂) us <!-- c -->.",
+        "It is 10&nbsp;% more.",
         "Go 🙂\xa0home.",
         "Go<!-- c --> <b>home now. We&nbsp;<i>stay here. So</i> do</b> you.",
     ],

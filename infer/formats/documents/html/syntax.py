@@ -5,6 +5,7 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+import regex
 from turbohtml import TokenType, tokenize
 
 from sampan.infer.formats.documents.passages import Syntax, interleave
@@ -24,7 +25,7 @@ PHP = re.compile(r"<\?(?:php\b|=)(?:(?!<\?).)*?\?>", re.DOTALL)
 _XML_SECTION = re.compile(
     r"<!\[CDATA\[(?:(?!<!\[CDATA\[).)*?\]\]>|<!DOCTYPE[^<>\[]*+\[[^\[\]]*+\]\s*>", re.DOTALL
 )
-_COMPUTED_VALUE = re.compile(f"={EXPRESSION}", re.VERBOSE)  # of JSX and Svelte
+_COMPUTED_VALUE = regex.compile(f"={EXPRESSION}", regex.VERBOSE)  # of JSX and Svelte
 _HIDES_MARKUP = re.compile(r"(?i)<(script|style|title|textarea|iframe)(?=(?:\s[^<>]*)?/>)")
 _NOSCRIPT = re.compile(r"(?i)(</?)noscript\b")
 _SPECIAL = re.compile(r"[&<>]|\{(?=[{%])")

@@ -8,6 +8,7 @@ from functools import cache
 from itertools import count, takewhile
 
 import pyromark
+import regex
 
 from sampan.infer.formats.documents.document import Segment, join
 from sampan.infer.formats.documents.html.attributes import added
@@ -21,12 +22,12 @@ log = logging.getLogger(__name__)
 
 _ATTRIBUTE_LIST = r"\{:?[ ]*+(?:[.\#][^\s{}]|[\w-]++=)[^{}\n]*+\}"
 # What follows a heading's text: anchors, attributes, a comment that gives its id, and hashes.
-_TAIL = re.compile(
+_TAIL = regex.compile(
     rf"""(?: [ \t]{{0,9}}+ (?: <(?:a|span)[ ](?:id|name)="[^"<>]*+"></(?:a|span)>
                             | (?<![])`*:]){_ATTRIBUTE_LIST}
                             | \{{/\*[ ]?\#[^\s*]++[ ]?\*/\}} )
            | [ \t]{{1,9}}+\#++ ){{0,9}}+ [ \t]{{0,9}}+ \Z""",
-    re.VERBOSE,
+    regex.VERBOSE,
 )
 _OWN_ID = re.compile(r"\{(?:[^{}]*[ :*])?(?:#|id=)[^\s{}][^{}]*\}[\s#]*\Z")
 _ID = re.compile(r"""\s(?:id|name)=["']([^"'<>]++)|\{:?[ ]*#([^\s{}]++)""")

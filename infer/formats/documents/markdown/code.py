@@ -5,6 +5,8 @@ from bisect import bisect
 from collections import defaultdict
 from functools import cached_property
 
+import regex
+
 from sampan.infer.formats.documents.pieces import TEMPLATE
 from sampan.infer.writing.code import code_lines, is_code
 
@@ -28,8 +30,11 @@ _LANGUAGE = re.compile(
     re.VERBOSE,
 )
 _SETTING = r"(?:[a-z_][\w.-]*+(?::(?!\S)|[ ]?=)|\[++[\w.]++\]++(?!.*\S)).*+"
-_SETTINGS = re.compile(rf"{_SETTING}(?:\n(?:{_SETTING}|[ \t#-].*+|\r?))++")
+_SETTINGS = regex.compile(rf"{_SETTING}(?:\n(?:{_SETTING}|[ \t#-].*+|\r?))++")
 FENCE = re.compile(r"```|~~~")
+
+
+Tag = re.Match[str] | regex.Match[str]  # of a template, or of JSX
 
 
 class PairedTags:
@@ -38,7 +43,7 @@ class PairedTags:
     def __init__(self, source: str) -> None:
         self._source = source
 
-    def end_of_code(self, tag: re.Match[str]) -> int | None:
+    def end_of_code(self, tag: Tag) -> int | None:
         """Where a tag's partner ends, if its name, its language or its body shows no prose."""
         if not (named := _PAIRED_TAG.match(tag[0])) or tag[0].rstrip(" %>}").endswith("/"):
             return None

@@ -12,7 +12,9 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from sampan.infer.formats.documents.markdown.code import FENCE, PairedTags
+import regex
+
+from sampan.infer.formats.documents.markdown.code import FENCE, PairedTags, Tag
 from sampan.infer.formats.documents.pieces import EXPRESSION, TEMPLATE
 from sampan.infer.writing.verbatim import is_formula
 
@@ -75,7 +77,7 @@ _OPENING = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 # The title of a note: !!! a "Title", :::a[Title], ::: a Title, /// a | Title or [!a] Title.
-_TITLE = re.compile(
+_TITLE = regex.compile(
     r"""(?: [!?+]++[^"\n]++"(?:\#{1,6}[ ])?+ (?P<quoted>.+)(?="[ \t]*\r?$)
           | :++[\w-]++\[                    (?P<bracketed>.+)(?=\](?:\{.*\})?[ \t]*\r?$)
           | (?: :++[ ]?[a-z][\w-]*+
@@ -83,34 +85,34 @@ _TITLE = re.compile(
               | \[![\w-]++\][+-]? )[ ]++(?:\#{1,6}[ ])?+
             (?!:::|\w++=["'])               (?P<bare>(?:\\.|[^\s{]|[ ](?![ :]*+(?:\{|\r?$)))++)
         )""",
-    re.VERBOSE | re.MULTILINE,
+    regex.VERBOSE | regex.MULTILINE,
 )
 # The settings of a directive, as indented YAML or as MyST's fields.
-_OPTIONS = re.compile(
+_OPTIONS = regex.compile(
     r"""(?: \r?\n[ \t]*+ :[\w-]++:(?!\S) [^\r\n]*+ )++
       | \r?\n([ \t]++) [a-z_]++:(?!\S) [^\r\n]*+ (?:\r?\n\1[^\r\n]*+)*+
     """,
-    re.VERBOSE,
+    regex.VERBOSE,
 )
 _INCLUDED_FILES = re.compile(r"-++8<-++\s*?\n(?:.*\n){0,100}?[ \t]*-++8<-++(?=\s*?$)", re.MULTILINE)
 # Up to a blank line outside brackets.
-_MODULE_REST = re.compile(
+_MODULE_REST = regex.compile(
     rf"(?:{EXPRESSION}|\((?:[^(){{}}]|{EXPRESSION})*+\)|.|\n(?![ \t]*\r?$))*+",
-    re.VERBOSE | re.MULTILINE,
+    regex.VERBOSE | regex.MULTILINE,
 )
 
 _VALUE = rf"""(?:"[^"]*+"|'[^']*+'|{EXPRESSION}|[^\s"'<>]++)"""
-_TAG = re.compile(
+_TAG = regex.compile(
     rf"""</?(?:[A-Za-z][\w.:-]*+
         (?:\s++ (?:[\w:@\#.\[\]-]++ (?:\s*+=\s*+{_VALUE})? | {EXPRESSION}))*+ \s*+/?)?>""",
-    re.VERBOSE,
+    regex.VERBOSE,
 )
 _COMPONENT = re.compile(r"""</?[A-Z]\w*[a-z] | =\{ | \s[@\#{]\S""", re.VERBOSE)  # of JSX or Vue
 _QUOTED = re.compile(r"([\"']).*?\1", re.DOTALL)
 _HOLDS_MARKDOWN = re.compile(r"<(\w++)[^<>]*\smarkdown\b")
 _VERBATIM_ELEMENT = re.compile(r"<(pre|script|style|code|textarea)[\s>]|<!--")
 
-_EXPRESSION = re.compile(EXPRESSION, re.VERBOSE)
+_EXPRESSION = regex.compile(EXPRESSION, regex.VERBOSE)
 _BLANK_LINE = re.compile(r"\n[ \t>]*+\r?\n")
 # Outside MDX, braces may hold words, or lie in two cells of a table. A sign of code outweighs that.
 _BRACED_PROSE = re.compile(r"\{(?=.*?(?:\w \w|[^\x00-\x7f]))[^{}=\"`|]*\}|\{[^|]* \| [^|]*[^%]\}")
@@ -244,7 +246,7 @@ class _Finder:
         last = self._last_of_line(tag)
         return [Extension(start, (last or tag).end(), Kind.TEMPLATE, is_block=bool(last))]
 
-    def _last_of_line(self, tag: re.Match[str]) -> re.Match[str] | None:
+    def _last_of_line(self, tag: Tag) -> Tag | None:
         """If a line is nothing but such tags, of which no later one begins code, the last."""
         if not self._begins_line(tag.start()):
             return None
@@ -255,7 +257,7 @@ class _Finder:
             tag = following
         return tag
 
-    def _paired_code(self, tag: re.Match[str]) -> Extension | None:
+    def _paired_code(self, tag: Tag) -> Extension | None:
         if not (end := self._paired_tags.end_of_code(tag)):
             return None
         return self._placed(tag.start(), end, Kind.COMMENT if "comment" in tag[0] else Kind.CODE)

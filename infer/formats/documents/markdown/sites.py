@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+import regex
+
 _PAGE_SUFFIXES = (".md", ".markdown", ".mdx", ".txt")
 _MOST_FILES = 50_000  # that are looked at, in one site
 _MOST_CHARACTERS = 1_000_000  # that are read of each
@@ -17,12 +19,12 @@ _MOST_CHARACTERS = 1_000_000  # that are read of each
 _LINKED_ID = re.compile(r"""#(?<!\s#)(?<!##)([\w%-]++)""")
 _DEFINITION = re.compile(r"^[ \t]*+\[([^][]++)\]:", re.MULTILINE)
 _FILE_NAME = re.compile(r"(?<![\w.-])[\w.-]{1,200}\.(?:md|markdown|txt)\b")
-_INCLUSION = re.compile(
+_INCLUSION = regex.compile(
     r"""8<-++ (?:[ ].* | \s*?\n (?:.*+\n){0,100}? [ \t]*+-++8<)  # pymdown-extensions' snippets
       | (?: \{! | (?:\{[{%][<%\#-]?[ ]*+ | [@!])include ) .*    # others' inclusions
       | auto_append: .* (?:\n[ \t]*+-[ ].*)*+                   # in settings, for every page
     """,
-    re.VERBOSE,
+    regex.VERBOSE,
 )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 
 import pyromark
+import regex
 from pyromark import Options
 
 from sampan.infer.formats.documents.html.syntax import outline
@@ -33,6 +34,9 @@ EMPHASES = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del"}  # by 
 _PRICE_SIGN = re.compile(r"\$(?=\d[^$\n]*+\$\d)")  # 从$5到$6 is no maths
 _LEADING_COLON = re.compile(r":(?<![^\s>]:)(?=[^\s-])")  # :::tip is no definition,
 _ALIGNING_COLON = re.compile(r":(?<![^\s>]:)(?=-++:?[ \t]*+\|)")  # nor is :--|--, below no header
+_TABLE = re.compile(r"^[ \t>]*+(?=.*\|)[|:]?[ :]*+-[-:| \t]*+\r?(?:\n.*\|.*)+", re.MULTILINE)
+_BAR = re.compile(r"(?<!\\)\|")
+_CODE = re.compile(r"(?<!`)(`++).{1,200}?(?<!`)\1(?!`)")
 # What others take for a pair: ==marked== and ^^inserted^^ words. It is shown as strong emphasis.
 _MARKED = re.compile(
     r"([=^])\1(?<![\w=^\\]..)([^\s=^*][^\n=^`]*+)(?<![\s*])\1\1(?![\w=^])", re.ASCII
@@ -62,7 +66,7 @@ _SPECIAL = re.compile(
 _ENTITIES = {"<": "&lt;", "&": "&amp;"}
 _BLOCK_START = re.compile(r"^(\d+(?=[.)](?:\s|$))|(?=[#>+=:-]))")
 _EXTENSION_START = re.compile(rf"{DIRECTIVE}|(?:import|export)\s", re.VERBOSE)
-_DEFINITION = re.compile(r"^[ \t>]*+\[(?:\\.|[^]\\])*+\]:", re.MULTILINE)
+_DEFINITION = regex.compile(r"^[ \t>]*+\[(?:\\.|[^]\\])*+\]:", regex.MULTILINE)
 _MATHS_END = re.compile(r"\S\$")
 
 
@@ -72,8 +76,25 @@ def masked(source: str, is_mdx: bool = False) -> tuple[str, list[Extension]]:
     source, extensions = hide_extensions(source, is_mdx)
     if "==" in source or "^^" in source:
         source = _MARKED.sub(r"**\2**", source)
+    if "|" in source and "`" in source:
+        source = _TABLE.sub(_with_bars_of_code_masked, source)
     source = _LEADING_COLON.sub("%", _ALIGNING_COLON.sub("-", source))
     return _PRICE_SIGN.sub("%", source), extensions
+
+
+def _with_bars_of_code_masked(table: re.Match[str]) -> str:
+    """GitHub cuts `a | b` in two and hides the cell that is then left over, but MkDocs shows it."""
+
+    def count_cells(row: str) -> int:
+        return len(_BAR.findall(row.strip(" \t\r\n>").removeprefix("|").removesuffix("|"))) + 1
+
+    def mask(code: re.Match[str]) -> str:
+        return _BAR.sub("%", code[0])
+
+    dashes, *rows = table[0].split("\n")
+    columns = count_cells(dashes)
+    rows = [_CODE.sub(mask, row) if count_cells(row) > columns else row for row in rows]
+    return "\n".join([dashes, *rows])
 
 
 def as_meant(shown: str) -> str:
@@ -158,7 +179,8 @@ def _with_edges_escaped(starts_line: bool, gaps: Sequence[str], marks: Sequence[
 
 
 def _escape_dollar(found: re.Match[str]) -> str:
-    return "\\$" if found[0] == "$" else found[0]
+    """As an entity, since MkDocs would show a backslash."""
+    return "&#36;" if found[0] == "$" else found[0]
 
 
 def _with_start_escaped(gap: str, before: str, after: str) -> str:

@@ -4,9 +4,10 @@ That is all that it refers to, but for what a function is known to ignore. So an
 is safe.
 """
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
+
+import regex
 
 from sampan.infer.formats.office.xlsx.areas import (
     ANYWHERE,
@@ -23,7 +24,7 @@ from sampan.infer.formats.office.xlsx.workbook import Table, Workbook
 
 _LETTER = r"""[^\s!"'(),;:{}\[\]+\-*/^&=<>%#@]"""  # of a name, or of a sheet's without quotes
 _IN_BRACKETS = r"(?:'.|[^\[\]'])*+"
-_TOKEN = re.compile(
+_TOKEN = regex.compile(
     rf"""
     (?P<string> "(?:[^"]|"")*+" )
     | (?P<function> {_LETTER}*+ ) \(
@@ -34,9 +35,9 @@ _TOKEN = re.compile(
         | (?P<name> {_LETTER}++ ) )
     | \S
     """,
-    re.VERBOSE | re.DOTALL,
+    regex.VERBOSE | regex.DOTALL,
 )
-_SPECIFIER = re.compile(rf"\[({_IN_BRACKETS})\]", re.DOTALL)
+_SPECIFIER = regex.compile(rf"\[({_IN_BRACKETS})\]", regex.DOTALL)
 _BUILT_IN = "_xlnm."  # begins the names of print areas and the like
 _TESTS_OF_EMPTINESS = (["=", '""'], ["<", ">", '""'])
 
@@ -143,7 +144,7 @@ class Formulas:
         self.has_indirect = True
         return []
 
-    def _operand(self, token: re.Match[str], sheet: str, reach: Reach) -> Sequence[Area]:
+    def _operand(self, token: regex.Match[str], sheet: str, reach: Reach) -> Sequence[Area]:
         if token["string"]:
             self.strings.add(_unquoted(token["string"]))
             return ()
@@ -183,7 +184,7 @@ class Formulas:
     def _columns(self, table: Table, specifiers: str) -> list[Area]:
         """The area of a structured reference. The headers that it names are added."""
         items = [item.strip().casefold() for item in _SPECIFIER.findall(specifiers)]
-        names = {re.sub("'(.)", r"\1", item.removeprefix("@")) for item in items}
+        names = {regex.sub("'(.)", r"\1", item.removeprefix("@")) for item in items}
         indices = [at for at, name in enumerate(table.columns) if name.strip().casefold() in names]
         if table.has_header:
             self.areas.update(table.area.row(0).column(index) for index in indices)

@@ -168,7 +168,7 @@ def test_only_prose_changes(source, expected, tmp_path):
         ("text", "$5 or $6", "$5 or $6"),
         ("so [it][a] b", "SO <1>IT</1>: B", "SO [IT][a]: B"),
         ("[^1] b\n\n[^1]:", "<1/>: B", "[^1]&#58; B\n\n[^1]:"),
-        ("text", "5$ or $6 and 7$", "5\\$ or \\$6 and 7\\$"),
+        ("text", "5$ or $6 and 7$", "5&#36; or &#36;6 and 7&#36;"),
     ],
 )
 def test_how_a_translation_is_written(source, translation, expected):

@@ -91,6 +91,7 @@ def test_what_an_extension_keeps_is_counted():
         ("import taxes\nare high.\n\n!!! What a day", ["import taxes are high.", "!!! What a day"]),
         ("Use `$$` or `{`\n\nand `}` or `$$`", ["Use <1/> or <2/>", "and <1/> or <2/>"]),
         ("```\n{% highlight c %}\n```\nText\n```\n{% endhighlight %}\n```", ["Text"]),
+        ("|1|2|\n|:-|-|\n| `str | None` | The name |", ["1", "2", "The name"]),
         ("\\[not maths\\]", ["[not maths]"]),
     ],
 )
