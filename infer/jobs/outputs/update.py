@@ -39,6 +39,8 @@ def update_from(
     output = draft.read_output(path, entries) if is_alike else None
     if not (output and output.is_matched):
         has_edits = is_edited or ledger.has_corrections
+        if is_alike and has_edits and not entries:  # it is damaged, or was made from a journal
+            return update_from_foreign(draft, path, Doubt.UNMATCHED)
         return Update(doubt=Doubt.UNMATCHED if has_edits else None, causes=changed)
 
     keys = {setting.key for setting in changed if setting.change is Change.WORDING}
@@ -53,17 +55,17 @@ def update_from(
     return Update(True, doubt, changed if draft.outdated else ())
 
 
-def update_from_foreign(draft: Draft, path: Path) -> Update:
+def update_from_foreign(draft: Draft, path: Path, doubt: Doubt = Doubt.FOREIGN) -> Update:
     """The same without a ledger. Only a catalogue says itself which source each translation has."""
     head, *others = draft.entries
     entries = [head, *(replace(entry, written=(UNKNOWN,)) for entry in others)]
     is_catalogue = any(block.is_entry for block in draft.blocks)
     if not (output := draft.read_output(path, entries) if is_catalogue else None):
-        return Update(doubt=Doubt.FOREIGN)
+        return Update(doubt=doubt)
     for found in output.found:  # an entry that still has texts is not translated
         found.written = [number for number in found.written if not output.blocks[number].texts]
     merge(draft, entries, output, keeps_uncorrected=False)
-    return Update(True, Doubt.FOREIGN)
+    return Update(True, doubt)
 
 
 def _leaves_blocks_alike(setting: ChangedSetting, options: FormatOptions) -> bool:

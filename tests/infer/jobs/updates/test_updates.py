@@ -594,17 +594,20 @@ def catalogue(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("msgmerge"), reason="needs gettext")
-@pytest.mark.parametrize("has_ledger", [True, False])
-def test_a_catalogue_is_merged_as_msgmerge_does(catalogue, has_ledger):
+@pytest.mark.parametrize("ledger", ["whole", "missing", "without entries"])
+def test_a_catalogue_is_merged_as_msgmerge_does(catalogue, ledger):
     def gettext(*arguments):
         return subprocess.run(arguments, capture_output=True, check=True, text=True).stdout
 
     expected = gettext("msgmerge", "-N", "-q", catalogue.output, catalogue.source)
-    if not has_ledger:
-        shutil.rmtree(catalogue.output.parent / ".sampan")
+    path = catalogue.output.parent / ".sampan/a.po.sampan-ledger"
+    if ledger == "missing":
+        path.unlink()
+    elif ledger == "without entries":  # as when the template of a 0.2.0 folder has changed
+        path.write_text(path.read_text().splitlines()[0])
     assert catalogue.run() == []
     assert gettext("msgcat", catalogue.output) == expected
-    assert len(catalogue.copies) == (0 if has_ledger else 1)
+    assert len(catalogue.copies) == (0 if ledger == "whole" else 1)
 
 
 def test_a_new_entry_has_the_plural_forms_of_the_translators_header(catalogue):
