@@ -186,6 +186,8 @@ def _escape_dollar(found: re.Match[str]) -> str:
 def _with_start_escaped(gap: str, before: str, after: str) -> str:
     if before.rstrip(" \t>").endswith(("\r", "\n")):
         gap = _BLOCK_START.sub(r"\1\\", gap.lstrip(" "))
+        if gap.startswith("\\[") and gap.endswith("\\]"):  # MkDocs may take that for maths
+            return f"&#91;{gap[2:]}"
         return f"&#{ord(gap[0])};{gap[1:]}" if _EXTENSION_START.match(gap) else gap
     if before.endswith("]") and gap.startswith("("):  # a link's target
         return f"\\{gap}"

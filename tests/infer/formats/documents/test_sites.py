@@ -101,7 +101,11 @@ def test_what_the_model_is_given(source, expected):
 
 @pytest.mark.parametrize(
     ("written", "expected"),
-    [("import it {now}", "&#105;mport it \\{now\\}"), ("!!! go", "&#33;!! go")],
+    [
+        ("import it {now}", "&#105;mport it \\{now\\}"),
+        ("!!! go", "&#33;!! go"),
+        ("[so]", "&#91;so\\]"),
+    ],
 )
 def test_a_translation_begins_no_extension(written, expected):
     assert rewritten("text", "markdown", lambda _: written) == expected
