@@ -67,7 +67,7 @@ class _Merger:
             return
 
         if self._can_copy(group, place, is_corrected):
-            self._copy(run, place, followers=len(group) - 1)
+            self._copy(run, entry, place, followers=len(group) - 1)
         elif len(group) > 1 or not self._rewrite(run, entry, place, is_corrected):
             if self._is_unchanged(group, place):
                 draft.is_lossy |= is_corrected
@@ -91,9 +91,13 @@ class _Merger:
         has_same_forms = all(self._old[index].form == new.form for index, new in pairs)
         return has_same_forms and self._have_same_layouts(group[:-1], place)
 
-    def _copy(self, run: Sequence[Block], place: int, followers: int) -> None:
+    def _copy(self, run: Sequence[Block], entry: Entry, place: int, followers: int) -> None:
         draft, last = self._draft, run[-1]
         source, excerpt = _source_of(run[:-1]) + last.source, draft.blocks[place].excerpt
+        # A link around a whole bilingual paragraph is layout, which its source need not have.
+        if draft.options.bilingual and self._hasher.layout(last) == entry.written_layout:
+            is_alone = not _first_line(draft.blocks[place + followers].layout)
+            source += _first_line(last.layout) if run[1:] and is_alone else ""
         if excerpt and excerpt.merged:
             source = excerpt.merged(run[0].source) + source.removeprefix(run[0].source)
         draft.kept[place] = Kept([Marked.of(text) for text in last.held or last.texts], source)
@@ -206,6 +210,10 @@ def _has_hidden_markup(block: Block) -> bool:
     if not block.excerpt or block.markup or block.excerpt.merged:
         return False
     return without_style(block.source) != without_style(str(block.texts[0]))
+
+
+def _first_line(layout: str) -> str:
+    return layout.partition("\n")[0].rstrip()
 
 
 def _folded_lines(layout: str) -> set[str]:

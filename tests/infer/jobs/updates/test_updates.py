@@ -458,9 +458,10 @@ def test_a_block_that_holds_both_languages_keeps_its_correction(tmp_path, name, 
     ("name", "source"),
     [
         ("a.md", "- [a fig](old)\n\n![a cat](old)\n\n{% if old %}yes{% else %}no{% endif %}\n\n"),
+        ("a.md", "[a fig]\n\n[a fig]: old\n\n"),
         ("a.html", '<li><a href="old">a fig</a></li><label for="old">a name</label>'),
     ],
-    ids=["md", "html"],
+    ids=["md", "reference", "html"],
 )
 def test_markup_around_both_languages_is_written_once(tmp_path, name, source, change):
     page = Page(tmp_path, name, f"{source}<p>the end</p>\n", bilingual=True)
