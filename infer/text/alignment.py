@@ -21,7 +21,7 @@ _WORD = regex.compile(
       | (?: [\p{{L}}\p{{M}}\p{{N}}--{_ALONE}]++ | (?<=\w)['’](?=\w) | (?<=\d)[.,](?=\d) )++""",
     regex.VERBOSE | regex.V1,
 )
-_MOST_WORDS = 500  # of either side, since the work is quadratic in them
+MOST_CHARACTERS, _MOST_WORDS = 5000, 500  # of either side, since the work is quadratic in them
 
 # These were chosen on news and on Tatoeba. docs/benchmarks.md has the rates of errors.
 _BALANCING_ROUNDS = 2
@@ -173,6 +173,8 @@ class Alignment:
 
 
 def _words_of(source: Marked, translation: Marked) -> tuple[Words, Words] | None:
+    if max(len(source), len(translation)) > MOST_CHARACTERS:
+        return None
     both = Words(source), Words(translation)
     return both if all(0 < len(words) <= _MOST_WORDS for words in both) else None
 

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
+import numpy as np
+
 from sampan.infer.results import Flag
-from sampan.infer.text.alignment import Alignment, Bounds, is_read
+from sampan.infer.text.alignment import MOST_CHARACTERS, Alignment, Bounds, is_read
 from sampan.infer.text.checks.structure import keeps_structure
 from sampan.infer.text.checks.terms import missing_terms
 from sampan.infer.text.drafts import Draft, combine
-from sampan.infer.text.marked import Kind, Marked, Span
+from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.text.placeholders import Phrases, StandIns, count_runs
-from sampan.infer.text.projection import Projected, Projection, replace_terms
+from sampan.infer.text.projection import Projected, Projection
 from sampan.infer.text.rounds import Rounds, for_each
 from sampan.infer.text.traces import Traces
 from sampan.infer.writing.languages import is_unspaced
@@ -18,6 +20,7 @@ from sampan.infer.writing.sentences import has_words
 
 _MOST_STAND_INS = 8  # models lose one of more than these
 _MOST_TERMS = 50  # of a sentence, for the ways whose cost is quadratic in them
+_LEAST_TO_REPLACE = 0.6  # of precision and recall. With less, a compound would lose its other half
 
 _Align = Callable[[Marked, Marked, Traces], Alignment | None]
 
@@ -73,7 +76,7 @@ class SpanKeeper:
             places = {
                 bounds: terms[span] for span, bounds in _bounds(sentence) if terms[span] in lacking
             }
-            return complete(replace_terms(translation, alignment, places))
+            return complete(_replace_terms(translation, alignment, places))
 
         if len(terms) <= _MOST_TERMS and has_words(sentence.text, self._source):
             first = yield from self._with_spans(plain := _with(sentence, as_words))
@@ -97,7 +100,7 @@ class SpanKeeper:
             return (yield from self._translate_text(sentence.text)).mapped(Marked)
 
         bare = None
-        if not all(map(is_read, sentence.spans)):
+        if len(sentence) <= MOST_CHARACTERS and not all(map(is_read, sentence.spans)):
             projection = Projection(sentence, lambda span: not is_read(span))
             bare = yield from self._with_spans(projection.sentence)
             project = partial(_projected, sentence, projection, bare)
@@ -143,6 +146,25 @@ def _projected(
         return None
     marked = draft.mapped(lambda projected: projected.marked)
     return marked.flagged(Flag.TAG) if draft.best.is_doubtful else marked
+
+
+def _replace_terms(
+    translation: Marked, alignment: Alignment, terms: Mapping[Bounds, str]
+) -> Marked:
+    """The translation with terms in place of the words for some runs of its source, if clear."""
+    text, source, target = translation.text, alignment.source, alignment.target
+    is_free, replacements = np.ones(len(target), bool), []
+    for (start, end), term in terms.items():
+        words = range(source.before(start), source.before(end))
+        match = alignment.match(words, is_free) if words else None
+        if match and min(match.precision, match.recall) >= _LEAST_TO_REPLACE:
+            is_free[match.words.start : match.words.stop] = False
+            first, last = target.extent(match.words)
+            if SLOT not in text[first:last] and missing_terms(text[first:last], [term]):
+                replacements.append((first, last, term))
+    for first, last, term in sorted(replacements, reverse=True):
+        text = text[:first] + term + text[last:]
+    return translation.with_text(text)
 
 
 def _bounds(sentence: Marked) -> Iterator[tuple[Span, Bounds]]:

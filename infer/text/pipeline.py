@@ -126,6 +126,8 @@ class Pipeline:
             flags.add(Flag.SCRIPT)
         if any(_LINK_WITH_PROSE.match(span.text) for span in findings.contents):
             flags.add(Flag.LINK)
+        if findings.has_emptied_pair:
+            flags.add(Flag.TAG)
         return _Prepared(split, findings, frozenset(flags), count_copied(split, findings))
 
     def _result(self, given: Text, drafted: _Drafted) -> Translation:

@@ -5,7 +5,7 @@ The model then reads the sentence as it was written, and words it as it would wi
 
 import html
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -15,14 +15,12 @@ import numpy as np
 from sampan.infer.engine.backend import Bools
 from sampan.infer.text.alignment import Alignment, Bounds, Words
 from sampan.infer.text.checks.structure import pairs_in
-from sampan.infer.text.checks.terms import missing_terms
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.writing.enclosures import kind_of_mark
 from sampan.infer.writing.punctuation import BRACKETS, CLOSERS, STOPS, WIDE_MARKS, to_ascii
 from sampan.infer.writing.scripts import UNSPACED_LETTERS, is_wordlike
 
 _LEAST_RECALL = 0.25  # below it, a pair is wrong more often than not
-_LEAST_TO_REPLACE = 0.6  # of precision and recall. With less, a compound would lose its other half
 _OPENINGS = (Kind.OPENING, Kind.CUT)
 _CLOSING_MARKS = re.compile(rf"[{STOPS}{CLOSERS}%\]\"']*+")
 _NEEDS_NO_SPACE = re.compile(rf"[\s{STOPS}{CLOSERS}]")  # before it
@@ -228,23 +226,6 @@ class _Placer:
         is_parted = point.after.isspace() and _takes_space(following) and following not in STOPS
         marked = Marked.of(leading, point.marked, " " if is_parted else "")
         return _Insertion(place, marked, point.is_the_space)
-
-
-def replace_terms(translation: Marked, alignment: Alignment, terms: Mapping[Bounds, str]) -> Marked:
-    """The translation with terms in place of the words for some runs of its source, if clear."""
-    text, source, target = translation.text, alignment.source, alignment.target
-    is_free, replacements = np.ones(len(target), bool), []
-    for (start, end), term in terms.items():
-        words = range(source.before(start), source.before(end))
-        match = alignment.match(words, is_free) if words else None
-        if match and min(match.precision, match.recall) >= _LEAST_TO_REPLACE:
-            is_free[match.words.start : match.words.stop] = False
-            first, last = target.extent(match.words)
-            if SLOT not in text[first:last] and missing_terms(text[first:last], [term]):
-                replacements.append((first, last, term))
-    for first, last, term in sorted(replacements, reverse=True):
-        text = text[:first] + term + text[last:]
-    return translation.with_text(text)
 
 
 def _gap(words: Words, before: int, text: str) -> Bounds:

@@ -87,7 +87,7 @@ def _of_one(trace: Searched | ThroughEnglish) -> TokenWeights | None:
     return TokenWeights(
         list(map(codec.source_piece, source[codec.own_tokens])),
         list(map(codec.target_piece, found.tokens)),
-        found.attention[:, codec.own_tokens].astype(np.float32) / FULL_ATTENTION,
+        np.divide(found.attention[:, codec.own_tokens], FULL_ATTENTION, dtype=np.float32),
     )
 
 

@@ -44,6 +44,7 @@ class Findings:
         self.marked, self.masked = source, mask(source)
         self.contents: dict[Span, Marked] = {}
         self.code: set[Span] = set()  # the spans that are lines of code, or comments
+        self.has_emptied_pair = False  # a word or a term was in two pairs, and one has it all
         self._initials: set[int] = set()
 
         for pattern in protect:
@@ -97,7 +98,7 @@ class Findings:
         words = pairs.cut_words(self.masked) if self.marked.spans else []
         if words := [word for word in words if has_words(self.masked[slice(*word)], language)]:
             self._initials = pairs.initials(self.marked)
-            self._set(pairs.with_ends_outside(self.marked, words))
+            self._move_ends_out_of(words)
 
     def _find_literals(self, language: str) -> set[Span]:
         self._claim(labels.find_blanks(self.masked))
@@ -108,9 +109,14 @@ class Findings:
         """A term may be cut by a pair, and may hold literals that only the rule found, as C++."""
         terms = _terms(glossary, self.marked, by_rule)
         if terms and any(sign in self.masked for sign in (OPENING, CLOSING, ASIDE)):
-            self._set(pairs.with_ends_outside(self.marked, terms))
+            self._move_ends_out_of(terms)
             terms = _terms(glossary, self.marked, by_rule)
         self._claim(Found(*bounds, Kind.TERM) for bounds in terms)
+
+    def _move_ends_out_of(self, bounds: Iterable[tuple[int, int]]) -> None:
+        empty_pairs = self.masked.count(OPENING + CLOSING)
+        self._set(pairs.with_ends_outside(self.marked, bounds))
+        self.has_emptied_pair |= self.masked.count(OPENING + CLOSING) > empty_pairs
 
     def _claim(self, found: Iterable[Found], is_whole: bool = False) -> list[Span]:
         """Make a span of each find, and return those.

@@ -114,6 +114,15 @@ def test_a_cut_changes_no_word(lexicon):
         assert result.marked.gaps == ["Es fließt Wasser, ", "und Wein kühlt."]
 
 
+def test_a_pair_that_a_term_or_a_word_leaves_empty_is_flagged():
+    def flags(line):
+        return translate(line, str.upper, lexicon={}, glossary={"red door": "Pforte"}).flags
+
+    assert Flag.TAG in flags("Open the <b>red</b> <a>door</a> now.")
+    assert Flag.TAG in flags("Open the <b>win</b><a>dow</a> now.")
+    assert Flag.TAG not in flags("Open the red <a>door</a> now.")
+
+
 def test_a_term_is_found_across_a_cut():
     source = Marked.of("Open the red ", Span(Kind.CUT, 1), "door.")
     result = translate(source, lexicon={}, glossary={"red door": "Pforte"})
