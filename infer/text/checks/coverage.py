@@ -25,12 +25,11 @@ def find_omission(attention: Attention) -> range | None:
         return None
     squares = np.square(attention, dtype=np.float32)
     coverage = np.reciprocal(squares.sum(axis=1) + _FAINT) @ squares
-    omission, worst, start, deficit = None, 0.0, 0, 0.0
+    omission, worst, start, deficit = None, _LEAST_AT_END, 0, 0.0
     for end, received in enumerate(coverage.tolist(), 1):  # Kadane's maximum subarray
         deficit += _DUE - min(received, _MOST_CREDIT)
-        least = _LEAST_AT_END if length - end < _END_TOKENS else _LEAST_DEFICIT
         if deficit <= 0:
             start, deficit = end, 0.0
-        elif deficit >= max(least, worst):
+        elif deficit >= worst and (deficit >= _LEAST_DEFICIT or length - end < _END_TOKENS):
             omission, worst = range(start, end), deficit
     return omission
