@@ -224,3 +224,15 @@ def test_a_folder_of_format_1_takes_a_glossary_and_follows_its_source(folder):
     )
     assert summary.updates.renamed == {folder / "out/deep/b.jsonl": folder / "out/b.jsonl"}
     assert (folder / "out/a.txt").read_text() == "mine"
+
+
+def test_ledgers_of_format_1_still_tell_corrections_from_changes(tmp_path):
+    root = Path(shutil.copytree(FORMAT_1 / "ledgers", tmp_path / "job"))
+    for source in (root / "in").iterdir():
+        source.write_text(source.read_text().replace("is large", "is small"))
+    read = []
+    job = Job(inputs=[root / "in"], output=root / "out", columns=["**"], replace=True)
+    summary = run_job(job, lambda: stub(lambda text: read.append(text) or text.upper()))
+    assert (summary.errors, set(read)) == ([], {"The garden is small."})
+    outputs = [path.read_text() for path in (root / "out").iterdir() if path.is_file()]
+    assert ["Unlock the" in text and "IS SMALL" in text for text in outputs] == [True] * 4
