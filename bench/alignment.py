@@ -17,7 +17,7 @@ def align(translator: BaseTranslator, sentence: str) -> tuple[str, TokenWeights]
     segments = codec.encode(sentence)
     if len(segments) != 1:
         raise SampanError(f"Give one sentence, of 1 to {codec.spec.max_source_length} tokens.")
-    requests = [codec.request(*segments)]
+    requests = [codec.request(segments[0])]
     (best,) = translator.scheduler.submit(requests, translator.options).result()
     if not (attention := token_weights((Searched(codec, segments[0], best),))):
         raise SampanError(

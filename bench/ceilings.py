@@ -23,6 +23,7 @@ from sampan.infer.engine.runtime import OnnxBackend
 from sampan.infer.jobs.job import Job, Summary, run_job
 from sampan.infer.jobs.packing import WindowTranslator
 from sampan.infer.loadable import Bundle
+from sampan.infer.results import Pair
 from sampan.infer.routes import Route
 from sampan.infer.text.marked import Text
 from sampan.models.loading import bundle_for, load
@@ -52,7 +53,7 @@ class _OffTheClock:
 
 
 class _IdleWorkers(ClusterTranslator):
-    def submit(self, lines: Sequence[Text], route: Route, priority: int) -> Future[Any]:
+    def submit(self, lines: Sequence[Text | Pair], route: Route, priority: int) -> Future[Any]:
         return self.connection.submit(_echo, pickle.dumps(list(lines)), priority=priority)
 
 

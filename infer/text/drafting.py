@@ -116,10 +116,10 @@ class Drafter:
         If the model made a sentence of each, they stay so.
         """
         first, second = translations
-        mark = clauses[0][-1]
+        mark = to_ascii(clauses[0][-1])  # it gets the target's form with the other marks
         are_sentences = first.endswith(tuple(SENTENCE_ENDS)) and second[:1].isupper()
         if mark in CLAUSE_ENDS and not are_sentences:
-            first = first.rstrip(STOPS + " ") + (to_ascii(mark) if self._joiner else mark)
+            first = first.rstrip(STOPS + " ") + (mark if mark.isascii() else ",")
         return self._joiner.join([first, second])
 
     def _check(self, text: str, draft: Draft[str]) -> Draft[str]:

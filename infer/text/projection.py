@@ -207,8 +207,10 @@ class _Placer:
         is_among_closing_marks = bool(point.after.strip()) and (
             point.after in STOPS + CLOSERS or " " in trailed.lstrip() or end == len(self._sentence)
         )
-        if gap == within.start:
-            place = last_space + 1 if last_space >= 0 else right if gap else after_own_marks
+        if gap == within.start and last_space >= 0:
+            place = last_space + 1
+        elif gap == within.start:
+            place = right if gap else after_own_marks
         elif point.is_the_space and last_space >= after_own_marks and gap < within.stop:
             place = text.index(" ", after_own_marks)
         elif is_among_closing_marks or (point.before.isalnum() and not opens):
