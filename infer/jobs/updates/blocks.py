@@ -28,6 +28,7 @@ _SPACES = re.compile(r"[ \t\r\n]+")  # a no-break space is a part of the text
 # What a formatter may change: space, quoting and escaping, and the marks that begin a line.
 _STYLE = re.compile(r"""^[ \t>]+|[\s\ufeff"'\\|]|/(?=>)""", re.MULTILINE)
 _LINE_MARKS = re.compile(r"^(?:[ \t>*+#|=:_~`-]|\d+[.)](?!\S))+", re.MULTILINE)
+_RANK = re.compile(r"^(?:(#++)|[ \t]++(?:[-*+]|\d++[.)])) ++\Z")  # of a heading, or an inner item
 _NO_PART_OF_PREFIX = re.compile(r"[\s\d\ufeff]")
 
 
@@ -104,6 +105,12 @@ def without_style(markup: str) -> str:
 def lines_of(layout: str) -> list[str]:
     """The lines of layout that say something, such as code or a link's address, without style."""
     return [line for line in map(without_style, _LINE_MARKS.sub("", layout).split("\n")) if line]
+
+
+def rank_after(layout: str) -> str:
+    """The place in the outline that some layout gives the next block, if it gives it any."""
+    rank = _RANK.match(layout.rpartition("\n")[2])
+    return (rank[1] or "inner") if rank else ""
 
 
 def _without_spans(text: Text) -> str:

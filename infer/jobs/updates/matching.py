@@ -15,7 +15,7 @@ from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.jobs.journal import Trace, Traces
 from sampan.infer.jobs.updates.alignment import align, moved_blocks
 from sampan.infer.jobs.updates.bilingual import traces_of_both
-from sampan.infer.jobs.updates.blocks import Hasher, blocks_of, layout_words
+from sampan.infer.jobs.updates.blocks import Hasher, blocks_of, layout_words, rank_after
 from sampan.infer.jobs.updates.ledger import Entry
 from sampan.infer.text.marked import Text
 
@@ -104,6 +104,9 @@ class AlignedOutput:
         )
         if not (self.blocks[0].excerpt or format_of(options).assemble):
             rest += layout_words(records)
+        for index, found in enumerate(self.found[1:], 1):  # a layout's hash leaves these marks out
+            if found.written and (rank := rank_after(self.blocks[found.written[0] - 1].layout)):
+                rest.append(f"{index} {rank}")
         self.rest = hasher(*rest)  # all that it holds outside the entries' blocks and layouts
         self.is_matched = self._is_matched(entries)
 

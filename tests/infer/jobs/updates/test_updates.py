@@ -222,6 +222,16 @@ def test_an_address_that_a_formatter_moved_is_not_lost_with_its_new_place(tmp_pa
     assert page.text == "SEE [THIS][A]\n\n[A]: b.md\n\nEND\n\n```\ncode\n```\n"
 
 
+@pytest.mark.parametrize(("old", "new"), [("## ", "### "), ("- A FIG", "  - A FIG")])
+def test_a_reviewers_change_to_the_outline_is_kept_in_a_copy(tmp_path, old, new):
+    page = Page(tmp_path, "a.md", "## fruit\n\n- a pear\n- a fig\n\nthe end\n")
+    page.correct(old, new)
+    edited = page.text
+    page.change("the end", "the rest")
+    page.run()
+    assert [path.read_text() for path in page.updates.copies] == [edited]
+
+
 def test_a_formatters_changes_are_no_corrections(tmp_path):
     source = (
         f"title\n=====\n\n* a *red* pear\n* a fig\n\n> {PARAGRAPHS[0]}\n\n|x|y|\n|-|-|\n|one|two|\n"
