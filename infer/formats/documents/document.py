@@ -115,6 +115,15 @@ def is_utf8(label: str) -> bool:
     return webencodings.lookup(label) is webencodings.UTF8
 
 
+def require_document_options(options: FormatOptions) -> None:
+    """Refuse the options that no document can be written with."""
+    if options.n_best:
+        message = "{} has no place for candidates. Leave out {n_best}."
+        raise SampanError.format(message, options.name)
+    if options.raw:
+        raise SampanError.format("{} would lose its markup. Leave out {raw}.", options.name)
+
+
 def read_document(
     file: BufferedIOBase,
     options: FormatOptions,
@@ -126,11 +135,7 @@ def read_document(
 
     `signs` are the characters that begin markup, of which a document may have only so many.
     """
-    if options.n_best:
-        message = "{} has no place for candidates. Leave out {n_best}."
-        raise SampanError.format(message, options.name)
-    if options.raw:
-        raise SampanError.format("{} would lose its markup. Leave out {raw}.", options.name)
+    require_document_options(options)
     lines = Lines(file, options.name, options.encoding)
     source = _decode(lines, declared_encoding)
     line_end = "\n" if "\n" in source or "\r" not in source else "\r"

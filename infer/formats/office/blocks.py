@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import BinaryIO, NamedTuple
 
-from sampan.infer.errors import SampanError
+from sampan.infer.formats.documents.document import require_document_options
 from sampan.infer.formats.lines import KEEP_BYTES, MAX_RECORD_CHARACTERS
 from sampan.infer.formats.office.container import Container
 from sampan.infer.formats.record import (
@@ -60,11 +60,7 @@ Contents = Callable[[Container, FormatOptions], Iterable[Block | Member]]
 
 def read(contents: Contents, file: BinaryIO, options: FormatOptions) -> Iterator[Record]:
     """A record for each block, and those of each member. A block with texts counts as a line."""
-    if options.n_best:
-        message = "{} has no place for candidates. Leave out {n_best}."
-        raise SampanError.format(message, options.name)
-    if options.raw:
-        raise SampanError.format("{} would lose its markup. Leave out {raw}.", options.name)
+    require_document_options(options)
     container = Container(file, options.name)
     file.seek(0)
     digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
