@@ -15,6 +15,8 @@ from sampan.infer.writing.languages import ANY
 
 Wrapped = Literal["auto", "yes", "no"]
 
+BESIDE = " / {}"  # the layout of a translation that must stay on its source's line
+
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 _FROM_FIRST_LETTER = re.compile(r"[^\W\d_].*")
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sampan.infer.formats.record import FormatFlag, Place, Record, Written
 from sampan.infer.jobs.journal import FlaggedText
 from sampan.infer.results import Translation
+from sampan.infer.writing.scripts import has_letters
 
 
 class Finding(NamedTuple):
@@ -61,7 +62,7 @@ def write_records(records: Sequence[Record], translations: Iterable[Translation]
         for index, result in used.items():
             if result.copied:
                 copied.lines += result.copied
-            elif str(record.texts[index]) == result.text and any(map(str.isalpha, result.text)):
+            elif str(record.texts[index]) == result.text and has_letters(result.text):
                 copied.texts += 1
     return WrittenChunk(b"".join(pieces), findings, copied)
 

@@ -55,6 +55,11 @@ def letters_outside(scripts: frozenset[str]) -> regex.Pattern[str]:
     return regex.compile(rf"[^\P{{L}}\p{{sc=Common}}{_properties(scripts)}]")
 
 
+def has_letters(text: str) -> bool:
+    """Whether the text holds a letter of any script."""
+    return any(map(str.isalpha, text))
+
+
 def has_chinese_or_japanese(text: str) -> bool:
     """Whether the text has a Chinese character or kana."""
     return bool(HAN_OR_KANA.search(text))

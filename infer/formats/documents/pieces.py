@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sampan.infer.formats.documents.document import Edit
 from sampan.infer.formats.markup import End, Escaping, partners
 from sampan.infer.formats.record import Untranslated
-from sampan.infer.writing.scripts import UNSPACED_LETTERS
+from sampan.infer.writing.scripts import UNSPACED_LETTERS, has_letters
 from sampan.infer.writing.verbatim import find_verbatim
 
 WHITESPACE = " \t\n\r\f"
@@ -159,7 +159,7 @@ def _role_of_pair(pieces: Sequence[Piece], start: int, end: int) -> Role | None:
         return None
     if start > 0 and pieces[start - 1].role is not Role.SPACE:
         return Role.ATTACHED
-    if any(map(str.isalpha, shown)):
+    if has_letters(shown):
         return None  # small print
     leads_word = (
         end < len(pieces) and pieces[end].role is Role.TEXT and pieces[end].text[0].isalnum()

@@ -15,6 +15,7 @@ from sampan.infer.formats.office.word_styles import Styles, attribute
 from sampan.infer.formats.office.wordprocessing import Wordprocessing, holds_data
 from sampan.infer.formats.record import FormatOptions, Untranslated, text_of
 from sampan.infer.text.marked import Kind, Marked, Span
+from sampan.infer.writing.scripts import has_letters
 
 # The parts that have paragraphs, by their relationships, and what the report calls them.
 _STORIES = {
@@ -103,7 +104,7 @@ class _Document:
         numbering = self._root("numbering")
         for label in () if numbering is None else numbering.iter("{*}lvlText"):
             pieces = _LIST_NUMBER.split(attribute(label))
-            if len(pieces) > 1 and any(map(str.isalpha, attribute(label))):
+            if len(pieces) > 1 and has_letters(attribute(label)):
                 source = Marked.of(
                     *(
                         Span(Kind.LITERAL, at, piece[1:]) if at % 2 else piece

@@ -21,6 +21,7 @@ from sampan.infer.formats.office.runs import (
 )
 from sampan.infer.formats.record import FormatOptions, Untranslated
 from sampan.infer.text.marked import Kind, Marked
+from sampan.infer.writing.scripts import has_letters
 
 _NAMESPACES = (
     "{http://schemas.openxmlformats.org/drawingml/2006/main}",
@@ -99,7 +100,7 @@ class Drawing(Dialect):
         if name in ("pPr", "endParaRPr", "extLst", ""):
             return Mark(element, None)
         shown = "".join([text.text or "" for text in element.iter("{*}t")])  # a field, an equation
-        has_words = name == "fld" and any(map(str.isalpha, shown))
+        has_words = name == "fld" and has_letters(shown)
         reason = Untranslated.FIELD if has_words else None
         return Mark(element, Kind.LITERAL, shown=shown, untranslated=reason)
 

@@ -13,11 +13,11 @@ from sampan.infer.errors import SampanError
 from sampan.infer.formats.documents.document import read_document
 from sampan.infer.formats.documents.html import parse_html
 from sampan.infer.formats.documents.html.attributes import declared_encoding, direction
-from sampan.infer.formats.documents.html.bilingual import BESIDE
 from sampan.infer.formats.lines import KEEP_BYTES
 from sampan.infer.formats.office.blocks import NOT_IN_XML, Block, Member
 from sampan.infer.formats.office.container import Container, Element
 from sampan.infer.formats.record import (
+    BESIDE,
     FormatOptions,
     Record,
     Untranslated,

@@ -16,7 +16,7 @@ import regex
 from sampan.infer.formats.office.nodes import Group, Mark, Node, Role, Style, Words, shown
 from sampan.infer.formats.record import Untranslated
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
-from sampan.infer.writing.scripts import UNSPACED_LETTERS, is_wordlike, letters
+from sampan.infer.writing.scripts import UNSPACED_LETTERS, has_letters, is_wordlike, letters
 
 _ALPHANUMERIC = re.compile(r"[^\W_]")
 # Patterns that are slow to compile, and that many files never need, are left as strings.
@@ -52,7 +52,7 @@ class Phrasing:
         self.marked: Marked | None = None
         self._spanned: list[Mark | Group] = []  # by the number of their span, less one
         self._core = _core(self.root)
-        if not any(map(str.isalpha, _translated_text(self._core.nodes))):
+        if not has_letters(_translated_text(self._core.nodes)):
             return
         first, *others = self._core.nodes
         if isinstance(first, Words) and not others:  # most paragraphs, at a fraction of the cost

@@ -16,6 +16,7 @@ from sampan.infer.formats.office.package import (
 from sampan.infer.formats.office.runs import property_blocks, value_blocks
 from sampan.infer.formats.record import FormatOptions, Untranslated
 from sampan.infer.text.marked import Marked
+from sampan.infer.writing.scripts import has_letters
 
 _MASTER, _LAYOUT = "a master", "a layout"
 _LIST_LEVELS = [f"{{*}}lvl{level}pPr" for level in range(1, 10)]
@@ -66,7 +67,7 @@ def _stock_prompts(layout: Element) -> Iterator[Element]:
         is_custom = placeholder.get("hasCustomPrompt") in ("1", "true")
         if not is_custom and placeholder.get("type") not in ("ftr", "hdr"):
             paragraphs = placeholder.iterfind("../../../{*}txBody/{*}p")
-            yield from (one for one in paragraphs if any(map(str.isalpha, one.xpath("string()"))))
+            yield from (one for one in paragraphs if has_letters(one.xpath("string()")))
 
 
 def _set_directions(

@@ -18,8 +18,9 @@ from sampan.infer.formats.office.package import (
     relationship_id,
 )
 from sampan.infer.formats.office.phrasing import Phrasing
-from sampan.infer.formats.record import text_of
+from sampan.infer.formats.record import BESIDE, text_of
 from sampan.infer.text.marked import Kind, Marked, Text
+from sampan.infer.writing.scripts import has_letters
 
 XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
@@ -191,13 +192,13 @@ def value_blocks(
     def put(translations: Sequence[Marked]) -> None:
         text = str(translations[0])
         if is_bilingual and text != source:
-            text = f"{source} / {text}"
+            text = source + BESIDE.format(text)
         if attribute:
             element.set(attribute, text)
         else:
             element.text = text
 
-    if any(map(str.isalpha, source)):
+    if has_letters(source):
         yield Block(part, [source], put)
 
 

@@ -24,6 +24,7 @@ from sampan.infer.formats.office.runs import (
 from sampan.infer.formats.office.word_styles import Styles, attribute, is_on, setting_of
 from sampan.infer.formats.record import Untranslated
 from sampan.infer.text.marked import Kind
+from sampan.infer.writing.scripts import has_letters
 
 _WRAPPERS = {"bdo", "customXml", "dir", "hyperlink", "ins", "moveTo", "smartTag", "sdtContent"}
 _DELETIONS = {"del", "moveFrom"}
@@ -76,7 +77,7 @@ class Wordprocessing(Dialect):
         if name in _DELETIONS:
             if element.find(".//{*}fldChar") is not None:
                 return Mark(element, Kind.BREAK)  # its field may end in another deletion
-            has_words = _has_letters(_text(element, "{*}delText", "{*}t"))
+            has_words = has_letters(_text(element, "{*}delText", "{*}t"))
             reason = Untranslated.DELETED if has_words else None
             return Mark(element, Kind.ATTACHED, untranslated=reason)
         if name in ("oMath", "oMathPara"):
@@ -85,7 +86,7 @@ class Wordprocessing(Dialect):
             name != "pPr" and len(element) and (runs := element.findall(".//{*}r"))
         ):  # of a kind that is not known
             text = "".join([run.findtext("{*}t", "") for run in runs])
-            reason = Untranslated.FIELD if _has_letters(text) else None
+            reason = Untranslated.FIELD if has_letters(text) else None
             return Mark(element, Kind.LITERAL, shown=text, untranslated=reason)
         return Mark(element, None, closes=name.endswith("End"))
 
@@ -197,7 +198,7 @@ class Wordprocessing(Dialect):
         is_field = name == "fldSimple" and not _gives_prose(attribute(element, "instr"))
         if is_field or (name == "sdt" and holds_data(element)):
             group.kind, group.untranslated = Kind.LITERAL, Untranslated.FIELD
-        elif name == "sdt" and not _has_letters(shown(group.nodes)):
+        elif name == "sdt" and not has_letters(shown(group.nodes)):
             group.kind = Kind.LITERAL
         return group
 
@@ -215,10 +216,6 @@ def holds_data(control: Element) -> bool:
 
 def _is_emphasis(setting: Element) -> bool:
     return local_name(setting) in _EMPHASES and attribute(setting) not in _NO_EMPHASIS
-
-
-def _has_letters(text: str) -> bool:
-    return any(map(str.isalpha, text))
 
 
 def _kind_in_run(element: Element, name: str) -> Kind:
@@ -285,7 +282,7 @@ def _field(nodes: list[Node]) -> Group:
     field = Group(result, before=nodes[:start], after=nodes[-1:])
     if not result:  # such as an entry of the index
         field.kind = Kind.ATTACHED
-    elif not (_gives_prose(code) and _has_letters(shown(result))):
+    elif not (_gives_prose(code) and has_letters(shown(result))):
         field.kind, field.untranslated = Kind.LITERAL, Untranslated.FIELD
     return field
 

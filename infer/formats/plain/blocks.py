@@ -12,6 +12,7 @@ from textwrap import dedent
 from sampan.infer.formats.lines import MAX_RECORD_CHARACTERS, Line, Lines
 from sampan.infer.formats.plain.paragraphs import END_MARK
 from sampan.infer.writing.code import code_lines
+from sampan.infer.writing.scripts import has_letters
 from sampan.infer.writing.verbatim import open_block
 
 log = logging.getLogger(__name__)
@@ -112,7 +113,7 @@ def _is_code_cut_short(block: Sequence[Line]) -> bool:
 def _most_prose(opening: str) -> int:
     if "<!--" in opening:
         return _MOST_AFTER_WORDS if _WORDS_THEN_COMMENT.search(opening) else _MOST_UNNAMED
-    return _MOST_NAMED if any(map(str.isalpha, opening)) else _MOST_UNNAMED
+    return _MOST_NAMED if has_letters(opening) else _MOST_UNNAMED
 
 
 def _with_text(lines: Sequence[Line]) -> list[str]:

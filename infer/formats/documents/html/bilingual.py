@@ -16,11 +16,9 @@ from sampan.infer.formats.documents.html.attributes import attributes_in, direct
 from sampan.infer.formats.documents.html.syntax import is_balanced, masked
 from sampan.infer.formats.documents.passages import Syntax, passage_segment, segments_of
 from sampan.infer.formats.documents.pieces import Piece, Role, pairs, with_units_merged
-from sampan.infer.formats.record import FormatFlag, Written
+from sampan.infer.formats.record import BESIDE, FormatFlag, Written
 from sampan.infer.results import Translation
 from sampan.infer.writing.languages import language_tag
-
-BESIDE = " / {}"  # the layout of a translation that must stay on its source's line
 
 _ON_ONE_LINE = ("a", "button", "label", "legend", "summary")
 _LABELS = ("a", "img", "label", "span")  # one that holds a whole passage holds both languages

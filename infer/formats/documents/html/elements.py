@@ -27,6 +27,7 @@ from sampan.infer.formats.documents.html.syntax import HTML, VOID, attribute_val
 from sampan.infer.formats.documents.pieces import Piece, Role, text_pieces
 from sampan.infer.formats.markup import Escaping
 from sampan.infer.formats.record import Untranslated
+from sampan.infer.writing.scripts import has_letters
 
 _ENDS_PARAGRAPH = names(
     """address article aside blockquote center dd details dialog dir div dl dt fieldset figcaption
@@ -130,7 +131,7 @@ class Elements:
         if _SYMBOL.fullmatch(raw) and element.is_symbol:
             return [Piece(Role.ASIDE, raw, untranslated=Untranslated.CODE)]
         if not self._has_prose:
-            self._has_prose = not self._counts["a"] and any(map(str.isalpha, raw))
+            self._has_prose = not self._counts["a"] and has_letters(raw)
         return text_pieces(raw, escaping)
 
     def read(self, page: str) -> list[Piece]:
@@ -172,7 +173,7 @@ class Elements:
         """Give the option that just began its text as its value, or else leave that text alone."""
         if not text or self._in_markdown:
             self._open[-1] = self._open[-1]._replace(is_code=True)
-        elif any(map(str.isalpha, text[0])) and not self.untranslated:
+        elif has_letters(text[0]) and not self.untranslated:
             value = added("option", "value", option_value(text[0]))
             pieces[-1] = pieces[-1]._replace(edits=[value, *pieces[-1].edits])
 

@@ -10,7 +10,7 @@ import pyromark
 from pyromark.event import BrokenLink
 
 from sampan.infer.formats.documents.document import MAX_DEPTH, LimitError, Segment
-from sampan.infer.formats.documents.html.bilingual import BESIDE, Bilingual, html_layout
+from sampan.infer.formats.documents.html.bilingual import Bilingual, html_layout
 from sampan.infer.formats.documents.html.elements import Elements
 from sampan.infer.formats.documents.html.syntax import HTML
 from sampan.infer.formats.documents.markdown.anchors import Anchors, tail_start
@@ -33,7 +33,7 @@ from sampan.infer.formats.documents.markdown.syntax import (
 )
 from sampan.infer.formats.documents.passages import Syntax, segments_of
 from sampan.infer.formats.documents.pieces import Piece, Role, text_pieces
-from sampan.infer.formats.record import FormatOptions, Untranslated, count_lines
+from sampan.infer.formats.record import BESIDE, FormatOptions, Untranslated, count_lines
 
 _LINK_NAMES = {"Link": "a", "Image": "img"}
 _LITERALS = ("Code", "InlineMath", "DisplayMath")

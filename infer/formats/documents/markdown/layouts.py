@@ -2,8 +2,8 @@
 
 import re
 
-from sampan.infer.formats.documents.html.bilingual import BESIDE
 from sampan.infer.formats.documents.pieces import Piece
+from sampan.infer.formats.record import BESIDE
 
 NEXT_LINE = " <br />{}"  # within its source's block
 

@@ -14,6 +14,7 @@ from sampan.infer.formats.office.xlsx.comments import comment_blocks
 from sampan.infer.formats.office.xlsx.sheet import Sheet
 from sampan.infer.formats.office.xlsx.workbook import Workbook
 from sampan.infer.formats.record import FormatOptions, Untranslated
+from sampan.infer.writing.scripts import has_letters
 
 _HEADER_CODE = re.compile(r'&(?:"[^"]*"|K\w{6}|.)')  # such as &P, for the page's number
 _QUOTED = re.compile(r'"([^"]*)"')
@@ -44,7 +45,7 @@ def _of_sheets(workbook: Workbook, options: FormatOptions) -> Iterator[Block]:
         Untranslated.FORMULA: _strings_of_formulas(workbook),
     }
     for reason, texts in left.items():
-        if count := sum(any(map(str.isalpha, text)) for text in texts):
+        if count := sum(has_letters(text) for text in texts):
             yield Block("", untranslated={reason: count})
 
 

@@ -21,6 +21,7 @@ from sampan.infer.formats.office.xlsx.strings import (
 from sampan.infer.formats.office.xlsx.workbook import Workbook
 from sampan.infer.formats.record import Place, Untranslated, text_of
 from sampan.infer.text.marked import Marked, Text
+from sampan.infer.writing.scripts import has_letters
 
 _MAX_HEADER = 250  # of a table's column. Excel allows 255, and a number may be added
 
@@ -59,7 +60,7 @@ class Cells:
             string, location = sheet.strings[position], sheet.location(position)
             is_result = position in sheet.results
             if is_result or position in self._relied_on[sheet]:
-                if any(map(str.isalpha, string.plain)):
+                if has_letters(string.plain):
                     reason = Untranslated.FORMULA if is_result else Untranslated.RELIED_ON
                     yield Block(location, untranslated={reason: 1})
             elif not string.is_blank:

@@ -16,6 +16,7 @@ from sampan.infer.formats.office.xlsx.areas import (
 from sampan.infer.formats.office.xlsx.formulas import Formulas
 from sampan.infer.formats.office.xlsx.sheet import Sheet
 from sampan.infer.formats.office.xlsx.workbook import Workbook
+from sampan.infer.writing.scripts import has_letters
 
 _BLIND_RULES = ("containsBlanks", "notContainsBlanks", "colorScale", "dataBar", "iconSet")
 _FORMULAS_OF_RULE = ("{*}formula", "{*}formula1", "{*}formula2", "{*}f")
@@ -92,7 +93,7 @@ def _compares_text(rule: Element, sources: list[str]) -> bool:
     """Whether a rule on the cell's own value has a string, or is an equation with a reference."""
     source = "".join(sources)
     is_equation = rule.get("operator") in ("equal", "notEqual")
-    return '"' in source or (is_equation and any(map(str.isalpha, source)))
+    return '"' in source or (is_equation and has_letters(source))
 
 
 def _filtered(root: Element, sheet: str) -> Iterator[Area]:
