@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import fields, replace
 from functools import partial
 from os import PathLike
-from threading import Lock, RLock
+from threading import RLock
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -28,6 +28,7 @@ from sampan.infer.loadable import (
     OpenModel,
     exported_precision,
 )
+from sampan.infer.open_models import OpenModels
 from sampan.infer.options import Options, SearchOptions, SettledOptions
 from sampan.infer.results import Pair, Translation
 from sampan.infer.routes import Route, Router
@@ -51,8 +52,7 @@ class BaseTranslator:
         self.router, self._is_closed = Router(models, options.source, options.target), False
         glossary = Glossary.of(options.glossary)  # indexed once
         self.options, self._has_terms = replace(options, glossary=glossary), glossary.translates
-        self._opened: dict[Loadable, OpenModel] = {}
-        self._opening: dict[Loadable, Lock] = {}
+        self.open_models = OpenModels(self.options, 2 if self.router.has_several_models else 1)
         if options.source is not None and options.target is not None:
             self.prepare(self.router.route())
         elif not self.router.has_several_models:
@@ -149,11 +149,7 @@ class BaseTranslator:
     def close(self) -> None:
         """Wait for the batches that are running, then free the threads and the models."""
         self._is_closed = True
-        for model, opening in list(self._opening.items()):
-            with delaying_forks(), opening:
-                opened = self._opened.get(model)
-            if opened:
-                opened.scheduler.close()
+        self.open_models.close()
 
     def __enter__(self) -> Self:
         return self
@@ -199,25 +195,13 @@ class BaseTranslator:
 
     def _models_of(self, route: Route) -> list[OpenModel]:
         self.router.announce(route)
-        return [self._open(leg.model) for leg in route.legs]
+        return [self.open_models.open(leg.model) for leg in route.legs]
 
     def _first_model(self) -> OpenModel:
         only, *others = self.router.models
         if isinstance(only, Loadable) and not others:
-            return self._open(only)
+            return self.open_models.open(only)
         return self._models_of(self.router.route())[0]
-
-    def _open(self, model: Loadable) -> OpenModel:
-        """The model, open. Calls that need other models do not wait while it loads."""
-        if model not in self._opened:
-            # Loading takes locks in onnxruntime, which a forked child must not inherit.
-            with delaying_forks(), self._opening.setdefault(model, Lock()):
-                if self._is_closed:
-                    raise SampanError(CLOSED)
-                if model not in self._opened:
-                    models_at_once = 2 if self.router.has_several_models else 1
-                    self._opened[model] = model.open(self.options, models_at_once)
-        return self._opened[model]
 
 
 class Translator(BaseTranslator):
@@ -262,7 +246,7 @@ class Translator(BaseTranslator):
         with delaying_forks(), _sharing:
             self._is_closed = True
             _open.discard(self)
-            if any(other._opened is self._opened for other in _open):
+            if any(other.open_models is self.open_models for other in _open):
                 return
         super().close()
 
