@@ -1,4 +1,4 @@
-"""Train every experiment, measure it, and print the tables of docs/results.md.
+"""Train every experiment, measure it, and print tables that compare them.
 
     python -m sampan.bench.results DATA OUTPUT
 

@@ -2,19 +2,13 @@
 
 import gzip
 import os
-import re
-import shlex
-import subprocess
-import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from sampan.infer import SampanError, Translation, window
 from sampan.infer.jobs.job import Job, run_job
 from sampan.infer.results import Flag
-from tests.support.command import command
 from tests.support.stubs import as_the_command_says, stub
 from tests.support.tables import NESTED, TABLES, read_rows, write_rows
 
@@ -153,23 +147,3 @@ def test_a_folder_has_its_tables_scored_and_all_else_copied(tmp_path):
     score(folder, tmp_path / "out", columns=["en"], translation_columns=["de"])
     assert read_rows(tmp_path / "out/a.jsonl")[0]["de_score"] == -1
     assert (tmp_path / "out/notes.txt").read_text() == "cat 2"
-
-
-def test_the_manuals_recipes_drop_the_bad_pair(tmp_path):
-    pairs = [(f"我有{number}只猫。", f"I have {number} cats.") for number in range(2, 22)]
-    pairs[7] = ("今天天气很好。", "Where is the station?")
-    (tmp_path / "corpus.zh").write_text("".join(f"{source}\n" for source, _ in pairs))
-    (tmp_path / "corpus.en").write_text("".join(f"{english}\n" for _, english in pairs))
-    write_rows(tmp_path / "reviews.jsonl", [{"text": source} for source, _ in pairs])
-
-    page = (Path(__file__).parents[3] / "docs" / "scoring.md").read_text("utf-8")
-    programs = {"sampan": shlex.join(command()), "python": shlex.quote(sys.executable)}
-    script = "".join(f'{name}() {{ {program} "$@"; }}\n' for name, program in programs.items())
-    script += "".join(re.findall(r"(?s)```sh\n(.*?)```", page))
-    subprocess.run(["bash", "-ec", script], cwd=tmp_path, check=True)
-
-    assert len(read_rows(tmp_path / "best.jsonl")) == 19
-    sides = [(tmp_path / f"clean.{code}").read_text().splitlines() for code in ("zh", "en")]
-    kept = set(zip(*sides, strict=True))
-    assert len(kept) > 10
-    assert kept < set(pairs) - {pairs[7]}

@@ -3,11 +3,7 @@
 import gzip
 import json
 import os
-import re
-import shlex
-import subprocess
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -17,7 +13,6 @@ from sampan.infer import SampanError, window
 from sampan.infer.formats import lines, read_records
 from sampan.infer.formats.data import json as json_format
 from sampan.infer.formats.record import FormatOptions
-from tests.support.command import command
 from tests.support.formats import TEXTS, hostile, mapped, rewritten
 from tests.support.jobs import Model
 from tests.support.stubs import run
@@ -227,17 +222,6 @@ def test_a_resumed_job_ends_with_the_same_output_and_report(
     assert (second["source"], second["translation"]) == ("two 107", "TWO 10")
     place = (0, "data.7.k7.1") if shape == "document" else (7, "k7.1")
     assert (second["record"], second["path"]) == place
-
-
-def test_the_manuals_example_runs_as_written(tmp_path):
-    page = (Path(__file__).parents[4] / "docs" / "data-sets.md").read_text("utf-8")
-    script, shown = re.findall(r"```(?:sh|json)\n(.*?)```", page, re.DOTALL)
-    script = f'sampan() {{ {shlex.join(command())} "$@"; }}\n{script}'
-    result = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
-    assert "Left untranslated: 1 field that is absent, null or not text." in result.stderr
-    in_english = re.compile(r'"content": "[ -~]+"')  # its wording may differ between processors
-    written = (tmp_path / "chats.en.json").read_text("utf-8")
-    assert in_english.sub("", written) == in_english.sub("", shown)
 
 
 @pytest.mark.parametrize("content", ['[{"t": "a"}, {"t": "a"}]', '{\n"t": "a"\n}', " [ ] "])
