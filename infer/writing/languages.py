@@ -18,6 +18,8 @@ _UNSPACED_SCRIPTS = ("Hans", "Hant", "Hani", "Jpan", "Hira", "Kana")
 _RIGHT_TO_LEFT_SCRIPTS = ("Adlm", "Arab", "Aran", "Hebr", "Nkoo", "Rohg", "Syrc", "Thaa")
 # The standard tags for codes that OPUS-MT, M2M100 and mBART spell in a way of their own.
 _STANDARD_TAGS = {"jap": "ja", "pob": "pt-BR", "ns": "nso", "ar_AR": "ar"}
+_WITH_TWO_STANDARDS = ("pt", "zh")  # neither of which goes without saying
+_SCRIPT_SETS: dict[str | None, str] = {"Hang": "Kore"}  # Korean's usual is Hangul with Han
 _MOST_CODES_SHOWN = 8
 _CLOSE_DISTANCE = 10  # langcodes' bound for varieties that are understood alike
 _CODE = re.compile(r"[A-Za-z]{0,3}([-_].*)?")  # anything else may be a name
@@ -129,11 +131,20 @@ def plain_code(code: str) -> str:
 
 
 def language_tag(code: str) -> str:
-    """The language's tag as documents declare it, such as de for deu_Latn, or zh-Hant."""
-    meaning, parts = _meaning(code), re.split("[-_]", code)
-    is_usual = meaning.script == _meaning(plain_code(code)).script and meaning.language != "zh"
-    script = meaning.script if meaning.script in parts and not is_usual else None
-    return "-".join(filter(None, [meaning.language or code, script, meaning.territory]))
+    """The language's tag as documents declare it, without a script or country that is its usual.
+
+    So de_DE is de and kor_Hang is ko, but de-CH, sr-Latn, zh-Hans and pt-BR stay as they are.
+    """
+    meaning = _meaning(code)
+    if not meaning.language:
+        return code
+    script = meaning.script if meaning.script in re.split("[-_]", code) else None
+    territory = meaning.territory
+    if meaning.language not in _WITH_TWO_STANDARDS:
+        usual = langcodes.Language.make(meaning.language).maximize()
+        script = None if _SCRIPT_SETS.get(script, script) == usual.script else script
+        territory = None if territory == usual.territory else territory
+    return "-".join(filter(None, [meaning.language, script, territory]))
 
 
 def is_unspaced(code: str) -> bool:

@@ -83,6 +83,13 @@ def test_a_models_own_spelling_is_not_written_into_documents():
     assert tags == ["pt-BR", "en", "ar", "zh-CN"]
 
 
+def test_a_tag_states_only_a_script_or_a_country_that_is_not_the_usual():
+    plain = {"de_DE": "de", "ko_KR": "ko", "kor_Hang": "ko", "srp_Cyrl": "sr", "hi_IN": "hi"}
+    assert {code: language_tag(code) for code in plain} == plain
+    stated = ["de-CH", "en-GB", "sr-Latn", "zh-Hans", "zh-Hant", "zh-TW", "pt-BR", "pt-PT", "mul"]
+    assert list(map(language_tag, stated)) == stated
+
+
 @pytest.mark.parametrize(
     ("given", "code"),
     [
