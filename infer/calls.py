@@ -11,8 +11,9 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import closing, contextmanager, suppress
 from numbers import Real
 from threading import Event, current_thread
-from typing import Any
+from typing import Any, NamedTuple
 
+from sampan.infer import text_threads
 from sampan.infer.engine.requests import Request
 from sampan.infer.engine.scheduler import CLOSED
 from sampan.infer.engine.search import Hypothesis
@@ -22,13 +23,21 @@ from sampan.infer.options import SettledOptions
 from sampan.infer.results import Pair, Translation
 from sampan.infer.text.marked import Text
 from sampan.infer.text.pipeline import Pipeline
-from sampan.infer.text.rounds import Rounds
+from sampan.infer.text.rounds import LegRequest
 from sampan.infer.window import windows
+
+
+class TextWork(NamedTuple):
+    """A notice that the next step is work on a long text, and waits for nothing."""
+
+    characters: int
+
 
 PendingSearch = Future[list[Hypothesis]]
 Submit = Callable[[list[Request], bool], PendingSearch]  # the requests, and whether they are urgent
-# Each future before it is waited for, and each window's results.
-CallSteps = Generator[Future[None] | list[Translation], None, None]
+# Each future before it is waited for, each window's results, and None after long work.
+Step = Future[Any] | TextWork | list[Translation] | None
+CallSteps = Generator[Step, None, None]
 
 _exiting = Event()
 
@@ -36,21 +45,15 @@ _exiting = Event()
 class _WindowUnderWay:
     """A window's rounds, and the searches of the one that it is in: at most one for each leg."""
 
-    def __init__(self, rounds: Rounds[list[Translation]], submits: Sequence[Submit]) -> None:
-        self._rounds, self._submits = rounds, submits
+    def __init__(
+        self, texts: Sequence[Text | Pair], pipeline: Pipeline, submits: Sequence[Submit]
+    ) -> None:
+        self._rounds, self._submits = pipeline.run(texts), submits
+        self._characters = sum(map(len, texts))
+        self._requests: list[LegRequest] | None = None  # before the first round
         self._begun_legs: set[int] = set()
         self.searches: dict[int, PendingSearch] = {}  # by leg
         self.translations: list[Translation] | None = None
-        with _text_work():
-            self._requests = next(rounds)
-
-    def submit(self) -> None:
-        """Begin the searches of the round."""
-        for leg, submit in enumerate(self._submits):
-            if requests := [request for its_leg, request in self._requests if its_leg == leg]:
-                is_retry = leg in self._begun_legs  # and must not wait for the next window
-                self.searches[leg] = submit(requests, is_retry)
-                self._begun_legs.add(leg)
 
     def can_advance(self, is_first: bool) -> bool:
         """Whether the round is over. A failure waits until the earlier windows are given out."""
@@ -59,17 +62,32 @@ class _WindowUnderWay:
             for search in self.searches.values()
         )
 
-    def advance(self) -> None:
-        """Go on to the next round, or to the translations."""
+    def advance(self) -> CallSteps:
+        """Begin the next round, or make the translations. If that is long, it is a step alone."""
+        if self._characters <= text_threads.SHORT_CHARACTERS:
+            self._advance()
+        else:
+            yield TextWork(self._characters)
+            self._advance()
+            yield None
+
+    def _advance(self) -> None:
         found = {leg: iter(search.result()) for leg, search in self.searches.items()}
-        hypotheses = [next(found[leg]) for leg, _ in self._requests]
-        self.searches, self._requests = {}, []
+        self.searches = {}
         try:
             with _text_work():
-                self._requests = self._rounds.send(hypotheses)
+                if self._requests is None:
+                    self._requests = next(self._rounds)
+                else:
+                    hypotheses = [next(found[leg]) for leg, _ in self._requests]
+                    self._requests = self._rounds.send(hypotheses)
         except StopIteration as finished:
-            self.translations = finished.value
-        self.submit()
+            self.translations, self._requests = finished.value, []
+        for leg, submit in enumerate(self._submits):
+            if requests := [request for its_leg, request in self._requests if its_leg == leg]:
+                is_retry = leg in self._begun_legs  # and must not wait for the next window
+                self.searches[leg] = submit(requests, is_retry)
+                self._begun_legs.add(leg)
 
 
 def window_steps(
@@ -94,18 +112,17 @@ def window_steps(
             searches = [search for window in started for search in window.searches.values()]
             running = [search for search in searches if not search.done()]
             if ready := [window for window in started if window.can_advance(window is first)]:
-                ready[0].advance()
+                yield from ready[0].advance()
             else:
-                yield (change := _first_to_end(running))
-                change.result()
+                yield from waiting_for(_first_to_end(running))
         started.popleft()
         yield first.translations
 
     try:
         for window in texts:
             if window is not None:
-                started.append(_WindowUnderWay(pipeline.run(window), submits))
-                started[-1].submit()
+                started.append(_WindowUnderWay(window, pipeline, submits))
+                yield from started[-1].advance()
             while len(started) > (0 if window is None else ahead):
                 yield from finish_first()
         while started:
@@ -146,6 +163,13 @@ def pair_steps(
     return window_steps(pairs, pipeline, submits, options.threads)
 
 
+def waiting_for(future: Future[Any]) -> CallSteps:
+    """The steps until a future is done. Its error is raised."""
+    if not future.done():
+        yield future
+    future.result()
+
+
 def results(steps: CallSteps) -> Generator[Translation, None, None]:
     """Take the steps on this thread, and yield each line's result."""
     with closing(steps):
@@ -155,7 +179,7 @@ def results(steps: CallSteps) -> Generator[Translation, None, None]:
 
 
 async def results_async(steps: CallSteps) -> list[Translation]:
-    """Take the steps on borrowed threads, none of which waits for a search."""
+    """Take the steps on borrowed threads, none of which waits for a search or a model."""
     import asyncio  # slow to import
 
     found: list[Translation] = []
@@ -166,15 +190,22 @@ async def results_async(steps: CallSteps) -> list[Translation]:
             with suppress(ValueError):  # they are running, and that thread will close them
                 steps.close()
 
-    def next_wait() -> Future[None] | None:
-        while isinstance(step := next(steps, None), list):
+    def next_step() -> Step:
+        """The next that is not a window's results. After the last, it is all of those."""
+        while isinstance(step := next(steps, found), list) and step is not found:
             found.extend(step)
         close_if_over()
         return step
 
     try:
-        while awaited := await asyncio.to_thread(next_wait):
-            await asyncio.wrap_future(awaited)
+        step: Step = None
+        while step is not found:
+            if isinstance(step, TextWork):
+                step = await asyncio.wrap_future(text_threads.submit(step.characters, next_step))
+                continue
+            if isinstance(step, Future):
+                await asyncio.wrap_future(step)
+            step = await asyncio.to_thread(next_step)
         return found
     finally:
         is_over = True

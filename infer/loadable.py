@@ -1,7 +1,8 @@
 """The models of a translator: those that it may open, and those that are open."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
 from os import PathLike
 from pathlib import Path
 from typing import Self, TypeVar
@@ -10,9 +11,11 @@ from sampan.infer import bundle
 from sampan.infer.engine.devices import CPU, choose_device
 from sampan.infer.engine.memory import MemoryBudget, gpu_share
 from sampan.infer.engine.probe import self_check
+from sampan.infer.engine.requests import Caller, Request
 from sampan.infer.engine.scheduler import Scheduler
+from sampan.infer.engine.search import Hypothesis
 from sampan.infer.errors import SampanError
-from sampan.infer.options import Options, Precision, SettledOptions
+from sampan.infer.options import Options, Precision, SearchOptions, SettledOptions
 from sampan.infer.text.tokens.codec import Codecs
 from sampan.infer.writing.languages import Directions, Language
 
@@ -85,6 +88,7 @@ class OpenModel(Loadable):
     def __init__(self, scheduler: Scheduler, codecs: Codecs, name: str = "the model") -> None:
         self.scheduler, self.codecs, self.name = scheduler, codecs, name
         self.version = bundle.Version(digest="", precision="fp32")
+        self.size = 0  # the bytes of its files, which is about what it takes in memory
 
     @property
     def directions(self) -> Directions:
@@ -95,6 +99,21 @@ class OpenModel(Loadable):
 
     def open(self, options: SettledOptions, models_at_once: int) -> Self:
         return self
+
+    def submit(
+        self, requests: Sequence[Request], options: SearchOptions, caller: Caller, urgent: bool
+    ) -> Future[list[Hypothesis]]:
+        """Queue requests in its scheduler, and tell the caller of their tokens if it asks."""
+
+        def count(search: Future[list[Hypothesis]]) -> None:
+            if caller.on_search and not search.cancelled() and not search.exception():
+                read = sum(len(request.source) for request in requests)
+                written = sum(len(found.tokens) for found in search.result())
+                caller.on_search(self.name, read, written)
+
+        search = self.scheduler.submit(requests, options, caller, urgent)
+        search.add_done_callback(count)
+        return search
 
 
 class OpenBundle(OpenModel):
@@ -128,6 +147,7 @@ class OpenBundle(OpenModel):
         scheduler = Scheduler(backends, workers, options.batch_tokens, memory)
         super().__init__(scheduler, codecs, manifest.origin.name)
         self.version = manifest.version
+        self.size = sum((folder / name).stat().st_size for name in manifest.checksums)
 
 
 def exported_precision(models: Iterable[Loadable | ModelGroup]) -> Precision | None:

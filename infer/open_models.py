@@ -1,6 +1,8 @@
 """The models that a translator has opened."""
 
-from threading import Lock
+import os
+from concurrent.futures import Future
+from threading import Lock, Thread
 
 from sampan.infer.engine.scheduler import CLOSED
 from sampan.infer.errors import SampanError
@@ -17,6 +19,7 @@ class OpenModels:
         self._options, self._models_at_once = options, models_at_once
         self._opened: dict[Loadable, OpenModel] = {}
         self._locks: dict[Loadable, Lock] = {}
+        self._loads: dict[tuple[Loadable, int], Future[OpenModel]] = {}
         self._is_closed = False
 
     def open(self, model: Loadable) -> OpenModel:
@@ -30,6 +33,30 @@ class OpenModels:
             if model not in self._opened:
                 self._opened[model] = model.open(self._options, self._models_at_once)
             return self._opened[model]
+
+    def opening(self, model: Loadable) -> Future[OpenModel]:
+        """Like `open`, on a thread of its own, so that a download holds up no pool of them.
+
+        Those who ask meanwhile share the load. If it fails, the next to ask tries again.
+        """
+        future: Future[OpenModel] = Future()
+        future.set_running_or_notify_cancel()  # so that no one caller can cancel it
+        if opened := self._opened.get(model):
+            future.set_result(opened)
+            return future
+        key = model, os.getpid()  # a forked child lacks the thread
+
+        def load() -> None:
+            try:
+                opened = self.open(model)
+            except BaseException as error:
+                self._loads.pop(key).set_exception(error)
+            else:
+                self._loads.pop(key).set_result(opened)
+
+        if (shared := self._loads.setdefault(key, future)) is future:
+            Thread(target=load, name="sampan-load", daemon=True).start()
+        return shared
 
     def release(self, model: Loadable) -> None:
         """Close a model that no call is using. It opens again when it is next needed."""

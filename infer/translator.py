@@ -123,6 +123,10 @@ class BaseTranslator:
         """Like `translate`, without blocking the event loop. Cancelling it drops its work."""
 
         def steps() -> calls.CallSteps:  # a call's glossary is indexed off the loop too
+            with delaying_forks():
+                route = self.router.route(options.get("source"), options.get("target"))
+            for leg in route.legs:
+                yield from calls.waiting_for(self.open_models.opening(leg.model))
             yield from calls.line_steps(lines, self.options, *self._call(lines, **options))
 
         return await calls.results_async(steps())
@@ -162,6 +166,7 @@ class BaseTranslator:
         *lists: Iterable[object],
         source: str | None = None,
         target: str | None = None,
+        caller: Caller | None = None,
         **search: Any,
     ) -> tuple[Pipeline, list[calls.Submit]]:
         """Check a call's arguments, and return what its steps need."""
@@ -175,7 +180,7 @@ class BaseTranslator:
             if "glossary" not in search:
                 self.require_glossary_for(route)
             pipeline = Pipeline(self._codecs(route), options)
-        return pipeline, self._submitters(route, options, Caller())
+        return pipeline, self._submitters(route, options, caller or Caller())
 
     def _codecs(self, route: Route) -> list[Codec]:
         return [
@@ -189,7 +194,7 @@ class BaseTranslator:
         def submit(model: OpenModel, requests: list[Request], urgent: bool) -> calls.PendingSearch:
             if self._is_closed:
                 raise SampanError(CLOSED)
-            return model.scheduler.submit(requests, options, caller, urgent)
+            return model.submit(requests, options, caller, urgent)
 
         return [partial(submit, model) for model in self._models_of(route)]
 

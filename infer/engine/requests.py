@@ -1,6 +1,6 @@
 """What callers ask of the scheduler, and its record of each answer that it owes."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ class Caller:
     """A source of submissions, which are searched in order."""
 
     is_repeatable: bool = False  # its batches depend on its requests alone, and are never shared
+    backlog: int = 0  # tokens of its client's other calls, which count towards its lane's size
+    on_search: Callable[[str, int, int], None] | None = None  # told the model, tokens in and out
 
 
 @dataclass

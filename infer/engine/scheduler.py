@@ -63,7 +63,7 @@ class Scheduler:
     ) -> Future[list[Hypothesis]]:
         """Queue the requests, before the caller's others if `urgent`. The future can cancel."""
         submission, caller = Submission(requests, options), caller or Caller()
-        tokens = sum(len(request.source) for request in requests)
+        tokens = caller.backlog + sum(len(request.source) for request in requests)
         lane = next(lane for lane in self._lanes if tokens <= lane.size.most_tokens)
         parts = list(lane.cut(submission, caller))
         with self._changed:

@@ -5,6 +5,7 @@ import copy
 import gc
 import pickle
 import shutil
+import sys
 import threading
 import traceback
 import weakref
@@ -141,6 +142,32 @@ def test_waiting_calls_hold_neither_the_loop_nor_a_thread(monkeypatch):
         found = asyncio.run(main(translator))
     assert list(map(texts, found)) == [[f"LINE {n}"] for n in range(20)]
     assert threading.current_thread() not in threads
+
+
+def test_long_texts_are_prepared_one_at_a_time_and_hold_up_no_shorter_one(monkeypatch):
+    gate, split, interval = Gate(), pipeline.split_text, sys.getswitchinterval()
+
+    def slow_if_long(found, *rest):
+        if len(found.masked) > 40_000:
+            gate("")
+        return split(found, *rest)
+
+    async def main(translator):
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        long = asyncio.gather(*(translator.translate_async(["go" + " " * 40_000]) for _ in "abc"))
+        await asyncio.sleep(0)
+        await asyncio.to_thread(gate.reached.wait)
+        assert sys.getswitchinterval() < interval
+        for text in ("a short one", "A longer one. " * 200):
+            assert texts(await translator.translate_async([text])) == [text.upper()]
+        assert len(gate.seen) == 1
+        gate.open()
+        return await long
+
+    monkeypatch.setattr(pipeline, "split_text", slow_if_long)
+    with stub(str.upper) as translator:
+        assert [result.text.strip() for (result,) in asyncio.run(main(translator))] == ["GO"] * 3
+    assert sys.getswitchinterval() == interval
 
 
 @pytest.mark.parametrize("is_reading", [False, True])
