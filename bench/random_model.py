@@ -12,7 +12,8 @@ are in source.spm and not in target.spm are never a training target, so they get
 -20, as training would leave them far below the rest.
 
 With --firefox, DIR holds Firefox's base-memory shape in its own int8 files, with a made-up
-vocabulary of 64,000 pieces. Each line has 24 tokens, and Sampan stops its translation at 82.
+vocabulary of 64,000 pieces. Each line has 24 tokens with its end token, and so has its translation.
+Engines have different caps, so this network ends a translation by itself.
 """
 
 import argparse
@@ -33,10 +34,12 @@ import transformers
 from sampan.bench import marian_files
 from sampan.bench.speed.transformers_peer import silence_transformers
 from sampan.export.bundle import new_folder
+from sampan.export.description import Sinusoids
 from sampan.export.hub import read_hub_model
 from sampan.export.hub.repository import LocalRepository
 from sampan.export.hub.tokenizers import END, UNKNOWN
 from sampan.infer import SampanError
+from sampan.infer.engine.backend import Floats
 from sampan.models.hub import RemoteRepository, pin_for
 from sampan.train.corpus import read_parallel
 
@@ -45,6 +48,8 @@ OPUS_MT = {"vocab_size": 65001, "d_model": 512, "layers": 6, "attention_heads": 
 NEVER_A_TARGET = -20.0
 
 _POSITIONS, _SOURCE_WORDS = 48, 500
+_LINE_WORDS = _POSITIONS // 2 - 1  # and the end token
+_END_SCALE = 0.07
 _TOKENIZER_FILES = ("source.spm", "target.spm", "vocab.json", "tokenizer_config.json")
 
 
@@ -60,13 +65,20 @@ def write_random_model(folder: Path, lines: int, sizes: dict[str, int] = OPUS_MT
 
 
 def write_random_firefox(
-    folder: Path, lines: int, options: Mapping[str, Any] = marian_files.BASE_MEMORY
+    folder: Path,
+    lines: int,
+    options: Mapping[str, Any] = marian_files.BASE_MEMORY,
+    spread: float = 0.002,
 ) -> list[str]:
-    """Like `write_random_model`, for a shape in Marian's options, and in Firefox's files."""
+    """Like `write_random_model`, for a shape in Marian's options, and in Firefox's files.
+
+    With a much wider `spread` of the weights, the end token no longer wins.
+    """
     words = [f"w{index}" for index in range(options["dim-vocabs"][0] - marian_files.FIRST_WORD)]
     texts = _made_up_lines(words, lines)
-    tensors = marian_files.random_tensors(options, spread=0.03)
-    tensors[marian_files.OUTPUT_BIAS][0, : marian_files.FIRST_WORD] = -1000  # the end, and bytes
+    tensors = marian_files.random_tensors(options, spread)
+    tensors[marian_files.OUTPUT_BIAS][0, 1 : marian_files.FIRST_WORD] = -1000  # unknown, and bytes
+    tensors["Wemb"][0] = _end_embedding(options["dim-emb"])
     vocabulary = marian_files.made_up_vocabulary([f"▁{word}" for word in words])
     with new_folder(folder) as partial:
         marian_files.write_int8(tensors, partial / "model.ende.intgemm.alphas.bin")
@@ -95,9 +107,20 @@ def write_with_tokenizer(
     return kept
 
 
+def _end_embedding(width: int) -> Floats:
+    """An embedding with which the end token wins after as many words as a line has.
+
+    With small weights, the decoder's output is little but the vector of its position. The step
+    from the vector before that place to its own has a large product only with the latter.
+    """
+    before, last = Sinusoids(endpoint=True).table(_LINE_WORDS + 1, width)[-2:]
+    step: Floats = last - before
+    return _END_SCALE * (step - step.mean())  # a norm takes the mean out
+
+
 def _made_up_lines(words: Sequence[str], lines: int) -> list[str]:
-    chance, count = random.Random(0), _POSITIONS // 2 - 1  # and the end token
-    return [" ".join(chance.choices(words[:_SOURCE_WORDS], k=count)) for _ in range(lines)]
+    chance = random.Random(0)
+    return [" ".join(chance.choices(words[:_SOURCE_WORDS], k=_LINE_WORDS)) for _ in range(lines)]
 
 
 def _write_network(folder: Path, sizes: dict[str, int]) -> None:

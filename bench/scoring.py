@@ -1,9 +1,11 @@
 """BLEU and chrF, with the tokenizer that the target language needs, and paired tests of them."""
 
 import re
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
@@ -13,6 +15,7 @@ from sampan.infer.writing.scripts import has_chinese_or_japanese
 from sampan.train.bleu import bleu_tokenizer
 
 RESAMPLES = 1000
+_JACKKNIFE_GROUPS = 50
 
 _KANA = re.compile("[ぁ-ゖァ-ヺ]")
 
@@ -61,6 +64,22 @@ def paired_test(
         if texts == systems[0]:  # the test would call a difference of 0 significant
             bleu.p_value = chrf.p_value = 1.0
     return dict(zip(metrics, map(str, signatures.values()), strict=True)), scores
+
+
+def paired_errors(test: TestSet, first: Sequence[str], second: Sequence[str]) -> list[float]:
+    """The standard errors of two systems' difference in BLEU and in chrF, by the jackknife."""
+    count, errors = min(_JACKKNIFE_GROUPS, len(first)), []
+    groups = np.arange(len(first)) % count
+    for metric in test.metrics():
+        # sacrebleu's own paired tests are built on these two methods.
+        counts = [np.array(metric._extract_corpus_statistics(t, None)) for t in (first, second)]
+        gaps = []
+        for left_out in range(count):
+            totals = (each[groups != left_out].sum(axis=0) for each in counts)
+            ours, theirs = (metric._compute_score_from_stats(total).score for total in totals)
+            gaps.append(float(ours - theirs))
+        errors.append(statistics.pstdev(gaps) * (count - 1) ** 0.5)
+    return errors
 
 
 def _score(result: Result | str) -> Score:

@@ -17,7 +17,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
-from sampan.bench.speed.runs import in_own_process, peak_memory
+from sampan.bench.speed.processes import in_own_process, peak_memory
 from sampan.infer import SampanError
 from sampan.models import load
 

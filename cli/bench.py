@@ -76,9 +76,17 @@ def bench(
     tune: Annotated[
         bool | None, plan_option(help="Find the other engines' best batch size and use of threads.")
     ] = None,
+    peers: Annotated[
+        str | None,
+        plan_option(
+            metavar="LIST",
+            help="The other engines: some of ctranslate2,fxtranslate,eager, or none. Default: the "
+            "first two, where they can run the model.",
+        ),
+    ] = None,
     eager: Annotated[
         bool | None,
-        plan_option(help="Measure eager PyTorch. Default: if there is no other engine."),
+        plan_option(help="Add eager PyTorch. Default: if there is no other engine."),
     ] = None,
     latency_lines: Annotated[
         int | None,
@@ -107,8 +115,9 @@ def bench(
 ) -> None:
     """Measure speed, quality, latency and memory.
 
-    It compares Sampan with CTranslate2 or eager PyTorch on a sample of your text, in about two
-    minutes, and names the setting to use. It needs the bench extra: pip install '.[bench]'
+    It compares Sampan with CTranslate2, fxtranslate or eager PyTorch on a sample of your text, in
+    about two minutes, and names the setting to use. It needs the bench extra:
+    pip install '.[bench]'
     """
     with needs_extra("bench", "Benchmarking"):
         from sampan.bench.speed import report
@@ -129,6 +138,11 @@ def bench(
         "eager": eager,
         "latency_lines": latency_lines,
     }
+    if peers is not None:
+        names = [name.strip().lower() for name in peers.split(",")]
+        given["peers"] = [name for name in names if name != "none"]
+        if eager is None:  # or --thorough would add it
+            given["eager"] = "eager" in names
     plan = structs.replace(
         ONLY_LATENCY if only_latency else THOROUGH if thorough else BenchmarkPlan(),
         **{name: value for name, value in given.items() if value is not None},

@@ -20,7 +20,7 @@ from sampan.bench.gpu_check.checks import Outcome
 from sampan.bench.random_model import write_random_firefox, write_random_model
 from sampan.bench.samples import zh_en_sample
 from sampan.bench.speed.benchmark import machine_facts
-from sampan.bench.speed.runs import in_own_process
+from sampan.bench.speed.processes import in_own_process
 from sampan.infer import Options, SampanError
 from sampan.infer.engine.devices import choose_device
 from sampan.infer.storage import require_writable
@@ -32,6 +32,7 @@ TINY = "zh-en-tiny"
 _LEAST_SPEED_UP = 5.0  # over transformers, on a GPU
 _PARITY_LINES = 16  # of a large network, which the CPU must translate too
 _PROFILED_LINES = 512
+_FIREFOX_SPREAD = 0.03  # of its weights: enough for a fault in any layer to show in the scores
 _VERDICTS = {True: ": passed", False: ": FAILED", None: ""}
 
 
@@ -50,7 +51,7 @@ def _subjects(on_gpu: bool, scratch: Path) -> list[_Subject]:
     short_lines = list(islice(cycle(sources), 16_000 if on_gpu else 200))
     opus, firefox = scratch / "random-opus-mt", scratch / "random-firefox"
     opus_lines = write_random_model(opus, 4096 if on_gpu else 4)
-    firefox_lines = write_random_firefox(firefox, 4096 if on_gpu else 4)
+    firefox_lines = write_random_firefox(firefox, 4096 if on_gpu else 4, spread=_FIREFOX_SPREAD)
     least = _LEAST_SPEED_UP if on_gpu else None
     return [
         _Subject(TINY, TINY, sources, short_lines),

@@ -26,6 +26,7 @@ from sampan.bench.speed.comparison import (
 )
 from sampan.bench.speed.engines import Engine
 from sampan.bench.speed.latency import Latency, Sharing
+from sampan.bench.speed.processes import OwnProcess, in_own_process
 from sampan.bench.speed.runs import Measurement
 from sampan.bench.speed.selection import BenchmarkPlan, Entry, Trial
 from sampan.infer import Options, SampanError
@@ -35,7 +36,15 @@ from sampan.infer.errors import Message
 
 log = logging.getLogger(__name__)
 
-_PACKAGES = ("sampan", "onnxruntime", "onnxruntime-gpu", "ctranslate2", "torch", "transformers")
+_PACKAGES = (
+    "sampan",
+    "onnxruntime",
+    "onnxruntime-gpu",
+    "ctranslate2",
+    "fxtranslate",
+    "torch",
+    "transformers",
+)
 _INT8_FEATURES = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "amx_int8", "asimddp", "i8mm")
 
 
@@ -82,6 +91,7 @@ class BenchmarkRun:
             for model in self._models
             for entry in selection.entries(model, options, plan, bool(references))
         ]
+        selection.require_peers(plan, self._entries)
         # A sample is the start of this order, so a larger one holds every smaller one.
         self._order = [index for index, line in enumerate(lines) if line.strip()]
         random.Random(0).shuffle(self._order)
@@ -158,7 +168,7 @@ class BenchmarkRun:
     def _pilot(self, engine: Engine) -> None:
         self._defaults[engine.model] = ready = selection.prepared(engine)
         shuffled = [self._lines[index] for index in self._order[:100_000]]
-        count, seconds = runs.in_own_process(runs.pilot, ready, shuffled)
+        count, seconds = in_own_process(runs.pilot, ready, shuffled)
         self._unit_seconds[engine.model] = seconds / count / budget.relative_cost(engine)
         log.info(f"{self._name(engine)}: {count / seconds:,.1f} lines/s on a first {count:,}.")
 
@@ -191,7 +201,7 @@ class BenchmarkRun:
                     expected = budget.PREPARING_SECONDS if is_new else 0
                     yield _Step(engine, "preparing", expected, partial(self._prepare, entry))
                     weights.add(key)
-                if not repeat and plan.tune and engine.library != "Sampan":
+                if not repeat and plan.tune and engine.is_tunable:
                     expected = start + budget.TRIALS * min(seconds, budget.MOST_TRIAL_SECONDS)
                     yield _Step(engine, "tuning", expected, partial(self._tune, entry))
                 expected = start + entry.copies * seconds
@@ -219,7 +229,7 @@ class BenchmarkRun:
 
     def _prepared(self, engine: Engine) -> Engine:
         engine = selection.prepared(engine, self._defaults[engine.model].bundle)
-        if engine.library == "Sampan":
+        if not engine.is_tunable:
             return engine
         return selection.with_usual_batch(engine, self._sample(self._lines))
 
@@ -227,7 +237,7 @@ class BenchmarkRun:
         start = self._ready[entry]
         count = max(budget.LEAST_LINES, int(budget.MOST_TRIAL_SECONDS / self._seconds(start, 1)))
         lines = self._sample(self._lines, min(count, self._count))
-        with closing(runs.OwnProcess()) as process:
+        with closing(OwnProcess()) as process:
             trials = selection.tune(start, lines, lambda e: process.call(runs.rate, e, lines))
         self._trials += trials
         self._ready[entry] = best = trials[0].engine
@@ -241,13 +251,13 @@ class BenchmarkRun:
 
     def _time_sentences(self, engine: Engine, count: int, callers: Sequence[int]) -> str:
         lines = self._sample(self._lines, count)
-        found = runs.in_own_process(latency.latencies, self._prepared(engine), lines, callers)
+        found = in_own_process(latency.latencies, self._prepared(engine), lines, callers)
         self._latency += found
         return f"{1000 * found[0].overall.p50:,.0f} ms a sentence with {engine.split}"
 
     def _time_callers(self, engine: Engine) -> str:
         lines = [self._lines[index] for index in self._order[: latency.BULK_LINES]]
-        found = runs.in_own_process(latency.sharing, self._prepared(engine), lines)
+        found = in_own_process(latency.sharing, self._prepared(engine), lines)
         self._sharing.append(found)
         ratio = found.from_threads / found.in_one_call
         return f"{latency.THREADS} callers take {ratio:.2f} x the time of one"
@@ -261,6 +271,7 @@ class BenchmarkRun:
             batch_tokens=measured[0].batch_tokens,
             rates=rates,
             lines_per_second=statistics.median(rates),
+            tokens_per_line=measured[0].target_tokens / (self._count * entry.copies),
             tokens_per_second=statistics.median(r.target_tokens / r.seconds for r in measured),
             busy_cores=statistics.median(r.processor_seconds / r.seconds for r in measured),
             cold_start=statistics.median(run.cold_start for run in measured),

@@ -13,8 +13,15 @@ from tqdm import tqdm
 from sampan.bench.speed.engines import Engine
 
 # These rough figures only size the sample and move the bar. No result depends on them.
-_SLOWNESS = {"Sampan": 1.0, "CTranslate2": 2.0, "Eager PyTorch": 1.3, "transformers": 3.0}
-_START_SECONDS = {"Sampan": 1.5, "CTranslate2": 1.5, "Eager PyTorch": 3.0, "transformers": 6.0}
+_SLOWNESS = {
+    "Sampan": 1.0,
+    "CTranslate2": 2.0,
+    "fxtranslate": 10.0,
+    "Eager PyTorch": 1.3,
+    "transformers": 3.0,
+}
+_START_SECONDS = {"Eager PyTorch": 3.0, "transformers": 6.0}
+_USUAL_START_SECONDS = 1.5
 PREPARING_SECONDS = 6.0  # an export or a conversion
 SCORING_SECONDS = 0.001  # for each line of each row
 UNBATCHED = 4.0  # a sentence's time alone, against its share of a batch's
@@ -32,7 +39,7 @@ def relative_cost(engine: Engine) -> float:
 
 def start_seconds(engine: Engine) -> float:
     """The time that an engine's process is expected to take to load and warm up."""
-    return _START_SECONDS[engine.library]
+    return _START_SECONDS.get(engine.library, _USUAL_START_SECONDS)
 
 
 def sample_size(available: int, fits: Callable[[int], bool]) -> int:

@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from sampan.bench.scoring import Score, TestSet, guess_language, paired_test
+from sampan.bench.scoring import Score, TestSet, guess_language, paired_errors, paired_test
 from sampan.bench.speed.engines import Engine
 
 SIGNIFICANT = 0.05
 MOST_SCORED_LINES = 5000  # the bootstrap holds every resample in memory
 _ENOUGH_LINES, _NOTABLE_GAP = 200, 0.5
 _POWER = 0.8  # the chance that a sample of the advised size shows a real loss
-_LEAST_Z = 0.5  # below this, a p-value says next to nothing of the lines needed
 
 
 class Difference(Struct):
@@ -26,12 +25,6 @@ class Difference(Struct):
     def is_lower(self) -> bool:
         """Whether the first score is measurably below the second."""
         return self.points < 0 and self.p_value < SIGNIFICANT
-
-    def lines_to_tell(self, lines: int) -> int:
-        """Roughly the lines that would show it, in hundreds, if it was measured on `lines`."""
-        z = statistics.NormalDist().inv_cdf  # z grows with the square root of the lines
-        growth = (z(1 - SIGNIFICANT) + z(_POWER)) / max(z(1 - min(self.p_value, 0.5)), _LEAST_Z)
-        return min(100 * math.ceil(lines * growth**2 / 100), MOST_SCORED_LINES)
 
 
 class Quality(Struct):
@@ -55,6 +48,7 @@ class Throughput(Struct, kw_only=True):
     variation: str  # the one thing that a sweep changed; such a row has no quality
     provider: str
     batch_tokens: int
+    tokens_per_line: float  # written, without the end token
     rates: list[float]  # the lines a second of each run
     lines_per_second: float  # this and the next three are medians
     tokens_per_second: float
@@ -132,12 +126,26 @@ class Judge:
         fastest, lines = next(iter(good)), len(texts[best.engine])
         ours = next((engine for engine in good if engine.library == "Sampan"), None)
         gaps = [gap for engine in (fastest, ours) if engine for gap in good[engine].from_best or ()]
-        sizes = [gap.lines_to_tell(lines) for gap in gaps if gap.points < -_NOTABLE_GAP]
-        needed = max(min(sizes, default=0), _ENOUGH_LINES)
+        needed = 0
+        if lines < _ENOUGH_LINES or any(gap.points < -_NOTABLE_GAP for gap in gaps):
+            # A larger sample may rule the fastest out, and must then settle the next as well.
+            needed = max(self._lines_to_tell(engine, best.engine) for engine in good)
         if needed <= lines:
             return Choice(fastest, ours, best.engine, self._exact, lines, None, fastest)
         safe = default if default in good else best.engine
         return Choice(fastest, ours, best.engine, self._exact, lines, needed, safe)
+
+    def _lines_to_tell(self, first: Engine, second: Engine) -> int:
+        """The lines, in hundreds, on which a notable gap between two settings would be significant.
+
+        It follows from how much their scores vary against each other, which a small sample already
+        shows, and not from the gap in this sample, which is mostly noise.
+        """
+        texts = self._texts[first], self._texts[second]
+        error = max(paired_errors(self._test, *texts))  # it falls with the root of the lines
+        z = statistics.NormalDist().inv_cdf
+        lines = len(texts[0]) * ((z(1 - SIGNIFICANT) + z(_POWER)) * error / _NOTABLE_GAP) ** 2
+        return min(max(100 * math.ceil(lines / 100), _ENOUGH_LINES), MOST_SCORED_LINES)
 
 
 def exact_search(engines: Sequence[Engine]) -> Engine | None:

@@ -1,21 +1,23 @@
 """What is measured: a library with its settings, and the interface that it is opened behind."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Self
 
 from msgspec import Struct, structs
 
+from sampan.bench.speed.processes import peak_memory
 from sampan.infer.bundle import read_manifest
 from sampan.infer.engine.batching import batches
 from sampan.infer.options import Options
 from sampan.infer.text.tokens.codec import Codec, SourceIds
 
-Library = Literal["Sampan", "CTranslate2", "transformers", "Eager PyTorch"]
+Library = Literal["Sampan", "CTranslate2", "fxtranslate", "transformers", "Eager PyTorch"]
 
 
 class Engine(Struct, frozen=True, kw_only=True):
@@ -28,6 +30,7 @@ class Engine(Struct, frozen=True, kw_only=True):
     # `selection.prepared` fills in the rest.
     weights: str = ""  # a folder in the library's own format, or a hub id
     revision: str | None = None
+    files: tuple[str, ...] = ()  # in place of `weights`: Marian's model and its two vocabularies
     bundle: str = ""  # every engine uses this bundle's tokenizers, special tokens and output caps
 
     @property
@@ -44,6 +47,11 @@ class Engine(Struct, frozen=True, kw_only=True):
     def is_eager(self) -> bool:
         """Whether this is PyTorch, one operator at a time."""
         return self.library in ("transformers", "Eager PyTorch")
+
+    @property
+    def is_tunable(self) -> bool:
+        """Whether this is a peer that leaves its batch and its split of threads to its user."""
+        return self.library not in ("Sampan", "fxtranslate")
 
     @property
     def is_unpruned(self) -> bool:
@@ -83,15 +91,24 @@ class Engine(Struct, frozen=True, kw_only=True):
         return Codec(read_manifest(Path(self.bundle)).text, Path(self.bundle), self.options)
 
 
-class OpenEngine(Protocol):
+class OpenEngine(ABC):
     """An engine with its model loaded."""
 
     codec: Codec
     provider: str  # what the library says that it runs on
-    batch_tokens: int
+    batch_tokens: int  # or 0, if it takes one sentence at a time
 
+    @abstractmethod
     def texts(self, lines: Iterable[str]) -> Iterator[str]:
         """Translate the lines."""
+
+    def processor_seconds(self) -> float:
+        """The processor time that it has used so far."""
+        return time.process_time()
+
+    def peak_bytes(self) -> int | None:
+        """The most memory that it has held on the host."""
+        return peak_memory()
 
 
 def source_lengths(codec: Codec, lines: Sequence[str]) -> list[int]:
@@ -99,10 +116,8 @@ def source_lengths(codec: Codec, lines: Sequence[str]) -> list[int]:
     return [sum(map(len, codec.encode(line))) for line in lines]
 
 
-class Peer(ABC):
+class Peer(OpenEngine):
     """Another library, with what it leaves to its caller: tokenising, batching and workers."""
-
-    provider: str
 
     def __init__(self, engine: Engine) -> None:
         self.codec, self.options = engine.codec(), engine.options

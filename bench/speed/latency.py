@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from itertools import cycle, islice
@@ -50,12 +50,12 @@ class Sharing(Struct, kw_only=True):
     short_during: list[float]  # each call that began during another caller's `BULK_LINES` lines
 
 
-def setups(engine: Engine, concurrency: bool) -> dict[Engine, Sequence[int]]:
+def setups(engine: Engine, concurrency: bool) -> Mapping[Engine, Sequence[int]]:
     """The callers to try with all threads on one sentence, and with a worker for each thread."""
-    return {
-        engine.with_options(1): CALLERS[:1],
-        engine.with_options(engine.threads): CALLERS if concurrency else CALLERS[:1],
-    }
+    apart = {engine.with_options(engine.threads): CALLERS if concurrency else CALLERS[:1]}
+    if engine.library == "fxtranslate":  # which has only one thread for a sentence
+        return apart
+    return {engine.with_options(1): CALLERS[:1], **apart}
 
 
 def latencies(engine: Engine, lines: Sequence[str], callers: Sequence[int]) -> list[Latency]:

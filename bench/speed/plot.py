@@ -14,7 +14,7 @@ from sampan.bench.speed.engines import Engine
 from sampan.train.reporting import picture
 
 _BLUE, _GREY, _GREEN = "#1565c0", "#5f6368", "#2e9e5b"
-_COLOURS = {"Sampan": _BLUE, "CTranslate2": "#e8710a"}
+_COLOURS = {"Sampan": _BLUE, "CTranslate2": "#e8710a", "fxtranslate": "#8e44ad"}
 _MARKERS = "osD^vPX"
 
 

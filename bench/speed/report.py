@@ -161,6 +161,8 @@ def _difference(difference: Difference) -> str:
 
 
 def _peers_note(benchmark: Benchmark) -> str:
+    if not any(pair.theirs.is_tunable for pair in benchmark.comparisons):
+        return ""
     if benchmark.plan.tune:
         return "Each peer ran with the batch and the split of threads that were best at that beam."
     return "The peers ran with a usual batch. --tune finds their best, which may be faster."
@@ -170,8 +172,9 @@ def _details_row(row: Throughput) -> dict[str, str]:
     cells = {
         "Setting": _varied(row.engine, row.variation),
         "Workers": row.engine.split,
-        "Batch tokens": f"{row.batch_tokens:,}",
+        "Batch tokens": f"{row.batch_tokens:,}" if row.batch_tokens else "one sentence",
         "Lines/s": f"{row.lines_per_second:,.1f}",
+        "Tokens/line": f"{row.tokens_per_line:,.1f}",
         "Tokens/s": f"{row.tokens_per_second:,.0f}",
         "Busy cores": f"{row.busy_cores:.2f}",
         "Cold start": f"{row.cold_start:.1f} s",
@@ -190,7 +193,10 @@ def _latency_row(row: Latency, rows: Sequence[Latency]) -> dict[str, str]:
     cells |= {name: _ms(getattr(overall, name)) for name in ("p50", "p95", "p99")}
     for name, group in zip(("short", "middle", "long"), row.by_length, strict=False):
         cells[f"p50, {name}"] = f"{_ms(group.p50)} ({group.shortest} to {group.longest} tokens)"
-    peers = [r for r in rows if r.engine.library != "Sampan" and r.engine.model == engine.model]
+    same_search = [
+        r for r in rows if (r.engine.model, r.engine.search) == (engine.model, engine.search)
+    ]
+    peers = [r for r in same_search if r.engine.library != "Sampan"]
     alike = [
         peer.overall
         for peer in peers

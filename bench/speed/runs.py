@@ -1,24 +1,19 @@
 """One measurement of one engine, in a process of its own."""
 
-import multiprocessing
 import os
-import signal
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
 from itertools import islice
-from multiprocessing import resource_tracker
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 
 from sampan.bench.speed.engines import Engine, OpenEngine
-from sampan.infer import SampanError, Translator
+from sampan.bench.speed.processes import in_own_process
+from sampan.infer import Translator
 from sampan.infer.text.tokens.tokenizers import Tokenizer
 from sampan.infer.translator import BaseTranslator
 
@@ -39,79 +34,6 @@ class Measurement(Struct):
     provider: str
     batch_tokens: int
     texts: list[str]
-
-
-class OwnProcess:
-    """A process that runs functions, and can be stopped in the middle of one.
-
-    It begins at the first call, and again after it has died.
-    """
-
-    def __init__(self) -> None:
-        self._running: tuple[BaseProcess, Connection] | None = None
-
-    def call(self, task: Callable[..., T], *arguments: Any) -> T:
-        """Call a function there. Whatever stops it becomes a `SampanError`."""
-        _, pipe = self._running or self._start()
-        try:
-            pipe.send((task, arguments))
-            result: T | SampanError = pipe.recv()
-        except (EOFError, ConnectionError) as error:
-            self.close()
-            raise SampanError("An engine's process died, perhaps for lack of memory.") from error
-        if isinstance(result, SampanError):
-            raise result
-        return result
-
-    def close(self) -> None:
-        """End the process."""
-        if self._running:
-            (process, pipe), self._running = self._running, None
-            process.terminate()
-            process.join()
-            pipe.close()
-
-    def _start(self) -> tuple[BaseProcess, Connection]:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs,))
-        with closing(theirs), _holding_ctrl_c():
-            process.start()
-            self._running = process, ours
-        return process, ours
-
-
-@contextmanager
-def _holding_ctrl_c() -> Iterator[None]:
-    """Put off Ctrl-C in this thread. A child inherits that, and so leaves it to its parent."""
-    if sys.platform == "win32":
-        yield
-        return
-    resource_tracker.ensure_running()  # whose first start would undo the mask
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _serve(pipe: Connection) -> None:
-    with suppress(EOFError, ConnectionError):  # the parent is gone
-        while True:
-            task, arguments = pipe.recv()
-            try:
-                result = task(*arguments)
-            except SampanError as error:
-                result = error
-            except Exception as error:  # each library has its own kinds
-                result = SampanError(f"{type(error).__name__}: {error}")
-            pipe.send(result)
-
-
-def in_own_process(task: Callable[..., T], *arguments: Any) -> T:
-    """Call a function in a fresh process."""
-    with closing(OwnProcess()) as process:
-        return process.call(task, *arguments)
 
 
 def throughput(engine: Engine, lines: Sequence[str], copies: int = 1) -> Measurement:
@@ -148,6 +70,8 @@ def open_engine(engine: Engine) -> OpenEngine:
     opener: Callable[[Engine], OpenEngine]
     if engine.library == "CTranslate2":
         from sampan.bench.speed.ctranslate2_peer import CTranslate2Peer as opener
+    elif engine.library == "fxtranslate":
+        from sampan.bench.speed.fxtranslate_peer import FxtranslatePeer as opener
     elif engine.library == "transformers":
         from sampan.bench.speed.transformers_peer import TransformersPeer as opener
     else:
@@ -162,21 +86,23 @@ def _throughput(engine: Engine, lines: Sequence[str], copies: int, began: float)
     opened.codec.target_tokenizer = counting = _CountingTokenizer(opened.codec.target_tokenizer)
 
     def translate(given: Sequence[str]) -> tuple[list[str], float]:
-        counting.decoded, started = 0, time.process_time()
+        counting.decoded, started = 0, opened.processor_seconds()
         texts = opened.texts(given)
         kept = list(islice(texts, len(lines)))
         deque(texts, maxlen=0)
-        return kept, time.process_time() - started
+        return kept, opened.processor_seconds() - started
 
     # A GPU's memory pools and kernels settle only on full batches.
     warm_up = WARM_UP_LINES if engine.options.device == "cpu" else len(lines)
     (texts, processor_seconds), seconds = timed(translate, list(lines) * copies, warm_up)
+    # An engine with a tokenizer of its own decodes nothing here, so its texts are encoded again.
+    tokens = counting.decoded or copies * sum(len(counting.encode(text)) for text in texts)
     return Measurement(
         seconds=seconds,
         processor_seconds=processor_seconds,
-        target_tokens=counting.decoded,
+        target_tokens=tokens,
         cold_start=cold_start,
-        peak_bytes=peak_memory(),
+        peak_bytes=opened.peak_bytes(),
         provider=opened.provider,
         batch_tokens=opened.batch_tokens,
         texts=texts,
@@ -207,15 +133,7 @@ class _CountingTokenizer:
         return self._tokenizer.decode(ids)
 
 
-def peak_memory() -> int | None:
-    """This process's peak resident bytes, on Linux. `getrusage` would count its parent's too."""
-    if sys.platform != "linux":
-        return None
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
-
-
-class _OpenSampan:
+class _OpenSampan(OpenEngine):
     """Sampan's pipeline, on onnxruntime or on its own PyTorch network."""
 
     def __init__(self, engine: Engine) -> None:

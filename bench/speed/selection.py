@@ -1,6 +1,7 @@
 """Select what to measure: the settings that a plan asks for, and each peer's best batch."""
 
 import importlib.util
+import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -10,11 +11,13 @@ from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from sampan.bench.speed import runs
 from sampan.bench.speed.engines import Engine, Library, source_lengths
+from sampan.bench.speed.processes import in_own_process
 from sampan.export.bundle import new_folder
+from sampan.export.marian.folder import find_files
 from sampan.infer import Options, SampanError
 from sampan.infer.engine.devices import choose_device, choose_precision, settle
+from sampan.models import firefox
 from sampan.models.cache import ModelSource, bundle_path, cache_root, writing_to_cache
 from sampan.models.loading import bundle_for, with_bundles_precision
 from sampan.models.names import find
@@ -22,6 +25,13 @@ from sampan.models.names import find
 # An untuned peer's batch in source tokens, or twice this in greedy search. Tuning starts here.
 _CPU_BATCH, _GPU_BATCH = 1024, 16384
 _LEAST_TOKENS = 64  # in a batch
+
+# What users call each peer, and what it needs.
+PEERS = {
+    "ctranslate2": "a hub model in transformers' format, and a GPU if the precision is fp16",
+    "fxtranslate": "a model in Firefox's int8 files, the CPU, int8 and a beam of 1",
+    "eager": "a checkpoint, Marian's files or a hub model in transformers' format",
+}
 
 
 class BenchmarkPlan(Struct, frozen=True, kw_only=True):
@@ -31,7 +41,8 @@ class BenchmarkPlan(Struct, frozen=True, kw_only=True):
     lines: int | None = None  # the size of the sample, whatever the time
     repeats: int | None = None  # None is as many as fit the time, up to three
     tune: bool = False
-    eager: bool | None = None  # None measures it where it is the only peer
+    peers: Sequence[str] | None = None  # of `PEERS`; None is each compiled one that runs the model
+    eager: bool | None = None  # None leaves it to `peers`, or measures it where it is the only one
     precisions: Sequence[str] = ()  # none means that of the options
     every_variant: bool = False  # also --no-prune, and fp32 at each beam if no precision is given
     agreement: bool = True  # without references, run the unpruned fp32 search to compare with
@@ -77,9 +88,14 @@ def entries(model: str, options: Options, plan: BenchmarkPlan, has_references: b
     """A model's rows, with Sampan's default first, and then its peers at the same setting."""
     default, *others = _sampan_engines(model, options, plan)
     beams = list(dict.fromkeys([options.beam_size, *sorted(plan.beam_sizes, reverse=True)]))
-    peers = [peer for ours in (default, *others) for peer in _peers(ours, plan.eager)]
+    peers = [peer for ours in (default, *others) for peer in _peers(ours, plan, beams)]
     engines = sorted([default, *others, *peers], key=lambda e: e.is_eager)
-    rows = [Entry(engine.with_options(beam_size=beam)) for beam in beams for engine in engines]
+    rows = [
+        Entry(engine.with_options(beam_size=beam))
+        for beam in beams
+        for engine in engines
+        if _can_search(engine, beam)
+    ]
     if plan.every_variant and options.beam_size > 1:
         rows.append(Entry(default.with_options(prune=False)))
 
@@ -95,14 +111,25 @@ def entries(model: str, options: Options, plan: BenchmarkPlan, has_references: b
     for count in plan.thread_counts:
         if count != default.threads:
             label = f"{count} threads" if count > 1 else "1 thread"
+            rivals = [peer for peer in peers if _can_search(peer, options.beam_size)]
             rows += [
-                Entry(e.with_options(count, threads=count), label) for e in [default, *peers[:1]]
+                Entry(e.with_options(count, threads=count), label) for e in [default, *rivals[:1]]
             ]
     for size in plan.batch_sizes:
         rows.append(Entry(default.with_options(batch_tokens=size), f"batches of {size:,}"))
     if plan.copies > 1:
         rows.append(Entry(default, f"{plan.copies} copies of the input", plan.copies, once=True))
     return list(dict.fromkeys(rows))
+
+
+def require_peers(plan: BenchmarkPlan, rows: Sequence[Entry]) -> None:
+    """Refuse a plan that names a peer for which there is no row."""
+    present = {_peer_name(row.engine) for row in rows}
+    for name in plan.peers or ():
+        if name not in PEERS:
+            raise SampanError(f"Unknown peer '{name}'. Give some of {','.join(PEERS)}, or none.")
+        if name not in present:
+            raise SampanError(f"The peer {name} must be installed, and needs {PEERS[name]}.")
 
 
 def _sampan_engines(model: str, options: Options, plan: BenchmarkPlan) -> list[Engine]:
@@ -127,26 +154,51 @@ def _sampan_engines(model: str, options: Options, plan: BenchmarkPlan) -> list[E
     return engines
 
 
-def _peers(ours: Engine, eager: bool | None) -> Iterator[Engine]:
+def _peers(ours: Engine, plan: BenchmarkPlan, beams: Sequence[int]) -> list[Engine]:
+    """The plan's peers for one of Sampan's engines."""
+    able = [peer for peer in _able_peers(ours) if any(_can_search(peer, beam) for beam in beams)]
+    usual = {_peer_name(peer) for peer in able if not peer.is_eager} or {"eager"}
+    chosen = usual if plan.peers is None else set(plan.peers)
+    if plan.eager is not None:
+        chosen = chosen | {"eager"} if plan.eager else chosen - {"eager"}
+    return [peer for peer in able if _peer_name(peer) in chosen]
+
+
+def _able_peers(ours: Engine) -> Iterator[Engine]:
     """The installed libraries that can run the model, the fastest first, set as `ours` is."""
 
     def peer(library: Library, precision: str) -> Engine:
         changed = ours.with_options(ours.threads, precision=precision, batch_tokens=None)
         return structs.replace(changed, library=library)
 
-    found = _find(ours.model, ours.options)
-    if isinstance(found, Path) or not _installed("torch"):
+    found, precision = _find(ours.model, ours.options), ours.options.precision
+    if isinstance(found, Path):
         return
-    floats = "fp16" if ours.options.precision == "fp16" else "fp32"
-    if found.for_eager:
-        if eager is not False:
-            yield peer("Eager PyTorch", floats)
-    elif found.for_transformers and _installed("transformers"):
-        is_quick = _installed("ctranslate2") and (ours.options.device, floats) != ("cpu", "fp16")
-        if is_quick:
-            yield peer("CTranslate2", ours.options.precision)
-        if not is_quick if eager is None else eager:
-            yield peer("transformers", floats)
+    on_cpu, floats = ours.options.device == "cpu", "fp16" if precision == "fp16" else "fp32"
+    is_firefoxs = firefox.is_firefox(ours.model) or _int8_weights(ours.model)
+    if is_firefoxs and on_cpu and precision == "int8" and _installed("fxtranslate"):
+        yield peer("fxtranslate", precision)
+    if found.for_eager and _installed("torch"):
+        yield peer("Eager PyTorch", floats)
+    if found.for_transformers and _installed("torch") and _installed("transformers"):
+        if _installed("ctranslate2") and not (on_cpu and precision == "fp16"):
+            yield peer("CTranslate2", precision)
+        yield peer("transformers", floats)
+
+
+def _peer_name(engine: Engine) -> str:
+    return "eager" if engine.is_eager else engine.library.lower()
+
+
+def _can_search(engine: Engine, beam_size: int) -> bool:
+    return beam_size == 1 or engine.library != "fxtranslate"
+
+
+def _int8_weights(model: str | Path) -> Path | None:
+    """The file of Firefox's int8 weights that a path is, or is the folder of."""
+    path = Path(os.path.expanduser(model))  # noqa: PTH111  (Path's raises on an unknown user)
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return next((file for file in files if file.match("model*.intgemm*.bin")), None)
 
 
 def prepared(engine: Engine, bundle: str = "") -> Engine:
@@ -156,11 +208,23 @@ def prepared(engine: Engine, bundle: str = "") -> Engine:
         return structs.replace(engine, weights=bundle, bundle=bundle)
     source = _find(engine.model, engine.options)
     assert isinstance(source, ModelSource)
+    if engine.library == "fxtranslate":
+        return structs.replace(engine, files=_firefox_files(engine.model, source), bundle=bundle)
     revision = source.origin.revision
     weights = source.origin.name if revision else source.address
     if engine.library == "CTranslate2":
         weights = str(_converted(source, weights, engine.options))
     return structs.replace(engine, weights=weights, revision=revision, bundle=bundle)
+
+
+def _firefox_files(model: str, source: ModelSource) -> tuple[str, ...]:
+    """The int8 weights and the vocabularies, of a local model or of one from the registry."""
+    if firefox.is_firefox(model):
+        (release,) = firefox.releases(source.origin.name)
+        model = str(firefox.downloaded(release))
+    weights = _int8_weights(model)
+    assert weights
+    return tuple(map(str, find_files(weights)))
 
 
 def _converted(source: ModelSource, weights: str, options: Options) -> Path:
@@ -174,7 +238,7 @@ def _converted(source: ModelSource, weights: str, options: Options) -> Path:
     if not folder.exists():
         shutil.rmtree(home, ignore_errors=True)
         with writing_to_cache(), new_folder(folder) as partial:
-            runs.in_own_process(convert, weights, source.origin.revision, precision, partial)
+            in_own_process(convert, weights, source.origin.revision, precision, partial)
     return folder
 
 

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sampan.bench.speed.comparison import Difference, Judge, Throughput, comparisons
+from sampan.bench.speed.comparison import Judge, Throughput, comparisons
 from sampan.bench.speed.engines import Engine
 from sampan.bench.speed.report import _advice
 from sampan.infer import Options
@@ -21,6 +21,7 @@ def row(library, beam_size, rate, precision="int8", prune=True):
         variation="",
         provider="",
         batch_tokens=1,
+        tokens_per_line=1,
         rates=[rate],
         lines_per_second=rate,
         tokens_per_second=rate,
@@ -62,9 +63,22 @@ def test_too_few_lines_recommend_the_default_and_say_how_many_would_do(texts, ne
     assert "an input of" in _advice(benchmark, choice)
 
 
-def test_a_less_certain_gap_needs_more_lines():
-    sizes = [Difference(-1, p_value).lines_to_tell(200) for p_value in (0.06, 0.2, 1.0)]
-    assert sizes == [600, 1800, 5000]
+def test_the_first_estimate_of_the_lines_needed_is_enough_to_tell():
+    references = [" ".join(line) for line in random_lines(4000, 8, 14)]
+    # Each setting loses the last word of every other line, so neither is better.
+    texts = [
+        [line[:-2] if i % 2 == odd else line for i, line in enumerate(references)] for odd in (0, 1)
+    ]
+    rows = [row("Sampan", 4, 10), row("Sampan", 2, 11)]
+
+    def lines_needed(lines):
+        sample = [own[:lines] for own in texts]
+        return judge(rows, sample, references[:lines]).choose(rows).lines_needed
+
+    needed = lines_needed(30)
+    assert 500 < needed <= 4000
+    assert lines_needed(50) == pytest.approx(needed, rel=0.2)
+    assert lines_needed(needed) is None
 
 
 def test_without_references_quality_is_agreement_with_the_unpruned_fp32_search():

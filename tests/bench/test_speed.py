@@ -9,9 +9,10 @@ from msgspec import structs
 
 from sampan.bench.ceilings import client_ceiling, host_share
 from sampan.bench.random_model import write_random_model
-from sampan.bench.speed import budget, report, runs, selection
+from sampan.bench.speed import budget, report, selection
 from sampan.bench.speed.benchmark import run_benchmark
 from sampan.bench.speed.latency import summarise_latency
+from sampan.bench.speed.processes import OwnProcess
 from sampan.bench.speed.runs import open_engine
 from sampan.bench.speed.selection import ONLY_LATENCY, THOROUGH, BenchmarkPlan
 from sampan.infer import Options, SampanError, Translator
@@ -26,7 +27,7 @@ ONE_CORE = Options(device="cpu", threads=1)
 
 @pytest.fixture
 def one_process(monkeypatch):
-    monkeypatch.setattr(runs.OwnProcess, "call", lambda _, task, *arguments: task(*arguments))
+    monkeypatch.setattr(OwnProcess, "call", lambda _, task, *arguments: task(*arguments))
     monkeypatch.setattr(os, "sched_setaffinity", lambda *_: None, raising=False)
 
 
@@ -127,6 +128,21 @@ def test_a_peer_that_fails_is_left_out(marian, monkeypatch, cache):
     assert not list(cache.glob("ctranslate2/*/*/*"))
 
 
+@pytest.mark.parametrize(
+    ("form", "plan", "peers"),
+    [
+        ("bin", {}, ["fxtranslate int8, greedy"]),
+        ("bin", {"beam_sizes": []}, ["Eager PyTorch fp32, beam 4"]),
+        ("npz", {}, ["Eager PyTorch fp32, beam 4", "Eager PyTorch fp32, greedy"]),
+        ("bin", {"peers": ["eager"]}, ["Eager PyTorch fp32, beam 4", "Eager PyTorch fp32, greedy"]),
+        ("bin", {"peers": []}, []),
+    ],
+)
+def test_fxtranslate_meets_the_greedy_search_of_firefoxs_files(tmp_path, form, plan, peers):
+    found = settings(write_marian(tmp_path, form), BenchmarkPlan(**{"beam_sizes": [1]} | plan))
+    assert [setting for setting in found if not setting.startswith("Sampan")] == peers
+
+
 def test_marians_files_run_beside_eager_pytorch(tmp_path):
     options = Options(device="cpu", precision="fp32", threads=1)
     rows = selection.entries(
@@ -212,6 +228,8 @@ def test_latency_is_grouped_by_source_length():
         (["-r", "ref"], "2 lines"),
         (["--sweep-beams", "1,x"], "commas"),
         (["--sweep-beams", 0], "beam"),
+        (["--peers", "fxtranslate"], "Firefox's int8 files"),
+        (["--peers", "eager,marian"], "Unknown peer 'marian'"),
         (["-m", "misspelt"], "misspelt"),
         (["--precision", "int8", "--precision", "int4"], "int4"),
         (["-r", "in", "-r", "in"], "--reference is given more than once"),
