@@ -11,19 +11,19 @@ import regex
 from sampan.infer.engine.backend import Bools, Floats
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.text.traces import Traces, shares, token_weights
-from sampan.infer.writing.scripts import HAN_OR_KANA, UNSPACED_LETTERS, letters
+from sampan.infer.writing.scripts import HAN_OR_KANA, UNPARTED_LETTERS, letters
 
 Bounds = tuple[int, int]
 
-_ALONE = f"{UNSPACED_LETTERS}\u0e00-\u109f\u1780-\u17ff"  # with Thai, Lao, Burmese and Khmer
 _WORD = regex.compile(
-    rf"""{SLOT} | [{_ALONE}&&\w] \p{{M}}*+
-      | (?: [\p{{L}}\p{{M}}\p{{N}}--{_ALONE}]++ | (?<=\w)['’](?=\w) | (?<=\d)[.,](?=\d) )++""",
+    rf"""{SLOT} | [{UNPARTED_LETTERS}&&\w] \p{{M}}*+
+      | (?: [\p{{L}}\p{{M}}\p{{N}}--{UNPARTED_LETTERS}]++
+          | (?<=\w)['’](?=\w) | (?<=\d)[.,](?=\d) )++""",
     regex.VERBOSE | regex.V1,
 )
 MOST_CHARACTERS, _MOST_WORDS = 5000, 500  # of either side, since the work is quadratic in them
 
-# These were chosen on news and on Tatoeba. docs/benchmarks.md has the rates of errors.
+# These were chosen on news and on Tatoeba. docs/reference/flags.md has the rates of errors.
 _BALANCING_ROUNDS = 2
 _COLUMN_SLACK, _ROW_SLACK = 0.2, 0.05  # so that a word with little attention is not given much
 _LETTERS_OF_FULL_WEIGHT = 8  # a model looks at a noun to choose its article, which is shorter

@@ -15,9 +15,12 @@ UNSPACED_LETTERS = (
     "\u3005-\u3007\u3041-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 )
 HAN_OR_KANA = re.compile(f"[{UNSPACED_LETTERS}]")
+_RUN = re.compile(f"[{UNSPACED_LETTERS}][{UNSPACED_LETTERS}]*")  # re skips faster than with +
 KANA = re.compile("[\u3041-\u30fa]")
-# With Thai, Lao, Tibetan, Burmese, Khmer and Hangul: no space parts these from a foreign word.
-LETTERS_WITHOUT_SPACES = f"{UNSPACED_LETTERS}\u0e00-\u109f\u1780-\u17ff\uac00-\ud7a3"
+# With Thai, Lao, Tibetan, Burmese and Khmer: no space parts their words.
+UNPARTED_LETTERS = f"{UNSPACED_LETTERS}\u0e00-\u109f\u1780-\u17ff"
+# With Hangul too: no space parts these from a foreign word.
+LETTERS_WITHOUT_SPACES = f"{UNPARTED_LETTERS}\uac00-\ud7a3"
 
 _PARTS = {  # ISO 15924 codes that are not scripts of Unicode
     "Hans": ("Hani", "Bopo"),
@@ -72,7 +75,7 @@ def is_wordlike(character: str) -> bool:
 
 def letters(text: str) -> int:
     """A length that compares across scripts: a Chinese character says about as much as three."""
-    return len(text) if text.isascii() else len(text) + 2 * len(HAN_OR_KANA.findall(text))
+    return len(text) if text.isascii() else len(text) + 2 * len("".join(_RUN.findall(text)))
 
 
 def _properties(scripts: frozenset[str]) -> str:

@@ -25,19 +25,18 @@ BULLET = r"[\-–—*+•·>]|\#{1,6}|\d{1,2}\)|\[[ xX]\]"  # of an item, a head
 _PARTICLES = "をがはの"  # of Japanese, which begin no sentence
 # Tabs and the line breaks that do not end a line of a file stay between translations.
 _FIELD = re.compile(r"[^\t-\r\x1c-\x1e\x85\u2028\u2029]+")
-_OPENER = re.compile(r"""["“„«‘'(\[]""")
-_ENCLOSED = [  # sentencex keeps a quotation or a parenthesis whole
-    re.compile(r'(?<=")[^"]*(?=")|(?<=[“„«])[^“”„«»]*'),
-    re.compile(r"(?<=[‘'])(?<!\w.)(?:[^‘’']|[’'](?=\w))*"),  # with any apostrophes inside
-    re.compile(r"(?<=[(\[])[^()\[\]]*"),
+_ENCLOSED = [  # sentencex keeps a quotation or a parenthesis whole. Each has its openers first
+    (re.compile('["“„«]'), re.compile(r'(?<=")[^"]*(?=")|(?<=[“„«])[^“”„«»]*')),
+    (re.compile(r"[‘'](?<!\w.)"), re.compile(r"(?<=[‘'])(?<!\w.)(?:[^‘’']|[’'](?=\w))*")),
+    (re.compile(r"[(\[]"), re.compile(r"(?<=[(\[])[^()\[\]]*")),
 ]
 # These marks end a sentence whatever follows; sentencex goes on before a digit or "iPhone".
-_FULL_WIDTH_END = re.compile(
+_FULL_WIDTH_END = regex.compile(
     rf"""[{WIDE_SENTENCE_ENDS}]+[{CLOSERS}]*
       | (?<=[{UNSPACED_LETTERS}]) (?:…++|\.{{3,}}+) [”’」』]*+ [ ]?     # an ellipsis,
         (?=[“「]?[{UNSPACED_LETTERS}]) (?![等的之っと{_PARTICLES}])    # unless a particle follows
     """,
-    re.VERBOSE,
+    regex.VERBOSE,
 )
 # As in "shirts.Only", but not in "java.util.List", "fmt.Println(" or "Amazon.Com".
 _MISSING_SPACE = re.compile(
@@ -49,6 +48,7 @@ _MISSING_SPACE = re.compile(
     """,
     re.VERBOSE,
 )
+_STOP_BEFORE_CAPITAL = re.compile(rf"[.!?](?:[A-ZÀ-Þ][a-zß-ÿ'’ ]|{TERM})")  # few texts have one
 # sentencex takes these words for abbreviations, as of Maine and Kentucky, before a name.
 _STOP_AFTER_WORD = re.compile(
     r"""\.(?=\s+["“‘'(]?[A-Z][a-z'’ ])
@@ -122,15 +122,15 @@ def has_words(text: str, code: str) -> bool:
 def _starts(text: str, language: str) -> set[int]:
     """Where a sentence may begin, after the first."""
     cuts = set(_cuts(text, language))
-    for pattern in _ENCLOSED if _OPENER.search(text) else ():
-        for inner in pattern.finditer(text):
+    for opener, pattern in _ENCLOSED:
+        for inner in pattern.finditer(text) if opener.search(text) else ():
             cuts.update(inner.start() + cut for cut in _cuts(inner[0], language))
     cuts = {cut for cut in cuts if not _WITHIN_WORD.match(text, cut)}
     indent = len(text) - len(text.lstrip())
     for found in _IN_BRACKETS.finditer(text):  # sentencex never ends a sentence at a bracket
         if found.start() == indent or found.start() in cuts:
             cuts.add(found.end())
-    for found in _MISSING_SPACE.finditer(text):
+    for found in _MISSING_SPACE.finditer(text) if _STOP_BEFORE_CAPITAL.search(text) else ():
         if len(found[1]) + 1 in _cuts(f"{found[1]} {found[2]} left.", language):  # not after "Mr."
             cuts.add(found.end(1))
     cuts.update(mark.end() for mark in _FULL_WIDTH_END.finditer(text))
@@ -189,7 +189,9 @@ def _conventions(code: str) -> tuple[str, re.Pattern[str]]:
 def _cuts(text: str, language: str) -> Iterator[int]:
     """Where each sentence but the first begins."""
     if "." in text:
-        text = _STOP_AFTER_WORD.sub("!", _SPACE_OR_SYMBOL.sub(" ", text))
+        text = _STOP_AFTER_WORD.sub(
+            "!", text if text.isascii() else _SPACE_OR_SYMBOL.sub(" ", text)
+        )
     offset = 0
     while offset < len(text):
         found = sentencex.get_sentence_boundaries(language, text[offset : offset + _BLOCK])

@@ -2,6 +2,8 @@
 
 import re
 from functools import cache
+from itertools import pairwise, starmap
+from operator import eq
 
 from sampan.infer.results import Flag
 from sampan.infer.text.checks.numbers import numbers_differ
@@ -17,6 +19,7 @@ _FEWEST_LETTERS = 24  # a shorter source may rightly become one word
 _LONGEST_SHARED = 4  # characters of a word that Chinese and Japanese may write alike
 _LONGEST_NAME = 3  # words
 _FEWEST_LOWER_CASE = 3  # of four copied words; a title has more capitals
+_START = 8  # characters, which tell most texts apart
 _is_unspaced = cache(is_unspaced)
 
 
@@ -40,7 +43,12 @@ def check(source: str, translation: str, source_code: str, target_code: str) -> 
 
 
 def _same_letters(source: str, translation: str) -> bool:
-    return _NOT_LETTERS.sub("", source).casefold() == _NOT_LETTERS.sub("", translation).casefold()
+    starts = zip(_letters(source[:_START]), _letters(translation[:_START]), strict=False)
+    return all(starmap(eq, starts)) and _letters(source) == _letters(translation)
+
+
+def _letters(text: str) -> str:
+    return _NOT_LETTERS.sub("", text).casefold()
 
 
 @cache
@@ -52,7 +60,8 @@ def _share_no_phrases(source_code: str, target_code: str) -> bool:
 
 def _copies_phrase(source: str, translation: str) -> bool:
     """Whether both have four words in a row that are no name, title or quotation."""
-    if not any(map(str.islower, set(source.split()).intersection(translation.split()))):
+    shared_pairs = set(pairwise(source.split())).intersection(pairwise(translation.split()))
+    if not any(first.islower() or second.islower() for first, second in shared_pairs):
         return False  # most sentences, at a fraction of the cost
     first, second = (
         set(_FOUR_WORDS.findall(_QUOTATION.sub(".", text))) for text in (source, translation)

@@ -10,7 +10,7 @@ _FAINT = np.float32(0.02 * FULL_ATTENTION**2)
 _DUE = 0.45  # of one target token's attention, to each source token
 _MOST_CREDIT = 1.5  # so that a token that got much cannot cover for a whole clause
 # Six tokens with no attention at all. With less, many free translations of idioms are taken for
-# omissions. docs/benchmarks.md has the rates of errors.
+# omissions. docs/reference/flags.md has the rates of errors.
 _LEAST_DEFICIT = 2.5
 _LEAST_AT_END = 1.9  # where models stop early, and where such false alarms are rare
 _END_TOKENS = 3  # the last marks get attention even so

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from sampan.infer.writing.scripts import UNSPACED_LETTERS, letters
@@ -21,6 +22,8 @@ class _Run(NamedTuple):
 
 def cut_loops(translation: str, source: str) -> str:
     """Keep one turn of each run that repeats more than the source does."""
+    if not _may_loop(translation):
+        return translation
     runs = sorted(_runs(translation), key=lambda run: run.start)
     if not runs:
         return translation
@@ -38,15 +41,27 @@ def cut_loops(translation: str, source: str) -> str:
     return "".join(kept) + translation[position:]
 
 
-def _runs(text: str) -> Iterator[_Run]:
+def _may_loop(text: str) -> bool:
+    """Whether two words in a row come again, or a long word repeats itself. Few texts do."""
+    if letters(text) < _SHORTEST_LOOP:
+        return False
     words = _UNIT.findall(text.lower())
-    if len(words) - len(set(words)) >= 2:  # rarely, so most text is passed quickly
-        units = list(_UNIT.finditer(text))
-        symbols: dict[str, str] = {}
-        coded = "".join(symbols.setdefault(unit[0].lower(), chr(len(symbols))) for unit in units)
-        for run in _RUN.finditer(coded):
-            start, first_end, end = units[run.start()], units[run.end(1) - 1], units[run.end() - 1]
-            yield _Run(len(run[0]) // len(run[1]), start.start(), first_end.end(), end.end())
-    if max(map(len, words), default=0) >= _SHORTEST_LOOP:
+    if len(set(pairwise(words))) < len(words) - 1:
+        return True
+    return any(map(_WITHIN_WORD.search, _long(words)))
+
+
+def _long(words: list[str]) -> list[str]:
+    return [word for word in words if len(word) >= _SHORTEST_LOOP]
+
+
+def _runs(text: str) -> Iterator[_Run]:
+    units = list(_UNIT.finditer(text))
+    words = [unit[0].lower() for unit in units]
+    symbols = {word: chr(number) for number, word in enumerate(set(words))}
+    for run in _RUN.finditer("".join(map(symbols.__getitem__, words))):
+        start, first_end, end = units[run.start()], units[run.end(1) - 1], units[run.end() - 1]
+        yield _Run(len(run[0]) // len(run[1]), start.start(), first_end.end(), end.end())
+    if _long(words):
         for run in _WITHIN_WORD.finditer(text):
             yield _Run(len(run[0]) // len(run[1]), run.start(), run.end(1), run.end())

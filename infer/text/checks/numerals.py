@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import regex
@@ -68,6 +69,7 @@ _COUNTER = re.compile(
     "页頁杯瓶种種枚冊匹元块塊円米岁票]|小[时時]|分[钟鐘間之の]|公[里斤尺]|英[里尺寸镑]|[美欧歐日]元"
     "|[周週]|[ヶかカ]月|ドル|キロ)"
 )
+_PREFIXED_UNITS = tuple("米克瓦卡")  # as in 千米
 _NOT_A_COUNT = re.compile(r"(?:星期|[周週]|[礼禮]拜|[数數几幾何上成])$")
 _ERAS = {"昭和": 1925, "平成": 1988, "令和": 2018, "民国": 1911, "民國": 1911}
 
@@ -109,11 +111,10 @@ _IMPLIED = {
     r"century|jahrhundert|siècle|世[纪紀]": "100",
 }
 _IMPLYING = re.compile("|".join(f"({words})" for words in _IMPLIED))
-_SPELT = re.compile(
-    r"(?=[h\d])(half an? )?(\d+(?:[.,]\d+)?)(?:( and a half)(?: (10{3,})\b)?)?(\.? ?\w?)"
-)
+_SPELT = regex.compile(r"(half an? )?(\d+(?:[.,]\d+)?)(?:( and a half)(?: (10{3,})\b)?)?(\.? ?\w?)")
 _SUFFIX = re.compile(  # of a word that begins with a number, such as zehnjährig
-    r"(?:jähr|täg|wöch|monat|stünd|minüt|prozent|köpf|stöck|stell|teil|jar)ig|fach|mal\b|fold"
+    r"jährig|tägig|wöchig|monatig|stündig|minütig|prozentig|köpfig|stöckig|stellig|teilig|jarig"
+    r"|fach|mal\b|fold"
 )
 _BLOCK = re.compile(r"(?s).{1,2000}+\S{0,100}")  # text2num takes quadratic time
 _ALSO_WORDS = ("May", "March")  # months
@@ -132,7 +133,9 @@ class NumberReader:
             rf"(?=[\d{_HAN_DIGITS}{_HAN_UNITS}])(?:(?P<han>{_HAN_NUMERAL})|(?P<figures>{_FIGURES})"
             rf"(?:[ -]?(?P<scale>(?i:{_any_of(self._scales)}))(?:(?<=[가-힣])|(?![^\W\d])))?)"
         )
-        self._month = re.compile(rf"\b({_any_of(self._months)})(?:\b|(?<=\w{{5}})(\w+))")
+        # Each name looks back for its start. With \b in front, re would try at every character.
+        months = _any_of(self._months, r"{0}(?<=\b{0})")
+        self._month = re.compile(rf"({months})(?:\b|(?<=\w{{5}})(\w+))")
 
     def read(self, text: str) -> list[Number]:
         """The numbers that are written in a text."""
@@ -148,17 +151,17 @@ class NumberReader:
     def _numerals(self, text: str, matches: list[regex.Match[str]]) -> Iterator[Number]:
         """The numbers in figures or Chinese numerals. One may take its scale from the next."""
         carried: Decimal | int = 0
-        for match, following in zip(matches, [*matches[1:], None], strict=True):
+        exponents = pairwise([*map(self._exponent, matches), 0])
+        for match, following, (own, exponent) in zip_longest(matches, matches[1:], exponents):
             before, after = _context(text, *match.span())
             gap = text[match.end() : following.start()] if following else ""
-            exponent = self._exponent(following) if following else 0
             for values, certainty in self._readings(match, before, after):
                 if carried:
                     values, carried = {carried + value for value in _amounts(values)}, 0
-                if gap == " " and self._exponent(match) > exponent > 0:  # 1억 2000만 is one number
+                if gap == " " and own > exponent > 0:  # 1억 2000만 is one number
                     carried = max(_amounts(values), default=0)
                     continue
-                if exponent and not self._exponent(match) and _RANGE.fullmatch(gap):
+                if exponent and not own and _RANGE.fullmatch(gap):
                     values |= _times(values, exponent)  # 3 to 5 million
                 yield _in_context(values, certainty, before, after)
 
@@ -169,7 +172,7 @@ class NumberReader:
         if len(match["han"] or match["figures"]) > _LONGEST:
             yield {match[0]}, Certainty.FIGURES if match[0][0].isdecimal() else Certainty.IMPLIED
         elif match["han"]:
-            if values := _han_values(match[0], after):
+            if values := set(_han_values(match[0], after.startswith(_PREFIXED_UNITS))):
                 yield values, _han_certainty(match[0], values, before, after)
             if len(parts := re.split("[点點・]", match[0])) > 1:  # 三点五 may be five past three
                 yield {value for part in parts for value in _han_values(part)}, Certainty.IMPLIED
@@ -223,10 +226,10 @@ class NumberReader:
 
     def _spelt(self, text: str) -> Iterator[Number]:
         """The numbers of a text that has no figures."""
-        text = _SUFFIX.sub(r" \g<0>", text)
-        text = text.encode(errors="replace").decode()  # Rust takes no lone surrogate
-        text = "".join(alpha2digit(block, self.language, 0) for block in _BLOCK.findall(text))
-        for match in _SPELT.finditer(text):
+        words = _SUFFIX.sub(" {0[0]}".format, text)
+        words = words.encode(errors="replace").decode()  # Rust takes no lone surrogate
+        text = "".join([alpha2digit(block, self.language, 0) for block in _BLOCK.findall(words)])
+        for match in _SPELT.finditer(text) if text != words else ():
             half_of, figures, and_half, scale, suffix = match.groups()
             value = Decimal(figures.replace(",", "."))
             if and_half:
@@ -256,8 +259,9 @@ def implied_values(text: str) -> set[Value]:
     return {Decimal(value) for group in found for value in meanings[group - 1].split()}
 
 
-def _any_of(words: Iterable[str]) -> str:
-    return "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
+def _any_of(words: Iterable[str], form: str = "{}") -> str:
+    longest_first = map(re.escape, sorted(words, key=len, reverse=True))
+    return "|".join(map(form.format, longest_first)) or "(?!)"
 
 
 def _context(text: str, start: int, end: int) -> tuple[str, str]:
@@ -303,14 +307,16 @@ def _amounts(values: Iterable[Value]) -> list[Decimal]:
     return [Decimal(value) for value in values if not isinstance(value, str)]
 
 
-def _han_values(numeral: str, after: str = "") -> set[Value]:
+@lru_cache(maxsize=4096)
+def _han_values(numeral: str, is_before_unit: bool = False) -> frozenset[Value]:
     """The values of a numeral with Chinese characters, or none if it is ill-formed, as 万一 is."""
     numeral = numeral.translate(_HAN_TO_KANJIZE).replace("万億", "兆")
     if decimal := re.fullmatch("(.+)[.点點・]([^十百千万億兆]+)(.*)", numeral):  # kanjize rounds
         with suppress(ValueError):
             whole, fraction, unit = decimal.groups()
             digits = "".join(str(kanji2number(digit)) for digit in fraction)
-            return {Decimal(f"{kanji2number(whole)}.{digits}") * kanji2number(f"1{unit}")}
+            value = Decimal(f"{kanji2number(whole)}.{digits}") * kanji2number(f"1{unit}")
+            return frozenset([value])
     forms = {numeral}
     if short := re.search(
         r"([百千万])[一二三四五六七八九\d]$", numeral
@@ -318,13 +324,13 @@ def _han_values(numeral: str, after: str = "") -> set[Value]:
         forms.add(numeral + {"百": "十", "千": "百", "万": "千"}[short[1]])
     if pair := re.fullmatch("(.*?)([一二三四五六七八九])([一二三四五六七八九])(.*)", numeral):
         forms |= {pair[1] + digit + pair[4] for digit in pair.group(2, 3)}  # 七八十: 70 or 80
-    if numeral[-1] == "兆" or (numeral[-1] == "千" and after.startswith(tuple("米克瓦卡"))):
+    if numeral[-1] == "兆" or (numeral[-1] == "千" and is_before_unit):
         forms.add(numeral[:-1])  # the prefix of a unit
     values: set[Value] = set()
     for form in filter(None, forms):
         with suppress(ValueError):
             values.add(Decimal(str(kanji2number(form))))
-    return values
+    return frozenset(values)
 
 
 def _han_certainty(numeral: str, values: set[Value], before: str, after: str) -> Certainty:

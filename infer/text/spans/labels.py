@@ -14,6 +14,7 @@ ONE_LETTER_WORDS = frozenset("aeikosuvwyz")  # in some language that has the Lat
 _CHOICES = frozenset("ABCDEFGH")  # a later letter before a full stop is an initial, or Monsieur
 _INTRODUCERS = ("(", "（", ":", "：")
 _AFTER_NAME = ("is", "and", "or")  # which follow no article
+_ARTICLE = f"a[ ](?!{'|'.join(_AFTER_NAME)})[A-Za-z]"
 _PART_OF_WORD = r"""
     (?<=\b\p{L}\.\p{Zs}) \p{L}\. | \p{L}\.\p{Zs}\p{L}\.     # z. B.
   | \p{Ll}\.\p{Zs}\d                                        # c. 1900
@@ -44,6 +45,8 @@ _MARKER = rf"""
       | (?P<name>[①-⒛❶-➓㈠-㈩])
     )
 """
+# Any marker has one of these. A full stop counts if it ends no longer word.
+_MARKER_SIGN = r"[.:)）\]】．、：①-⒛❶-➓㈠-㈩](?<![A-Za-z][a-hj-uwyz][.:])"
 
 _SEVERAL_CHOICES = rf"""
     (?: {_FIELD_START} | (?<=[:：是为选][ ]?) ) A?B?C?D?E?F? (?=[.。]?{_FIELD_END})
@@ -71,6 +74,8 @@ find_outer_literals = Recogniser(
 
 def find_markers(masked: str) -> Iterator[Found]:
     """The markers of items: one that begins a field, and each of a run such as A. B. C."""
+    if not compiled(_MARKER_SIGN).search(masked):
+        return
     markers = list(compiled(_MARKER).finditer(masked))
     is_label = [bool(compiled(_FIELD_START).match(masked, one.start())) for one in markers]
     for index in range(1, len(markers)):
@@ -105,6 +110,8 @@ def is_answer(masked: str, start: int, end: int) -> bool:
 def names_something(masked: str, place: int, language: str) -> bool:
     """Whether a lone letter names a choice or a variable, and is no word, initial or unit."""
     letter = masked[place]
+    if compiled(_ARTICLE).match(masked, place) and not is_unspaced(language):  # as most are
+        return False
     previous = compiled(_WORD_BEFORE).match(masked, max(place - 40, 0), place)
     following = compiled(_WORD_AFTER).match(masked, place + 1, place + 40)
     word_before, word_after = previous[1] if previous else "", following[1] if following else ""

@@ -28,8 +28,12 @@ _NEW_WORD_AFTER_TAG = rf"""
     (?<!\w[ ]{masks.OPENING}\p{{L}}+{masks.CLOSING})        # but: Use <mark>get</mark>Name
 """
 _BETWEEN_WORDS = rf"(?:{_TYPED_DASH} | {_NEW_WORD_AFTER_TAG})"
+# Most tokens of most texts. They are prose, and are passed over at a fraction of the cost.
+_ORDINARY = r"""
+    ["“„]?+ (?: \p{L}\p{Ll}++ (?:['’-]\p{Ll}++)?+ | [0-9]++ ) [,.:]?+ ["”“]?+ (?!\S)
+"""
 _TOKEN = rf"""
-    (?<!\S) \p{{L}}\p{{Ll}}++[,.]? (?!\S) (*SKIP)(*FAIL)    # most words, at a fraction of the cost
+    (?<!\S) (?:(?:{_ORDINARY}) [ ]?+)++ (*SKIP)(*FAIL)
   | {_BETWEEN_WORDS} (*SKIP)(*FAIL)
   | (?: (?!{_BETWEEN_WORDS}) [^{_BETWEEN_TOKENS}] )++
 """
@@ -99,6 +103,7 @@ find_calculations = Recogniser(
     {_OPERAND} (?:[ ]? (?:(?P<sure>{_SURE_OPERATOR}=?) | [\-−–/x]) [ ]? {_OPERAND})++
     (*SKIP) (?(sure) | (*FAIL))
     """,
+    sign=_SURE_OPERATOR,
 )
 
 

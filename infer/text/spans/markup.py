@@ -180,8 +180,8 @@ RECOGNISERS: list[Callable[[str], Iterable[Found]]] = [
     _tags,
     _Pair(_BBCODE),
     spellings.find_spelt,
-    Recogniser(Kind.LITERAL, _URL),
-    Recogniser(Kind.LITERAL, _PATH),
+    Recogniser(Kind.LITERAL, _URL, sign=r"://|www\."),
+    Recogniser(Kind.LITERAL, _PATH, sign=r"[/\\]"),
     spellings.find_access_key,
     Recogniser(Kind.BREAK, _TAB),
     Recogniser(Kind.ASIDE, _ESCAPE),
@@ -189,7 +189,7 @@ RECOGNISERS: list[Callable[[str], Iterable[Found]]] = [
     Recogniser(Kind.LITERAL, _SUBSTITUTION),
     _Pair(_AROUND_PROSE),
     Recogniser(Kind.LITERAL, _DIRECTIVE),
-    Recogniser(Kind.LITERAL, _CALL_OR_LIST),
+    Recogniser(Kind.LITERAL, _CALL_OR_LIST, sign=r"[(\[]"),
     Recogniser(Kind.BREAK, r"\|++"),  # between the cells of a table
     _Pair(_EMPHASIS),
     Recogniser(Kind.ASIDE, _PICTURES),
@@ -198,5 +198,5 @@ RECOGNISERS: list[Callable[[str], Iterable[Found]]] = [
 # Whatever they find has one of these. Most lines have none, and need no closer look.
 SIGN = r"""
     [^\p{L}\p{M}\p{Nd}\s\p{Po}\p{Pd}\p{Pi}\p{Pf}()（）]
-  | [%&*/\\†‡\u20E3] | :: | [:;]-?[()] | www\. | \w\(
+  | [%&*/\\†‡\u20E3] | :: | [:;]-?[()] | \.(?<=www\.) | \((?<=\w\()
 """

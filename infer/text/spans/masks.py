@@ -1,7 +1,6 @@
 """Masks: a marked text as a string of the same length, in which a pattern can tell the kinds."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
@@ -49,14 +48,16 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Recogniser:
-    """A kind of span that one pattern finds. Called with a mask, it yields each."""
+    """A kind of span that one pattern finds. Called with a mask, it returns each."""
 
     kind: Kind
     pattern: str
+    sign: str = ""  # a pattern that is quick to search for, and that any text with a find has
 
-    def __call__(self, masked: str) -> Iterator[Found]:
-        for match in compiled(self.pattern).finditer(masked):
-            yield Found(*match.span(), self.kind)
+    def __call__(self, masked: str) -> list[Found]:
+        if self.sign and not compiled(self.sign).search(masked):
+            return []
+        return [Found(*find.span(), self.kind) for find in compiled(self.pattern).finditer(masked)]
 
 
 def mask(marked: Marked) -> str:
