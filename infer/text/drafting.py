@@ -1,8 +1,14 @@
-"""One model's draft of a plain text: searched, searched again where it went wrong, and checked."""
+"""One model's drafts of plain texts: searched, searched again where they went wrong, and checked.
+
+Each stage takes all the texts before the next begins. That keeps its code in the processor's cache,
+and puts the second tries of a kind in one batch.
+"""
 
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain, islice
+from typing import NamedTuple
 
 from sampan.infer.engine.search import Hypothesis
 from sampan.infer.results import Flag
@@ -10,7 +16,7 @@ from sampan.infer.text.checks.comparison import check
 from sampan.infer.text.checks.coverage import find_omission
 from sampan.infer.text.checks.loops import cut_loops
 from sampan.infer.text.drafts import Draft, Wording, combine
-from sampan.infer.text.rounds import LegRequest, Rounds, for_each
+from sampan.infer.text.rounds import LegRequest, Rounds
 from sampan.infer.text.tokens.codec import Codec, Segment
 from sampan.infer.text.traces import Searched
 from sampan.infer.writing.languages import is_unspaced, plain_code
@@ -33,6 +39,13 @@ _CLAUSE_END = re.compile(
 )
 
 
+class _Omission(NamedTuple):
+    """What a segment's translation left out."""
+
+    letters: float  # about how many of the source's
+    clauses: list[str]  # the segment in two, if it is to be tried so
+
+
 class Drafter:
     """The translator of plain texts on one leg of a route."""
 
@@ -42,57 +55,76 @@ class Drafter:
         self._from_unspaced = is_unspaced(codec.source.code)
         self._joiner = "" if is_unspaced(codec.target.code) else " "
 
-    def raw(self, text: str) -> Rounds[Draft[str]]:
-        """The model's own translation."""
-        segments = self._codec.segments(text)
-        found = yield list(map(self._request, segments))
-        return self._join_segments(text, list(map(self._decode, segments, found)))
+    def raw(self, texts: Sequence[str]) -> Rounds[list[Draft[str]]]:
+        """The model's own translations."""
+        segmented = list(map(self._codec.segments, texts))
+        segments = list(chain.from_iterable(segmented))
+        found = yield self._requests(segments)
+        return self._joined(texts, segmented, list(map(self._decode, segments, found)))
 
-    def checked(self, text: str) -> Rounds[Draft[str]]:
-        """The translation without loops or omissions, in the target's punctuation, and flagged."""
-        return self._check(text, (yield from self._mended(text, _MOST_CUTS)))
+    def checked(self, texts: Sequence[str]) -> Rounds[list[Draft[str]]]:
+        """The translations without loops or omissions, in the target's punctuation, and flagged."""
+        return list(map(self._check, texts, (yield from self._mended(texts, _MOST_CUTS))))
 
-    def _mended(self, text: str, cuts: int) -> Rounds[Draft[str]]:
-        segments = self._codec.segments(text)
-        if len(segments) == 1:  # as most are
-            drafts = [(yield from self._mended_segment(segments[0], cuts))]
-        else:
-            drafts = list((yield from for_each(partial(self._mended_segment, cuts=cuts), segments)))
-        return self._join_segments(text, drafts)
+    def _mended(self, texts: Sequence[str], cuts: int) -> Rounds[list[Draft[str]]]:
+        """A segment is searched again if it loops, and then in two parts if it omits something."""
+        segmented = list(map(self._codec.segments, texts))
+        segments = list(chain.from_iterable(segmented))
+        found, drafts = yield from self._without_loops(segments)
 
-    def _mended_segment(self, segment: Segment, cuts: int) -> Rounds[Draft[str]]:
-        """Searched again if it loops, and then in two parts if it leaves something out."""
-        (best,) = yield [self._request(segment)]
-        draft = self._decode(segment, best)
-        if _without_loops(segment, draft):
-            (best,) = yield [self._request(segment, avoid_repeats=True)]
-            draft = self._decode(segment, best)
-            draft = _without_loops(segment, draft) or draft
-        if best.attention is None:
-            return draft
-        attention = best.attention[:, self._codec.own_tokens]
-        if not (omission := find_omission(attention)):
-            return draft
-        if cuts and (clauses := self._cut_at(omission, segment.text)):
-            drafts = yield from for_each(partial(self._mended, cuts=cuts - 1), clauses)
-            again = combine(list(drafts), partial(self._join_clauses, clauses))
-            share = len(omission) / attention.shape[1]
-            if _covers_more(again, draft, share * letters(segment.text)):
+        omissions = {}
+        for place, attention in enumerate(map(self._codec.own_attention, found)):
+            if attention is not None and (tokens := find_omission(attention)):
+                text = segments[place].text
+                missing = len(tokens) / attention.shape[1] * letters(text)
+                omissions[place] = _Omission(missing, self._cut_at(tokens, text) if cuts else [])
+        clauses = [clause for omission in omissions.values() for clause in omission.clauses]
+        retried = iter((yield from self._mended(clauses, cuts - 1)) if clauses else ())
+        for place, omission in omissions.items():
+            parts = list(islice(retried, len(omission.clauses)))
+            drafts[place] = self._completed(drafts[place], omission, parts)
+        return self._joined(texts, segmented, drafts)
+
+    def _without_loops(
+        self, segments: Sequence[Segment]
+    ) -> Rounds[tuple[list[Hypothesis], list[Draft[str]]]]:
+        """Each segment's hypothesis and draft. If a second try loops too, its loops are cut."""
+        found = yield self._requests(segments)
+        drafts = list(map(self._decode, segments, found))
+        if places := [place for place, cut in enumerate(map(_loops_cut, segments, drafts)) if cut]:
+            again = yield self._requests([segments[place] for place in places], avoid_repeats=True)
+            for place, best in zip(places, again, strict=True):
+                draft = self._decode(segments[place], best)
+                found[place], drafts[place] = best, _loops_cut(segments[place], draft) or draft
+        return found, drafts
+
+    def _completed(
+        self, first: Draft[str], omission: _Omission, parts: Sequence[Draft[str]]
+    ) -> Draft[str]:
+        """The draft from a segment's clauses if that covers more, or else its first, flagged."""
+        if parts:
+            again = combine(parts, partial(self._join_clauses, omission.clauses))
+            if _covers_more(again, first, omission.letters):
                 return again
-        return draft.flagged(Flag.OMITTED)
+        return first.flagged(Flag.OMITTED)
 
-    def _request(self, segment: Segment, avoid_repeats: bool = False) -> LegRequest:
-        return self._leg, self._codec.request(segment.ids, avoid_repeats)
+    def _requests(
+        self, segments: Sequence[Segment], avoid_repeats: bool = False
+    ) -> list[LegRequest]:
+        return [(self._leg, self._codec.request(ids, avoid_repeats)) for _, ids in segments]
 
     def _decode(self, segment: Segment, best: Hypothesis) -> Draft[str]:
-        candidates = [self._wording(segment, found) for found in (best, *best.runners_up)]
-        doubts = {
-            Flag.CAPPED: best.capped,
-            Flag.UNKNOWN: self._codec.holds_unknown(segment.ids, best.tokens),
-            Flag.UNTRANSLATED: not candidates[0].text,
-        }
-        candidates[1:] = [candidate for candidate in candidates[1:] if candidate.text]
-        return Draft(candidates, {flag for flag, applies in doubts.items() if applies})
+        draft = Draft([self._wording(segment, best)], set())
+        for found in best.runners_up:
+            if (wording := self._wording(segment, found)).text:
+                draft.candidates.append(wording)
+        if best.capped:
+            draft.flags.add(Flag.CAPPED)
+        if self._codec.holds_unknown(segment.ids, best.tokens):
+            draft.flags.add(Flag.UNKNOWN)
+        if not draft.best:
+            draft.flags.add(Flag.UNTRANSLATED)
+        return draft
 
     def _wording(self, segment: Segment, found: Hypothesis) -> Wording[str]:
         trace = Searched(self._codec, segment.ids, found)
@@ -133,7 +165,17 @@ class Drafter:
             flags.discard(Flag.UNCHANGED)
         return Draft(draft.candidates, draft.flags | flags)
 
+    def _joined(
+        self, texts: Sequence[str], segmented: list[list[Segment]], drafts: list[Draft[str]]
+    ) -> list[Draft[str]]:
+        """The draft of each text, from those of all their segments."""
+        remaining = iter(drafts)
+        parts = (list(islice(remaining, len(segments))) for segments in segmented)
+        return list(map(self._join_segments, texts, parts))
+
     def _join_segments(self, text: str, drafts: Sequence[Draft[str]]) -> Draft[str]:
+        if len(drafts) == 1 and len(drafts[0].candidates) == 1 and drafts[0].best:  # as most are
+            return drafts[0]
         draft = combine(drafts, lambda texts: self._joiner.join(filter(None, texts)) or text)
         if len(drafts) > 1:
             draft.flags.add(Flag.SPLIT)
@@ -148,9 +190,9 @@ def _covers_more(again: Draft[str], first: Draft[str], missing: float) -> bool:
     return not new_faults and letters(again.best) - letters(first.best) >= _LEAST_GAIN * missing
 
 
-def _without_loops(segment: Segment, draft: Draft[str]) -> Draft[str] | None:
+def _loops_cut(segment: Segment, draft: Draft[str]) -> Draft[str] | None:
     """The draft with its loops cut, if it has any."""
-    best, *others = draft.candidates
-    if (cut := cut_loops(best.text, segment.text)) == best.text:
+    if (cut := cut_loops(draft.best, segment.text)) == draft.best:
         return None
+    best, *others = draft.candidates
     return Draft([best._replace(text=cut), *others], draft.flags | {Flag.LOOP})

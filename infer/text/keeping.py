@@ -13,7 +13,7 @@ from sampan.infer.text.drafts import Draft, combine
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.text.placeholders import Phrases, StandIns, count_runs
 from sampan.infer.text.projection import Projected, Projection
-from sampan.infer.text.rounds import Rounds, for_each
+from sampan.infer.text.rounds import Rounds, for_all
 from sampan.infer.text.traces import Traces
 from sampan.infer.writing.languages import is_unspaced
 from sampan.infer.writing.sentences import has_words
@@ -22,16 +22,15 @@ _MOST_STAND_INS = 8  # models lose one of more than these
 _MOST_TERMS = 50  # of a sentence, for the ways whose cost is quadratic in them
 _LEAST_TO_REPLACE = 0.6  # of precision and recall. With less, a compound would lose its other half
 
+_Translate = Callable[[list[str]], Rounds[list[Draft[str]]]]
 _Align = Callable[[Marked, Marked, Traces], Alignment | None]
 
 
 class SpanKeeper:
     """The translator of marked sentences, given one of plain texts."""
 
-    def __init__(
-        self, translate_text: Callable[[str], Rounds[Draft[str]]], source: str, target: str
-    ) -> None:
-        self._translate_text, self._source = translate_text, source
+    def __init__(self, translate_texts: _Translate, source: str, target: str) -> None:
+        self._translate_texts, self._source = translate_texts, source
         self._adds_spaces = is_unspaced(source) and not is_unspaced(target)
 
     def translate(self, sentence: Marked, terms: Mapping[Span, str]) -> Rounds[Draft[Marked]]:
@@ -97,7 +96,8 @@ class SpanKeeper:
         Markup placed by attention; stand-ins; markup placed by position; phrase by phrase.
         """
         if not sentence.spans:
-            return (yield from self._translate_text(sentence.text)).mapped(Marked)
+            (plain,) = yield from self._translate_texts([sentence.text])
+            return plain.mapped(Marked)
 
         bare = None
         if len(sentence) <= MOST_CHARACTERS and not all(map(is_read, sentence.spans)):
@@ -108,7 +108,7 @@ class SpanKeeper:
                 return draft
 
         for stand_ins in self._stand_ins(sentence):
-            plain = yield from self._translate_text(stand_ins.text)
+            (plain,) = yield from self._translate_texts([stand_ins.text])
             if draft := plain.revised(stand_ins.restore):
                 return draft
 
@@ -127,7 +127,7 @@ class SpanKeeper:
 
     def _in_phrases(self, sentence: Marked) -> Rounds[Draft[Marked]]:
         phrases = Phrases(sentence, self._source, self._adds_spaces)
-        drafts = yield from for_each(self._translate_text, phrases.texts)
+        drafts = yield from for_all(self._translate_texts, phrases.texts)
         draft = combine(list(drafts), phrases.join)
         return draft.flagged(Flag.PROTECTED) if phrases.texts else draft
 

@@ -6,15 +6,16 @@ another order, and so may literals that are not `is_ordered`.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from itertools import pairwise
 from typing import NamedTuple
+
+from msgspec import Struct
 
 SLOT = "\ufffc"  # the object replacement character. It stands in a marked text for each span
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     """What a span is to the sentence around it."""
 
     LITERAL = auto()  # a part of its grammar that is not translated: code, a link, a picture
@@ -39,8 +40,7 @@ class Span(NamedTuple):
     is_ordered: bool = False  # it keeps its place among such spans, as %s must
 
 
-@dataclass(frozen=True, slots=True)
-class Marked:
+class Marked(Struct, frozen=True, gc=False):
     """A text with a `SLOT` for each of its spans. `str` gives it as a reader sees it."""
 
     text: str

@@ -20,7 +20,7 @@ from sampan.infer.text.drafts import Draft, Wording, combine, mean_score
 from sampan.infer.text.keeping import SpanKeeper
 from sampan.infer.text.links import links_of
 from sampan.infer.text.marked import Kind, Marked, Text
-from sampan.infer.text.rounds import Rounds, for_each
+from sampan.infer.text.rounds import Rounds, for_all, for_each, in_lockstep
 from sampan.infer.text.scoring import score_pair
 from sampan.infer.text.sentences import Sentence, SplitText, count_copied, split_text, whole_text
 from sampan.infer.text.spans import icu
@@ -76,7 +76,7 @@ class Pipeline:
         self._glossary = Glossary.of(options.glossary)
         self._glossary.require_direction(self._source, self._target)
         self._drafter = Drafter(codecs[leg], leg)
-        self._keeper = SpanKeeper(self._translate_text, self._source, self._target_code)
+        self._keeper = SpanKeeper(self._translate_texts, self._source, self._target_code)
         self._from_english: Pipeline | None = None  # one sentence may become several there
         if leg + 1 < len(codecs):
             onward = replace(options, glossary=None, protect=())
@@ -96,10 +96,9 @@ class Pipeline:
         if self._raw:
             prepared = [_Prepared(whole_text(source)) for source in sources]
         else:
-            drafts = yield from self._translate_messages(sources)
-            prepared = [self._prepare(draft.best, draft.flags) for draft in drafts]
+            prepared = self._prepare((yield from self._translate_messages(sources)))
         sentences = [sentence for text in prepared for sentence in text.split.sentences]
-        remaining = yield from for_each(self._translate_sentence, sentences, not self._raw)
+        remaining = iter((yield from self._translate_sentences(sentences)))
         return [
             _Drafted(text, list(islice(remaining, len(text.split.sentences)))) for text in prepared
         ]
@@ -119,16 +118,25 @@ class Pipeline:
                 drafts[place] = combine(results, message.join)
         return drafts
 
-    def _prepare(self, source: Marked, flags: set[Flag]) -> _Prepared:
-        findings = Findings(source, self._source, self._protect, self._glossary)
-        split = split_text(findings, self._source, self._target_code)
+    def _prepare(self, sources: Sequence[Draft[Marked]]) -> list[_Prepared]:
+        found = [Findings(one.best, self._source, self._protect, self._glossary) for one in sources]
+        splits = [split_text(findings, self._source, self._target_code) for findings in found]
+        flags = [
+            self._flags_of(findings) | one.flags
+            for findings, one in zip(found, sources, strict=True)
+        ]
+        return list(map(_Prepared, splits, found, flags, map(count_copied, splits, found)))
+
+    def _flags_of(self, findings: Findings) -> frozenset[Flag]:
+        """The flags that a source shows by itself."""
+        flags = set()
         if has_third_script(as_prose(findings.masked), self._source, self._target):
             flags.add(Flag.SCRIPT)
         if any(_LINK_WITH_PROSE.match(span.text) for span in findings.contents):
             flags.add(Flag.LINK)
         if findings.has_emptied_pair:
             flags.add(Flag.TAG)
-        return _Prepared(split, findings, frozenset(flags), count_copied(split, findings))
+        return frozenset(flags)
 
     def _result(self, given: Text, drafted: _Drafted) -> Translation:
         draft = drafted.whole
@@ -142,7 +150,29 @@ class Pipeline:
             alignment=_links(given, drafted) if self._aligns else (),
         )
 
-    def _translate_sentence(self, sentence: Sentence) -> Rounds[Draft[Marked]]:
+    def _translate_sentences(self, sentences: list[Sentence]) -> Rounds[list[Draft[Marked]]]:
+        """Those without spans, as most are, make one task. Each other takes its own way."""
+        plain = [sentence for sentence in sentences if not sentence.marked.spans]
+        marked = [sentence for sentence in sentences if sentence.marked.spans]
+        deduplicate = not self._raw
+        tasks = [
+            for_all(self._translate_plain, plain, deduplicate),
+            for_each(self._translate_marked, marked, deduplicate),
+        ]
+        of_plain, of_marked = yield from in_lockstep(tasks, deduplicate)
+        return [next(of_marked if sentence.marked.spans else of_plain) for sentence in sentences]
+
+    def _translate_plain(self, sentences: list[Sentence]) -> Rounds[list[Draft[Marked]]]:
+        """The translations, with their sources' marks and spelling."""
+        drafts = yield from self._translate_texts([sentence.marked.text for sentence in sentences])
+        if self._raw:
+            return [draft.mapped(Marked) for draft in drafts]
+        return [
+            draft.mapped(Marked).mapped(sentence.finish)
+            for sentence, draft in zip(sentences, drafts, strict=True)
+        ]
+
+    def _translate_marked(self, sentence: Sentence) -> Rounds[Draft[Marked]]:
         """The translation with the glossary's terms, its marks and its source's spelling."""
         terms = {
             span: self._glossary.translation(span.text) or span.text
@@ -154,15 +184,21 @@ class Pipeline:
             return draft
         return draft.mapped(partial(sentence.finish, terms=list(terms.values())))
 
-    def _translate_text(self, text: str) -> Rounds[Draft[str]]:
-        """The draft of a text that has no spans, from every leg of the route."""
-        draft = yield from (self._drafter.raw(text) if self._raw else self._drafter.checked(text))
-        is_copy = Flag.UNTRANSLATED in draft.flags and draft.best == text
-        if self._from_english is None or is_copy:
-            return draft
+    def _translate_texts(self, texts: list[str]) -> Rounds[list[Draft[str]]]:
+        """The drafts of texts that have no spans, from every leg of the route."""
+        drafts = yield from (self._drafter.raw if self._raw else self._drafter.checked)(texts)
+        if self._from_english is None:
+            return drafts
+        places = [place for place, text in enumerate(texts) if not _is_copy(drafts[place], text)]
+        if places:
+            onward = yield from self._from_english._draft([drafts[place].best for place in places])
+            for place, drafted in zip(places, onward, strict=True):
+                drafts[place] = self._through_english(texts[place], drafts[place], drafted.whole)
+        return drafts
+
+    def _through_english(self, text: str, draft: Draft[str], onward: Draft[Marked]) -> Draft[str]:
+        """A text's draft, from that of its first leg and that of its best English."""
         english = draft.candidates[0]
-        (drafted,) = yield from self._from_english._draft([english.text])
-        onward = drafted.whole
         candidates = [
             Wording(
                 str(marked),
@@ -180,7 +216,8 @@ class Pipeline:
         """Through English, the last model scores the translation against the first one's draft."""
         last, source = self, pair.source
         if self._from_english:
-            last, source = self._from_english, (yield from self._drafter.raw(source)).best
+            (english,) = yield from self._drafter.raw([source])
+            last, source = self._from_english, english.best
         scored = yield from score_pair(
             Pair(source, pair.translation), last._codec, last._leg, self._raw
         )
@@ -188,6 +225,10 @@ class Pipeline:
             return scored
         flags = check(pair.source, pair.translation, self._source, self._target)
         return scored._replace(flags=tuple(sorted(flags.union(scored.flags))))
+
+
+def _is_copy(draft: Draft[str], text: str) -> bool:
+    return Flag.UNTRANSLATED in draft.flags and draft.best == text
 
 
 def _links(given: Text, drafted: _Drafted) -> tuple[Link, ...]:

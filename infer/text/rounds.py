@@ -16,23 +16,29 @@ U = TypeVar("U")
 LegRequest = tuple[int, Request]  # with the number of the leg whose model is to search it
 Rounds = Generator[list[LegRequest], list[Hypothesis], T]  # of searches; there is at least one
 
-_MOST_TASKS = 1 << 14  # at once: each holds kilobytes, and one line may have a great many
+_MOST_ITEMS = 1 << 14  # at once: each holds kilobytes, and one line may have a great many
+
+
+def for_all(
+    task: Callable[[list[T]], Rounds[list[U]]], items: list[T], deduplicate: bool = True
+) -> Rounds[Iterator[U]]:
+    """Each item's result, from a task that takes many. Equal items may be worked on once."""
+    distinct, places = _distinct(items, deduplicate)
+    results: list[U] = []
+    for start in range(0, len(distinct) or 1, _MOST_ITEMS):
+        results += yield from task(distinct[start : start + _MOST_ITEMS])
+    return map(results.__getitem__, places)
 
 
 def for_each(
     task: Callable[[T], Rounds[U]], items: list[T], deduplicate: bool = True
 ) -> Rounds[Iterator[U]]:
-    """The task's result for each item. Equal items, and equal requests, may be worked on once."""
-    distinct, places = _distinct(items, deduplicate)
-    results: list[U] = []
-    for start in range(0, len(distinct) or 1, _MOST_TASKS):
-        group = distinct[start : start + _MOST_TASKS]
-        results += yield from _in_lockstep(list(map(task, group)), deduplicate)
-    return map(results.__getitem__, places)
+    """Each item's result, from a task that takes one."""
+    return for_all(lambda some: in_lockstep(list(map(task, some)), deduplicate), items, deduplicate)
 
 
-def _in_lockstep(tasks: Sequence[Rounds[U]], deduplicate: bool) -> Rounds[list[U]]:
-    """Run the tasks with one search for each round of them all."""
+def in_lockstep(tasks: Sequence[Rounds[U]], deduplicate: bool) -> Rounds[list[U]]:
+    """Run the tasks with one search for each round of them all. Equal requests may share it."""
     waiting, results = {index: next(task) for index, task in enumerate(tasks)}, {}
     while True:
         every_request = [request for asked in waiting.values() for request in asked]

@@ -23,10 +23,10 @@ def score_pair(pair: Pair, codec: Codec, leg: int, raw: bool) -> Rounds[Translat
 
     flags = set()
     for (source, tokens), scored in zip(pieces, found, strict=True):
-        attention = None if raw else scored.attention
+        attention = None if raw else codec.own_attention(scored)
         doubts = {
             Flag.CAPPED: len(scored.tokens) < len(tokens),
-            Flag.OMITTED: attention is not None and find_omission(attention[:, codec.own_tokens]),
+            Flag.OMITTED: attention is not None and find_omission(attention),
             Flag.SPLIT: len(pieces) > 1,
             Flag.UNKNOWN: codec.holds_unknown(source, tokens),
             Flag.UNTRANSLATED: not target,

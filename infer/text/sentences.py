@@ -34,7 +34,7 @@ class Sentence(NamedTuple):
     escapes: tuple[tuple[str, str], ...] = ()  # a character, and how the source wrote it
     access_key: str = ""  # the mark and its letter, as in &O
 
-    def finish(self, translation: Marked, terms: Sequence[str]) -> Marked:
+    def finish(self, translation: Marked, terms: Sequence[str] = ()) -> Marked:
         """Its translation with its marks, in its spelling. The glossary's `terms` stay whole."""
         text = translation.text
         if self.inner_marks or enclosures.has_stray_quote(text, self.marked.text):

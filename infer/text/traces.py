@@ -82,12 +82,12 @@ def _of_one(trace: Searched | ThroughEnglish) -> TokenWeights | None:
         weights = second.weights @ shares(first.target, second.source) @ first.weights
         return TokenWeights(first.source, second.target, weights)
     codec, source, found = trace
-    if found.attention is None:
+    if (attention := codec.own_attention(found)) is None:
         return None
     return TokenWeights(
         list(map(codec.source_piece, source[codec.own_tokens])),
         list(map(codec.target_piece, found.tokens)),
-        np.divide(found.attention[:, codec.own_tokens], FULL_ATTENTION, dtype=np.float32),
+        np.divide(attention, FULL_ATTENTION, dtype=np.float32),
     )
 
 

@@ -7,8 +7,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from sampan.infer.engine.backend import Attention
 from sampan.infer.engine.requests import Request
-from sampan.infer.engine.search import Framing
+from sampan.infer.engine.search import Framing, Hypothesis
 from sampan.infer.options import Options
 from sampan.infer.text.marked import SLOT
 from sampan.infer.text.tokens.spec import TextSpec
@@ -79,6 +80,10 @@ class Codec:
         room = self.spec.output_cap(self.spec.max_source_length) - 1  # beside the end token
         target = tuple(tokens[:room])
         return Request(segment, len(target) + 1, self.framing, target=target)
+
+    def own_attention(self, found: Hypothesis) -> Attention | None:
+        """A hypothesis's attention to its source's text, without the language and end tokens."""
+        return None if found.attention is None else found.attention[:, self.own_tokens]
 
     def holds_unknown(self, segment: SourceIds, tokens: Sequence[int]) -> bool:
         """Whether the model read, or wrote, something that its vocabulary lacks."""

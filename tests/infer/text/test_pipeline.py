@@ -158,7 +158,7 @@ def test_spans_survive_a_model_that_deletes_doubles_or_reorders_them(chosen, dir
 
 @pytest.mark.parametrize("end", ["", "。"], ids=["phrases", "sentences"])
 def test_a_line_of_many_parts_is_worked_through_in_bounded_groups(monkeypatch, end):
-    monkeypatch.setattr(rounds, "_MOST_TASKS", 100)
+    monkeypatch.setattr(rounds, "_MOST_ITEMS", 100)
     line = "".join(f"😀{chr(0x4E00 + index)}{end}" for index in range(4000))
     translate("好😀好", source="zh", target="en")  # loads what is loaded once
     tracemalloc.start()
