@@ -52,15 +52,11 @@ class Connection:
 
     def threads(self) -> int:
         """The threads of the workers that Dask has not paused, after a wait for one."""
-        deadline = time.monotonic() + self._patience
-        while not (running := self._running_workers()):
-            if time.monotonic() > deadline:
-                raise ClusterError(
-                    f"{self.address} has had no worker for {self._patience:g} s. "
-                    f"Start one (dask worker {self.address}), or give paused ones more memory."
-                )
-            time.sleep(_POLL_SECONDS / 10)
-        return int(sum(running.values()))
+        return sum(self._threads_by_worker())
+
+    def workers(self) -> int:
+        """The number of those workers."""
+        return len(self._threads_by_worker())
 
     def install(self, plugin: remote.BundlePlugin, name: str) -> None:
         """Put the plugin on every worker, for as long as this client lives."""
@@ -99,6 +95,17 @@ class Connection:
         """Close the client, which also removes its bundle from the workers."""
         with suppress(OSError):
             self.client.close(timeout=_POLL_SECONDS)
+
+    def _threads_by_worker(self) -> list[int]:
+        deadline = time.monotonic() + self._patience
+        while not (running := self._running_workers()):
+            if time.monotonic() > deadline:
+                raise ClusterError(
+                    f"{self.address} has had no worker for {self._patience:g} s. "
+                    f"Start one (dask worker {self.address}), or give paused ones more memory."
+                )
+            time.sleep(_POLL_SECONDS / 10)
+        return list(running.values())
 
     def _running_workers(self) -> Any:
         """The threads of each. A scheduler that does not answer this in time is lost."""

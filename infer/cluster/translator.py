@@ -11,7 +11,7 @@ from typing import Any, Self
 from distributed import Future
 
 from sampan.infer import bundle
-from sampan.infer.cluster import remote
+from sampan.infer.cluster import remote, shares
 from sampan.infer.cluster.connection import Connection
 from sampan.infer.errors import SampanError
 from sampan.infer.glossary import Glossary
@@ -24,9 +24,11 @@ from sampan.infer.text.marked import Text
 _WINDOWS_PER_THREAD = 2  # one runs, and one waits
 _MOST_BUNDLE_BYTES = 4 * 10**9  # one value in a message of Dask's
 
+_Tasks = list[Future[Any]]  # of one window: one for each of its shares
+
 
 class ClusterTranslator:
-    """A translator that sends each window to a Dask worker."""
+    """A translator that sends each window to a Dask worker, and deals the last ones among them."""
 
     def __init__(
         self,
@@ -64,18 +66,15 @@ class ClusterTranslator:
         self, windows: Iterable[Sequence[Text | Pair] | None], route: Route
     ) -> Generator[list[Translation], None, None]:
         """Yield each window's results. At None, a pause in the input, yield all that is owed."""
-        pending: deque[Future[Any]] = deque()
-        for number, window in enumerate(windows):
+        pending: deque[_Tasks] = deque()
+        for number, window in enumerate(shares.in_shares(windows, self._sharing_workers)):
             if window is not None:
-                pending.append(self.submit(window, route, priority=-number))
+                pending.append([self.submit(share, route, priority=-number) for share in window])
             while pending and (self._is_full(pending) or window is None):
                 yield from self._first_if_done(pending)
-        while pending:
-            self.connection.threads()  # stops if no worker is left
-            yield from self._first_if_done(pending)
 
     def submit(self, lines: Sequence[Text | Pair], route: Route, priority: int) -> Future[Any]:
-        """Start the task of one window."""
+        """Start the task of a window, or of a share of one."""
         # As bytes, since Dask searches a list of strings for the keys of other tasks.
         arguments = self.connection.version, self._plugins[route], pickle.dumps(list(lines))
         return self.connection.submit(remote.translate_window, *arguments, priority=priority)
@@ -93,15 +92,23 @@ class ClusterTranslator:
             raise SampanError("A cluster takes a model of 4 GB at most. Use a smaller precision.")
         return manifest.version, {name: (folder / name).read_bytes() for name in names}
 
-    def _is_full(self, pending: deque[Future[Any]]) -> bool:
-        """Asked again and again, so that a worker that joins gets windows."""
-        return pending[0].done() or len(pending) >= _WINDOWS_PER_THREAD * self.connection.threads()
+    def _sharing_workers(self) -> int:
+        """The workers that may share a window. Only in int8 does no line depend on its batch."""
+        return self.connection.workers() if self.options.precision == "int8" else 1
 
-    def _first_if_done(self, pending: deque[Future[Any]]) -> list[list[Translation]]:
-        found = self.connection.result(pending[0]) if self.connection.is_done(pending[0]) else None
-        if found is None:
+    def _is_full(self, pending: deque[_Tasks]) -> bool:
+        """Asked again and again, so that a worker that joins gets windows."""
+        is_done = all(task.done() for task in pending[0])
+        return is_done or len(pending) >= _WINDOWS_PER_THREAD * self.connection.threads()
+
+    def _first_if_done(self, pending: deque[_Tasks]) -> list[list[Translation]]:
+        if not all(map(self.connection.is_done, pending[0])):
             return []
-        if isinstance(found, SampanError):  # which stops only the files of its texts
-            raise found
+        found = list(map(self.connection.result, pending[0]))
+        for results in found:
+            if isinstance(results, SampanError):  # which stops only the files of its texts
+                raise results
+        if None in found:
+            return []
         pending.popleft()
-        return [found]
+        return [shares.joined(found)]

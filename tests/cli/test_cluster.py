@@ -14,10 +14,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from sampan.infer import Options
-from sampan.infer.cluster import remote
+from sampan.infer.cluster import remote, shares
 from sampan.infer.cluster.connection import Connection
 from sampan.infer.errors import ClusterError
 from sampan.infer.jobs.job import Job, run_job
+from sampan.models import load
 from tests.support.checkpoints import random_lines
 from tests.support.cluster import Cluster, until
 from tests.support.command import command, refusal, succeeds
@@ -103,7 +104,15 @@ def test_workers_that_join_and_die_leave_the_bytes_of_a_local_run(checkpoint, lo
     assert contents(folder) == contents(local)
     for worker in (first, second):
         assert worker.log.read_text().count("spied __init__") == 1
-    assert windows_of(first) + windows_of(second) == 75
+    assert windows_of(first) + windows_of(second) == 75 + 2  # the last two are cut in halves
+
+    lines, before = "\n".join(random_lines(9)), [windows_of(first), windows_of(second)]
+    here, there = (
+        succeeds("translate", "-m", checkpoint, *given, stdin=lines).stdout
+        for given in (options[2:], options)
+    )
+    assert there == here
+    assert [windows_of(first) - before[0], windows_of(second) - before[1]] == [1, 1]
 
     shutil.rmtree(folder)
     before, job = windows_of(first), start_job(checkpoint, folder, *options)
@@ -115,6 +124,33 @@ def test_workers_that_join_and_die_leave_the_bytes_of_a_local_run(checkpoint, lo
     assert ending(job)[0] == 0
     assert contents(folder) == contents(local)
     assert windows_of(late)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "workers", "counts"),
+    [
+        ([500], 1, [1]),
+        ([500], 3, [3]),
+        ([2], 3, [2]),
+        ([0], 3, [1]),
+        ([500, 7], 2, [2, 1]),
+        ([500] * 6, 4, [1, 1, 2, 2, 2, 2]),
+    ],
+)
+def test_the_last_windows_are_shared_among_the_workers(sizes, workers, counts):
+    windows = [random_lines(size) for size in sizes]
+    *found, end = shares.in_shares(windows, lambda: workers)
+    assert (list(map(len, found)), end) == (counts, None)
+    assert list(map(shares.joined, found)) == windows
+
+
+@pytest.mark.parametrize("architecture", ["ssru", "t5", "gru-additive"], indirect=True)
+def test_in_int8_a_share_gives_exactly_the_results_of_its_window(architecture):
+    lines, options = random_lines(12, 1, 25), {"precision": "int8", "raw": True, "alignment": True}
+    with load(architecture.folder, device="cpu", **options, **architecture.languages) as translator:
+        (cut, _) = shares.in_shares([lines], lambda: 7)
+        whole, *parts = translator.by_window([lines, *cut], translator.router.route())
+    assert shares.joined(parts) == whole
 
 
 def test_files_of_two_languages_go_through_english_as_in_a_local_run(registry, cluster, tmp_path):
