@@ -57,9 +57,6 @@ OnError = Annotated[
     Literal["stop", "keep"],
     job_option(metavar="stop|keep", help="Stop at a broken record, or copy it and go on."),
 ]
-LanguageCheck = Annotated[
-    bool, job_option(help="Stop a file that is mostly not in the source language.")
-]
 Restart = Annotated[
     bool, job_option("--restart", help="Start over, and replace any earlier output.")
 ]

@@ -58,6 +58,12 @@ Source = Annotated[
     str | None,
     language_option("--from", help="The source language, such as zh or Japanese."),
 ]
+SourceOrAuto = Annotated[
+    str | None,
+    language_option(
+        "--from", help="The source language, such as zh or Japanese. auto detects each text's."
+    ),
+]
 Target = Annotated[
     str | None,
     language_option("--to", help="The target language, such as en, zh-Hant or German."),
@@ -82,6 +88,13 @@ _TRANSLATOR_OPTIONS = {
             "--raw",
             help="Give each line to the model as it is: no sentence splitting, protected "
             "text, retries or deduplication.",
+        ),
+    ],
+    "language_check": Annotated[
+        bool,
+        text_option(
+            help="Copy and flag a text that is clearly not in the source language, and stop a "
+            "file that is mostly so."
         ),
     ],
     "protect": Annotated[

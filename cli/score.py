@@ -11,7 +11,6 @@ from sampan.cli.jobs import (
     FollowLinks,
     Include,
     Inputs,
-    LanguageCheck,
     OnError,
     Output,
     Paths,
@@ -77,7 +76,6 @@ def score(
     follow_links: FollowLinks = False,
     report: ReportFile = None,
     on_error: OnError = "stop",
-    language_check: LanguageCheck = True,
     restart: Restart = False,
     cluster: Cluster = None,
     **options: Any,
@@ -114,7 +112,6 @@ def score(
         encoding=encoding,
         keep_broken=on_error == "keep",
         restart=restart,
-        language_check=language_check,
     )
     if not run_and_tell(job, partial(open_translator, models, cluster, options)):
         sys.exit(1)

@@ -11,7 +11,6 @@ from sampan.cli.jobs import (
     FollowLinks,
     Include,
     Inputs,
-    LanguageCheck,
     OnError,
     Output,
     Paths,
@@ -27,6 +26,7 @@ from sampan.cli.options import (
     Encoding,
     GlossaryFile,
     RouteModels,
+    SourceOrAuto,
     file_option,
     model_option,
     text_option,
@@ -36,6 +36,7 @@ from sampan.cli.prompt import prompt
 from sampan.cli.targets import jobs_for, parse_targets
 from sampan.infer.formats import FORMATS
 from sampan.infer.formats.record import Wrapped
+from sampan.infer.options import AUTO
 from sampan.infer.writing.languages import language_name
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ log = logging.getLogger(__name__)
 def translate(
     paths: Paths = None,
     models: RouteModels = None,
+    source: SourceOrAuto = None,
     target: Annotated[
         list[str] | None,
         model_option(
@@ -86,7 +88,6 @@ def translate(
     follow_links: FollowLinks = False,
     report: ReportFile = None,
     on_error: OnError = "stop",
-    language_check: LanguageCheck = True,
     restart: Restart = False,
     glossary: GlossaryFile = None,
     wrapped: Annotated[
@@ -102,8 +103,9 @@ def translate(
     """Translate files, folders or standard input.
 
     Without -m, it uses Firefox's models, and downloads those that it needs. Without --from, it
-    detects each file's language. On a terminal, with no input and no -o, it translates each line
-    as you type it. After an interruption, the same command resumes where it stopped.
+    detects each file's language, and with --from auto each text's. On a terminal, with no input
+    and no -o, it translates each line as you type it. After an interruption, the same command
+    resumes where it stopped.
 
     \b
     Examples:
@@ -111,7 +113,7 @@ def translate(
       sampan translate reviews.csv --column body --to English -o out.csv
       sampan translate docs/ --to de,fr -o 'site/{lang}/'
     """
-    from sampan.models.loading import load_directed, require_targets
+    from sampan.models.loading import load_directed, load_for_job, require_targets
 
     job = job_on(
         [*(paths or []), *(inputs or [])],
@@ -129,16 +131,17 @@ def translate(
         wrapped=wrapped,
         bilingual=bilingual,
         restart=restart,
-        language_check=language_check,
     )
+    options["source"] = source
     targets = parse_targets(target or [])
     if len(targets) > 1:
-        require_targets(models or None, options["source"], targets)
+        require_targets(models or None, source, targets)
     jobs = jobs_for(job, targets, glossary)
     is_bare = not (job.inputs or job.output or report or format_name or cluster or columns)
     if is_bare and sys.stdin.isatty():
         settings = options | jobs[0].settings | {"latency": True}
-        with announced(load_directed(models or None, **settings)) as translator:
+        load = load_for_job if source == AUTO else load_directed
+        with announced(load(models or None, **settings)) as translator:
             prompt(translator)
         return
 

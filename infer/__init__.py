@@ -2,11 +2,13 @@
 
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options, SearchOptions
-from sampan.infer.results import Candidate, Flag, Link, Translation
+from sampan.infer.results import Candidate, Detection, Flag, Link, Translation
+from sampan.infer.text.detection import detect
 from sampan.infer.translator import Translator
 
 __all__ = [
     "Candidate",
+    "Detection",
     "Flag",
     "Link",
     "Options",
@@ -14,4 +16,5 @@ __all__ = [
     "SearchOptions",
     "Translation",
     "Translator",
+    "detect",
 ]

@@ -38,6 +38,7 @@ Submit = Callable[[list[Request], bool], PendingSearch]  # the requests, and whe
 # Each future before it is waited for, each window's results, and None after long work.
 Step = Future[Any] | TextWork | list[Translation] | None
 CallSteps = Generator[Step, None, None]
+StepsOf = Callable[[Iterable[Sequence[Text | Pair] | None]], CallSteps]  # some windows
 
 _exiting = Event()
 
@@ -133,13 +134,11 @@ def window_steps(
                 search.cancel()
 
 
-def line_steps(
-    lines: Iterable[object], options: SettledOptions, pipeline: Pipeline, submits: Sequence[Submit]
-) -> CallSteps:
+def line_steps(lines: Iterable[object], options: SettledOptions, steps_of: StepsOf) -> CallSteps:
     """The steps for a caller's lines. A missing one comes back as it is."""
     missing, start = dict[int, Any](), 0
     texts = windows(_texts(lines, missing), options.batch_tokens)
-    with closing(window_steps(texts, pipeline, submits, options.threads)) as steps:
+    with closing(steps_of(texts)) as steps:
         for step in steps:
             if isinstance(step, list):
                 for index in [index for index in missing if index < start + len(step)]:
@@ -152,15 +151,14 @@ def pair_steps(
     sources: Iterable[object],
     translations: Iterable[object],
     options: SettledOptions,
-    pipeline: Pipeline,
-    submits: Sequence[Submit],
+    steps_of: StepsOf,
 ) -> CallSteps:
     """The steps for scoring a caller's translations. A missing line counts as a blank one."""
     left, right = (list(_texts(lines, {})) for lines in (sources, translations))
     if len(left) != len(right):
         raise SampanError(f"There are {len(left):,} sources, but {len(right):,} translations.")
     pairs = windows(map(Pair, map(str, left), map(str, right)), options.batch_tokens)
-    return window_steps(pairs, pipeline, submits, options.threads)
+    return steps_of(pairs)
 
 
 def waiting_for(future: Future[Any]) -> CallSteps:

@@ -10,6 +10,7 @@ from sampan.infer.errors import SampanError
 
 Precision = Literal["int8", "fp16", "fp32"]
 
+AUTO = "auto"  # as the source: each text is translated from its own language
 MAX_BEAM_SIZE = 64
 MAX_LENGTH_PENALTY = 10
 
@@ -24,6 +25,7 @@ class SearchOptions:
     prune: bool = True
     raw: bool = False
     alignment: bool = False
+    language_check: bool = True  # whether a text that is clearly in another language is copied
     glossary: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
     protect: Sequence[str] = ()  # regular expressions for what must not be translated
 

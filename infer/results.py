@@ -11,6 +11,7 @@ class Flag(StrEnum):
     """A reason to doubt a translation."""
 
     CAPPED = "capped"
+    LANGUAGE = "language"
     LINK = "link"
     LOOP = "loop"
     NAME = "name"
@@ -33,6 +34,7 @@ class Flag(StrEnum):
 
 _MEANINGS = {
     Flag.CAPPED: "Stopped at the output cap",
+    Flag.LANGUAGE: "Left untranslated, as it is in another language",
     Flag.LINK: "A link ends in Chinese or Japanese, which was left untranslated",
     Flag.LOOP: "Looped, also when retried, and was cut",
     Flag.NAME: "Lacks a word that the source has in Latin letters",
@@ -54,6 +56,13 @@ class Candidate(NamedTuple):
 
     text: str
     score: float | None
+
+
+class Detection(NamedTuple):
+    """A language that a text may be in."""
+
+    language: str  # such as de or zh-Hant
+    confidence: float  # the identifier's probability of it, from 0 to 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,3 +93,4 @@ class Translation(NamedTuple):
     marked: Marked | None = None  # if the source was marked text; `text` is then its plain form
     copied: int = 0  # how many of its lines have words that were left untranslated, as code is
     alignment: tuple[Link, ...] = ()  # with `alignment`, in the order of the translation
+    detected: Detection | None = None  # if the source is `auto`, or with the flag `language`

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from sampan.infer.errors import SampanError
 from sampan.infer.loadable import Loadable, ModelGroup
+from sampan.infer.options import AUTO
 from sampan.infer.writing.languages import (
     ANY,
     ENGLISH,
@@ -31,7 +33,8 @@ class Leg(NamedTuple):
     target: Language
 
 
-class Route(NamedTuple):
+@dataclass(frozen=True)
+class Route:
     """The way from one language to another: one leg, or two that meet in English."""
 
     legs: tuple[Leg, ...]
@@ -61,6 +64,7 @@ class Router:
     ) -> None:
         if not models:
             raise SampanError("The list of models is empty. Give at least one.")
+        source = None if source == AUTO else source
         self.models, self._source, self._target = tuple(models), source, target
         self.has_several_models = len(models) > 1 or isinstance(models[0], ModelGroup)
         self._announced: set[Route] = set()
@@ -85,6 +89,10 @@ class Router:
         first, second = self._leg(source, ENGLISH), self._leg(ENGLISH, target)
         return Route((first, second)) if first and second else None
 
+    def find_detected(self, source: str, target: str) -> Route | None:
+        """The route from a detected language. Some models call Bokmål just Norwegian."""
+        return self.find(source, target) or (self.find("no", target) if source == "nb" else None)
+
     def sources(self) -> list[str]:
         """The codes of the languages that it reads, within its own source and target."""
         if self._source is None:
@@ -98,8 +106,11 @@ class Router:
             return self._targets_of(source)
         return [self.route(self.sources()[0] if source is None else source).target.code]
 
-    def only_target(self) -> str:
-        """Its own target, or else the only one that there is."""
+    def only_target(self, named: str | None = None) -> str:
+        """The target that is named, or else its own, or else the only one that there is."""
+        if named is not None:
+            self._require_some_route(None, named)
+            return named
         return self._only(self.targets(), "target") if self._target is None else self._target
 
     def announce(self, route: Route) -> None:

@@ -12,6 +12,12 @@ from typing import Any, Self
 from weakref import WeakSet
 
 from sampan.infer import calls
+from sampan.infer.auto_source import (
+    RouteChooser,
+    Windows,
+    by_own_route,
+    require_glossary_for_any_source,
+)
 from sampan.infer.bundle import Manifest, Version
 from sampan.infer.engine.backend import Backend
 from sampan.infer.engine.devices import choose_device, choose_precision, settle
@@ -29,9 +35,10 @@ from sampan.infer.loadable import (
     exported_precision,
 )
 from sampan.infer.open_models import OpenModels
-from sampan.infer.options import Options, SearchOptions, SettledOptions
-from sampan.infer.results import Pair, Translation
+from sampan.infer.options import AUTO, Options, SearchOptions, SettledOptions
+from sampan.infer.results import Translation
 from sampan.infer.routes import Route, Router
+from sampan.infer.text.language_check import CheckedPipeline
 from sampan.infer.text.marked import Text
 from sampan.infer.text.pipeline import Pipeline
 from sampan.infer.text.tokens.codec import Codec
@@ -53,7 +60,7 @@ class BaseTranslator:
         glossary = Glossary.of(options.glossary)  # indexed once
         self.options, self._has_terms = replace(options, glossary=glossary), glossary.translates
         self.open_models = OpenModels(self.options, 2 if self.router.has_several_models else 1)
-        if options.source is not None and options.target is not None:
+        if options.source not in (None, AUTO) and options.target is not None:
             self.prepare(self.router.route())
         elif not self.router.has_several_models:
             self._first_model()
@@ -115,7 +122,7 @@ class BaseTranslator:
         self, lines: Iterable[Text | None], **options: Any
     ) -> Generator[Translation, None, None]:
         """Like `translate`, but yield results as they come, in bounded memory."""
-        return calls.results(calls.line_steps(lines, self.options, *self._call(lines, **options)))
+        return calls.results(calls.line_steps(lines, self.options, self._call(lines, **options)))
 
     async def translate_async(
         self, lines: Iterable[Text | None], **options: Any
@@ -123,11 +130,11 @@ class BaseTranslator:
         """Like `translate`, without blocking the event loop. Cancelling it drops its work."""
 
         def steps() -> calls.CallSteps:  # a call's glossary is indexed off the loop too
-            with delaying_forks():
-                route = self.router.route(options.get("source"), options.get("target"))
-            for leg in route.legs:
-                yield from calls.waiting_for(self.open_models.opening(leg.model))
-            yield from calls.line_steps(lines, self.options, *self._call(lines, **options))
+            if not self._is_auto(source := options.get("source")):
+                with delaying_forks():
+                    route = self.router.route(source, options.get("target"))
+                yield from self._opening(route)
+            yield from calls.line_steps(lines, self.options, self._call(lines, **options))
 
         return await calls.results_async(steps())
 
@@ -136,18 +143,17 @@ class BaseTranslator:
     ) -> list[Translation]:
         """Return each translation with the model's score for it, and with its flags."""
         call = self._call(sources, translations, **options)
-        return list(calls.results(calls.pair_steps(sources, translations, self.options, *call)))
+        return list(calls.results(calls.pair_steps(sources, translations, self.options, call)))
 
-    def by_window(
-        self, windows: Iterable[Sequence[Text | Pair] | None], route: Route
-    ) -> Generator[list[Translation], None, None]:
+    def by_window(self, windows: Windows, route: Route) -> Generator[list[Translation], None, None]:
         """Yield each window's results, from batches that no timing and no other caller changes.
 
         At None, a pause in the input, yield all that is owed.
         """
-        pipeline = Pipeline(self._codecs(route), self.options)
-        submits = self._submitters(route, self.options, Caller(is_repeatable=True))
-        with closing(calls.window_steps(windows, pipeline, submits, self.options.threads)) as steps:
+        options = self.options
+        if options.source == AUTO:  # the texts were chosen for this route
+            options = replace(options, language_check=False)
+        with closing(self._steps_on(route, options, Caller(is_repeatable=True))(windows)) as steps:
             yield from (step for step in steps if isinstance(step, list))
 
     def close(self) -> None:
@@ -168,19 +174,55 @@ class BaseTranslator:
         target: str | None = None,
         caller: Caller | None = None,
         **search: Any,
-    ) -> tuple[Pipeline, list[calls.Submit]]:
-        """Check a call's arguments, and return what its steps need."""
+    ) -> calls.StepsOf:
+        """Check a call's arguments, and return what makes the steps of its windows."""
         if any(isinstance(lines, str) for lines in lists):
             raise SampanError("Pass a list of lines, not one string: translate([text]).")
         if unknown := search.keys() - _SEARCH_OPTIONS:
             raise TypeError(f"Not a search option: {', '.join(sorted(unknown))}")
         options = replace(self.options, **search) if search else self.options
+        has_own_glossary, caller = "glossary" in search, caller or Caller()
         with delaying_forks():
+            if self._is_auto(source):
+                return self._steps_on_own_routes(target, options, caller, has_own_glossary)
             route = self.router.route(source, target)
-            if "glossary" not in search:
+            if not has_own_glossary:
                 self.require_glossary_for(route)
-            pipeline = Pipeline(self._codecs(route), options)
-        return pipeline, self._submitters(route, options, caller or Caller())
+            return self._steps_on(route, options, caller)
+
+    def _is_auto(self, source: str | None) -> bool:
+        return (self.options.source if source is None else source) == AUTO
+
+    def _steps_on(self, route: Route, options: SearchOptions, caller: Caller) -> calls.StepsOf:
+        kind = CheckedPipeline if options.language_check and not options.raw else Pipeline
+        return partial(
+            calls.window_steps,
+            pipeline=kind(self._codecs(route), options),
+            submits=self._submitters(route, options, caller),
+            workers=self.options.threads,
+        )
+
+    def _steps_on_own_routes(
+        self, target: str | None, options: SearchOptions, caller: Caller, has_own_glossary: bool
+    ) -> calls.StepsOf:
+        require_glossary_for_any_source(options)
+        chooser = RouteChooser(self.router, self.router.only_target(target))
+        unchecked = replace(options, language_check=False)
+
+        def translate(windows: Windows, route: Route) -> calls.CallSteps:
+            if not has_own_glossary:
+                self.require_glossary_for(route)
+            yield from self._opening(route)
+            with delaying_forks():
+                steps_of = self._steps_on(route, unchecked, caller)
+            yield from steps_of(windows)
+
+        return lambda windows: by_own_route(windows, chooser, translate, options)
+
+    def _opening(self, route: Route) -> calls.CallSteps:
+        """The steps until a route's models are open."""
+        for leg in route.legs:
+            yield from calls.waiting_for(self.open_models.opening(leg.model))
 
     def _codecs(self, route: Route) -> list[Codec]:
         return [

@@ -11,8 +11,11 @@ from sampan.infer.bundle import read_manifest, verify
 from sampan.infer.engine.devices import choose_precision
 from sampan.infer.errors import needs_extra
 from sampan.infer.loadable import exported_precision
+from sampan.infer.options import AUTO
 from sampan.infer.routes import Router
+from sampan.infer.text import identifier
 from sampan.models import firefox
+from sampan.models.cache import cache_root
 from sampan.models.loadables import find_loadable
 from sampan.models.names import find
 
@@ -127,9 +130,11 @@ def export(
 
 def _router(model: Names, options: Options) -> Router:
     """The routes among the named models. A wrong language is refused before any download."""
+    identifier.use_cache(cache_root() / "py3langid")
     given = firefox.NAME if model is None else model
     names = [given] if isinstance(given, str | PathLike) else given
     distinct = dict.fromkeys(fspath(name) for name in names)
-    languages = (options.source, options.target) if len(distinct) == 1 else ()
+    source = None if options.source == AUTO else options.source
+    languages = (source, options.target) if len(distinct) == 1 else ()
     models = [find_loadable(name, *languages) for name in distinct]
     return Router(models, options.source, options.target)

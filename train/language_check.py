@@ -4,17 +4,17 @@ An identifier takes a small language for its neighbour, so its word alone refuse
 """
 
 import random
-from collections import Counter
 from collections.abc import Sequence
 
 import langcodes
 from langcodes.data_dicts import LIKELY_SUBTAGS
 
 from sampan.infer.errors import Message, SampanError
-from sampan.infer.jobs.language_check import foreign_texts
-from sampan.infer.text.detection import identifier
-from sampan.infer.writing.languages import ANY, is_unspaced, plain_code
-from sampan.infer.writing.scripts import LATIN, has_chinese_or_japanese, letters_outside
+from sampan.infer.text.detection import common_language
+from sampan.infer.text.identifier import known_code
+from sampan.infer.text.language_check import LanguageCheck
+from sampan.infer.writing.languages import ANY, ENGLISH, is_unspaced, plain_code
+from sampan.infer.writing.scripts import LATIN, has_chinese_or_japanese, letters_outside, scripts_of
 from sampan.train.corpus import Pair
 from sampan.train.recipe import Recipe
 
@@ -41,7 +41,7 @@ def check_languages(recipe: Recipe, pairs: Sequence[Pair], name: str) -> None:
             remedy = Message("Give {overrides:{}}", f"{role}.language={language}")
         if swapped:
             remedy = Message("Swap {}", swap)
-        elif plain_code(code) in identifier().labels:
+        elif known_code(plain_code(code)):
             other_script = f"If they are {code} in another script, add that to the code"
             remedy = Message("{}. {}, as in kk-Latn", remedy, other_script)
         finding = f"The recipe's {role} is {code}, but most {name} {role}s {problem}"
@@ -60,8 +60,11 @@ def _is_wrong(code: str, sentences: Sequence[str], language: str | None) -> bool
         return True
     if language and _is_country_of(code, language):
         return True
+    may_be_neighbour = language and scripts_of(language) == scripts_of(code)
+    if may_be_neighbour and ENGLISH not in (language, plain_code(code)):
+        return False
     # What `sampan translate` would refuse. A small language's script is less certain.
-    return bool(foreign_texts(sentences, code)) and plain_code(code) in identifier().labels
+    return bool(known_code(plain_code(code)) and LanguageCheck(code).foreign_sample(sentences))
 
 
 def _is_country_of(code: str, language: str) -> bool:
@@ -82,10 +85,5 @@ def _same(code: str, language: str) -> bool:
 
 def _identify(sentences: Sequence[str]) -> str | None:
     """The language that most of the sentences seem to be in, if there is one."""
-    if len(sentences) < _FEWEST:
-        return None
-    guesses = [identifier().classify(text)[0] for text in sentences]
-    # Short lines of standard Chinese are often taken for Wu or Cantonese.
-    counts = Counter("zh" if guess in ("wuu", "yue") else guess for guess in guesses)
-    ((language, count),) = counts.most_common(1)
-    return language if count > _MOST * len(sentences) and language != "zxx" else None
+    language = common_language(sentences) if len(sentences) >= _FEWEST else None
+    return language and plain_code(language)

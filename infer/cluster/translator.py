@@ -16,7 +16,7 @@ from sampan.infer.cluster.connection import Connection
 from sampan.infer.errors import SampanError
 from sampan.infer.glossary import Glossary
 from sampan.infer.loadable import Loadable, ModelGroup
-from sampan.infer.options import SettledOptions
+from sampan.infer.options import AUTO, SettledOptions
 from sampan.infer.results import Pair, Translation
 from sampan.infer.routes import Route, Router
 from sampan.infer.text.marked import Text
@@ -54,6 +54,7 @@ class ClusterTranslator:
         settings = vars(self.options) | {
             "source": route.source.code,
             "target": route.target.code,
+            "language_check": self.options.language_check and self.options.source != AUTO,
             "glossary": dict(self.options.glossary or {}),  # no class of ours
         }
         del settings["threads"]  # each worker has as many as Dask gives it

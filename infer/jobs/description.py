@@ -32,7 +32,6 @@ class Job:
     wrapped: Wrapped = "auto"
     bilingual: bool = False
     restart: bool = False
-    language_check: bool = True
     # Translations to score, in place of making any:
     translation_file: Path | None = None  # aligned with the input
     translation_columns: Sequence[str] = ()  # one for each of `columns`

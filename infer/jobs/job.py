@@ -13,6 +13,7 @@ from sampan.infer.formats import CARD
 from sampan.infer.formats.compression import content_suffix
 from sampan.infer.formats.lines import check_encoding
 from sampan.infer.glossary import Glossary
+from sampan.infer.jobs.auto_source import AutoSource
 from sampan.infer.jobs.description import Job
 from sampan.infer.jobs.extensions import require_true_name
 from sampan.infer.jobs.findings import write_records
@@ -31,9 +32,10 @@ from sampan.infer.jobs.paths import FilePair, pair_files
 from sampan.infer.jobs.pipes import RecordedPipe
 from sampan.infer.jobs.plan import Plan, Readings, depends_on_language, make_plan
 from sampan.infer.jobs.report import Report, check_report_path
-from sampan.infer.jobs.sources import RoutedFiles, route_by_language
+from sampan.infer.jobs.sources import RoutedFiles, route_by_language, route_each_text
 from sampan.infer.jobs.summary import Summary
 from sampan.infer.jobs.targets import SeveralTargets
+from sampan.infer.options import AUTO
 from sampan.infer.progress import JobProgress
 from sampan.infer.routes import Route
 from sampan.infer.writing.languages import ANY, language_code, plain_code
@@ -79,8 +81,15 @@ class _JobRun:
     outputs: dict[InputFile, Output] = field(default_factory=dict)  # read, and not yet written
 
     def __post_init__(self) -> None:
+        if self.is_auto:
+            self.translator = AutoSource(self.translator)
         if self.job.other_targets:
             self.translator = SeveralTargets(self.translator, self.job.other_targets)
+
+    @property
+    def is_auto(self) -> bool:
+        """Whether each text is translated from its own language."""
+        return self.translator.options.source == AUTO
 
     @property
     def target(self) -> str:
@@ -95,11 +104,12 @@ class _JobRun:
         def plan_for(sources: Mapping[FilePair, str]) -> Plan:
             return plan or make_plan(self.job, sources, target)
 
-        if len(router.sources()) > 1:
+        if self.is_auto or len(router.sources()) > 1:
             for pair in pairs:
                 if pair.input is None or input_size(pair.input) is None:
                     self.pipes[pair] = RecordedPipe(pair.input)
-            return route_by_language(pairs, plan_for, self.pipes, router)
+            route_files = route_each_text if self.is_auto else route_by_language
+            return route_files(pairs, plan_for, self.pipes, router)
         route = router.route()
         source = self.translator.options.source or route.source.code
         readings, assets = plan_for(dict.fromkeys(pairs, source))
@@ -238,7 +248,8 @@ class _JobRun:
                         file.check()
                     output.start(settings_of(options, route, versions, reading, self.job))
                     chunks = output.chunks(options.batch_tokens)
-                    if self.job.language_check and not (options.raw or output.has_earlier_work):
+                    is_exempt = self.is_auto or options.raw or output.has_earlier_work
+                    if options.language_check and not is_exempt:
                         chunks = in_source_language(chunks, route)
                     yield from chunks
                 except (SampanError, OSError) as error:

@@ -1,4 +1,4 @@
-"""The language and the route of each file, where no source is named and there is a choice."""
+"""The language and the route of each file, where no source is named or the source is `auto`."""
 
 import logging
 from collections import Counter
@@ -9,20 +9,20 @@ from typing import NamedTuple
 from sampan.infer.errors import Message, SampanError
 from sampan.infer.formats.record import FormatOptions
 from sampan.infer.formats.unsupported import corpus_language
+from sampan.infer.jobs.auto_source import AutoRoute
 from sampan.infer.jobs.input import InputFile
 from sampan.infer.jobs.paths import FilePair
 from sampan.infer.jobs.pipes import RecordedPipe
 from sampan.infer.jobs.plan import Plan, Readings
 from sampan.infer.routes import Route, Router
-from sampan.infer.text.detection import SAMPLE_SIZE, WORD, detect, sample_of
+from sampan.infer.text.detection import SAMPLE_SIZE, common_language, language_shares, sample_of
 from sampan.infer.writing.languages import ANY, language_name, plain_code
-from sampan.infer.writing.scripts import letters
+from sampan.infer.writing.scripts import has_letters, letters
 
 log = logging.getLogger(__name__)
 
 _FEWEST_LETTERS = 200  # an unclear file with fewer is short, and one with more is mixed
 _MOST_READ_CHARACTERS = 4_000_000
-_WRITTEN_FORMS = {"no": "nb"}  # the identifier's Norwegian is what most models call Bokmål
 
 
 class RoutedFiles(NamedTuple):
@@ -72,6 +72,31 @@ def route_by_language(
     return RoutedFiles(by_route, assets, stopped)
 
 
+def route_each_text(
+    pairs: Sequence[FilePair],
+    plan: Callable[[Mapping[FilePair, str]], Plan],
+    pipes: Mapping[FilePair, RecordedPipe],
+    router: Router,
+) -> RoutedFiles:
+    """Like `route_by_language`, but a file's languages only guide the choice for each text."""
+    tried = plan({pair: _named_language(pair) for pair in pairs})
+    shares: dict[FilePair, dict[str, float]] = {}
+    for pair, reading in tried.readings.items():
+        sample, _ = _read_sample(pair, reading, pipes.get(pair))  # an error is met again later
+        shares[pair] = language_shares(sample)
+    commonest = {pair: next(iter(found)) for pair, found in shares.items() if found}
+    readings, assets = plan(dict.fromkeys(pairs, ANY) | commonest)
+
+    # A file that is too short to tell follows the others.
+    counts = Counter(commonest.values())
+    of_all = {code: count / counts.total() for code, count in counts.most_common()}
+    by_route: dict[Route, Readings] = {}
+    for pair, reading in readings.items():
+        route = AutoRoute.to_target_of(router, tuple((shares.get(pair) or of_all).items()))
+        by_route.setdefault(route, {})[pair] = reading
+    return RoutedFiles(by_route, assets, stopped={})
+
+
 def _detect(readings: Readings, pipes: Mapping[FilePair, RecordedPipe]) -> dict[FilePair, _Source]:
     """The source of each file. Those too short to tell follow the others, if all of them agree."""
     sources: dict[FilePair, _Source] = {}
@@ -79,13 +104,14 @@ def _detect(readings: Readings, pipes: Mapping[FilePair, RecordedPipe]) -> dict[
     short_texts: list[str] = []
     for pair, reading in readings.items():
         sample, error = _read_sample(pair, reading, pipes.get(pair))
-        sources[pair] = _Source(detect(sample), not (sample or error), error)
+        sources[pair] = _Source(common_language(sample), not (sample or error), error)
         is_short = not sources[pair].language and sum(map(letters, sample)) < _FEWEST_LETTERS
         if is_short and _named_language(pair) == ANY:
             short_files.append(pair)
             short_texts += sample
 
-    found = {source.language for source in sources.values()} | {detect(sample_of(short_texts))}
+    found = {source.language for source in sources.values()}
+    found.add(common_language(sample_of(short_texts)))
     if len(clear := found - {None}) == 1:
         (language,) = clear
         sources |= {pair: sources[pair]._replace(language=language) for pair in short_files}
@@ -101,13 +127,13 @@ def _route_from(source: _Source, name: str, router: Router) -> Route:
     if not (code := source.language):
         raise source.error or SampanError.format(
             "{} has too little text to tell its language, or has several languages. "
-            "Name the source with {source}.",
+            "Name the source with {source}, or give {source:auto} to detect each text's.",
             name,
         )
     found, target = f"{name} seems to be in {language_name(code)}", router.only_target()
     if plain_code(code) == plain_code(target):
         raise SampanError.format("{} already. To translate it even so, give {source}.", found)
-    if route := router.find(code, target) or router.find(_WRITTEN_FORMS.get(code, code), target):
+    if route := router.find_detected(code, target):
         return route
     raise SampanError.format(
         "{}, and no model translates that to {}, directly or through English. "
@@ -138,7 +164,7 @@ def _read_sample(
         try:
             for chunk in file.chunks(batch_tokens=0):
                 if chunk:
-                    texts += filter(WORD.search, map(str, chunk.texts))
+                    texts += filter(has_letters, map(str, chunk.texts))
                     error = chunk.error
                 is_enough = len(texts) >= (SAMPLE_SIZE if chunk else 1)
                 if is_enough or file.position.characters > _MOST_READ_CHARACTERS:

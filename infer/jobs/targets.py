@@ -6,9 +6,10 @@ from itertools import tee
 
 from sampan.infer.bundle import Version
 from sampan.infer.glossary import Glossary
+from sampan.infer.jobs.auto_source import AutoRoute
 from sampan.infer.jobs.packing import WindowTranslator
 from sampan.infer.results import Pair, Translation
-from sampan.infer.routes import Route
+from sampan.infer.routes import Route, Router
 from sampan.infer.text.marked import Text
 from sampan.infer.writing.languages import plain_code
 
@@ -55,5 +56,12 @@ class SeveralTargets:
                 yield [result for of_text in zip(*by_target, strict=True) for result in of_text]
 
     def _with_routes(self, route: Route) -> list[tuple[WindowTranslator, Route]]:
-        others = [(other, other.router.route(route.source.code)) for other in self._others]
+        others = [(other, _like(route, other.router)) for other in self._others]
         return [(self._first, route), *others]
+
+
+def _like(route: Route, router: Router) -> Route:
+    """The route from the same source, or sources, to another router's target."""
+    if isinstance(route, AutoRoute):
+        return AutoRoute.to_target_of(router, route.shares)
+    return router.route(route.source.code)

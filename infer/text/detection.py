@@ -1,102 +1,130 @@
-"""Detection: the language that a sample of texts is in."""
+"""Detection: the language of a text, or of a sample of texts."""
 
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Sequence
+from itertools import islice
 
+from sampan.infer.glossary import Glossary
+from sampan.infer.results import Detection
+from sampan.infer.text import identifier
 from sampan.infer.text.marked import SLOT, Marked, Text
 from sampan.infer.text.spans.finder import Findings
 from sampan.infer.writing.languages import ANY
 from sampan.infer.writing.punctuation import WIDE_SENTENCE_ENDS
-from sampan.infer.writing.scripts import HAN_OR_KANA, KANA, letters
+from sampan.infer.writing.scripts import HAN_OR_KANA, KANA, has_letters, letters
 
-WORD = re.compile(r"[^\W\d_]+")
 SAMPLE_SIZE = 100  # texts
 
 _SURE = 0.8  # the probability of a language. Under 3% of single sentences fall short
 _MOSTLY = 0.8  # of the letters, for a sample that has several languages
+_MOST_READ = 10_000  # characters, in which a long text's prose is sought
+_LEAST_CONFIDENCE, _MOST_CANDIDATES = 0.01, 5
 _LEAST_KANA = 0.2  # of the characters of Japanese; Chinese may quote a few
-_LONGEST_TEXT = 1000  # characters that are read of each
+_LONGEST_KANJI_SENTENCE = 7  # characters. 了解。 is Japanese, but a longer one would have kana
 _SENTENCE_END = re.compile(f"[{WIDE_SENTENCE_ENDS}]$", re.MULTILINE)
-_NO_LANGUAGE = "zxx"
-# The identifier spreads the probability of a standard language over these varieties of it.
-_STANDARD_LANGUAGES = {"yue": "zh", "wuu": "zh", "ary": "ar", "arz": "ar", "pcm": "en"}
+
+
+def detect(text: Text) -> list[Detection]:
+    """A text's likeliest languages, the best first. It has none if its prose has no letters."""
+    prose = opening_prose(text)
+    if not has_letters(prose):
+        return []
+    best, *others = islice(identifier.probabilities(prose).items(), _MOST_CANDIDATES)
+    likely = [best, *(other for other in others if other[1] >= _LEAST_CONFIDENCE)]
+    return [Detection(with_script(code, prose), confidence) for code, confidence in likely]
+
+
+def likeliest(prose: str) -> Detection:
+    """The likeliest language of some prose, without its script."""
+    return Detection(*next(iter(identifier.probabilities(prose).items())))
+
+
+def prose_of(
+    text: Text, protect: Sequence[re.Pattern[str]] = (), glossary: Glossary | None = None
+) -> str:
+    """A text without its code, links, terms and other spans."""
+    return Findings(Marked.of(text), ANY, protect, glossary).marked.text.replace(SLOT, " ")
+
+
+def opening_prose(text: Text) -> str:
+    """Enough of a text's prose to tell its language by."""
+    return prose_of(text[:_MOST_READ])
+
+
+def some_of(texts: Sequence[Text]) -> list[Text]:
+    """A sample, always the same. It is random, as a stride could meet one side of two languages."""
+    return random.Random(0).sample(texts, min(len(texts), SAMPLE_SIZE))
 
 
 def sample_of(texts: Sequence[Text]) -> list[str]:
-    """Some of the texts, always the same, without their spans. Each has a word."""
-    # At random, since a stride could meet only one side of a bilingual file.
-    sample = random.Random(0).sample(texts, min(len(texts), SAMPLE_SIZE))
-    found = (Findings(Marked.of(text), ANY).marked for text in sample)
-    return [marked.text.replace(SLOT, " ") for marked in found if WORD.search(marked.text)]
+    """The prose of those texts of a sample that have any."""
+    return list(filter(has_letters, map(opening_prose, some_of(texts))))
 
 
-def detect(sample: Sequence[str]) -> str | None:
+def common_language(sample: Sequence[str]) -> str | None:
     """The code of a sample's language. None if it is too short to tell, or is in several."""
-    if not (texts := [text[:_LONGEST_TEXT] for text in sample]):
+    languages = list(map(_sure_language, sample))
+    votes: Counter[str] = Counter()
+    for text, language in zip(sample, languages, strict=True):
+        if language:
+            votes[language] += letters(text)
+    # Short texts say little alone, and much together.
+    commonest = max(votes, key=votes.__getitem__, default=None)
+    agreeing = "\n".join(
+        text for text, sure in zip(sample, languages, strict=True) if sure in (None, commonest)
+    )
+    language = _sure_language(agreeing)
+    if not language or votes[language] < _MOSTLY * votes.total():
         return None
-    words, language = "".join(WORD.findall("\n".join(texts))), None
-    if letters("".join(HAN_OR_KANA.findall(words))) > _MOSTLY * letters(words):
-        language = _agreed_language(texts, _chinese_or_japanese)  # with no identifier to load
-    language = language or _agreed_language(texts, _identified_language)
-    return "zh-Hant" if language == "zh" and _is_traditional(words) else language
+    return with_script(language, agreeing)
+
+
+def language_shares(sample: Sequence[str]) -> dict[str, float]:
+    """The languages that a sample's texts are surely in, the commonest first, with their shares."""
+    counts = Counter(filter(None, map(_sure_language, sample)))
+    if not counts and (language := _sure_language("\n".join(sample))):
+        counts[language] = 1
+    whole = "".join(sample)
+    return {with_script(code, whole): n / counts.total() for code, n in counts.most_common()}
+
+
+def with_script(code: str, text: str) -> str:
+    """The code, or for Chinese that of the script that the text shows. A mixture is plain zh."""
+    if code not in ("zh", "zh-Hant"):
+        return code
+    traditional, simplified = _lacking(text, "gb2312"), _lacking(text, "big5")
+    if not (traditional or simplified):
+        return code
+    return "zh-Hant" if traditional > _MOSTLY * (traditional + simplified) else "zh"
+
+
+def is_japanese(text: str) -> bool:
+    """Whether a text has more kana than Chinese would."""
+    kana = len(KANA.findall(text))
+    return kana > 1 and kana > _LEAST_KANA * len(HAN_OR_KANA.findall(text))
 
 
 def may_be_japanese(text: str) -> bool:
     """Whether a text in Chinese characters has kana, or could be a Japanese name or heading."""
-    has_sentence = _SENTENCE_END.search(text)  # which in Japanese would have kana
-    return bool(KANA.search(text)) or not (has_sentence or _lacking(text, "cp932"))
+    if KANA.search(text):
+        return True
+    is_long = len(HAN_OR_KANA.findall(text)) > _LONGEST_KANJI_SENTENCE
+    return not ((is_long and _SENTENCE_END.search(text)) or _lacking(text, "cp932"))
 
 
-@cache
-def identifier() -> Any:
-    """py3langid's language identifier. It takes half a second and 100 MB to load."""
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-
-
-def _agreed_language(texts: Sequence[str], language_of: Callable[[str], str | None]) -> str | None:
-    """The language of the texts together, unless too many of them are surely in others."""
-    languages = list(map(language_of, texts))
-    votes: Counter[str] = Counter()
-    for text, language in zip(texts, languages, strict=True):
-        if language:
-            votes[language] += letters(text)
-    # Short texts say little alone, and much together.
-    likeliest = max(votes, key=votes.__getitem__, default=None)
-    agreeing = (
-        text for text, sure in zip(texts, languages, strict=True) if sure in (None, likeliest)
-    )
-    language = language_of("\n".join(agreeing))
-    return language if language and votes[language] >= _MOSTLY * votes.total() else None
-
-
-def _chinese_or_japanese(text: str) -> str | None:
-    characters = len(HAN_OR_KANA.findall(text))
-    if len(KANA.findall(text)) > _LEAST_KANA * characters:
-        return "ja"
-    return "zh" if characters and not may_be_japanese(text) else None
-
-
-def _identified_language(text: str) -> str | None:
-    probabilities: Counter[str] = Counter()
-    for label, probability in identifier().rank(text):
-        probabilities[_STANDARD_LANGUAGES.get(label, label)] += probability
-    ((language, probability),) = probabilities.most_common(1)
-    if probability < _SURE or language == _NO_LANGUAGE:
-        return None
+def _sure_language(text: str) -> str | None:
+    """A text's language, if there is little doubt. Chinese and Japanese need no identifier."""
+    characters = "".join(HAN_OR_KANA.findall(text))
+    if letters(characters) > _MOSTLY * letters("".join(filter(str.isalpha, text))):
+        if is_japanese(text):
+            return "ja"
+        if not KANA.search(text):
+            return None if may_be_japanese(text) else "zh"
+    language, probability = likeliest(text)
     is_ambiguous = language == "zh" and not KANA.search(text) and may_be_japanese(text)
-    return None if is_ambiguous else language
-
-
-def _is_traditional(chinese: str) -> bool:
-    """Whether most characters that only one script has are traditional. A mixture is plain zh."""
-    traditional, simplified = _lacking(chinese, "gb2312"), _lacking(chinese, "big5")
-    return traditional > _MOSTLY * (traditional + simplified)
+    return None if probability < _SURE or is_ambiguous else language
 
 
 def _lacking(text: str, encoding: str) -> int:

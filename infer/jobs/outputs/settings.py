@@ -12,7 +12,7 @@ from sampan.infer.formats.record import FormatOptions
 from sampan.infer.glossary import Glossary
 from sampan.infer.jobs.description import Job
 from sampan.infer.jobs.outputs.states import Change
-from sampan.infer.options import Options
+from sampan.infer.options import AUTO, Options
 from sampan.infer.routes import Route
 
 Settings = dict[str, Any]
@@ -36,6 +36,7 @@ _LABELS = {
     "--n-best setting": Message("{n_best} setting"),
     "pruning (--no-prune)": Message("pruning ({prune:False})"),
     "--raw setting": Message("{raw} setting"),
+    "language check": Message("language check ({language_check:False})"),
     "--wrapped setting": Message("{wrapped} setting"),
     "--ascii-punctuation setting": Message("{ascii_punctuation} setting"),
     "--replace setting": Message("{replace} setting"),
@@ -54,6 +55,7 @@ _OF_WORDING = {
     "length penalty",
     "pruning (--no-prune)",
     "--raw setting",
+    "language check",
     "--wrapped setting",
     "--ascii-punctuation setting",
     "glossary",
@@ -91,7 +93,7 @@ def settings_of(
     return {
         "model": " then ".join(version.digest for version in versions),
         "precision": " then ".join(version.precision for version in versions),
-        "source language": route.source.code,
+        "source language": AUTO if options.source == AUTO else route.source.code,
         "target language": route.target.code,
         "list of further targets, with their glossaries": [
             f"{target} {glossary.digest}" if glossary else target
@@ -102,6 +104,7 @@ def settings_of(
         "--n-best setting": options.n_best,
         "pruning (--no-prune)": options.prune and not options.n_best,
         "--raw setting": options.raw,
+        "language check": options.language_check,  # a job from before it goes on either way
         "--wrapped setting": reading.wrapped,
         "--ascii-punctuation setting": options.ascii_punctuation,
         "glossary": Glossary.of(options.glossary).digest if options.glossary else "none",

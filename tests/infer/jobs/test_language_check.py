@@ -30,11 +30,12 @@ TEXTS = {
 def job(tmp_path):
     """Run a job on so many lines of each kind, and return its summary."""
 
-    def run_on(direction, model=str.upper, job=None, **counts):
+    def run_on(direction, model=str.upper, language_check=True, **counts):
         lines = [own for kind, count in counts.items() for own in (TEXTS[kind] * count)[:count]]
         (tmp_path / "in.txt").write_text("\n".join(lines))
         options = dict(zip(("source", "target"), direction.split("-"), strict=True))
-        return run(tmp_path / "in.txt", tmp_path / "out.txt", model, options, **job or {})
+        checks = {"language_check": language_check}
+        return run(tmp_path / "in.txt", tmp_path / "out.txt", model, options | checks)
 
     return run_on
 
@@ -61,7 +62,7 @@ def test_a_file_in_another_language_stops_before_any_output(
     with pytest.raises(SampanError, match=f"in.txt is mostly .*{message}.*--no-language-check"):
         job(direction, model := Model(), **counts)
     assert (model.seen, [path.name for path in tmp_path.iterdir()]) == ([], ["in.txt"])
-    assert job(direction, job={"language_check": False}, **counts).finished == 1
+    assert job(direction, language_check=False, **counts).finished == 1
 
 
 @pytest.mark.parametrize(
@@ -95,15 +96,15 @@ def test_an_endless_file_is_judged_by_its_beginning(job, monkeypatch):
 
 def test_a_resumed_job_is_not_judged_by_its_rest_and_counts_all_copies(job, tmp_path, monkeypatch):
     def interrupted(text):
-        if text in TEXTS["ja"]:
+        if text in TEXTS["places"]:
             raise KeyboardInterrupt
         return "Done."
 
     monkeypatch.setattr(window, "WINDOW_LINES", 10)
     with pytest.raises(KeyboardInterrupt):
-        job("zh-en", interrupted, code=5, zh=15, ja=1, en=40)
+        job("zh-en", interrupted, code=5, zh=15, places=1, en=40)
     assert (tmp_path / "out.txt.partial").read_text().count("\n") == 14  # the code is one record
-    assert job("zh-en", lambda _: "Done.", code=5, zh=15, ja=1, en=40).copied.lines == 45
+    assert job("zh-en", lambda _: "Done.", code=5, zh=15, places=1, en=40).copied.lines == 45
 
 
 def test_in_a_folder_a_file_stops_only_itself(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from sampan.infer import window
 from sampan.infer.jobs.job import Job, run_job
 from sampan.infer.text import detection
-from sampan.infer.text.detection import detect, sample_of
+from sampan.infer.text.detection import common_language, sample_of
 from tests.support.cluster import until
 from tests.support.stubs import routed, stub_model
 
@@ -21,7 +21,7 @@ TEXTS = {
     "fr": "Nous prendrons le bateau demain matin pour traverser la rivière.",
     "de": "Wir fahren morgen früh mit dem Boot über den Fluss.",
     "pl": "Jutro rano przepłyniemy łodzią na drugi brzeg rzeki.",
-    "no": "Vi tar båten over elven i morgen tidlig, hvis det ikke blir for mye vind.",
+    "nb": "Vi tar båten over elven i morgen tidlig, hvis det ikke blir for mye vind.",
     "en": "We will take the boat across the river tomorrow morning.",
 }
 
@@ -48,7 +48,7 @@ def outputs(folder):
 
 @pytest.mark.parametrize("code", TEXTS)
 def test_one_sentence_is_enough(code):
-    assert detect([TEXTS[code]]) == code
+    assert common_language([TEXTS[code]]) == code
 
 
 @pytest.mark.parametrize(
@@ -63,25 +63,22 @@ def test_one_sentence_is_enough(code):
     ],
 )
 def test_a_sample_that_is_short_or_mixed_has_no_language(texts):
-    assert detect(sample_of(texts)) is None
-
-
-@pytest.mark.parametrize("code", ["zh", "zh-Hant", "ja"])
-def test_chinese_and_japanese_need_no_identifier(monkeypatch, code):
-    monkeypatch.setattr(detection, "identifier", None)
-    assert detect([TEXTS[code]] * 5 + ["iPad", "東京"]) == code
+    assert common_language(sample_of(texts)) is None
 
 
 def test_short_texts_add_up_and_a_stray_one_is_outvoted():
-    assert detect(["Ouvrir", "Fermer", "Enregistrer sous", "Aperçu", "Quitter le jeu"]) == "fr"
-    assert detect([TEXTS["en"], *[TEXTS["zh"]] * 20]) == "zh"
-    assert detect([TEXTS["zh"], TEXTS["zh-Hant"], TEXTS["zh-Hant"]]) == "zh"
+    assert (
+        common_language(["Ouvrir", "Fermer", "Enregistrer sous", "Aperçu", "Quitter le jeu"])
+        == "fr"
+    )
+    assert common_language([TEXTS["en"], *[TEXTS["zh"]] * 20]) == "zh"
+    assert common_language([TEXTS["zh"], TEXTS["zh-Hant"], TEXTS["zh-Hant"]]) == "zh"
 
 
 @pytest.mark.parametrize("code", ["zh", "ja", "en", "fr", "de"])
 def test_no_stretch_of_news_gets_a_wrong_language(data, code):
     lines = (data / "ntrex" / f"news.{code}").read_text().splitlines()
-    assert {detect(sample_of(lines[at : at + 5])) for at in range(500, 1000, 5)} == {code}
+    assert {common_language(sample_of(lines[at : at + 5])) for at in range(500, 1000, 5)} == {code}
 
 
 def test_each_file_of_a_folder_takes_its_own_route_and_is_named(tmp_path, caplog):
@@ -91,7 +88,7 @@ def test_each_file_of_a_folder_takes_its_own_route_and_is_named(tmp_path, caplog
         errors = run([source], tmp_path / "out")
     assert outputs(tmp_path / "out") == {
         **{f"{code}.txt": f"From {code}\n" for code in ("zh", "ja", "fr", "pl")},
-        **{"zh-Hant.txt": "From zh\n", "no.txt": "From nb\n", "a.css": "p {}", "blank.txt": "1\n"},
+        **{"zh-Hant.txt": "From zh\n", "nb.txt": "From nb\n", "a.css": "p {}", "blank.txt": "1\n"},
     }
     assert (
         f"{source / 'ja.txt'} seems to be in Japanese. If not, give the source parameter."

@@ -29,7 +29,7 @@ def test_ten_times_the_records_take_no_more_memory(tmp_path, monkeypatch, name):
             pq.write_table(pa.Table.from_pylist(rows), source)
         translator = stub()
         translator.by_window = lambda windows, _: ([*map(Translation, own)] for own in windows)
-        job = Job(inputs=[source], output=tmp_path / "out", columns=["t"], language_check=False)
+        job = Job(inputs=[source], output=tmp_path / "out", columns=["t"])
         tracemalloc.start()
         try:
             assert run_job(job, lambda: translator).lines == count

@@ -19,6 +19,7 @@ from tests.support.stubs import run
 
 SEEDS = int(os.environ.get("SAMPAN_SEEDS", "1"))
 WORDS = ["".join(letters) for letters in product("bdfklmnrst", "aeiou", "lmn", "ao")]
+UNCHECKED = {"language_check": False}  # as these words are not English
 TRANSLATION = re.compile(r"[A-Z]{4}(?: [A-Z]{4})+")
 
 
@@ -187,7 +188,12 @@ class Project:
         self.source.write_bytes(content if isinstance(content, bytes) else content.encode())
         paths = (self.source, self.output)
         model = Model()
-        run(*(path.parent if self.is_folder else path for path in paths), model, **self.settings)
+        run(
+            *(path.parent if self.is_folder else path for path in paths),
+            model,
+            options=UNCHECKED,
+            **self.settings,
+        )
         return model.seen
 
     def run_and_kill(self, monkeypatch, last=None):
@@ -281,7 +287,7 @@ def test_without_corrections_an_update_is_a_fresh_run(tmp_path, monkeypatch, nam
             project.change_source()
         project.run()
         project.check()
-    run(project.source, fresh := tmp_path / name, **project.settings)
+    run(project.source, fresh := tmp_path / name, options=UNCHECKED, **project.settings)
     assert project.output.read_bytes() == fresh.read_bytes()
     left = {path.suffix for path in project.output.parent.rglob("*") if path.is_file()}
     assert left == {fresh.suffix, ".sampan-ledger"}
