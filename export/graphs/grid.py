@@ -1,6 +1,6 @@
 """Between packed rows, which linear layers see, and the grid that attention sees."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -30,6 +30,11 @@ class Grid:
         rows = graph.input("grid", ["sentences", "columns"])
         places, columns = graph.input("places", ["rows"]), graph.input("columns", ["rows"])
         return cls(graph, heads, head_width, rows, places, columns, graph.input("width", []))
+
+    def with_rows(self, name: str, columns: str) -> Self:
+        """A grid to `spread` into, with more empty cells. The runtime feeds it under this name."""
+        rows = self.graph.input(name, ["sentences", columns])
+        return replace(self, rows=rows, _cell_indices={})
 
     def spread(self, packed: Value, parts: int) -> list[Value]:
         """[rows, parts x heads x head width] to parts of [sentences, heads, columns, head width].

@@ -70,10 +70,10 @@ class Layers:
         context = attention.attend(queries, attention.to_memory(*new), mask, self.grid)
         return self._leave_attention(x, block, context)
 
-    def memory(self, encoded: LinearInput, block: str) -> list[Value]:
+    def memory(self, encoded: LinearInput, block: str, grid: Grid) -> list[Value]:
         """The keys and values that a cross-attention block will read."""
         layer = self._projection(block, "key", "value")
-        return self.attention.to_memory(*self.attention.project(encoded, layer, self.grid, 2))
+        return self.attention.to_memory(*self.attention.project(encoded, layer, grid, 2))
 
     def cached_attention(
         self, stream: Stream, block: str, mask: Value, cache: Cache, pools: Sequence[State]

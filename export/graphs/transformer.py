@@ -8,7 +8,7 @@ from sampan.export.description import RelativeBias
 from sampan.export.graphs.alignment import choose_aligner
 from sampan.export.graphs.builder import WATCHED_ATTENTION, Graph, Shape, Value, WeightFile
 from sampan.export.graphs.cache import Cache, start_pools
-from sampan.export.graphs.grid import padding_mask
+from sampan.export.graphs.grid import Grid, padding_mask
 from sampan.export.graphs.layers import Layers, Stream
 from sampan.export.graphs.ranking import add_predictions
 from sampan.export.graphs.state import State, pool
@@ -28,9 +28,10 @@ def add_encoder(
     grid, network, attention = layers.grid, layers.network, layers.attention
     states = [_source_mask(layers)]
 
-    mask = g("Unsqueeze", padding_mask(g, grid.rows, attention.dtype), [1, 2])
-    _source_mask(layers).start(g, mask)
-    mask = layers.source_attention.source_mask(mask)
+    # On the CPU a batch is encoded in chunks, each as narrow as it can be, into one wider memory.
+    memory_grid = grid.with_rows("memory_grid", "source") if precision == "int8" else grid
+    _source_mask(layers).start(g, _padding(layers, memory_grid))
+    mask = layers.source_attention.source_mask(_padding(layers, grid))
     if isinstance(network.positions, RelativeBias):
         mask = g("Add", mask, _encoder_bias(layers, network.positions))
 
@@ -41,7 +42,7 @@ def add_encoder(
 
     encoded = layers.end_stack(x, "encoder")
     memories = [
-        layers.memory(encoded, f"decoder.layers.{layer}.cross_attention")
+        layers.memory(encoded, f"decoder.layers.{layer}.cross_attention", memory_grid)
         for layer in range(network.decoder_layers)
     ]
     for layer, memory in enumerate(memories):
@@ -139,6 +140,12 @@ def _cell(layers: Layers, layer: int) -> State:
 
 def _source_mask(layers: Layers) -> State:
     return State("source_mask", "sentence", ["sentences", 1, 1, "source"], layers.attention.dtype)
+
+
+def _padding(layers: Layers, grid: Grid) -> Value:
+    """A mask of the grid's empty cells: [sentences, 1, 1, columns]."""
+    g = layers.graph
+    return g("Unsqueeze", padding_mask(g, grid.rows, layers.attention.dtype), [1, 2])
 
 
 def _encoder_bias(layers: Layers, scheme: RelativeBias) -> Value:

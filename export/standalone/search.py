@@ -127,9 +127,11 @@ def _encoder_inputs(g: Graph, ids: Value, lengths: Value) -> dict[str, Value]:
     filled = g("Less", positions, g("Unsqueeze", lengths, [1]))
     cells = g("NonZero", filled)  # [2, rows]
     firsts = g("Unsqueeze", g("CumSum", lengths, 0, exclusive=1), [1])
+    grid = g("Where", filled, g("Add", firsts, positions), -1)
     return {
         "tokens": g("GatherND", ids, g("Transpose", cells)),
-        "grid": g("Where", filled, g("Add", firsts, positions), -1),
+        "grid": grid,
+        "memory_grid": grid,
         "places": g("Gather", cells, 0),
         "columns": g("Gather", cells, 1),
         "width": width,

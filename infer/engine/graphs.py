@@ -33,9 +33,13 @@ class TensorType(NamedTuple):
     shape: Sequence[int | str]
     dtype: np.dtype[Any]
 
+    def sized(self, sizes: Mapping[str, int]) -> list[int]:
+        """The shape, given the named sizes."""
+        return [sizes[size] if isinstance(size, str) else size for size in self.shape]
+
     def elements(self, sizes: Mapping[str, int]) -> int:
         """The number of elements, given the named sizes."""
-        return math.prod(sizes[size] if isinstance(size, str) else size for size in self.shape)
+        return math.prod(self.sized(sizes))
 
 
 class GraphSpec(NamedTuple):

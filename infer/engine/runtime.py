@@ -1,7 +1,7 @@
 """A bundle's graphs as a back end of the search. State stays on the device throughout."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from sampan.infer.engine import graphs
 from sampan.infer.engine.backend import Ints, Prediction, Rows
-from sampan.infer.engine.session import Binding, OnDevice, Session, SessionSettings
+from sampan.infer.engine.session import Binding, OnDevice, Session, SessionSettings, on_cpu
 from sampan.infer.errors import SampanError
 
 _TO_HOST = ("log_probs", "ids", "given_log_probs", "attention", "slots_in_use")
+_CHUNK_TOKENS = 512  # that the CPU encodes at once, so that their activations stay in its cache
 
 
 class OnnxBackend:
@@ -28,28 +29,52 @@ class OnnxBackend:
         self.compactor = Session(folder / graphs.STATE, settings._replace(threads=1))
         pools = (name for name, kind in spec.states.items() if kind == "append_only")
         self.in_place = {name: graphs.NEXT + name for name in pools}
+        is_on_cpu = settings.gpu is None and not settings.brief
+        self._encodes_in_chunks = is_on_cpu and "memory_grid" in self.encoder.inputs
 
     def encode(self, sources: Sequence[Sequence[int]], beam_size: int) -> "OnnxDecoder":
         self.encoder, self.decoder = self.encoder.usable(), self.decoder.usable()
         slots = self.spec.aligned(self.spec.compaction_gap(0, beam_size) * beam_size)
-        state, _ = Binding(self.encoder).run(self._encoder_inputs(sources, slots), {})
+        width = self.spec.aligned(max(map(len, sources)))
+        chunks = _chunks(sources) if self._encodes_in_chunks else []
+        if len(chunks) > 1:
+            state = self._encode_in_chunks(sources, chunks, width, slots)
+        else:
+            state, _ = Binding(self.encoder).run(self._encoder_inputs(sources, width, slots), {})
         return OnnxDecoder(self, state, len(sources), beam_size, slots)
 
     def release_memory(self) -> None:
         """Have the arena give back what is not in use."""
-        self.encoder.shrink_arena(self._encoder_inputs([[0]], self.spec.aligned(1)))
+        least = self.spec.aligned(1)
+        self.encoder.shrink_arena(self._encoder_inputs([[0]], least, least))
 
-    def _encoder_inputs(self, sources: Sequence[Sequence[int]], slots: int) -> dict[str, ArrayLike]:
+    def _encode_in_chunks(
+        self, sources: Sequence[Sequence[int]], chunks: Sequence[slice], width: int, slots: int
+    ) -> dict[str, OnDevice]:
+        """Each chunk writes its own sentences of every state."""
+        count, binding = len(sources), Binding(self.encoder)
+        sizes = {"sentences": count, "hypotheses": count, "source": width, "slots": slots}
+        kinds = self.encoder.outputs
+        whole = {name: np.empty(kind.sized(sizes), kind.dtype) for name, kind in kinds.items()}
+        for chunk in chunks:
+            inputs = self._encoder_inputs(sources[chunk], width, slots)
+            binding.run_into(inputs, {name: array[chunk] for name, array in whole.items()})
+        return {name: on_cpu(array) for name, array in whole.items()}
+
+    def _encoder_inputs(
+        self, sources: Sequence[Sequence[int]], memory_width: int, slots: int
+    ) -> dict[str, ArrayLike]:
         lengths = np.array([len(source) for source in sources])
         tokens = np.fromiter(chain.from_iterable(sources), np.int64)
         _require_below("source token", tokens, self.spec.source_vocabulary_size)
         _require_below("position", lengths - 1, self.spec.max_positions)
         positions = np.arange(self.spec.aligned(lengths.max()))
         places, columns = np.nonzero(positions < lengths[:, None])
-        grid = np.full((len(sources), len(positions)), -1)
+        grid = np.full((len(sources), memory_width), -1)
         grid[places, columns] = np.arange(len(tokens))
         return {
-            **_layout(grid, places, columns),
+            **_layout(grid[:, : len(positions)], places, columns),
+            "memory_grid": grid,
             "tokens": tokens,
             "lengths": lengths,
             "positions": positions,
@@ -152,6 +177,14 @@ class OnnxDecoder:
 
     def _update(self, updates: Mapping[str, OnDevice]) -> None:
         self.state |= {name.removeprefix(graphs.NEXT): value for name, value in updates.items()}
+
+
+def _chunks(sources: Sequence[Sequence[int]]) -> list[slice]:
+    """Runs of sources with about equal numbers of tokens."""
+    ends = np.cumsum([len(source) for source in sources])
+    count = -(-ends[-1] // _CHUNK_TOKENS)
+    cuts = ends.searchsorted(np.linspace(0, ends[-1], count + 1), side="right")
+    return [slice(start, stop) for start, stop in pairwise(cuts.tolist()) if start < stop]
 
 
 def _require_below(what: str, indices: Ints, limit: int) -> None:

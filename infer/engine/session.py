@@ -5,8 +5,8 @@ import io
 import os
 import re
 import sys
-from collections.abc import Collection, Mapping
-from contextlib import redirect_stdout, suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -132,24 +132,42 @@ class Binding:
     ) -> tuple[dict[str, OnDevice], dict[str, NDArray[Any]]]:
         """Feed the inputs that the graph has. Return new outputs on the device and the host."""
         session = self._session
-        try:
-            self._bind(integers, state)
+        with self._failing_clearly():
+            for name in self._fresh:  # again each time, or a run would overwrite the last one's
+                device = ("cpu", 0) if name in self._to_host else session.device
+                self._io.bind_output(name, *device)
+            self._bind_inputs(integers, state)
             session.inner.run_with_iobinding(self._io)
-        except RuntimeError as error:
-            if _NO_MEMORY.search(str(error)):
-                raise MemoryError(error) from None
-            raise SampanError(f"onnxruntime failed on {session.device[0]}: {error}") from error
 
         # Indexed, since iterating gives references that die with the binding.
         vector = self._io.get_outputs_as_ortvaluevector()
         values = {name: ort.OrtValue(vector[index]) for index, name in enumerate(self._fresh)}
         return values, {name: values.pop(name).numpy() for name in self._to_host if name in values}
 
-    def _bind(self, integers: Mapping[str, ArrayLike], state: Mapping[str, OnDevice]) -> None:
-        session = self._session
-        for name in self._fresh:  # again each time, or a run would overwrite the last one's
-            self._io.bind_output(name, *(("cpu", 0) if name in self._to_host else session.device))
-        for name, (_, dtype) in session.inputs.items():
+    def run_into(
+        self, integers: Mapping[str, ArrayLike], outputs: Mapping[str, NDArray[Any]]
+    ) -> None:
+        """Write every output into a contiguous array of its shape."""
+        with self._failing_clearly():
+            for name, array in outputs.items():
+                self._io.bind_ortvalue_output(name, on_cpu(array))
+            self._bind_inputs(integers, {})
+            self._session.inner.run_with_iobinding(self._io)
+
+    @contextmanager
+    def _failing_clearly(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            if _NO_MEMORY.search(str(error)):
+                raise MemoryError(error) from None
+            device = self._session.device[0]
+            raise SampanError(f"onnxruntime failed on {device}: {error}") from error
+
+    def _bind_inputs(
+        self, integers: Mapping[str, ArrayLike], state: Mapping[str, OnDevice]
+    ) -> None:
+        for name, (_, dtype) in self._session.inputs.items():
             if name not in state:
                 # CUDA copies an array as it is bound, so the CPU must not see later changes either.
                 self._io.bind_cpu_input(name, np.array(integers[name], dtype, order="C"))
@@ -158,6 +176,11 @@ class Binding:
                 self._io.bind_ortvalue_input(name, value)
                 if name in self._in_place:
                     self._io.bind_ortvalue_output(self._in_place[name], value)
+
+
+def on_cpu(array: NDArray[Any]) -> OnDevice:
+    """An array as a value of the CPU provider, with no copy."""
+    return ort.OrtValue.ortvalue_from_numpy(array)
 
 
 _lost_in_forks: WeakSet[Session] = WeakSet()  # a child has no pool of threads, and no CUDA context

@@ -58,7 +58,8 @@ class _Session:
             value.name: onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
             for value in model.graph.input
         }
-        self.outputs = REAL_SESSION(path, SessionSettings(brief=True)).outputs
+        real = REAL_SESSION(path, SessionSettings(brief=True))
+        self.inputs, self.outputs = real.inputs, real.outputs
 
     def usable(self):
         return self

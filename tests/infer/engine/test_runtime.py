@@ -3,6 +3,7 @@ import onnxruntime
 import pytest
 
 from sampan.infer import SampanError, SearchOptions, Translator
+from sampan.infer.engine import runtime
 from sampan.infer.engine.backend import Rows
 from sampan.infer.engine.search import beam_search
 from sampan.models import load
@@ -164,3 +165,16 @@ def test_the_cache_is_written_in_place_and_sheds_dead_slots(checkpoint):
         addresses.append(decoder.state["keys_0"].data_ptr())
     assert len(set(addresses[4:6])) == 1
     assert decoder.state["keys_0"].shape()[2] < 41 + 4 * 8
+
+
+@pytest.mark.parametrize("variant", [{}, LIKE_FIREFOX], ids=str)
+def test_chunks_of_the_encoder_give_the_bits_of_a_whole_batch(tmp_path, monkeypatch, variant):
+    translator = load(random_checkpoint(tmp_path, **variant), threads=1)
+    lines, runs, run_into = random_lines(40, 1, 22), [], runtime.Binding.run_into
+    monkeypatch.setattr(runtime.Binding, "run_into", lambda *given: runs.append(run_into(*given)))
+    monkeypatch.setattr(runtime, "_CHUNK_TOKENS", 4096)
+    whole = translator.translate(lines, alignment=True)
+    assert not runs
+    monkeypatch.setattr(runtime, "_CHUNK_TOKENS", 20)  # less than some sources
+    assert translator.translate(lines, alignment=True) == whole
+    assert len(runs) > 10
