@@ -144,7 +144,8 @@ class OpenBundle(OpenModel):
         states = list(backends[0].encoder.outputs.values())
         share = gpu_share(device.gpus, workers * models_at_once)
         memory = MemoryBudget(manifest.graphs, states, share)
-        scheduler = Scheduler(backends, workers, options.batch_tokens, memory)
+        is_batch_invariant = manifest.precision == "int8"  # each row has scales of its own
+        scheduler = Scheduler(backends, workers, options.batch_tokens, memory, is_batch_invariant)
         super().__init__(scheduler, codecs, manifest.origin.name)
         self.version = manifest.version
         self.size = sum((folder / name).stat().st_size for name in manifest.checksums)

@@ -8,11 +8,11 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sampan.infer.engine.batching import batches, sentence_limit
+from sampan.infer.engine.batching import sentence_limit, worker_share
 from sampan.infer.engine.memory import MemoryBudget
 from sampan.infer.engine.requests import Caller, Part, Request, Submission
 
-_ASSUMED_WORKERS = 4  # for a repeatable caller, so that their number changes no result
+_ASSUMED_WORKERS = 4  # where batches must be fixed, so that the real number changes no result
 
 
 class LaneSize(NamedTuple):
@@ -25,13 +25,35 @@ class LaneSize(NamedTuple):
 LANE_SIZES = LaneSize(256, 0.1), LaneSize(2048, 0.15), LaneSize(math.inf, 0.75)
 
 
+def parts_of(submission: Submission) -> Iterator[Part]:
+    """A submission's requests of each kind."""
+    options, requests = submission.options, submission.requests
+    search = options.beam_size, options.length_penalty, options.n_best, options.prune
+    lengths = [len(request.source) for request in requests]
+    kinds = defaultdict(list)  # the rows of a batch are forced, or not, at the same steps
+    for index, request in enumerate(requests):
+        start, end, forced = request.framing
+        is_search = request.target is None
+        kinds[start, end, len(forced), request.avoid_repeats, is_search].append(index)
+    for kind, indices in kinds.items():
+        indices.sort(key=lengths.__getitem__, reverse=True)
+        tokens = sum(map(lengths.__getitem__, indices))
+        yield Part(submission, indices, (kind, search), tokens, tokens)
+
+
 class Lane:
     """The waiting parts of submissions, and the workers for them. Its scheduler locks it."""
 
     def __init__(
-        self, size: LaneSize, devices: list[int], batch_tokens: int, memory: MemoryBudget | None
+        self,
+        size: LaneSize,
+        devices: list[int],
+        batch_tokens: int,
+        memory: MemoryBudget | None,
+        is_batch_invariant: bool,
     ) -> None:
         """`devices` has the index of each worker's back end."""
+        self._is_batch_invariant = is_batch_invariant
         self.size, self._batch_tokens, self._memory = size, batch_tokens, memory
         self._workers = len(devices)
         self.idle = devices[::-1]  # those of the workers without a thread
@@ -45,21 +67,6 @@ class Lane:
         """Whether any of its workers has a thread."""
         return len(self.idle) < self._workers
 
-    def cut(self, submission: Submission, caller: Caller) -> Iterator[Part]:
-        """A submission in parts that each fit a batch. This needs no lock."""
-        options = submission.options
-        search = options.beam_size, options.length_penalty, options.n_best, options.prune
-        workers = _ASSUMED_WORKERS if caller.is_repeatable else self._workers
-        kinds = defaultdict(list)  # the rows of a batch are forced, or not, at the same steps
-        for index, request in enumerate(submission.requests):
-            start, end, forced = request.framing
-            is_search = request.target is None
-            kinds[start, end, len(forced), request.avoid_repeats, is_search].append(index)
-        for kind, indices in kinds.items():
-            requests = [submission.requests[index] for index in indices]
-            for batch in self._batches(requests, options.beam_size, workers):
-                yield Part(submission, [indices[place] for place in batch], (kind, search))
-
     def add(self, parts: Sequence[Part], caller: Caller, urgent: bool) -> None:
         """Queue the parts, before the caller's others if `urgent`."""
         queue = self._waiting.setdefault(caller, deque())
@@ -69,7 +76,7 @@ class Lane:
             queue.extend(parts)
 
     def take(self) -> list[Part]:
-        """The next part of the caller whose turn it is, and those of others that fit beside it."""
+        """The next batch of the caller whose turn it is, with those of others that fit in it."""
         self._taken = [part for part in self._taken if part.is_wanted]
         # With more than its share, one worker's batch would grow as the others' shrank.
         share = math.ceil((len(self._taken) + len(self._waiting)) / self._workers)
@@ -77,15 +84,23 @@ class Lane:
         for caller, queue in list(self._waiting.items()):
             while queue and not queue[0].is_wanted:
                 queue.popleft()
-            if queue and batch and (caller.is_repeatable or not self._fits([*batch, queue[0]])):
+            if not queue:
+                del self._waiting[caller]
                 continue
+            if batch and caller.is_repeatable:
+                continue
+            part, rest = queue[0].split(self._batch_size(queue, caller))
+            if batch and not self._fits([*batch, part]):
+                continue
+            batch.append(part)
+            queue.popleft()
+            if rest.indices:
+                queue.appendleft(rest)
             del self._waiting[caller]
             if queue:
-                batch.append(queue.popleft())
-                if queue:
-                    self._waiting[caller] = queue
-                if caller.is_repeatable or len(batch) == share:
-                    break
+                self._waiting[caller] = queue
+            if caller.is_repeatable or len(batch) == share:
+                break
         self._taken += batch
         return batch
 
@@ -106,14 +121,16 @@ class Lane:
             self._limits[key] = min(limit, tokens // length)
         return self._limits[key]
 
-    def _batches(
-        self, requests: Sequence[Request], beam_size: int, workers: int
-    ) -> Iterator[list[int]]:
-        def limit(longest: int) -> int:
-            return self.max_sentences(requests[longest], beam_size)
-
-        lengths = [len(request.source) for request in requests]
-        return batches(lengths, self._batch_tokens, limit, workers)
+    def _batch_size(self, queue: deque[Part], caller: Caller) -> int:
+        """How many requests of a caller's first part to take now."""
+        first = queue[0]
+        if caller.is_repeatable and not self._is_batch_invariant:
+            waiting, workers = first.tokens, _ASSUMED_WORKERS
+        else:  # while more windows wait, every batch is full
+            waiting, workers = sum(part.tokens for part in queue), self._workers
+        tokens = worker_share(waiting, first.whole_tokens, self._batch_tokens, workers)
+        limit = self.max_sentences(first.longest, first.submission.options.beam_size)
+        return max(1, min(tokens // len(first.longest.source), limit))
 
     def _fits(self, batch: Sequence[Part]) -> bool:
         longest = max((part.longest for part in batch), key=lambda request: len(request.source))

@@ -24,7 +24,7 @@ class Request(NamedTuple):
 class Caller:
     """A source of submissions, which are searched in order."""
 
-    is_repeatable: bool = False  # its batches depend on its requests alone, and are never shared
+    is_repeatable: bool = False  # its results depend on its requests alone; it shares no batch
     backlog: int = 0  # tokens of its client's other calls, which count towards its lane's size
     on_search: Callable[[str, int, int], None] | None = None  # told the model, tokens in and out
 
@@ -50,11 +50,22 @@ class Submission:
 
 
 class Part(NamedTuple):
-    """One submission's part of a batch, longest first."""
+    """Some of a submission's requests, longest first: those that wait, or those in one batch."""
 
     submission: Submission
     indices: Sequence[int]
     kind: Hashable  # only parts of one kind can be searched together
+    tokens: int  # of their sources
+    whole_tokens: int  # of the part that this was split from at first
+
+    def split(self, count: int) -> tuple["Part", "Part"]:
+        """The first so many requests, and the rest."""
+        first, rest = self.indices[:count], self.indices[count:]
+        tokens = sum(len(self.submission.requests[index].source) for index in first)
+        return (
+            self._replace(indices=first, tokens=tokens),
+            self._replace(indices=rest, tokens=self.tokens - tokens),
+        )
 
     @property
     def requests(self) -> list[Request]:

@@ -16,7 +16,7 @@ from weakref import WeakSet
 import numpy as np
 
 from sampan.infer.engine.backend import Backend
-from sampan.infer.engine.lanes import LANE_SIZES, Lane
+from sampan.infer.engine.lanes import LANE_SIZES, Lane, parts_of
 from sampan.infer.engine.memory import Backoff, MemoryBudget
 from sampan.infer.engine.requests import Caller, Part, Request, Submission
 from sampan.infer.engine.search import Hypothesis, Search
@@ -47,7 +47,10 @@ class Scheduler:
         workers: int,
         batch_tokens: int,
         memory: MemoryBudget | None = None,
+        is_batch_invariant: bool = False,
     ) -> None:
+        """If `is_batch_invariant`, no bit of a result depends on the rest of its batch."""
+        self._is_batch_invariant = is_batch_invariant
         self.backends, self._batch_tokens, self._memory = list(backends), batch_tokens, memory
         self._workers, self._backoff = workers, Backoff()
         self._is_closed = self._is_abandoned = False
@@ -65,13 +68,13 @@ class Scheduler:
         submission, caller = Submission(requests, options), caller or Caller()
         tokens = caller.backlog + sum(len(request.source) for request in requests)
         lane = next(lane for lane in self._lanes if tokens <= lane.size.most_tokens)
-        parts = list(lane.cut(submission, caller))
+        parts = list(parts_of(submission))
         with self._changed:
             if self._is_closed:
                 raise SampanError(CLOSED)
             if parts:
                 lane.add(parts, caller, urgent)
-                for _ in parts[: len(lane.idle)]:
+                for _ in requests[: len(lane.idle)]:
                     Thread(target=self._work, args=[lane], name="sampan", daemon=True).start()
         if not parts:
             submission.add([], [])
@@ -87,7 +90,8 @@ class Scheduler:
     def _reset(self) -> None:
         """Begin with no work and no threads, as a forked child must too."""
         devices = list(islice(cycle(range(len(self.backends))), self._workers))
-        self._lanes = [Lane(size, devices, self._batch_tokens, self._memory) for size in LANE_SIZES]
+        settings = devices, self._batch_tokens, self._memory, self._is_batch_invariant
+        self._lanes = [Lane(size, *settings) for size in LANE_SIZES]
         self._changed = Condition()
 
     def _stop(self, abandon: bool = False) -> None:
@@ -190,9 +194,7 @@ def _halves(batch: Sequence[Part]) -> list[Sequence[Part]]:
     if len(batch) > 1:
         return [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
     (part,) = batch
-    middle = len(part.indices) // 2
-    halves = part.indices[:middle], part.indices[middle:]
-    return [[part._replace(indices=indices)] for indices in halves]
+    return [[half] for half in part.split(len(part.indices) // 2)]
 
 
 _schedulers: WeakSet[Scheduler] = WeakSet()

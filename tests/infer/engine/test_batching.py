@@ -2,19 +2,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sampan.infer import window
+from sampan.infer import SearchOptions, window
 from sampan.infer.engine import batching
+from sampan.infer.engine.lanes import LANE_SIZES, Lane, parts_of
+from sampan.infer.engine.requests import Caller, Request, Submission
+from sampan.infer.engine.search import Framing
 from tests.support.stubs import stub
 
 
-@given(st.lists(st.integers(1, 40)), st.integers(1, 100), st.integers(1, 10), st.integers(1, 9))
-def test_batches_hold_each_index_once_within_both_limits(lengths, tokens, sentences, workers):
-    batches = list(batching.batches(lengths, tokens, lambda _: sentences, workers))
+@given(st.lists(st.integers(1, 40)), st.integers(1, 100))
+def test_batches_hold_each_index_once_within_the_limit(lengths, tokens):
+    batches = list(batching.batches(lengths, tokens))
     order = [index for batch in batches for index in batch]
     assert sorted(order) == list(range(len(lengths)))
     assert [lengths[index] for index in order] == sorted(lengths, reverse=True)
     for batch in batches:
-        assert len(batch) <= sentences
         assert len(batch) == 1 or len(batch) * lengths[batch[0]] <= tokens
 
 
@@ -26,8 +28,25 @@ def test_windows_are_bounded_in_lines_and_in_characters():
     assert [len(own) for own in window.windows(long, 4096 + 1024)] == [4, 1]
 
 
-def sizes(count, workers):
-    return list(map(len, batching.batches([16] * count, 4096, workers=workers)))
+def taken(submissions, workers, tokens=4096, is_repeatable=False, is_batch_invariant=False):
+    """The lengths in each batch that a lane gives, for one caller's submissions of lengths."""
+    lane = Lane(LANE_SIZES[-1], [0] * workers, tokens, None, is_batch_invariant)
+    caller = Caller(is_repeatable)
+    for lengths in submissions:
+        requests = [Request((3,) * length, 9, Framing(1, 2)) for length in lengths]
+        lane.add(list(parts_of(Submission(requests, SearchOptions()))), caller, urgent=False)
+    return [[len(request.source) for request in part.requests] for (part,) in iter(lane.take, [])]
+
+
+def sizes(*counts, **settings):
+    return list(map(len, taken([[16] * count for count in counts], **settings)))
+
+
+@given(st.lists(st.integers(1, 40), min_size=1), st.integers(1, 100), st.integers(1, 9))
+def test_a_lane_gives_each_request_once_and_the_longest_first(lengths, tokens, workers):
+    batches = taken([lengths], workers, tokens)
+    assert [length for batch in batches for length in batch] == sorted(lengths, reverse=True)
+    assert all(len(batch) == 1 or len(batch) * batch[0] <= tokens for batch in batches)
 
 
 def test_the_last_batches_are_smaller_but_no_crumbs():
@@ -35,6 +54,21 @@ def test_the_last_batches_are_smaller_but_no_crumbs():
     assert sizes(1000, workers=2) == [256, 256, 256, 154, 78]
     assert max(sizes(1000, workers=64)) == 20
     assert sizes(32, workers=2) == [32]
+
+
+def test_batches_stay_full_while_another_window_waits():
+    job = {"workers": 2, "is_repeatable": True, "is_batch_invariant": True}
+    assert sizes(512, 512, **job) == [256, 256, 256, 170, 64, 22]
+
+
+def test_one_window_of_a_job_has_a_batch_for_every_worker():
+    assert len(sizes(500, workers=32, is_repeatable=True, is_batch_invariant=True)) >= 32
+
+
+def test_a_jobs_batches_are_fixed_where_they_could_change_a_result():
+    alone = sizes(512, workers=1, is_repeatable=True)
+    assert len(alone) > 4
+    assert sizes(512, 512, workers=32, is_repeatable=True) == alone * 2
 
 
 @pytest.mark.parametrize(("threads", "ahead"), [(1, 1), (3, 1), (16, 5)])
