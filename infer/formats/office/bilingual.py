@@ -30,7 +30,7 @@ def put_after(styles: Styles, paragraph: Paragraph, translated: Marked) -> None:
     source = paragraph.element
     source.addnext(copy := deepcopy(source))
     source.attrib.clear()  # the copy has its ids, as a comment is known by its last paragraph's
-    Paragraph(copy, paragraph.dialect).put(translated)
+    Paragraph(copy, paragraph.dialect, paragraph.addresses).put(translated)
     _keep_only_text(copy, _live_field_marks(copy))
     etree.strip_elements(copy, *(f"{{*}}{name}" for name in (*_WITH_IDS, "rPrChange")))
     _leave_unnumbered(copy, styles)

@@ -87,13 +87,13 @@ class _Document:
                 number += 1
                 place = f"{part} {number}"
             if element.tag == paragraph_tag:
-                paragraph = Paragraph(element, self._word)
+                paragraph = Paragraph(element, self._word, links)
                 if paragraph.text and element in filled_in:
                     yield Block(place, untranslated={Untranslated.FIELD: 1})
                 elif paragraph.text and self._styles.is_code(element):
                     yield Block(place, untranslated={Untranslated.CODE: 1})
                 else:
-                    yield from paragraph.blocks(place, put, links)
+                    yield from paragraph.blocks(place, put)
             elif key := self._attributes.get(str(element.tag)):
                 yield from value_blocks(element, key, place, self._is_bilingual)
             elif element.tag != numbered_tag:

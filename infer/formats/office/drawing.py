@@ -65,7 +65,7 @@ class Drawing(Dialect):
                 yield from value_blocks(element, name, part, self._is_bilingual)
         else:
             put = self._put_after if self._is_bilingual else Paragraph.put
-            yield from Paragraph(element, self).blocks(part, put, addresses)
+            yield from Paragraph(element, self, addresses).blocks(part, put)
 
     def graphics(
         self, container: Container, owner: str, part: str, seen: set[str]
@@ -90,7 +90,7 @@ class Drawing(Dialect):
         nodes: list[Node] = []
         for link, alike in groupby(super().nodes(paragraph), _link):
             runs = list(alike)
-            nodes += [Group(runs)] if link else runs
+            nodes += [Group(runs, is_link=True)] if link else runs
         return nodes
 
     def mark(self, element: Element) -> Mark:
@@ -143,7 +143,7 @@ class Drawing(Dialect):
     def _put_after(self, paragraph: Paragraph, translated: Marked) -> None:
         if translated != paragraph.marked:
             paragraph.element.addnext(copy := deepcopy(paragraph.element))
-            Paragraph(copy, self).put(translated)
+            Paragraph(copy, self, paragraph.addresses).put(translated)
 
 
 def _link(node: Node) -> object:

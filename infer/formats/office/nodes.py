@@ -63,6 +63,7 @@ class Group:
     element: Element | None = None  # that encloses it all
     style: Style = Style()  # noqa: RUF009  # of the words that a translation puts in it
     untranslated: Untranslated | None = None
+    is_link: bool = False  # so it is lost if it is left without words
 
 
 Node = Words | Mark | Group

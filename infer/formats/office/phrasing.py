@@ -7,7 +7,7 @@ of another style is a pair, and what lies before the first word or after the las
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
 
@@ -46,7 +46,9 @@ _MOST_SWAP_ROUNDS = 30  # each mends one more cut of every word
 class Phrasing:
     """The text of a paragraph's nodes, which is None if they have nothing to translate."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], describe: Callable[[Group], str]) -> None:
+        """`describe` gives the same for two links to one place."""
+        self._describe = describe
         self.root = Group(_settled(nodes))
         self.untranslated = _untranslated(self.root)
         self.marked: Marked | None = None
@@ -59,7 +61,7 @@ class Phrasing:
             self._core.style, self.marked = first.style, Marked.of(first.text)
         else:
             marked = Marked.of(*self._parts(self._core, Style()))
-            self.marked = self._without_empty_pairs(_around_whole_words(marked))
+            self.marked = self._without_empty_pairs(self._with_whole_words(marked))
 
     def node(self, span: Span) -> Mark | Group:
         """What one of the text's spans stands for."""
@@ -102,6 +104,31 @@ class Phrasing:
                 yield Span(Kind.ASIDE, number)  # as the sentence goes on
             else:
                 yield Span(Kind.BREAK, number, " ")
+
+    def _with_whole_words(self, marked: Marked) -> Marked:
+        """The text with its pairs around whole words. A link that would be lost begins a word."""
+        whole = _around_whole_words(marked)
+        if whole == marked:
+            return whole
+        links = self._links(marked)
+        kept = {self._describe(link) for link in self._links(whole).values()}
+        lost = {span for span, link in links.items() if self._describe(link) not in kept}
+        parted = marked.replaced(lambda span: Marked.of(" ", span) if span in lost else span)
+        return _around_whole_words(parted) if lost else whole
+
+    def _links(self, marked: Marked) -> dict[Span, Group]:
+        """The links that have letters in a text, by the spans that open them."""
+        links, unclosed = {}, list[Span]()
+        for part in marked.parts():
+            if isinstance(part, str):
+                for span in unclosed if has_letters(part) else ():
+                    if link := _link_of(self.node(span)):
+                        links[span] = link
+            elif part.kind is Kind.OPENING:
+                unclosed.append(part)
+            elif part.kind is Kind.CLOSING:
+                unclosed.pop()
+        return links
 
     def _without_empty_pairs(self, marked: Marked) -> Marked:
         """The text without the pairs that have lost their words. Their markup stays, unseen."""
@@ -225,6 +252,13 @@ def _innermost(group: Group) -> Group:
     """The pair that has a pair's words. Pairs around the very same words are one to the model."""
     _set_placeless_aside(group)
     return _innermost(inner) if (inner := _only_pair(group)) else group
+
+
+def _link_of(node: Node | None) -> Group | None:
+    """The link among the pairs around the very same words, if there is one."""
+    if not isinstance(node, Group):
+        return None
+    return node if node.is_link else _link_of(_only_pair(node))
 
 
 def _only_pair(group: Group) -> Group | None:

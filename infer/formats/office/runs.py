@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from lxml import etree
 
@@ -70,9 +70,12 @@ class Dialect:
 class Paragraph:
     """A paragraph's text, which is None if it has no words, and the way to replace that."""
 
-    def __init__(self, element: Element, dialect: Dialect) -> None:
-        self.element, self.dialect = element, dialect
-        self._phrasing = Phrasing(dialect.nodes(element))
+    def __init__(
+        self, element: Element, dialect: Dialect, addresses: Mapping[str, str] = {}
+    ) -> None:
+        """`addresses` say where the relationships of its part lead."""
+        self.element, self.dialect, self.addresses = element, dialect, addresses
+        self._phrasing = Phrasing(dialect.nodes(element), partial(_described, addresses=addresses))
         self.untranslated = self._phrasing.untranslated
         self.marked = self._phrasing.marked
         self.text: Text | None = None if self.marked is None else text_of(self.marked)
@@ -87,15 +90,12 @@ class Paragraph:
         self.dialect.finish(self.element)
 
     def blocks(
-        self,
-        part: str,
-        put: "Callable[[Paragraph, Marked], None]" = put,
-        addresses: Mapping[str, str] = {},
+        self, part: str, put: "Callable[[Paragraph, Marked], None]" = put
     ) -> Iterator[Block]:
-        """Its block, unless it has nothing to translate or count. `addresses` are its part's."""
+        """Its block, unless it has nothing to translate or count."""
         if self.marked is not None:
             markup = [
-                _described(self._phrasing.node(span), addresses) if span.number else ""
+                _described(self._phrasing.node(span), self.addresses) if span.number else ""
                 for span in self.marked.spans
             ]
             texts = [text_of(self.marked)]

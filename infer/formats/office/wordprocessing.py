@@ -194,7 +194,8 @@ class Wordprocessing(Dialect):
                 yield Mark(child, _kind_in_run(child, name), style, _shown_in_run(child, name))
 
     def _wrapper(self, element: Element, name: str) -> Group:
-        group = Group(self.nodes(element), element=element)
+        is_link = name in ("hyperlink", "fldSimple")
+        group = Group(self.nodes(element), element=element, is_link=is_link)
         is_field = name == "fldSimple" and not _gives_prose(attribute(element, "instr"))
         if is_field or (name == "sdt" and holds_data(element)):
             group.kind, group.untranslated = Kind.LITERAL, Untranslated.FIELD
@@ -279,7 +280,7 @@ def _field(nodes: list[Node]) -> Group:
     start = next(separators, len(nodes) - 2) + 1
     code = "".join([_text(element, "{*}instrText") for at, element in marks.items() if at < start])
     result = _grouped(nodes[start:-1], _range_end, _range)
-    field = Group(result, before=nodes[:start], after=nodes[-1:])
+    field = Group(result, before=nodes[:start], after=nodes[-1:], is_link=True)
     if not result:  # such as an entry of the index
         field.kind = Kind.ATTACHED
     elif not (_gives_prose(code) and has_letters(shown(result))):

@@ -35,6 +35,7 @@ COURIER = '<w:rFonts w:ascii="Courier New"/>'
 NOTE = '<w:r><w:footnoteReference w:id="2"/></w:r>'
 TAB, LINE, PAGE = (f"<w:r><w:{tag}/></w:r>" for tag in ("tab", "br", 'br w:type="page"'))
 DELETED = '<w:del w:id="9"><w:r><w:delText>gone</w:delText></w:r></w:del>'
+OTHER_LINK = '<w:hyperlink w:anchor="a"><w:r><w:t>site</w:t></w:r></w:hyperlink>'
 EQUATION = "<m:oMath><m:r><m:t>x</m:t></m:r></m:oMath>"
 
 
@@ -118,6 +119,10 @@ def names(elements):
         (["A co", DELETED, "lo", within("ins", run("u")), "r"], ["A<1/> <2>colour</2>"]),
         (["One", within("ins", run(", ")), "two"], ["One<1/>, two"]),
         (["See ", link(run("this "), run("page", BOLD))], ["See <1>this <2>page</2></1>"]),
+        (["A ", link(run("we")), link(run("b", BOLD)), " it"], ["A <1>web</1><2/> it"]),
+        (["A ", link(run("web")), OTHER_LINK], ["A <1>web</1> <2>site</2>"]),
+        (["A ", link(run("web")), "by", OTHER_LINK], ["A <1>webby</1> <2>site</2>"]),
+        (["A ", run("web", BOLD), field("HYPERLINK x", run("site"))], ["A <1>web</1> <2>site</2>"]),
         (["See ", field("HYPERLINK x", run("this")), "."], ["See <1>this</1>."]),
         (["Page ", field("PAGE", run("3")), " of ", EQUATION], ["Page <1/> of <2/>"]),
         (["In ", within("smartTag", "<w:smartTagPr/>", run("Rome"))], ["In <1>Rome</1>"]),

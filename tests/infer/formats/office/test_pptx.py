@@ -21,6 +21,7 @@ from tests.support.office import (
     part,
     records,
     texts,
+    unzipped,
     written,
     zipped,
 )
@@ -71,6 +72,14 @@ def test_a_link_follows_its_words_and_the_language_and_direction_are_the_targets
     assert find(output, SLIDE, "//@lang | //@err") == ["he-IL"] * 3
     assert find(output, SLIDE, "//a:p/*[1]/@rtl") == ["1"]
     assert find(output, "ppt/presentation.xml", "//a:lvl1pPr/@*") == ["r", "1"]
+
+
+def test_two_links_within_a_word_both_keep_their_letters():
+    content = run("web", "", LINK) + run("site", "", LINK.replace("rId1", "rId2"))
+    source = unzipped(presentation(content))
+    source["ppt/_rels/slide.xml.rels"] = links(("hyperlink", "a"), ("hyperlink", "b"))
+    output = written(zipped(source), "pptx", str.upper)
+    assert find(output, SLIDE, "//a:r[a:rPr/a:hlinkClick]/a:t/text()") == ["WEB", "SITE"]
 
 
 def test_slides_notes_tables_and_charts_are_translated_and_named():
