@@ -277,6 +277,8 @@ class Body:
             self._add_tags(end, Role.STOP if is_within_markup else Role.BLOCK)
         elif kind is Kind.BRACES:
             self._add_braces(self._take(end))
+        elif kind is Kind.NOTE_MARK:
+            self._add(Role.ATTACHED, end)
         elif kind is Kind.COMMENT:
             self._pieces.append(Piece(Role.ASIDE, self._take(end), untranslated=counted_as))
         elif kind is Kind.TEMPLATE:

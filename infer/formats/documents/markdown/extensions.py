@@ -28,6 +28,7 @@ class Kind(Enum):
     COMMENT = auto()
     BRACES = auto()  # a list of attributes, or an expression
     CITATION = auto()
+    NOTE_MARK = auto()  # the parser would end a link at one, or miss it without its definition
     TAGS = auto()  # of JSX, or of HTML whose content is Markdown
     TEMPLATE = auto()
 
@@ -71,6 +72,7 @@ _OPENING = re.compile(
       | \{{(?P<brace>)
       | \$(?P<maths>\$)
       | \\(?P<escape>\\?[(\[]|begin\{{|.)
+      | \[(?P<note>\^[^][\s\\]{{1,100}}+\](?!\())
       | \[(?P<citation>(?:[^][@`]{{0,100}}[\s;])?-?@\w[^][`]{{0,500}}+\](?![(\[:])(?<!\]\]))
       | @(?P<locator>\w[\w:.-]*+[ ]\[[^][\n`]{{1,60}}\](?![(\[]))
     """,
@@ -124,6 +126,7 @@ _ENVIRONMENT = re.compile(r"\\begin\{([\w*]++)\}")
 _SIGN_OF_MATHS = re.compile(r"\A\s|[=^_]|\\[A-Za-z]")
 _MOST_CHARACTERS_OF_MATHS = 10_000
 
+_WIKI_LINK = re.compile(r"\[\[[^][]*+\]\](?![(\[])")
 _BEFORE_BLOCK = re.compile(_BLOCK_MARKS)
 _LONGEST_MARKS = 200
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
@@ -287,6 +290,13 @@ class _Finder:
         if FENCE.search(inner) or not is_maths:
             return []
         return [found._replace(is_block=is_displayed and not closing.endswith(")"))]
+
+    def _note(self, opening: re.Match[str]) -> list[Extension]:
+        start, end = opening.span()
+        is_definition = self._source.startswith(":", end) and self._begins_line(start)
+        if is_definition or _WIKI_LINK.match(self._source, start - 1):
+            return []
+        return [Extension(start, end, Kind.NOTE_MARK)]
 
     def _citation(self, opening: re.Match[str]) -> list[Extension]:
         if self._source[opening.start() - 1] == "]" or _BLANK_LINE.search(opening[0]):
