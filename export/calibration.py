@@ -34,7 +34,7 @@ _ALIGNMENT_HEADS = 8  # with t5-small, the best eight of any layers beat every s
 class _Trial(NamedTuple):
     """What a trial saw."""
 
-    source_only_share: float  # of all probability
+    source_only_share: float  # of all probability, without copies
     norm_inputs: dict[str, list[Floats]]  # by the norm's owner: [rows, width] of each run
 
 
@@ -43,7 +43,9 @@ def calibrate(model: Model, precision: Precision, folder: Path, aligns: bool = T
 
     If it `aligns`, that includes the heads that align words, the same in every precision.
     """
-    may_shorten = precision != "fp32" and len(model.source_only_ids) >= _LEAST_SOURCE_ONLY
+    # Copying takes some thirty small kernels, which a GPU would have to launch at each step.
+    shortened = ["int8"] if model.copies_source else ["int8", "fp16"]
+    may_shorten = precision in shortened and len(model.source_only_ids) >= _LEAST_SOURCE_ONLY
     is_sampled = may_shorten or precision == "int8"
     if not isinstance(network := model.network, Transformer) or not (is_sampled or aligns):
         return model
@@ -79,7 +81,8 @@ def arbitrary_sources(model: Model, lengths: Iterable[int]) -> list[list[int]]:
 def _sample(model: Model, backend: OnnxBackend) -> _Trial:
     """Sample some translations, and watch the norms and the output layer."""
     spec, text = backend.spec, model.text
-    decoder = backend.encode(arbitrary_sources(model, _LENGTHS), 1)
+    sources = arbitrary_sources(model, _LENGTHS)
+    decoder = backend.encode(sources, 1)
     everyone, chance = np.arange(len(_LENGTHS)), np.random.default_rng(0)
     forced = text.start_id, *text.target_languages[0].forced_ids
     shares, inputs = [], defaultdict(list)
@@ -88,7 +91,10 @@ def _sample(model: Model, backend: OnnxBackend) -> _Trial:
             tokens = np.full_like(everyone, forced[position])
         rows = Rows.single(tokens, position)
         log_probs, ids, _ = decoder.step(rows, min(_CANDIDATES, spec.vocabulary_size))
-        shares.append(np.exp(log_probs[np.isin(ids, model.source_only_ids)]).sum() / len(ids))
+        is_lost = np.isin(ids, model.source_only_ids)
+        if model.copies_source:
+            is_lost &= ~np.array(list(map(np.isin, ids, sources)))
+        shares.append(np.exp(log_probs[is_lost]).sum() / len(ids))
         for name in [name for name in decoder.state if name.startswith(WATCHED_NORM)]:
             inputs[name.removeprefix(WATCHED_NORM)].append(decoder.state.pop(name).numpy().copy())
         noisy = np.where(ids == text.end_id, -np.inf, log_probs + chance.gumbel(size=ids.shape))

@@ -71,6 +71,7 @@ class Model:
     tokenizer_files: Mapping[str, bytes]
     open_weights: Callable[[], Weights]  # late, since it may download gigabytes
     source_only_ids: Sequence[int] = ()  # by its tokenizers, these were never a training target
+    copies_source: bool = False  # unless it copied them from its source
     # From calibration.
     unwritten_ids: Sequence[int] = ()  # the output layer leaves these out
     channels: Mapping[str, Channels] = field(default_factory=dict)  # by the norm's owner

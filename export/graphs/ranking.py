@@ -1,6 +1,7 @@
 """The end of a step graph: from logits to each row's best tokens, and those that it is given."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,23 @@ from sampan.infer.options import MAX_BEAM_SIZE
 _LEAST_BLOCKS = MAX_BEAM_SIZE + MOST_SPARE_CANDIDATES  # as many as any k
 
 
-def add_predictions(arithmetic: Float32, x: LinearInput, model: Model) -> None:
-    """Add the output layer, and the outputs `log_probs`, `ids` and `given_log_probs`."""
+class Predictions(NamedTuple):
+    """What a step says of each row's next token."""
+
+    log_probs: Value  # [rows, k], best first
+    ids: Value  # [rows, k]
+    of_given: Value  # [rows, given], log-probabilities
+
+    def declare(self, arithmetic: Float32) -> None:
+        """Make them the outputs `log_probs`, `ids` and `given_log_probs`."""
+        g, dtype = arithmetic.graph, arithmetic.activation_type
+        g.output("log_probs", self.log_probs, ["rows", "k"], dtype)
+        g.output("ids", self.ids, ["rows", "k"], np.int64)
+        g.output("given_log_probs", self.of_given, ["rows", "given"], dtype)
+
+
+def predict(arithmetic: Float32, x: LinearInput, model: Model) -> Predictions:
+    """Add the output layer, and rank its tokens."""
     g, dtype, layer = arithmetic.graph, arithmetic.activation_type, Affine.table(model, "output")
     vocabulary = len(layer.weight)
     written = np.delete(np.arange(vocabulary), [*model.unwritten_ids])
@@ -35,9 +51,7 @@ def add_predictions(arithmetic: Float32, x: LinearInput, model: Model) -> None:
         of_given = g("Add", of_given, g("Gather", bans, given))
     else:
         of_given = g("GatherElements", log_probs, given, axis=1)
-    g.output("log_probs", best, ["rows", "k"], dtype)
-    g.output("ids", ids, ["rows", "k"], np.int64)
-    g.output("given_log_probs", of_given, ["rows", "given"], dtype)
+    return Predictions(best, ids, of_given)
 
 
 def _best_tokens(

@@ -11,7 +11,7 @@ from sampan.export.graphs.arithmetic import Affine, Float32, LinearInput
 from sampan.export.graphs.builder import Graph, Shape, Value, WeightFile
 from sampan.export.graphs.grid import Grid, padding_mask
 from sampan.export.graphs.precisions import choose_arithmetic
-from sampan.export.graphs.ranking import add_predictions
+from sampan.export.graphs.ranking import predict
 from sampan.export.graphs.state import State
 from sampan.export.model import Model
 from sampan.infer.options import Precision
@@ -92,7 +92,7 @@ def add_step(g: Graph, model: Model, file: WeightFile, precision: Precision) -> 
     if network.attention == "dot":
         both = g("Concat", _attend(g, model, states, x), x, axis=1)
         x = g("Tanh", _linear(arithmetic, model, "attention.combine", both))
-    add_predictions(arithmetic, LinearInput(x), model)
+    predict(arithmetic, LinearInput(x), model).declare(arithmetic)
 
 
 def _attend(g: Graph, model: Model, states: _States, query: Value) -> Value:

@@ -8,9 +8,10 @@ from sampan.export.description import RelativeBias
 from sampan.export.graphs.alignment import choose_aligner
 from sampan.export.graphs.builder import WATCHED_ATTENTION, Graph, Shape, Value, WeightFile
 from sampan.export.graphs.cache import Cache, start_pools
+from sampan.export.graphs.copying import start_copies, with_copies
 from sampan.export.graphs.grid import Grid, padding_mask
 from sampan.export.graphs.layers import Layers, Stream
-from sampan.export.graphs.ranking import add_predictions
+from sampan.export.graphs.ranking import predict
 from sampan.export.graphs.state import State, pool
 from sampan.export.model import Model
 from sampan.infer.options import Precision
@@ -51,6 +52,8 @@ def add_encoder(
             states.append(state)
     if model.alignment_heads:
         states += choose_aligner(attention, model.alignment_heads).start(memories)
+    if model.copies_source and model.unwritten_ids:
+        states += start_copies(layers.arithmetic, model, layers.tokens, memory_grid)
     return states + (_start_cells(layers) if network.has_ssru else _start_cache(layers, cache))
 
 
@@ -78,8 +81,11 @@ def add_step(
 
     if model.alignment_heads:
         choose_aligner(attention, model.alignment_heads).add_output(every_query, padding)
-    last = layers.end_stack(x, "decoder", network.output_scale)
-    add_predictions(layers.arithmetic, layers.packed(last), model)
+    last = layers.packed(layers.end_stack(x, "decoder", network.output_scale))
+    predictions = predict(layers.arithmetic, last, model)
+    if model.copies_source and model.unwritten_ids:
+        predictions = with_copies(layers.arithmetic, model, last, layers.grid, predictions)
+    predictions.declare(layers.arithmetic)
 
 
 def _start_cache(layers: Layers, cache: type[Cache]) -> list[State]:

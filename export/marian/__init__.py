@@ -1,5 +1,6 @@
 """Marian's own files, which are also the form of Firefox's models."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from sampan.infer.errors import SampanError
 from sampan.infer.text.tokens.spec import TextSpec
 from sampan.infer.text.tokens.tokenizers import SentencePieceSpec
 from sampan.infer.writing.languages import ANY, Language
+from sampan.infer.writing.scripts import LATIN, letters_of, scripts_of
 
 _END = "</s>"
 _CONTROL_BYTES = {f"<0x{byte:02X}>" for byte in range(0x20)}  # among them, the line ends
@@ -61,7 +63,26 @@ def read_marian(folder: Path, source: str | None = None, target: str | None = No
     )
     contents = {side.spec.file: side.content for side in (source_vocabulary, target_vocabulary)}
     architecture = "Marian with an SSRU decoder" if network.has_ssru else "Marian"
-    return Model(architecture, network, text, contents, lambda: weights)
+    is_shared = target_vocabulary is source_vocabulary
+    source_only = _source_only(target_vocabulary.pieces, text) if is_shared else []
+    return Model(
+        architecture, network, text, contents, lambda: weights, source_only, copies_source=True
+    )
+
+
+def _source_only(pieces: Sequence[str], text: TextSpec) -> list[int]:
+    """The pieces with several letters of a script that only the source is written in.
+
+    Single letters stay, to spell with. So do Latin ones, which are in the text of every language.
+    """
+    source, target = (
+        scripts_of(languages[0].code)
+        for languages in (text.source_languages, text.target_languages)
+    )
+    if not target or not (foreign := source - target - {LATIN}):
+        return []
+    letter = letters_of(foreign)
+    return [token for token, piece in enumerate(pieces) if len(letter.findall(piece)) > 1]
 
 
 def _read_vocabulary(path: Path, name_in_bundle: str) -> _Vocabulary:

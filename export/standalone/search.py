@@ -146,7 +146,7 @@ def _step_layout(g: Graph, lengths: Value, beam_size: Value) -> dict[str, Value]
     shape = g("Concat", [-1], g("Unsqueeze", beam_size, [0]), axis=0)
     places, columns = g("Div", rows, beam_size), g("Mod", rows, beam_size)
     grid = g("Reshape", rows, shape)
-    return {"grid": grid, "places": places, "columns": columns, "width": beam_size}
+    return {"grid": grid, "places": places, "columns": columns, "cells": rows, "width": beam_size}
 
 
 def _start(g: Graph, fixed: _Constants, text: TextSpec, layout: dict[str, Value]) -> _Beams:
