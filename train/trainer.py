@@ -18,6 +18,7 @@ from sampan.infer.engine.devices import usable_cores
 from sampan.infer.errors import SampanError
 from sampan.infer.options import Options
 from sampan.infer.progress import LOG_EVERY_SECONDS, progress_bar
+from sampan.infer.results import Flag
 from sampan.infer.storage import write_stored
 from sampan.infer.text.tokens.codec import Codecs
 from sampan.infer.text.tokens.spec import TextSpec
@@ -192,7 +193,9 @@ class Trainer:
         greedy = Options(beam_size=1, raw=True)
         with eager_translator(self.network.eval(), self.codecs, greedy) as translator:
             results = translator.translate(source for source, _ in self.dev)
-        texts, references = [result.text for result in results], [text for _, text in self.dev]
+        # Where the model wrote nothing its source is copied, which scores if the scripts are alike.
+        texts = ["" if Flag.UNTRANSLATED in result.flags else result.text for result in results]
+        references = [text for _, text in self.dev]
         side = self.record.recipe.target
         return bleu(texts, references, side.language, side.lowercase)
 

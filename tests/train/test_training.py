@@ -19,6 +19,7 @@ from sampan.train.record import read_record
 from sampan.train.run import train
 from tests.support.checkpoints import random_lines
 from tests.support.command import succeeds
+from tests.support.stubs import stub
 
 RECIPE = """
 source = { language = "xx", tokenizer = "characters" }
@@ -47,9 +48,9 @@ def recipe_file(tmp_path):
 
 @pytest.fixture
 def run(recipe_file):
-    def start(folder, *overrides, pairs=PAIRS):
+    def start(folder, *overrides, pairs=PAIRS, dev=PAIRS[:10]):
         (variant,) = read_recipe_file(str(recipe_file), ["training.epochs=3", *overrides]).variants
-        return train(variant.recipe, pairs, PAIRS[:10], folder)
+        return train(variant.recipe, pairs, dev, folder)
 
     return start
 
@@ -132,6 +133,14 @@ def test_stored_fine_tuning_goes_on_at_the_rate_that_it_had(
     record = train(recipe, read_corpora(corpora), None, Path("run"))
     assert record.recipe.training.learning_rate == rate
     assert [epoch.loss for epoch in record.epochs] == pytest.approx(unbroken, abs=0.01)
+
+
+def test_an_epoch_that_writes_nothing_scores_nothing(run, tmp_path, monkeypatch):
+    """The translator copies the source then, and here that is the reference."""
+    monkeypatch.setattr(trainer, "eager_translator", lambda *_: stub(lambda _: "", raw=True))
+    pairs = [(" ".join(line), " ".join(line)) for line in random_lines(20, 5, 8)]
+    run(tmp_path / "model", "training.epochs=1", pairs=pairs, dev=pairs)
+    assert read_record(tmp_path / "model").best_bleu == 0
 
 
 def test_dev_bleu_picks_the_checkpoint(run, tmp_path, monkeypatch):
