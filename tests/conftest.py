@@ -3,7 +3,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import torch
 from hypothesis import settings
 
 from sampan.infer.engine.driver import has_gpu
@@ -18,9 +17,8 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ[firefox.REGISTRY_VARIABLE] = firefox.MOZILLA_REGISTRY = "file:///no-registry/models.json"
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
-# The models are tiny, and OpenMP threads that wait for a busy core are very slow.
+# For torch. The models are tiny, and OpenMP threads that wait for a busy core are very slow.
 os.environ["OMP_NUM_THREADS"] = "1"
-torch.set_num_threads(1)
 
 
 def pytest_runtest_setup(item):

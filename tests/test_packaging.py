@@ -1,6 +1,8 @@
 import importlib
 import pkgutil
 import re
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -17,6 +19,11 @@ def test_every_package_is_listed_for_the_wheel():
         for path in (ROOT / folder).rglob("__init__.py")
     ]
     assert sorted(found) == sorted(settings["packages"])
+
+
+def test_the_shared_fixtures_do_not_import_torch():
+    script = "import sys, tests.conftest, tests.support.stubs; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
 
 
 def test_possessive_groups_are_left_to_the_regex_package():

@@ -2,12 +2,22 @@
 
 from itertools import product
 
-from tests.support import ctranslate2_models, hub_models
 from tests.support.checkpoints import LIKE_FIREFOX, random_checkpoint, random_recurrent
 
 
-def _hub(build, **options):
-    return lambda folder: hub_models.saved(build, folder, **options).languages
+def _hub(family, **options):
+    def write(folder):
+        from tests.support import hub_models  # imports torch, which most tests do without
+
+        return hub_models.saved(getattr(hub_models, family), folder, **options).languages
+
+    return write
+
+
+def _quickmt(folder):
+    from tests.support import ctranslate2_models  # and so does this
+
+    return ctranslate2_models.quickmt(folder, quantization="int8")
 
 
 def _ours(build, **options):
@@ -20,14 +30,14 @@ ARCHITECTURES = {
     "ranked-by-blocks": _ours(random_checkpoint, vocabulary=2000),
     "post-norm": _ours(random_checkpoint, norm="post"),
     "ssru": _ours(random_checkpoint, **LIKE_FIREFOX),
-    "ctranslate2": _ours(ctranslate2_models.quickmt, quantization="int8"),
-    "marian": _hub(hub_models.marian),
-    "marian-gelu": _hub(hub_models.marian, separate=True, activation="gelu"),
-    "m2m100": _hub(hub_models.m2m100),
-    "nllb": _hub(hub_models.nllb),
-    "mbart": _hub(hub_models.mbart),
-    "t5": _hub(hub_models.t5),
-    "t5-gated": _hub(hub_models.t5, kind="gated-gelu", tied=False),
+    "ctranslate2": _ours(_quickmt),
+    "marian": _hub("marian"),
+    "marian-gelu": _hub("marian", separate=True, activation="gelu"),
+    "m2m100": _hub("m2m100"),
+    "nllb": _hub("nllb"),
+    "mbart": _hub("mbart"),
+    "t5": _hub("t5"),
+    "t5-gated": _hub("t5", kind="gated-gelu", tied=False),
     **{
         f"{cell}-{attention}": _ours(
             random_recurrent,

@@ -5,7 +5,6 @@ import shutil
 from functools import cache
 
 import numpy as np
-import torch
 from msgspec import structs
 
 from sampan.export import description
@@ -13,7 +12,6 @@ from sampan.export.checkpoint import Config, read_config, write_checkpoint
 from sampan.infer.text.tokens.spec import TextSpec
 from sampan.infer.text.tokens.tokenizers import SentencePieceSpec, SentencePieceTokenizer
 from sampan.infer.writing.languages import Language
-from sampan.train.networks import build_network
 from sampan.train.recipe import RecurrentSection, Side
 from sampan.train.vocabulary import END_ID, START_ID, UNKNOWN_ID, make_vocabulary
 
@@ -70,6 +68,10 @@ def random_variant(checkpoint, folder, changes):
 
 
 def _write(folder, shape, seed):
+    import torch  # which takes seconds, and most tests do without
+
+    from sampan.train.networks import build_network
+
     folder.mkdir(exist_ok=True)
     (folder / "letters.spm").write_bytes(letter_tokenizer())
     text = TextSpec(
