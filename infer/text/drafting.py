@@ -111,7 +111,7 @@ class Drafter:
     def _requests(
         self, segments: Sequence[Segment], avoid_repeats: bool = False
     ) -> list[LegRequest]:
-        return [(self._leg, self._codec.request(ids, avoid_repeats)) for _, ids in segments]
+        return [(self._leg, self._codec.request(one.ids, avoid_repeats)) for one in segments]
 
     def _decode(self, segment: Segment, best: Hypothesis) -> Draft[str]:
         draft = Draft([self._wording(segment, best)], set())
@@ -163,7 +163,7 @@ class Drafter:
         flags = check(text, draft.best, self._source, self._target)
         if is_untranslated:  # which already says that it is unchanged
             flags.discard(Flag.UNCHANGED)
-        return Draft(draft.candidates, draft.flags | flags)
+        return Draft(draft.candidates, draft.flags | flags) if flags else draft
 
     def _joined(
         self, texts: Sequence[str], segmented: list[list[Segment]], drafts: list[Draft[str]]
@@ -195,4 +195,4 @@ def _loops_cut(segment: Segment, draft: Draft[str]) -> Draft[str] | None:
     if (cut := cut_loops(draft.best, segment.text)) == draft.best:
         return None
     best, *others = draft.candidates
-    return Draft([best._replace(text=cut), *others], draft.flags | {Flag.LOOP})
+    return Draft([Wording(cut, best.score, best.traces), *others], draft.flags | {Flag.LOOP})

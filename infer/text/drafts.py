@@ -1,7 +1,9 @@
 """Drafts: the translations of the parts of a text, as plain or as marked text."""
 
 from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from sampan.infer.results import Flag
 from sampan.infer.text.traces import Traces
@@ -10,7 +12,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 
-class Wording(NamedTuple, Generic[T]):
+class Wording(Struct, Generic[T], frozen=True, gc=False):
     """One of a draft's candidates."""
 
     text: T
@@ -18,7 +20,7 @@ class Wording(NamedTuple, Generic[T]):
     traces: Traces = ()
 
 
-class Draft(NamedTuple, Generic[T]):
+class Draft(Struct, Generic[T], frozen=True, gc=False):
     """The translation of a part of a text."""
 
     candidates: list[Wording[T]]  # best first
@@ -31,15 +33,15 @@ class Draft(NamedTuple, Generic[T]):
 
     def mapped(self, change: Callable[[T], U]) -> "Draft[U]":
         """The draft with each candidate changed."""
-        changed = [Wording(change(text), score, traces) for text, score, traces in self.candidates]
+        changed = [Wording(change(one.text), one.score, one.traces) for one in self.candidates]
         return Draft(changed, self.flags)
 
     def revised(self, revise: Callable[[T, Traces], U | None]) -> "Draft[U] | None":
         """The draft with each candidate revised, or dropped for None. None if the best is."""
         kept = []
-        for candidate, score, traces in self.candidates:
-            if (text := revise(candidate, traces)) is not None:
-                kept.append(Wording(text, score, traces))
+        for candidate in self.candidates:
+            if (text := revise(candidate.text, candidate.traces)) is not None:
+                kept.append(Wording(text, candidate.score, candidate.traces))
             elif not kept:
                 return None
         return Draft(kept, self.flags)
@@ -52,11 +54,11 @@ class Draft(NamedTuple, Generic[T]):
 def combine(drafts: Sequence[Draft[T]], join: Callable[[list[T]], U]) -> Draft[U]:
     """The draft of a whole. Its k-th candidate joins the k-th of each part, or the part's last."""
     if len(drafts) == 1 and len(drafts[0].candidates) == 1:  # as most are
-        (((text, score, traces),), flags) = drafts[0]
-        return Draft([Wording(join([text]), score, traces)], set(flags))
+        (only,) = drafts[0].candidates
+        return Draft([Wording(join([only.text]), only.score, only.traces)], set(drafts[0].flags))
     wholes: dict[U, Wording[U]] = {}
     for rank in range(max((len(draft.candidates) for draft in drafts), default=1)):
-        parts = [candidates[min(rank, len(candidates) - 1)] for candidates, _ in drafts]
+        parts = [draft.candidates[min(rank, len(draft.candidates) - 1)] for draft in drafts]
         whole = join([part.text for part in parts])
         traces = tuple(trace for part in parts for trace in part.traces)
         wholes.setdefault(whole, Wording(whole, mean_score([part.score for part in parts]), traces))

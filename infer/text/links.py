@@ -24,7 +24,7 @@ def links_of(
     for sentence, (source_start, _), gap, draft in zip(
         sentences, split.bounds, split.gaps, drafts, strict=False
     ):
-        translation, _, traces = draft.candidates[0]
+        translation, traces = draft.best, draft.candidates[0].traces
         target_start += len(gap)
         alignment = Alignment.by_attention(sentence, translation, traces)
         for (start, end), (first, last) in alignment.links() if alignment else ():

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sampan.infer.glossary import Glossary
 from sampan.infer.options import SearchOptions
@@ -34,7 +35,7 @@ from sampan.infer.writing.scripts import UNSPACED_LETTERS
 _LINK_WITH_PROSE = re.compile(rf"(?i)(https?:|ftp:|www\.).*[{UNSPACED_LETTERS}]$")
 
 
-class _Prepared(NamedTuple):
+class _Prepared(Struct, frozen=True, gc=False):
     """A text that is ready for the model, and what is known of its result already."""
 
     split: SplitText
@@ -47,7 +48,7 @@ class _Prepared(NamedTuple):
         return self.findings.unfolded(marked) if self.findings and marked.spans else marked
 
 
-class _Drafted(NamedTuple):
+class _Drafted(Struct, frozen=True, gc=False):
     """A text, and the draft of each of its sentences."""
 
     text: _Prepared
@@ -140,12 +141,13 @@ class Pipeline:
 
     def _result(self, given: Text, drafted: _Drafted) -> Translation:
         draft = drafted.whole
-        candidates = [Candidate(str(marked), score) for marked, score, _ in draft.candidates]
+        best, wanted = draft.candidates[0], draft.candidates if self._n_best else ()
         return Translation(
-            *candidates[0],
+            str(best.text),
+            best.score,
             flags=tuple(sorted(draft.flags)),
-            candidates=tuple(candidates) if self._n_best else (),
-            marked=draft.best if isinstance(given, Marked) else None,
+            candidates=tuple([Candidate(str(one.text), one.score) for one in wanted]),
+            marked=best.text if isinstance(given, Marked) else None,
             copied=drafted.text.copied,
             alignment=_links(given, drafted) if self._aligns else (),
         )
@@ -201,11 +203,11 @@ class Pipeline:
         english = draft.candidates[0]
         candidates = [
             Wording(
-                str(marked),
-                mean_score([english.score, score]),
-                (ThroughEnglish(english.traces, traces),),
+                str(final.text),
+                mean_score([english.score, final.score]),
+                (ThroughEnglish(english.traces, final.traces),),
             )
-            for marked, score, traces in onward.candidates
+            for final in onward.candidates
         ]
         flags = draft.flags | onward.flags
         if not self._raw:  # each leg may pass its own check, and the two still lose a name
@@ -232,7 +234,7 @@ def _is_copy(draft: Draft[str], text: str) -> bool:
 
 
 def _links(given: Text, drafted: _Drafted) -> tuple[Link, ...]:
-    text, drafts = drafted
+    text, drafts = drafted.text, drafted.drafts
     if icu.has_message(str(given)):  # the model read its branches apart
         return ()
     source = text.findings.marked if text.findings else Marked.of(given)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.text.spans import icu, labels, masks, spellings
@@ -23,7 +24,7 @@ _WORD = re.compile(r"[^\W\d_]{2}")
 _PHRASE = re.compile(rf"\b(?:[^\W\d_]++,? ){{3}}[^\W\d_]|[{UNSPACED_LETTERS}]{{5}}")
 
 
-class Sentence(NamedTuple):
+class Sentence(Struct, frozen=True, gc=False):
     """A part of a text that is translated on its own."""
 
     marked: Marked  # what the model reads
@@ -52,7 +53,7 @@ class Sentence(NamedTuple):
         return spellings.escaped(translation, dict(self.escapes)) if self.escapes else translation
 
 
-class SplitText(NamedTuple):
+class SplitText(Struct, frozen=True, gc=False):
     """Sentences, and the gaps before, between and after them, as the target has those."""
 
     sentences: list[Sentence]
@@ -74,6 +75,8 @@ def whole_text(text: Marked) -> SplitText:
     if not text.text.strip():
         return SplitText([], [text])
     start, end = len(text) - len(text.text.lstrip()), len(text.text.rstrip())
+    if end - start == len(text):  # as most are
+        return SplitText([Sentence(text)], _NO_GAPS, [(start, end)])
     before, sentence, after = text.cut([start, end])
     return SplitText([Sentence(sentence)], [before, after], [(start, end)])
 
@@ -115,6 +118,8 @@ def count_copied(split: SplitText, findings: Findings) -> int:
 
     Prose within a span counts too, since a stray `{{` may have taken it in.
     """
+    if split.gaps is _NO_GAPS:  # one sentence, with no span
+        return 0
 
     def seen(span: Span) -> str:
         is_all_there_is = span.kind is Kind.LITERAL and not split.sentences

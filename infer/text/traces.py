@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import regex
+from msgspec import Struct
 
 from sampan.infer.engine.backend import FULL_ATTENTION, Floats, Ints
 from sampan.infer.engine.search import Hypothesis
@@ -27,7 +28,7 @@ class TokenWeights(NamedTuple):
     weights: Floats  # [target, source]
 
 
-class Searched(NamedTuple):
+class Searched(Struct, frozen=True, gc=False):
     """The trace of one search."""
 
     codec: Codec
@@ -81,7 +82,7 @@ def _of_one(trace: Searched | ThroughEnglish) -> TokenWeights | None:
             return None
         weights = second.weights @ shares(first.target, second.source) @ first.weights
         return TokenWeights(first.source, second.target, weights)
-    codec, source, found = trace
+    codec, source, found = trace.codec, trace.source, trace.found
     if (attention := codec.own_attention(found)) is None:
         return None
     return TokenWeights(

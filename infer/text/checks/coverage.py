@@ -23,11 +23,13 @@ def find_omission(attention: Attention) -> range | None:
     """
     if (length := attention.shape[1]) * _DUE < _LEAST_AT_END:
         return None
-    squares = np.square(attention, dtype=np.float32)
-    coverage = np.reciprocal(squares.sum(axis=1) + _FAINT) @ squares
+    squares = attention.astype(np.float32)
+    squares *= squares
+    coverage = np.reciprocal(np.add.reduce(squares, axis=1) + _FAINT) @ squares
     omission, worst, start, deficit = None, _LEAST_AT_END, 0, 0.0
-    for end, received in enumerate(coverage.tolist(), 1):  # Kadane's maximum subarray
-        deficit += _DUE - min(received, _MOST_CREDIT)
+    # Kadane's maximum subarray.
+    for end, received in enumerate(np.minimum(coverage, _MOST_CREDIT).tolist(), 1):
+        deficit += _DUE - received
         if deficit <= 0:
             start, deficit = end, 0.0
         elif deficit >= worst and (deficit >= _LEAST_DEFICIT or length - end < _END_TOKENS):

@@ -4,14 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-import regex
-
 from sampan.infer.glossary import Glossary
 from sampan.infer.text.marked import SLOT, Kind, Marked, Span
 from sampan.infer.text.spans import icu, labels, literals, markup, pairs
 from sampan.infer.text.spans.masks import ASIDE, BREAK, CLOSING, OPENING, Found, compiled, mask
 from sampan.infer.writing.code import code_runs
-from sampan.infer.writing.languages import plain_code
+from sampan.infer.writing.languages import is_unspaced, plain_code
 from sampan.infer.writing.punctuation import WIDE_SENTENCE_ENDS
 from sampan.infer.writing.scripts import UNSPACED_LETTERS
 from sampan.infer.writing.sentences import has_words
@@ -19,12 +17,12 @@ from sampan.infer.writing.verbatim import find_verbatim
 
 # These take their meaning from their order: %s, {}, Lisp's ~A and a terminal's colours.
 _POSITIONAL = re.compile(r"%(?!\d+\$|[({])\S|\{[}:]|~[A-Za-z]|\x1b|\A\{%")
-# Sentences of nothing but words and stops, as most are, need no search.
-_PLAINEST = regex.compile(
-    rf"""[{UNSPACED_LETTERS}{WIDE_SENTENCE_ENDS}，“”]*+
-      | (?:[A-Z][a-z]++|I) (?: [,.]?[ ](?:[A-Za-z][a-z]++|I) | '[a-z]++ )*+ [.?!]""",
-    regex.VERBOSE,
-)
+# Sentences of nothing but words, numbers and stops, as most are, need no search.
+_PLAIN = rf"""(?=["“„]?(?:\p{{Lu}}[\p{{Ll}}'’ ])) {literals.ORDINARY_TOKENS} (?<=[.?!]["”“]?)"""
+_PLAIN_UNSPACED = rf"""(?:
+    [{UNSPACED_LETTERS}{WIDE_SENTENCE_ENDS}，；：“”「」《》·]++ | [0-9]++(?!·)
+  | 、(?<![0-9{labels.HAN_DIGITS}十]、)                                     # unlike a list's marker
+)*+"""
 _STRUCTURE = OPENING + CLOSING + BREAK
 
 
@@ -49,7 +47,8 @@ class Findings:
 
         for pattern in protect:
             self._claim(_matches(pattern, self.masked))
-        if glossary or not _PLAINEST.fullmatch(self.masked):
+        plain = compiled(_PLAIN_UNSPACED if is_unspaced(language) else _PLAIN)
+        if glossary or not plain.fullmatch(self.masked):
             self._find_all(language, glossary)
 
     def unfolded(self, marked: Marked) -> Marked:

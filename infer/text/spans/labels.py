@@ -13,8 +13,7 @@ from sampan.infer.writing.sentences import BULLET
 ONE_LETTER_WORDS = frozenset("aeikosuvwyz")  # in some language that has the Latin script
 _CHOICES = frozenset("ABCDEFGH")  # a later letter before a full stop is an initial, or Monsieur
 _INTRODUCERS = ("(", "（", ":", "：")
-_AFTER_NAME = ("is", "and", "or")  # which follow no article
-_ARTICLE = f"a[ ](?!{'|'.join(_AFTER_NAME)})[A-Za-z]"
+AFTER_NAME = ("is", "and", "or")  # which follow no article
 _PART_OF_WORD = r"""
     (?<=\b\p{L}\.\p{Zs}) \p{L}\. | \p{L}\.\p{Zs}\p{L}\.     # z. B.
   | \p{Ll}\.\p{Zs}\d                                        # c. 1900
@@ -30,9 +29,9 @@ _SPACED_WORD = rf"[[\w{LITERAL}]--[{UNSPACED_LETTERS}]]+"
 _WORD_BEFORE = rf"(?r) ({_SPACED_WORD}) ,? [\p{{Zs}}{_MARKUP}]+"
 _WORD_AFTER = rf"""[\p{{Zs}}{_MARKUP}]+ ["'`“‘„«(\p{{Sc}}]? ({_SPACED_WORD})"""
 
-_HAN_DIGITS = "一二三四五六七八九"
+HAN_DIGITS = "一二三四五六七八九"
 _ROMAN_DIGITS = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
-_HAN_NUMBER = f"(?:[二三]?十[{_HAN_DIGITS}]?|[{_HAN_DIGITS}])"  # up to 39, as far as lists go
+_HAN_NUMBER = f"(?:[二三]?十[{HAN_DIGITS}]?|[{HAN_DIGITS}])"  # up to 39, as far as lists go
 _MARKER = rf"""
     (?<![A-Za-z0-9.(、]) (?![\dA-J]{{1,3}}、[\dA-J]{{1,3}}[、，和与两])     # 1、3、5 is no list
     (?:
@@ -41,7 +40,7 @@ _MARKER = rf"""
         (?:[ ]?[)）] | [．、：] | [.:](?![!-~]|[ ]\p{{Ll}}\.) | \.(?=\d|[A-Z][a-z]))
       | (?P<name>\d{{1,3}}) (?:[)）、] | [.．](?=[ ]?[{UNSPACED_LETTERS}]))            # 1), 1、
       | [(（] (?P<name>{_HAN_NUMBER}) [)）] 、?                                       # （一）
-      | (?P<name>{_HAN_NUMBER}) 、 (?![{_HAN_DIGITS}十两])            # 一、 but not 三、四个人
+      | (?P<name>{_HAN_NUMBER}) 、 (?![{HAN_DIGITS}十两])            # 一、 but not 三、四个人
       | (?P<name>[①-⒛❶-➓㈠-㈩])
     )
 """
@@ -96,8 +95,8 @@ def in_roman_numerals(span: Span) -> Span | str:
     if not (marker and compiled(_HAN_NUMBER).fullmatch(marker["name"])):
         return span
     tens, ten, units = marker["name"].rpartition("十")
-    roman = "X" * (1 + _HAN_DIGITS.index(tens or "一")) if ten else ""
-    roman += _ROMAN_DIGITS[_HAN_DIGITS.index(units)] if units else ""
+    roman = "X" * (1 + HAN_DIGITS.index(tens or "一")) if ten else ""
+    roman += _ROMAN_DIGITS[HAN_DIGITS.index(units)] if units else ""
     return f"({roman})" if marker.start("name") else f"{roman}."
 
 
@@ -110,8 +109,6 @@ def is_answer(masked: str, start: int, end: int) -> bool:
 def names_something(masked: str, place: int, language: str) -> bool:
     """Whether a lone letter names a choice or a variable, and is no word, initial or unit."""
     letter = masked[place]
-    if compiled(_ARTICLE).match(masked, place) and not is_unspaced(language):  # as most are
-        return False
     previous = compiled(_WORD_BEFORE).match(masked, max(place - 40, 0), place)
     following = compiled(_WORD_AFTER).match(masked, place + 1, place + 40)
     word_before, word_after = previous[1] if previous else "", following[1] if following else ""
@@ -127,10 +124,10 @@ def names_something(masked: str, place: int, language: str) -> bool:
         if not word_after and masked[max(place - 2, 0) : place].rstrip().endswith(_INTRODUCERS):
             return True
         is_last = compiled(r"\.(?!\.)").match(masked, place + 1)
-        is_no_article = language == ENGLISH and (is_last or word_after in _AFTER_NAME)
+        is_no_article = language == ENGLISH and (is_last or word_after in AFTER_NAME)
         return letter != "I" and bool(len(masked) == 1 or is_unspaced(language) or is_no_article)
     is_mid_sentence = bool(word_before) and word_after.islower()
-    return not word_after or is_mid_sentence or word_after in _AFTER_NAME
+    return not word_after or is_mid_sentence or word_after in AFTER_NAME
 
 
 def _is_next(name: str, following: str) -> bool:

@@ -9,8 +9,9 @@ from functools import lru_cache
 
 from sampan.infer.text.marked import Kind
 from sampan.infer.text.spans import masks
-from sampan.infer.text.spans.labels import is_answer, names_something
+from sampan.infer.text.spans.labels import AFTER_NAME, is_answer, names_something
 from sampan.infer.text.spans.masks import LITERAL, Found, Recogniser, compiled
+from sampan.infer.writing.languages import is_unspaced
 from sampan.infer.writing.punctuation import WIDE_MARKS
 from sampan.infer.writing.scripts import LETTERS_WITHOUT_SPACES
 
@@ -28,15 +29,22 @@ _NEW_WORD_AFTER_TAG = rf"""
     (?<!\w[ ]{masks.OPENING}\p{{L}}+{masks.CLOSING})        # but: Use <mark>get</mark>Name
 """
 _BETWEEN_WORDS = rf"(?:{_TYPED_DASH} | {_NEW_WORD_AFTER_TAG})"
-# Most tokens of most texts. They are prose, and are passed over at a fraction of the cost.
-_ORDINARY = r"""
-    ["“„]?+ (?: \p{L}\p{Ll}++ (?:['’-]\p{Ll}++)?+ | [0-9]++ ) [,.:]?+ ["”“]?+ (?!\S)
-"""
+# Most tokens of a language with spaces. They are prose, which takes no closer look to tell.
+ORDINARY_TOKENS = rf"""(?:
+    ["“„]?+
+    (?: [\p{{Lu}}\p{{Ll}}] (?: \p{{Ll}}++ | (?=['’]) | (?<=\P{{ASCII}})(?=[ ]) )   # a word,
+        (?:['’\-]\p{{Lu}}?+\p{{Ll}}++)*+
+      | [0-9]++ (?:[.,][0-9]++)*+                                       # a number,
+      | (?:[aI] | \AA | [A-Z]{{2,}}+)                                   # or letters that are
+        (?=[ ](?!{"|".join(AFTER_NAME)})[A-Za-z])                       # no label here
+    )
+    [,.:?!]?+ ["”“]?+ (?:[ ]|(?!\S))
+)++"""
 _TOKEN = rf"""
-    (?<!\S) (?:(?:{_ORDINARY}) [ ]?+)++ (*SKIP)(*FAIL)
-  | {_BETWEEN_WORDS} (*SKIP)(*FAIL)
+    {_BETWEEN_WORDS} (*SKIP)(*FAIL)
   | (?: (?!{_BETWEEN_WORDS}) [^{_BETWEEN_TOKENS}] )++
 """
+_UNUSUAL_TOKEN = rf"(?<!\S) {ORDINARY_TOKENS} (*SKIP)(*FAIL) | {_TOKEN}"
 _BEFORE = rf"""(?:
     [("'’\[,;!?·{_UNREAD}{masks.ATTACHED}] | \.{{2,}}+(?![/\\]) | `
   | [:\-*>]++(?=\p{{Lu}}\p{{Ll}}|I\b) (?<![^\-*>:]--)      # as a bullet or a speaker's dash
@@ -109,7 +117,7 @@ find_calculations = Recogniser(
 
 def find_literals(masked: str, language: str) -> Iterator[Found]:
     """The tokens of a mask that are neither words nor numbers."""
-    for token in compiled(_TOKEN).finditer(masked):
+    for token in compiled(_TOKEN if is_unspaced(language) else _UNUSUAL_TOKEN).finditer(masked):
         start, end = _without_punctuation(masked, *token.span())
         core = masked[start:end].translate(_WITHOUT_UNREAD)
         if len(core) == 1 and core.isascii() and core.isalpha():

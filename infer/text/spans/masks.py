@@ -27,10 +27,7 @@ _MASKS = {
     Kind.LABEL: LABEL,
 }
 _ANY_MASK = re.compile(f"[{''.join(_MASKS.values())}]")
-_AS_PROSE = str.maketrans(
-    {LITERAL: "_", BREAK: "\t", LABEL: "\t"}
-    | dict.fromkeys([OPENING, CLOSING, ATTACHED, ASIDE], BLANK)
-)
+_AS_PROSE = {TERM: TERM, LITERAL: "_", BREAK: "\t", LABEL: "\t"}  # other spans are blank
 
 # A pattern is compiled when it is first needed, since most jobs need few of them.
 compiled = cache(partial(regex.compile, flags=regex.VERBOSE | regex.MULTILINE | regex.V1))
@@ -71,7 +68,7 @@ def mask(marked: Marked) -> str:
 
 def as_prose(masked: str) -> str:
     """A mask as the sentence splitter takes it. Markup is blank, so it stays outside sentences."""
-    return masked.translate(_AS_PROSE) if _ANY_MASK.search(masked) else masked
+    return _ANY_MASK.sub(lambda sign: _AS_PROSE.get(sign[0], BLANK), masked)
 
 
 def _mask_of(span: Span) -> str:

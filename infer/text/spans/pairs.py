@@ -44,6 +44,8 @@ find_values_with_scripts = Recogniser(
 
 def cut_words(masked: str) -> list[tuple[int, int]]:
     """The bounds of each word that has the end of a pair within it."""
+    if not compiled(rf"{_ENDS} (?<={_LETTER}.) {_ENDS}*+ ['’]? {_LETTER}").search(masked):
+        return []  # most texts, at a fraction of the cost
     return [word.span() for word in compiled(_CUT_WORD).finditer(masked)]
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sampan.infer.engine.backend import Attention
 from sampan.infer.engine.requests import Request
@@ -23,7 +24,8 @@ _Tokenizers = tuple[Tokenizer, Tokenizer]  # of the source and the target
 _LOOSE_SPACE = re.compile(r" (?=[.?!,]|n't|'m|'s|'ve|'re)")
 # Tokenizers stop at a NUL or fail on half a surrogate pair.
 _UNREADABLE = re.compile("[\x00-\x08\x0e-\x1b\ud800-\udfff]")
-_UNKNOWN_MARK = re.compile(rf"\s?(<unk>|⁇|{SLOT})")
+_UNKNOWN_MARK = re.compile(f"<unk>|⁇|{SLOT}")
+_UNKNOWN_MARK_AND_SPACE = re.compile(rf"\s?(?:{_UNKNOWN_MARK.pattern})")  # slower to search for
 # From the best place to cut to the worst. Each match ends where a piece may end.
 _BOUNDARIES = [
     re.compile(rf"""[{WIDE_SENTENCE_ENDS}]+[{CLOSERS}]*|[.!?]["'{CLOSERS}]*\s"""),
@@ -32,7 +34,7 @@ _BOUNDARIES = [
 ]
 
 
-class Segment(NamedTuple):
+class Segment(Struct, frozen=True, gc=False):
     """As much of a text as the network reads at once."""
 
     text: str
@@ -94,7 +96,9 @@ class Codec:
         """The text of a hypothesis, on one line."""
         # Whatever the model writes, it must not start a new line.
         text = " ".join(self.target_tokenizer.decode(tokens).splitlines())
-        text = _UNKNOWN_MARK.sub("", text).strip()  # a model can also spell these out
+        if _UNKNOWN_MARK.search(text):  # a model can also spell these out
+            text = _UNKNOWN_MARK_AND_SPACE.sub("", text)
+        text = text.strip()
         return _LOOSE_SPACE.sub("", text).replace(" ' ", "'") if self.spec.tidy_spaces else text
 
 
@@ -139,7 +143,8 @@ def cut_to_fit(
         yield from cut_to_fit(text[:cut], encode, limit)
         yield from cut_to_fit(text[cut:], encode, limit)
     else:  # normalisation can expand even one character past the limit
-        yield from ((text, ids[start : start + limit]) for start in range(0, len(ids), limit))
+        for start in range(0, len(ids), limit):
+            yield text, ids[start : start + limit]
 
 
 def _best_cut(text: str) -> int:
