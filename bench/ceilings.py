@@ -1,6 +1,6 @@
 """What limits a job when the model costs nothing: the host's share, and a cluster's client.
 
-python -m sampan.bench.ceilings MODEL FILE
+python -m sampan.bench.ceilings MODEL FILE [TARGET]
 """
 
 import pickle
@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,11 +29,14 @@ from sampan.infer.routes import Route
 from sampan.infer.text.marked import Text
 from sampan.models.loading import bundle_for, load
 
+_WARM_UP_LINES = 50  # which load the languages' data, and compile the usual patterns
+
 
 class HostShare(NamedTuple):
     """The speed of a job if its graphs took no time."""
 
     lines_per_second: float
+    text_share: float  # of that time: reading, the text pipeline and writing
     rows_per_step: float
     seconds_per_step: float  # of the worker: search, layout and binding
 
@@ -57,9 +61,13 @@ class _IdleWorkers(ClusterTranslator):
         return self.connection.submit(_echo, pickle.dumps(list(lines)), priority=priority)
 
 
-def host_share(model: str, file: Path, raw: bool) -> HostShare:
-    """The time of a job in a GPU's batches, without the time inside the graphs."""
-    translator = load(model, device="cpu", threads=1, batch_tokens=GPU_BATCH_TOKENS, raw=raw)
+def host_share(model: str, file: Path, raw: bool, target: str | None = None) -> HostShare:
+    """The time of a job in a GPU's batches, without the time inside the graphs or for loading."""
+    translator = load(
+        model, target=target, device="cpu", threads=1, batch_tokens=GPU_BATCH_TOKENS, raw=raw
+    )
+    with file.open(encoding="utf-8", errors="replace") as text:
+        translator.translate(islice(map(str.rstrip, text), _WARM_UP_LINES))
     backend = translator.backend
     assert isinstance(backend, OnnxBackend)
     sessions = backend.decoder, backend.encoder, backend.compactor
@@ -68,13 +76,15 @@ def host_share(model: str, file: Path, raw: bool) -> HostShare:
     process, caller = time.process_time(), time.thread_time()
     lines = _job(file, lambda: translator).lines
     host = time.process_time() - process - sum(session.inner.seconds for session in sessions)
-    worker, steps = host - (time.thread_time() - caller), backend.decoder.inner
-    return HostShare(lines / host, steps.rows / steps.runs, worker / steps.runs)
+    on_text, steps = time.thread_time() - caller, backend.decoder.inner
+    return HostShare(
+        lines / host, on_text / host, steps.rows / steps.runs, (host - on_text) / steps.runs
+    )
 
 
-def client_ceiling(model: str, file: Path) -> float:
+def client_ceiling(model: str, file: Path, target: str | None = None) -> float:
     """A cluster's lines a second, with its scheduler here and a worker that copies its input."""
-    options = settle(Options(device="cpu", precision="int8"), CPU)
+    options = settle(Options(target=target, device="cpu", precision="int8"), CPU)
     folder = bundle_for(model, options)
     with LocalCluster(n_workers=1, threads_per_worker=4, dashboard_address=None) as cluster:
         connection = Connection(cluster.scheduler_address)
@@ -98,21 +108,21 @@ def _job(
     return summary
 
 
-def main(model: str, file: Path) -> None:
+def main(model: str, file: Path, target: str | None = None) -> None:
     """Measure both ceilings, and print them."""
     for raw in (True, False):
-        rate, rows, seconds = host_share(model, file, raw)
+        rate, text_share, rows, seconds = host_share(model, file, raw, target)
         print(
-            f"Host{', --raw' if raw else ''}: {rate:,.0f} lines/s; "
+            f"Host{', --raw' if raw else ''}: {rate:,.0f} lines/s, {text_share:.0%} of it text; "
             f"{1000 * seconds:.2f} ms for a step of {rows:,.0f} rows"
         )
-    print(f"Cluster's client: {client_ceiling(model, file):,.0f} lines/s")
+    print(f"Cluster's client: {client_ceiling(model, file, target):,.0f} lines/s")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) not in (3, 4):
         sys.exit(__doc__)
     try:
-        main(sys.argv[1], Path(sys.argv[2]))
+        main(sys.argv[1], Path(sys.argv[2]), *sys.argv[3:])
     except SampanError as error:
         sys.exit(str(error))
