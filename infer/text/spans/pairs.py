@@ -24,6 +24,7 @@ _CUT_WORD = rf"""
     (?<!{_LETTER}) {_LETTER}++
     (?: {_ENDS}++ (?:['’]?(?=\p{{Ll}}) | (?<=\p{{Lu}}{_ENDS}+)(?=\p{{Lu}}++\b)) {_LETTER}++ )++
 """
+_CUT_WORD_SIGN = rf"{_ENDS} (?<={_LETTER}.) {_ENDS}*+ ['’]? {_LETTER}"  # far quicker to search for
 _WITHOUT_WORDS = rf"""(?P<pair>
     {OPENING} (?:[^\w\t\n\ufdd0-\ufdd7{SENTENCE_ENDS}] | [{{}}] | (?&pair))*+ {CLOSING}
 )"""
@@ -44,8 +45,8 @@ find_values_with_scripts = Recogniser(
 
 def cut_words(masked: str) -> list[tuple[int, int]]:
     """The bounds of each word that has the end of a pair within it."""
-    if not compiled(rf"{_ENDS} (?<={_LETTER}.) {_ENDS}*+ ['’]? {_LETTER}").search(masked):
-        return []  # most texts, at a fraction of the cost
+    if not compiled(_CUT_WORD_SIGN).search(masked):
+        return []
     return [word.span() for word in compiled(_CUT_WORD).finditer(masked)]
 
 
