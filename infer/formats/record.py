@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import Enum, StrEnum
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 from sampan.infer.formats.lines import KEEP_BYTES, Lines
 from sampan.infer.results import Translation
@@ -30,6 +30,7 @@ class FormatOptions(NamedTuple):
     encoding: str = "utf-8"
     keep_broken: bool = False
     may_pause: bool = False  # the file is a pipe
+    is_only_file: bool = False  # of its job, so there is room to hold it parsed until it is written
     # How it is translated:
     source_language: str = ANY
     language: str = ""  # the target's
@@ -155,6 +156,7 @@ class Excerpt(NamedTuple):
 
 
 Render = Callable[[Sequence[Translation]], Written]
+Assemble = Callable[[BinaryIO, BinaryIO, BinaryIO], None]  # the input, what records wrote, output
 
 
 class Record(NamedTuple):
@@ -178,6 +180,7 @@ class Record(NamedTuple):
     # In a document, for updating its translation:
     markup: Sequence[str] = ()  # all of its block but the words: what each span stands for, in turn
     excerpt: Excerpt | None = None
+    assemble: Assemble | None = None  # does as its format's, without parsing the file again
 
     def written(self, translations: Sequence[Translation]) -> Written:
         """The record's part of the output, given a translation for each of its texts."""

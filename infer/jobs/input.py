@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 from sampan.infer.errors import SampanError
 from sampan.infer.formats import format_of, read_records
 from sampan.infer.formats.lines import open_input
-from sampan.infer.formats.record import FormatOptions, Record, Untranslated
+from sampan.infer.formats.record import Assemble, FormatOptions, Record, Untranslated
 from sampan.infer.jobs.pipes import RecordedPipe, open_or_stdin, with_pauses
 from sampan.infer.results import Pair, Translation
 from sampan.infer.storage import status_of
@@ -88,6 +88,7 @@ class InputFile:
         self.is_stopped = False  # by an error in translating or writing, so reading on is no use
         self.mode = 0  # its permissions, once it has been opened
         self._held: Sequence[Record] | None = None  # all of a document, once it has been read
+        self._assemble: Assemble | None = None  # of its records
         self._records = self._read()
         self.rewind()
 
@@ -186,8 +187,13 @@ class InputFile:
     def assemble(self, written: BinaryIO, output: BinaryIO) -> None:
         """Make the output from this file and what its records wrote, as its format asks."""
         assert self.path and self.format.assemble  # noqa: PT018
+        self._require_unchanged()
+        as_parsed, self._assemble = self._assemble, None  # it changes its trees, so it serves once
         with open_input(self.path) as file:
-            self.format.assemble(file, written, output, self.options)
+            if as_parsed:
+                as_parsed(file, written, output)
+            else:
+                self.format.assemble(file, written, output, self.options)
         self._require_unchanged()
 
     def close(self) -> None:
@@ -207,6 +213,7 @@ class InputFile:
             for count, record in enumerate(read_records(file, self.options)):
                 if count % 16 == 0 and self.size:
                     self._offset = file.tell()
+                self._assemble = record.assemble
                 yield record
                 yield from self._parts
                 self._parts = ()

@@ -240,6 +240,7 @@ class _JobRun:
                 source_language=route.source.code,
                 wrapped=self.job.wrapped,
                 raw=options.raw,
+                is_only_file=not pair.folder,
             )
             with closing(InputFile(pair.input, reading, self.pipes.get(pair))) as file:
                 try:

@@ -1,7 +1,8 @@
 """What a zipped format finds in its container, as records, and the output that is made of them.
 
 A zip file ends in an index, and cannot be added to. So each record first writes a line of JSON.
-`assemble` then finds the same blocks again, and gives each the translations in its line.
+`assemble` then gives each block the translations in its line. It finds the same blocks again,
+unless there was room to hold them.
 """
 
 import hashlib
@@ -66,14 +67,15 @@ def read(contents: Contents, file: BinaryIO, options: FormatOptions) -> Iterator
     digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     size, line = file.tell(), 1
     yield Record(line, digest, render=writing(""))  # so that a change to any member is noticed
-    container.verify()
     found = list(contents(container, options))
+    container.verify()
+    held = partial(_put_and_write, container, found) if options.is_only_file else None
     for index, item in enumerate(found):
         for record in [_block_record(item)] if isinstance(item, Block) else _member_records(item):
             file.seek(size * index // len(found))  # a job takes this for its progress
             # A job resumes after so many characters, so each record that others follow has some.
             raw = record.raw or ("" if item is found[-1] and isinstance(item, Block) else " ")
-            yield record._replace(line=line, raw=raw, location=item.part)
+            yield record._replace(line=line, raw=raw, location=item.part, assemble=held)
             line += record.raw.count("\n")
 
 
@@ -82,7 +84,18 @@ def assemble(
 ) -> None:
     """Write the input again, with the translations in the lines that its records gave."""
     container = Container(file, options.name)
-    blocks = iter([item for item in contents(container, options) if isinstance(item, Block)])
+    _put_and_write(container, list(contents(container, options)), file, lines, output)
+
+
+def _put_and_write(
+    container: Container,
+    found: Sequence[Block | Member],
+    file: BinaryIO,
+    lines: BinaryIO,
+    output: BinaryIO,
+) -> None:
+    container.reopen(file)
+    blocks = (item for item in found if isinstance(item, Block))
     members = defaultdict[str, bytearray](bytearray)
     for entry in map(json.loads, lines):
         if isinstance(entry, dict):

@@ -23,7 +23,9 @@ MAX_TAGS = 10_000_000  # in those. A tree takes 100 to 300 bytes for each
 MAX_RATIO = 200  # of the unpacked size to the file's. A very regular sheet has about 30
 
 _HARMLESS_BYTES = 20_000_000  # up to this size, any ratio will do
-_SPOOLED_BYTES = 1 << 26
+_SPOOLED_BYTES, _CHUNK_BYTES = 1 << 26, 1 << 20
+_PACKED_SHARE = 0.95  # of a large member: if Deflate leaves this much, as of a photo, it is stored
+_LARGE_BYTES = 1 << 14
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # how old Office files begin, and encrypted new ones
 _ENCRYPTED_FLAG = 1
 _SAFELY: dict[str, Any] = {"resolve_entities": False, "no_network": True, "load_dtd": False}
@@ -34,7 +36,7 @@ class Container:
     """An open zip file. Its members' names are matched in any case, as Office matches them."""
 
     def __init__(self, file: BinaryIO, name: str) -> None:
-        self.name, self._file = name, file
+        self.name = name
         self._trees: dict[str, tuple[Element, bytes]] = {}  # each with its digest as it was parsed
         self._replaced: dict[str, bytes] = {}
         self._was_read: set[ZipInfo] = set()
@@ -44,10 +46,14 @@ class Container:
                 f"{name} is encrypted, or in the format of Office 97-2003. "
                 "Save it again in today's format, without a password."
             )
-        with self._reading():
-            self._zip = ZipFile(file, metadata_encoding="utf-8")
+        self.reopen(file)
         self._members = {member.filename.lower(): member for member in self._zip.infolist()}
         self._check_directory()
+
+    def reopen(self, file: BinaryIO) -> None:
+        """Read from this file, which has the same content, from now on."""
+        with self._reading():
+            self._file, self._zip = file, ZipFile(file, metadata_encoding="utf-8")
 
     def __contains__(self, name: str) -> bool:
         return name.lower() in self._members
@@ -99,10 +105,12 @@ class Container:
         self._replaced[name.lower()] = data
 
     def verify(self) -> None:
-        """Refuse a file of which any member fails its checksum."""
-        with self._reading():
-            if name := self._zip.testzip():
-                raise self.damaged(f"{name} fails its checksum")
+        """Refuse a file of which any member fails its checksum. `read` checks its own."""
+        for member in self._members.values():
+            if member not in self._was_read:
+                with self._reading(), self._zip.open(member) as stream:
+                    while stream.read(_CHUNK_BYTES):
+                        pass
 
     def has_changed(self) -> bool:
         """Whether any tree has."""
@@ -195,7 +203,9 @@ class Container:
 def _header(member: ZipInfo) -> ZipInfo:
     """A member's header for the output, which does not depend on the time or on the system."""
     header = ZipInfo(member.filename, member.date_time)
-    header.compress_type = ZIP_STORED if member.filename == "mimetype" else member.compress_type
+    is_packed = member.compress_size > _PACKED_SHARE * member.file_size > _LARGE_BYTES
+    is_stored = is_packed or member.filename == "mimetype"
+    header.compress_type = ZIP_STORED if is_stored else member.compress_type
     header.create_system, header.external_attr = member.create_system, member.external_attr
     return header
 

@@ -1,13 +1,15 @@
 """The zip container: what it copies, and what it refuses."""
 
 import io
+import random
 import zipfile
 
 import pytest
 
 from sampan.infer import SampanError
-from sampan.infer.formats.office import container
+from sampan.infer.formats.office import container, docx
 from tests.support.office import document, part, records, unzipped, written, zipped
+from tests.support.stubs import run
 
 PLAIN = document("<w:p><w:r><w:t>Some words</w:t></w:r></w:p>")
 MEMBERS = unzipped(PLAIN)
@@ -42,12 +44,37 @@ def test_other_members_are_copied_in_order_and_the_output_is_always_the_same():
     assert written(source, "docx", str.upper) == output
 
 
+def test_a_photo_is_not_compressed_again():
+    extra = {"photo.jpg": random.Random(0).randbytes(20_000), "drawing.bmp": bytes(20_000)}
+    output = written(zipped(MEMBERS | extra), "docx", str.upper)
+    assert unzipped(output).items() >= extra.items()
+    headers = map(zipfile.ZipFile(io.BytesIO(output)).getinfo, extra)
+    assert [header.compress_type for header in headers] == [
+        zipfile.ZIP_STORED,
+        zipfile.ZIP_DEFLATED,
+    ]
+
+
+def test_a_jobs_only_file_is_parsed_once_and_written_as_one_of_a_folder(tmp_path, monkeypatch):
+    parsed, contents = [], docx.contents
+    monkeypatch.setattr(
+        docx, "contents", lambda *given: parsed.append(given[0].name) or contents(*given)
+    )
+    (tmp_path / "in").mkdir()
+    (source := tmp_path / "in" / "a.docx").write_bytes(PLAIN)
+    run(source, tmp_path / "alone.docx", str.upper)
+    assert len(parsed) == 2  # the second is the output, for its ledger
+    run(tmp_path / "in", tmp_path / "out", str.upper)
+    assert len(parsed) == 2 + 3
+    assert (tmp_path / "alone.docx").read_bytes() == (tmp_path / "out/a.docx").read_bytes() != PLAIN
+
+
 REFUSED = {
     "encrypted, or in the format of Office 97": b"\xd0\xcf\x11\xe0" + bytes(600),
     "is encrypted. Save": patched(PLAIN, 8, 1),
     "not a zip file": PLAIN[:-30],
     "is damaged": b"",
-    "fails its checksum": patched(zipped(MEMBERS | {"a.png": b"a"}), 16, 0),
+    "Bad CRC-32 for file .a.png": patched(zipped(MEMBERS | {"a.png": b"a"}), 16, 0),
     "not Deflate": zipped(MEMBERS, zipfile.ZIP_BZIP2),
     "have one name": zipped(MEMBERS | {"WORD/document.xml": b""}),
     "holds no document": with_body(part("p:presentation", "")),
