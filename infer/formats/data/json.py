@@ -39,6 +39,7 @@ _DECODER = json.JSONDecoder(parse_int=float)  # no value is rewritten, and int()
 _BLANK = " \t\r\n"
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _SPACE = re.compile(r"[ \t\r\n]*")
+_FLAT_ARRAY = re.compile(r'\[[^]["{]*+\]')
 _ITEM_END = re.compile(r"[ \t\r\n]*[,\]]")
 # An item's space and key.
 _NEXT = regex.compile(rf"(?:\s*,)?+(\s*+)(?![]}}])(?:({_STRING})\s*:\s*)?")
@@ -275,6 +276,8 @@ def _scan(
             step = index if not key else json.loads(key) if "\\" in key else key[1:-1]
             end, index = _scan(text, item.end(), space, (*steps, step), entered, spans), index + 1
         end = _skip_space(text, end) + 1
+    elif numbers := _FLAT_ARRAY.match(text, start):  # such as an embedding, which is slow to decode
+        end = numbers.end()
     else:
         _, end = _DECODER.raw_decode(text, start)
     spans[steps] = start, end, indentation

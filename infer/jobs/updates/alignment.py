@@ -44,6 +44,9 @@ def moved_blocks(old: Sequence[Trace], new: Sequence[Trace]) -> dict[int, int]:
 
 def align(old: Sequence[Trace], new: Sequence[Trace], moves: Mapping[int, int]) -> Iterator[Link]:
     """Links that cover both sequences, in order. Blocks that have moved are linked to none."""
+    if len(old) == len(new) == 1:  # as for each key of a catalogue
+        yield Link(range(1), range(1))
+        return
     links, arrivals = list(_sure_links(old, new)), set(moves.values())
     if moves:  # then a block that has another's very words is that one, however alike they are
         known = {trace.words for trace in old}

@@ -13,6 +13,7 @@ import regex
 from sampan.infer.formats.documents.document import Segment
 
 _STRING = r'"(?:[^"\\\n]++|\\[^\n])*+"'
+_ONE_STRING = re.compile(_STRING)
 _STRINGS = rf"(?:\s*+{_STRING})++"
 _ENTRY = regex.compile(
     rf"""(?P<comments>(?:[ \t]*+\#(?!~).*+\n\s*+)*+)
@@ -157,7 +158,9 @@ def split_entries(source: str) -> Iterator[Entry | Segment]:
 
 def _value(strings: str) -> str:
     """The text of a run of strings. Escapes in a row may be the bytes of one character."""
-    text = "".join([string[1:-1] for string in regex.findall(_STRING, strings)])
+    text = "".join([string[1:-1] for string in _ONE_STRING.findall(strings)])
+    if "\\" not in text:
+        return text
     return _ESCAPES.sub(
         lambda run: (
             codecs.decode(run[0], "unicode_escape").encode("latin-1").decode(errors="replace")
