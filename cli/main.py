@@ -29,8 +29,6 @@ from sampan.infer.errors import Message, SampanError, worded
 
 # What a terminal would obey: controls other than the tab and LF, and changes of direction.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-# A window's many objects form no cycles. Python's default of 700 cost a tenth of the host's time.
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Translate large files fast, without PyTorch at run time.",
@@ -75,7 +73,6 @@ class _Messages(logging.StreamHandler[TextIO]):
 def main() -> None:
     """Run the command line, and turn each failure that a user can mend into a short message."""
     gc.freeze()  # what the imports made lasts to the end
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _reserve_closed_streams()
     log = logging.getLogger("sampan")
     log.addHandler(_Messages())

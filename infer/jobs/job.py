@@ -22,7 +22,6 @@ from sampan.infer.jobs.language_check import in_source_language
 from sampan.infer.jobs.names import named_for_target
 from sampan.infer.jobs.outputs.assets import copy_asset
 from sampan.infer.jobs.outputs.copies import restart
-from sampan.infer.jobs.outputs.document import DocumentOutput
 from sampan.infer.jobs.outputs.locks import locked
 from sampan.infer.jobs.outputs.orphans import find_orphans, follow_renames, remove_orphans
 from sampan.infer.jobs.outputs.output import DirectOutput, Output, ResumableOutput
@@ -262,6 +261,8 @@ class _JobRun:
         if not pair.is_resumable:
             return DirectOutput(pair, file, updates)
         if file.is_document():
+            from sampan.infer.jobs.outputs.document import DocumentOutput  # slow to import
+
             glossary = Glossary.of(self.translator.options.glossary)
             return DocumentOutput(pair, file, updates, glossary)
         if pair.side_files().ledger.exists():  # the output was a document until now
