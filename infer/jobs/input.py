@@ -213,8 +213,9 @@ class InputFile:
             for count, record in enumerate(read_records(file, self.options)):
                 if count % 16 == 0 and self.size:
                     self._offset = file.tell()
-                self._assemble = record.assemble
-                yield record
+                # It is taken off its record, which may outlive the file's assembly.
+                self._assemble = record.assemble or self._assemble
+                yield record._replace(assemble=None) if record.assemble else record
                 yield from self._parts
                 self._parts = ()
 

@@ -76,6 +76,7 @@ def read(contents: Contents, file: BinaryIO, options: FormatOptions) -> Iterator
             # A job resumes after so many characters, so each record that others follow has some.
             raw = record.raw or ("" if item is found[-1] and isinstance(item, Block) else " ")
             yield record._replace(line=line, raw=raw, location=item.part, assemble=held)
+            held = None  # one record is enough
             line += record.raw.count("\n")
 
 
