@@ -63,7 +63,7 @@ class GraphSpec(NamedTuple):
         Attention pays for free slots and a compaction for full ones, so the gap grows with these.
         It ignores the batch, so that a sentence's slots do not depend on its neighbours.
         """
-        if self.precision == "int8":  # fills one more block of 16 slots
-            return max(2, 16 // beam_size, math.isqrt(position // beam_size))
+        if self.precision == "int8":  # fills one or two more blocks of 16 slots
+            return max(2, min(16, 32 // beam_size), math.isqrt(position // beam_size))
         gap = max(2, math.isqrt(max(position, 4) * 4 // beam_size))
         return gap if self.alignment == 1 else 4 * gap  # on a GPU, gathering costs more
