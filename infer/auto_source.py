@@ -35,9 +35,7 @@ T = TypeVar("T")
 Item = Text | Pair
 Windows = Iterable[Sequence[Item] | None]  # None is a pause in the input
 
-# Where no text is long enough to tell, a word or two are oftener English than anything else,
-# and seldom in the target language already.
-_ENGLISH_WEIGHT, _TARGET_WEIGHT = 4, 0.25
+_ENGLISH_WEIGHT = 4  # for a word or two that have no file to follow
 _KANJI_WEIGHT = 0.5  # of Japanese beside Chinese, for a text that could be either
 
 
@@ -112,9 +110,8 @@ class RouteChooser:
             if is_prose:
                 code = max(shares, key=lambda code: shares[code] * evidence[_label(code)])
         else:
-            evidence[ENGLISH] *= _ENGLISH_WEIGHT
-            if self._target_label:
-                evidence[self._target_label] *= _TARGET_WEIGHT
+            if not self._is_target(ENGLISH):
+                evidence[ENGLISH] *= _ENGLISH_WEIGHT
             best_first = sorted(evidence, key=evidence.__getitem__, reverse=True)
             ranked = [with_script(code, prose) for code in best_first]
             usable = (code for code in ranked if self._is_target(code) or self.route_from(code))

@@ -19,6 +19,7 @@ from sampan.infer.text.detection import (
     may_be_japanese,
     opening_prose,
     prose_of,
+    sample_of,
     some_of,
     with_script,
 )
@@ -47,7 +48,7 @@ _CLEAR = 0.5  # the probability of the other language
 _FEWEST_WORDS = 3  # in a text that is told from one in the same script
 _OTHER_LETTERS = 3  # of other scripts, for each of the source's
 _FEWEST_TEXTS, _FEWEST_LETTERS = 20, 1000  # a file with less of both is too small to judge
-_MOSTLY = 0.8  # of a file's texts must be foreign, so that a file in two languages goes through
+_MOSTLY = 0.8  # of a file's texts, for it to be foreign though some are in the source
 
 # A word that is no name. Names and codes are much the same in any language.
 _WORD = regex.compile(r"(?<![\p{L}\p{M}'’])[\p{Ll}\p{Lo}][\p{L}\p{M}'’]*+")
@@ -87,26 +88,32 @@ class LanguageCheck:
         return Detection(with_script(code, prose), confidence)
 
     def foreign_sample(self, texts: Sequence[Text]) -> list[str]:
-        """The prose of a sample's texts that seem to be in another language, if most do.
+        """The prose of a sample's texts that seem to be in another language, if the whole is.
 
         Together they need less proof than one text does. Code counts for neither side.
         """
-        sample, foreign, passed = some_of(texts), [], 0
+        sample = some_of(texts)
         if _is_too_small(sample):
             return []
+        foreign: list[str] = []
+        rest: list[Text] = []
         for text in sample:
             if self._passes_at_a_glance(text):
-                passed += 1
+                rest.append(text)
             elif has_letters(prose := opening_prose(text)):
                 can_tell = _words(prose) or self._is_in_other_script(prose)
                 if can_tell and self._probability(prose) < _DOUBTED:
                     foreign.append(prose)
                 else:
-                    passed += 1
-            if passed >= (1 - _MOSTLY) * len(sample):
+                    rest.append(text)
+            if 2 * len(rest) >= len(sample):
                 return []
-        is_mostly_foreign = len(foreign) > _MOSTLY * (len(foreign) + passed)
-        return foreign if is_mostly_foreign and not _is_too_small(foreign) else []
+        if _is_too_small(foreign) or len(foreign) <= len(rest):
+            return []
+        if len(foreign) > _MOSTLY * (len(foreign) + len(rest)):
+            return foreign
+        # The rest may be in the source, or else only too short to tell one by one.
+        return foreign if self._probability("\n".join(sample_of(rest))) < _RULED_OUT else []
 
     def _passes_at_a_glance(self, text: Text) -> bool:
         plain = text if isinstance(text, str) else text.text
