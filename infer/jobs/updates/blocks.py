@@ -2,6 +2,7 @@
 
 import hashlib
 import html
+import json
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -23,7 +24,6 @@ SKETCH_BITS = 128
 _CACHED = 4096  # enough for a page, whose sketches are made again when it is read back
 
 _WORD = re.compile(rf"[^\W{UNSPACED_LETTERS}]+|\w")
-_WORD_OR_NUMBER = re.compile(r"-?\w[\w.]*")
 _SPACES = re.compile(r"[ \t\r\n]+")  # a no-break space is a part of the text
 # What a formatter may change: space, quoting and escaping, and the marks that begin a line.
 _STYLE = re.compile(r"""^[ \t>]+|[\s\ufeff"'\\|]|/(?=>)""", re.MULTILINE)
@@ -91,10 +91,14 @@ def _texts_as_blocks(records: Sequence[Record], options: FormatOptions) -> Itera
             yield Block(number, index, [text], "\0".join(keys), () if index else record.markup)
 
 
-def layout_words(records: Sequence[Record]) -> list[str]:
-    """The words and numbers that a document has outside its texts, in no order of the file's."""
+def outside_texts(records: Sequence[Record]) -> str:
+    """What a document holds outside its texts. JSON loses its spacing and its order of keys."""
     written = (record.written([Translation("-")] * len(record.texts)) for record in records)
-    return sorted(word for part in written for word in _WORD_OR_NUMBER.findall(part.text))
+    text = "".join(part.text for part in written).removeprefix("\ufeff")
+    try:
+        return json.dumps(json.loads(text, parse_int=str, parse_float=str), sort_keys=True)
+    except (ValueError, RecursionError):  # a page with no text, or JSON that a person broke
+        return text
 
 
 def without_style(markup: str) -> str:

@@ -15,7 +15,7 @@ from sampan.infer.formats.record import FormatOptions, Record
 from sampan.infer.jobs.journal import Trace, Traces
 from sampan.infer.jobs.updates.alignment import align, moved_blocks
 from sampan.infer.jobs.updates.bilingual import traces_of_both
-from sampan.infer.jobs.updates.blocks import Hasher, blocks_of, layout_words, rank_after
+from sampan.infer.jobs.updates.blocks import Hasher, blocks_of, outside_texts, rank_after
 from sampan.infer.jobs.updates.ledger import Entry
 from sampan.infer.text.marked import Text
 
@@ -103,7 +103,7 @@ class AlignedOutput:
             self.blocks[number].key + self._traces[number][0].whole for number in unclaimed
         )
         if not (self.blocks[0].excerpt or format_of(options).assemble):
-            rest += layout_words(records)
+            rest.append(outside_texts(records))
         for index, found in enumerate(self.found[1:], 1):  # a layout's hash leaves these marks out
             if found.written and (rank := rank_after(self.blocks[found.written[0] - 1].layout)):
                 rest.append(f"{index} {rank}")

@@ -504,9 +504,19 @@ def test_a_json_object_is_matched_by_its_keys_in_any_order(tmp_path):
     assert (json.loads(page.text), page.copies) == (expected, [])
 
 
-@pytest.mark.parametrize("review", [('"n": 1', '"n": -1'), ('"n"', '"mine": "too", "n"')])
+@pytest.mark.parametrize(
+    "review",
+    [
+        ('"n": 1', '"n": -1'),
+        ('"n"', '"mine": "too", "n"'),
+        ('1, "m": 2', '2, "m": 1'),
+        ("[3, 4]", "[4, 3]"),
+        ('"x-y"', '"x y"'),
+    ],
+)
 def test_a_change_outside_the_strings_of_json_is_copied_aside(tmp_path, review):
-    page = Page(tmp_path, "a.json", '{"a": "yes", "n": 1}', columns=["a"], replace=True)
+    source = '{"a": "yes", "n": 1, "m": 2, "list": [3, 4], "id": "x-y"}'
+    page = Page(tmp_path, "a.json", source, columns=["a"], replace=True)
     page.correct(*review)
     before = page.text
     page.change("yes", "no")
