@@ -43,6 +43,7 @@ class ModelSource(NamedTuple):
     remember: Callable[[], None] = lambda: None  # once it works: the name now means this version
     for_transformers: bool = False  # that library reads its files too
     for_eager: bool = False  # Sampan's own PyTorch networks can run it
+    download: Callable[[], object] = lambda: None  # the part of `read` that waits on the network
 
     def stamped_origin(self) -> bundle.Origin:
         """The origin with the model's version, as a bundle records it."""

@@ -176,7 +176,13 @@ def model_source(source: str, target: str, name: str = NAME) -> ModelSource:
     origin = bundle.Origin(release.name, release.version, LICENCE)
     address = f"{registry_url()}#{release.pair}"
     return ModelSource(
-        origin, address, lambda: release.version, read, lambda: _pin(release), for_eager=True
+        origin,
+        address,
+        lambda: release.version,
+        read,
+        remember=lambda: _pin(release),
+        for_eager=True,
+        download=lambda: downloaded(release),
     )
 
 

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import Any, TypeVar, get_args
 
 from sampan.export.model import Model
 from sampan.infer import bundle
 from sampan.infer.engine.devices import choose_precision
 from sampan.infer.errors import DamagedError, SampanError
+from sampan.infer.forks import delaying_forks
 from sampan.infer.loadable import Bundle, Loadable, ModelGroup
 from sampan.infer.options import Options, Precision
 from sampan.infer.writing.languages import Directions, Language
@@ -19,6 +21,8 @@ from sampan.models.cache import ModelSource, cached_bundle, export_into_cache
 from sampan.models.names import find
 
 T = TypeVar("T")
+
+_exporting = Lock()  # one model at a time, since that takes several times its size in memory
 
 
 def find_loadable(
@@ -65,9 +69,12 @@ class CachedModel(Loadable):
             with suppress(DamagedError):
                 result = use(folder)
         if result is None:
-            result = use(
-                export_into_cache(self._source, unexported or self._source.read(), precision)
-            )
+            self._source.download()
+            with delaying_forks(), _exporting:
+                folder = export_into_cache(
+                    self._source, unexported or self._source.read(), precision
+                )
+            result = use(folder)
         self._source.remember()
         return result
 
