@@ -5,23 +5,47 @@ import os
 import signal
 import socket
 import sys
+from functools import partial
 from ipaddress import ip_address
 from typing import Annotated, Any
 
-from sampan.cli.options import GlossaryFile, RouteModels, topic, with_translator_options
+from sampan.cli.options import (
+    GlossaryFile,
+    RouteModels,
+    model_option,
+    topic,
+    with_translator_options,
+)
+from sampan.cli.targets import parse_targets
 from sampan.infer import SampanError
 from sampan.infer.errors import needs_extra
 from sampan.infer.formats.glossary import read_glossary
-from sampan.infer.loadable import ModelGroup
+from sampan.infer.options import AUTO
 
 log = logging.getLogger(__name__)
 
 server_option = topic("Server")
 
 
-@with_translator_options
+@partial(with_translator_options, without=["n_best"])  # each request asks for its alternatives
 def serve(
     models: RouteModels = None,
+    source: Annotated[
+        list[str] | None,
+        model_option(
+            "--from",
+            metavar="LANGS",
+            help="The only sources to serve, as in zh,ja. They load at the start.",
+        ),
+    ] = None,
+    target: Annotated[
+        list[str] | None,
+        model_option(
+            "--to",
+            metavar="LANGS",
+            help="The only targets to serve, as in en,de. They load at the start.",
+        ),
+    ] = None,
     host: Annotated[
         str,
         server_option(
@@ -32,6 +56,16 @@ def serve(
     port: Annotated[
         int, server_option(min=0, max=65535, metavar="N", help="0 takes any free port.")
     ] = 5000,
+    model_memory: Annotated[
+        int,
+        server_option(
+            min=1, metavar="MB", help="Past this size of loaded models, close the least used."
+        ),
+    ] = 2000,
+    access_log: Annotated[
+        bool,
+        server_option("--access-log", help="Log a line for each request, with no text and no key."),
+    ] = False,
     glossary: GlossaryFile = None,
     **options: Any,
 ) -> None:
@@ -40,18 +74,20 @@ def serve(
     It needs the serve extra: pip install '.[serve]'
     """
     with needs_extra("serve", "sampan serve"):
-        from sampan.cli.api import Api
-        from sampan.cli.http_server import http_server
+        from sampan.cli.server.api import Api, Settings
+        from sampan.cli.server.connections import http_server
     from sampan.models import load
 
-    if options["n_best"]:
-        raise SampanError("Leave out --n-best: each request asks for its own alternatives.")
     key = os.environ.get("SAMPAN_API_KEY", "").strip()
+    sources = [code for code in parse_targets(source or [], "--from") if code != AUTO]
+    targets = parse_targets(target or [])
+    settings = Settings(key, sources, targets, model_memory * 10**6, access_log)
+    # One language is the translator's own, for a model that states none and for the glossary.
+    options["source"] = sources[0] if len(sources) == 1 else None
+    options["target"] = targets[0] if len(targets) == 1 else None
     options["glossary"] = glossary and read_glossary(glossary)
     with _listen(host, port, bool(key)) as listener, load(models or None, **options) as translator:
-        if any(isinstance(model, ModelGroup) for model in translator.router.models):
-            translator.router.route()  # or clients could have every model downloaded and kept
-        server = http_server(Api(translator, key).application)
+        server = http_server(Api(translator, settings).application)
         _silence_libraries()
         signal.signal(signal.SIGTERM, server.handle_exit)  # so that an orderly end has status 0
         address, port, *_ = listener.getsockname()

@@ -29,11 +29,11 @@ class TargetJob(NamedTuple):
         return {"target": self.target, "glossary": self.glossary}
 
 
-def parse_targets(given: Sequence[str]) -> list[str]:
+def parse_targets(given: Sequence[str], option: str = "--to") -> list[str]:
     """The codes of the distinct languages in some lists such as de,French."""
     names = [name.strip() for listed in given for name in _split(listed)]
     if not all(names):
-        raise SampanError("--to has an empty name. Give a list such as de,fr, without spaces.")
+        raise SampanError(f"{option} has an empty name. Give a list such as de,fr, without spaces.")
     codes: dict[str, str] = {}
     for code in map(language_code, names):
         codes.setdefault(language_tag(code), code)

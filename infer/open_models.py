@@ -22,6 +22,11 @@ class OpenModels:
         self._loads: dict[tuple[Loadable, int], Future[OpenModel]] = {}
         self._is_closed = False
 
+    @property
+    def opened(self) -> dict[Loadable, OpenModel]:
+        """Those that are open now."""
+        return self._opened.copy()
+
     def open(self, model: Loadable) -> OpenModel:
         """The model, open. Calls that need other models do not wait while it loads."""
         if opened := self._opened.get(model):
@@ -58,10 +63,9 @@ class OpenModels:
             Thread(target=load, name="sampan-load", daemon=True).start()
         return shared
 
-    def release(self, model: Loadable) -> None:
-        """Close a model that no call is using. It opens again when it is next needed."""
-        if opened := self._opened.pop(model, None):
-            opened.scheduler.close()
+    def remove(self, model: Loadable) -> OpenModel:
+        """Hand over an open model, for the caller to close. It opens anew when next needed."""
+        return self._opened.pop(model)
 
     def close(self) -> None:
         """Wait for the loads and batches that are running, close every model, and open no more."""

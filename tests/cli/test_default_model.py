@@ -56,7 +56,7 @@ def test_standard_input_goes_through_english_and_later_needs_no_network(offered)
     [
         (["translate", "--to", "en"], "Name the source with --from."),
         (["translate"], "several target languages: give --to."),
-        (["serve", "--port", "0", "--to", "en"], "several source languages: give --from."),
+        (["serve", "--port", "0", "--from", "fr,ko"], "no source language ko."),
     ],
 )
 def test_what_is_left_open_is_asked_for_before_any_download(offered, arguments, message):

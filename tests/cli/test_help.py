@@ -22,6 +22,10 @@ def test_every_option_has_a_topic_and_a_name_for_its_value(command):
     assert re.findall(r"--[\w-]+", ungrouped) == ["--help"]
 
 
+def test_the_server_offers_no_option_that_it_would_refuse():
+    assert "--n-best" not in help_of("serve")
+
+
 def test_the_version_is_that_of_the_package():
     assert CliRunner().invoke(app, ["--version"]).output == f"sampan {version('sampan')}\n"
 

@@ -1,18 +1,15 @@
 """`sampan serve`, through sockets on loopback."""
 
-import http.client
 import json
 import os
 import random
 import re
 import signal
-import socket
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from unittest.mock import ANY
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 
@@ -21,78 +18,16 @@ from deep_translator import LibreTranslator
 from libretranslatepy import LibreTranslateAPI
 from urllib3 import encode_multipart_formdata
 
-from sampan.cli import api, http_server
+from sampan.cli.server import admission, api, connections, parameters
 from sampan.infer import SampanError, Translator
 from sampan.infer.text import pipeline
 from sampan.models import load
 from tests.support import hub_models
 from tests.support.command import command, refusal
+from tests.support.server import FORM, JSON, Client, answer_on, eventually, raw, serving
 from tests.support.stubs import Gate, routed, stub, stub_model
 
-JSON = {"Content-Type": "application/json"}
-FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 SECRET = "quince"
-
-
-class Client:
-    def __init__(self, port):
-        self.port, self.url = port, f"http://127.0.0.1:{port}/"
-
-    def send(self, path, body=None, headers=JSON):
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
-            connection.request("GET" if body is None else "POST", path, body, headers)
-            answer = connection.getresponse()
-            assert not answer.getheader("Access-Control-Allow-Origin")
-            return answer.status, json.load(answer)
-
-    def post(self, **parameters):
-        return self.send("/translate", json.dumps(parameters))
-
-    def text(self, q, **parameters):
-        status, answer = self.post(q=q, **parameters)
-        assert status == 200, answer
-        return answer["translatedText"]
-
-    def begin(self, data):
-        """A socket that has sent these bytes."""
-        connection = socket.create_connection(("127.0.0.1", self.port), timeout=60)
-        connection.sendall(data)
-        return connection
-
-
-def raw(body, length=None):
-    head = f"POST /translate HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(body)}"
-    return f"{head}\r\n\r\n{body}".encode()
-
-
-def answer_on(connection):
-    with connection, http.client.HTTPResponse(connection) as answer:
-        answer.begin()
-        return answer.status, json.load(answer)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-
-
-@contextmanager
-def serving(translator, key=""):
-    with translator, socket.create_server(("127.0.0.1", 0)) as listener:
-        client = Client(listener.getsockname()[1])
-        client.api = api.Api(translator, key)
-        client.server = http_server.http_server(client.api.application)
-        thread = threading.Thread(target=client.server.run, args=[[listener]])
-        thread.start()
-        try:
-            yield client
-        finally:
-            client.server.should_exit = True
-            thread.join(60)
-        assert not thread.is_alive()
-        assert client.api._queued_requests == client.api._queued_characters == 0
 
 
 @pytest.fixture(scope="module")
@@ -131,14 +66,14 @@ def test_published_clients_work_unchanged():
 
 
 def test_an_answer_has_the_shape_of_its_question(capitals):
-    detected = {"confidence": 100.0, "language": "en"}
+    detected = {"confidence": ANY, "language": "en"}
     assert capitals.post(q="one", source="auto", target="de", api_key="", format=None) == (
         200,
         {"translatedText": "ONE", "detectedLanguage": detected, "flags": []},
     )
     assert capitals.post(q=["one", "", "an 𓀀 be"], source="auto")[1] == {
         "translatedText": ["ONE", "", "AN  BE"],
-        "detectedLanguage": [detected] * 3,
+        "detectedLanguage": [detected, {"confidence": 0, "language": "de"}, detected],
         "flags": [[], [], ["unknown"]],
     }
     assert capitals.post(q=[])[1] == {"translatedText": [], "flags": []}
@@ -165,6 +100,18 @@ def test_each_way_of_sending_keeps_the_text(capitals, path, body, content_type):
 def test_the_users_patterns_are_protected():
     with serving(stub(str.upper, protect=["home"])) as client:
         assert client.post(q="go home")[1]["translatedText"] == "GO home"
+
+
+def test_a_requests_glossary_is_added_to_the_servers_for_that_request_alone():
+    with serving(stub(str.upper, glossary={"tea": "Tee", "milk": "Milch"})) as server:
+        text, terms = "tea and milk and jam", {"tea": "Chai", "jam": None}
+        assert server.text(text, glossary=terms) == "Chai AND Milch AND jam"
+        form = urlencode({"q": f"<p>{text}", "format": "html", "glossary": json.dumps(terms)})
+        _, answer = server.send("/translate", form, FORM)
+        assert answer["translatedText"] == "<p>Chai AND Milch AND jam"
+        assert server.text(text) == "Tee AND Milch AND JAM"
+    with serving(stub(raw=True)) as server:
+        assert server.post(q=text, glossary=terms)[0] == 400
 
 
 def test_a_repeated_field_is_a_list(capitals):
@@ -208,14 +155,12 @@ def test_a_multilingual_model_serves_each_direction_that_it_lists(tmp_path):
         for code, own in {"zh": "zho_Hans", "zh-Hans": "zho_Hans", "zt": "zho_Hant"}.items():
             (expected,) = translator.translate(["Go on"], source="ja", target=own)
             assert server.text("Go on", source="ja", target=code) == expected.text
-        status, answer = server.post(q="Go", source="auto", target="en")
-        assert status == 400
-        assert re.search("cannot detect.*give the source parameter", answer["error"])
-    with serving(load(tmp_path, device="cpu", source="ja", target="en")) as server:
-        assert server.text("Go", source="auto")
+        assert {"zh", "ja", "en"} <= listed.keys()
+    with serving(load(tmp_path, device="cpu"), sources=["ja"], targets=["en"]) as server:
+        assert server.text("Go")
         assert server.post(q="Go", target="zh")[0] == 400
     with pytest.raises(SampanError, match=r"glossary.*the target parameter"):
-        api.Api(load(tmp_path, device="cpu", glossary={"Go": "Los"}))
+        api.Api(load(tmp_path, device="cpu", glossary={"Go": "Los"}), api.Settings())
 
 
 def test_several_models_serve_their_own_directions_and_those_through_english():
@@ -250,7 +195,10 @@ BAD = {
     "list": (json.dumps({"q": ["a"] * 1001}), JSON, 413, "1,000 texts"),
     "tags": ("format=html&q=" + "<br>" * 10_001, FORM, 413, "10,000 tags"),
     "nested": ("format=html&q=" + "<div>" * 5000, FORM, 413, "deep"),
-    "body": ("q=" + "a" * api.MAX_BODY_BYTES, FORM, 413, "1,048,576 bytes"),
+    "body": ("q=" + "a" * parameters.MAX_BODY_BYTES, FORM, 413, "1,048,576 bytes"),
+    "block": ("format=html&q=<p>" + "a" * 1_000_001, FORM, 413, "1,000,000 characters"),
+    "glossary": ("q=a&glossary=tea", FORM, 400, "Expected `object`.*glossary"),
+    "term": ('{"q": "a", "glossary": {" ": "Tee"}}', JSON, 400, "has no term"),
     "rebound": ("q=a", {"Host": "127.0.0.1.example:5000"}, 403, "only to localhost"),
     "web page": ("q=a", {"Origin": "https://example.org"}, 403, "no web page"),
     "sandboxed": ("q=a", {"Origin": "null"}, 403, "no web page"),
@@ -272,22 +220,58 @@ def test_a_large_body_is_refused_before_its_end(capitals):
     assert answer_on(capitals.begin(head + (b"10000\r\n" + b"a" * 65536 + b"\r\n") * 17))[0] == 413
 
 
-@pytest.mark.parametrize("limit", [("MAX_QUEUED_REQUESTS", 2), ("MAX_QUEUED_CHARACTERS", 12)])
-def test_a_full_queue_refuses_and_a_client_that_leaves_frees_its_place(gated, monkeypatch, limit):
-    monkeypatch.setattr(api, *limit)
+@pytest.mark.parametrize("limit", [("MAX_REQUESTS", 5), ("MAX_CHARACTERS", 26)])
+def test_a_client_has_only_its_share_of_the_queue_until_it_leaves(gated, monkeypatch, limit):
+    monkeypatch.setattr(admission, *limit)
     with gated.begin(raw("q=leaves")):
-        eventually(lambda: gated.api._queued_requests == 2)
-        assert gated.post(q="late") == (429, {"error": "Slowdown: the queue is full"})
+        eventually(lambda: gated.api.queue.requests == 2)
+        status, answer = gated.post(q="1234")
+        assert (status, answer["error"][:9]) == (429, "Slowdown:")
+        assert gated.text("1234", address="192.0.2.7") == "1234"  # which needs no model
         assert gated.send("/health")[0] == 200
-    eventually(lambda: gated.api._queued_requests == 1)
-    assert gated.text("12") == "12"  # which needs no model
+    eventually(lambda: gated.api.queue.requests == 1)
+    assert gated.text("1234") == "1234"
     gated.gate.open()
     assert gated.text("last") == "LAST"
     assert gated.gate.seen == ["first", "last"]
 
 
+def test_a_clients_burst_begins_in_parts_and_in_a_later_lane_than_anothers_sentence(monkeypatch):
+    monkeypatch.setattr(admission, "_SHORT_CALLS_PER_WORKER", 1)
+    monkeypatch.setattr(admission, "_SENTENCE_TOKENS", 300)  # so that two are a backlog
+    gates = {"first": Gate(), "second": Gate()}
+    with serving(stub(lambda text: gates.get(text, str.upper)(text), threads=1)) as server:
+        burst = []
+        for text in ("first", "second", "third"):
+            burst.append(server.begin(raw(f"q={text}")))
+            eventually(lambda: server.api.queue.requests == len(burst))
+        assert not gates["second"].seen
+        gates["first"].open()
+        assert gates["second"].reached.wait(60)
+        assert server.text("one", address="192.0.2.7") == "ONE"
+        gates["second"].open()
+        assert [answer_on(one)[1]["translatedText"] for one in burst] == [
+            "FIRST",
+            "SECOND",
+            "THIRD",
+        ]
+
+
+@pytest.mark.parametrize(
+    ("host", "client"),
+    [
+        ("192.0.2.7", "192.0.2.7"),
+        ("::ffff:192.0.2.7", "192.0.2.7"),
+        ("2001:db8::7%quince", "2001:db8::/64"),
+        (SECRET, "unknown"),
+    ],
+)
+def test_a_client_is_an_address_or_a_network(host, client):
+    assert admission.client_of({"client": (host, 0)}) == client
+
+
 def test_a_slow_client_is_dropped_but_not_one_that_waits(gated, monkeypatch):
-    monkeypatch.setattr(http_server, "CLIENT_SECONDS", 0.3)
+    monkeypatch.setattr(connections, "CLIENT_SECONDS", 0.3)
     waiting = gated.begin(raw("q=waits"))
     for connection in [*map(gated.begin, [b"", b"POST /tra", raw("q=a", length=9)])]:
         with connection:
@@ -297,7 +281,7 @@ def test_a_slow_client_is_dropped_but_not_one_that_waits(gated, monkeypatch):
 
 
 def test_a_client_that_reads_nothing_is_dropped(capitals, monkeypatch):
-    monkeypatch.setattr(http_server, "CLIENT_SECONDS", 0.3)
+    monkeypatch.setattr(connections, "CLIENT_SECONDS", 0.3)
     request = raw("q=" + "%01" * 300_000)  # whose answer is twice as long
     with capitals.begin(b"") as connection, pytest.raises(ConnectionError):
         connection.sendall(request * 40)
@@ -343,11 +327,11 @@ def load_run(client, expected, requests, seed=0):
 def test_a_load_run_loses_and_mixes_up_no_answer(capitals):
     load_run(capitals, {f"line {n}": f"LINE {n}" for n in range(500)}, 200)
     eventually(lambda: not capitals.server.server_state.connections)
-    assert capitals.api._queued_requests == 0
+    assert capitals.api.queue.requests == 0
 
 
 def test_the_command_logs_no_text_and_finishes_what_has_begun_on_sigterm(bundle):
-    arguments = command("serve", "-m", bundle, "--port", 0, "--device", "cpu", without=["torch"])
+    arguments = command("serve", "-m", bundle, "--port", 0, "--access-log", without=["torch"])
     environment = os.environ | {"SAMPAN_API_KEY": "sesame\n"}
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=environment) as process:
         try:
@@ -360,6 +344,7 @@ def test_the_command_logs_no_text_and_finishes_what_has_begun_on_sigterm(bundle)
             assert client.send("/translate", f"{SECRET}--", multipart)[0] == 400
             with client.begin(f"{SECRET}\r\n\r\n".encode()) as nonsense:
                 assert nonsense.recv(12) == b"HTTP/1.1 400"
+            assert client.send(f"/{SECRET}", headers={"X-Forwarded-For": SECRET})[0] == 404
             expected = client.text(SECRET, api_key="sesame")
 
             with client.begin(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n") as idle:
@@ -369,7 +354,16 @@ def test_the_command_logs_no_text_and_finishes_what_has_begun_on_sigterm(bundle)
                     pass
             begun.sendall(request[-3:])
             assert answer_on(begun)[1]["translatedText"] == expected
-            assert (process.wait(60), process.stderr.read()) == (0, "")
+            assert process.wait(60) == 0
+            logged = [line.split()[1:-1] for line in process.stderr.read().splitlines()]
+            assert [" ".join(fields) for fields in logged] == [
+                "127.0.0.1 POST /translate 403",
+                "127.0.0.1 POST /translate 400",
+                "unknown GET other 404",
+                "127.0.0.1 POST /translate 200",
+                "127.0.0.1 GET /health 200",
+                "127.0.0.1 POST /translate 200",
+            ]
         finally:
             process.kill()
 
@@ -403,6 +397,29 @@ main()
         logged = process.stderr.read()
     assert "in split_text" in logged
     assert SECRET not in logged
+
+
+def test_the_metrics_count_the_work_and_need_the_key():
+    with serving(stub(str.upper), key="sesame") as server:
+        server.text(["one", "an 𓀀 be"], api_key="sesame")
+        for path in ("/translate", "/detect", "/metrics"):
+            assert server.send(path, None if path == "/metrics" else '{"q": "a"}')[0] == 403
+        assert server.send(f"/{SECRET}")[0] == 404
+        eventually(lambda: ("sampan_requests_total", "other", "404") in server.metrics("sesame"))
+        metrics = server.metrics("sesame")
+    expected = {
+        ("sampan_requests_total", "/translate", "200"): 1,
+        ("sampan_requests_total", "/detect", "403"): 1,
+        ("sampan_request_seconds_count", "/translate"): 2,
+        ("sampan_tokens_total", "en-de", "source"): 12,
+        ("sampan_tokens_total", "en-de", "target"): 10,
+        ("sampan_texts_total",): 2,
+        ("sampan_flags_total", "unknown"): 1,
+        ("sampan_flags_total", "loop"): 0,
+        ("sampan_queued_requests",): 0,
+        ("sampan_loaded_models",): 1,
+    }
+    assert {name: metrics[name] for name in expected} == expected
 
 
 def test_the_command_refuses_before_it_opens_the_model(capitals, monkeypatch):

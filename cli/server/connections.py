@@ -6,7 +6,7 @@ from starlette.types import ASGIApp
 from uvicorn import Config, Server
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-MAX_CONNECTIONS = 512
+MAX_CONNECTIONS = 1000
 MAX_HEAD_BYTES = 1 << 17  # some clients send their text in the query string
 CLIENT_SECONDS = 30.0
 
@@ -50,7 +50,7 @@ def http_server(application: ASGIApp) -> Server:
         lifespan="off",
         log_config=None,
         access_log=False,
-        proxy_headers=False,
+        proxy_headers=True,  # from loopback, or from the addresses in FORWARDED_ALLOW_IPS
         server_header=False,
         limit_concurrency=MAX_CONNECTIONS + 1,  # it counts the one that asks
         h11_max_incomplete_event_size=MAX_HEAD_BYTES,
