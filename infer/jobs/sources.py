@@ -127,7 +127,7 @@ def _route_from(source: _Source, name: str, router: Router) -> Route:
     if not (code := source.language):
         raise source.error or SampanError.format(
             "{} has too little text to tell its language, or has several languages. "
-            "Name the source with {source}, or give {source:auto} to detect each text's.",
+            "Name the source with {source}. With {source:auto}, each text has its own.",
             name,
         )
     found, target = f"{name} seems to be in {language_name(code)}", router.only_target()

@@ -74,18 +74,11 @@ class LanguageCheck:
         if self._passes_at_a_glance(text):
             return None
         prose = prose_of(text, self._protect, self._glossary)
-        by_script = self._is_in_other_script(prose)
-        if not by_script and len(_words(prose)) < _FEWEST_WORDS:
+        if not (found := self._clear_language(prose)):
             return None
-        if self._probability(prose) >= _RULED_OUT:
-            return None
-        least = _RULED_OUT if by_script else _PRESENT  # its own script speaks for a part
-        if any(self._probability(part) >= least for part in _parts(prose)):
-            return None
-        code, confidence = likeliest(prose)
-        if code == identifier.known_code(self._language) or (confidence < _CLEAR and not by_script):
-            return None
-        return Detection(with_script(code, prose), confidence)
+        # In a text that is mostly in another script, the source's own speaks for a part.
+        least = _RULED_OUT if self._is_in_other_script(prose) else _PRESENT
+        return None if any(self._probability(part) >= least for part in _parts(prose)) else found
 
     def foreign_sample(self, texts: Sequence[Text]) -> list[str]:
         """The prose of a sample's texts that seem to be in another language, if the whole is.
@@ -110,6 +103,8 @@ class LanguageCheck:
                 return []
         if _is_too_small(foreign) or len(foreign) <= len(rest):
             return []
+        if not self._clear_language("\n".join(dict.fromkeys(foreign))):  # a word alone says little
+            return []
         if len(foreign) > _MOSTLY * (len(foreign) + len(rest)):
             return foreign
         # The rest may be in the source, or else only too short to tell one by one.
@@ -127,6 +122,18 @@ class LanguageCheck:
             return True
         code = identifier.known_code(self._language)
         return code is None or identifier.quick_guess(plain[:_GLANCE]) == code
+
+    def _clear_language(self, prose: str) -> Detection | None:
+        """The language that some prose as a whole is clearly in, if that is another."""
+        by_script = self._is_in_other_script(prose)
+        if not by_script and len(set(_words(prose))) < _FEWEST_WORDS:
+            return None
+        if self._probability(prose) >= _RULED_OUT:
+            return None
+        code, confidence = likeliest(prose)
+        if code == identifier.known_code(self._language) or (confidence < _CLEAR and not by_script):
+            return None
+        return Detection(with_script(code, prose), confidence)
 
     def _probability(self, prose: str) -> float:
         """How likely some prose is to be in the source language."""
