@@ -1,8 +1,6 @@
-"""The body of a Markdown page, cut into segments as its parser reads it."""
+"""The body of a Markdown page, cut into pieces as its parser reads it."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +8,13 @@ import pyromark
 from pyromark.event import BrokenLink
 
 from sampan.infer.formats.documents.document import MAX_DEPTH, LimitError, Segment
-from sampan.infer.formats.documents.html.bilingual import Bilingual, html_layout
 from sampan.infer.formats.documents.html.elements import Elements
-from sampan.infer.formats.documents.html.syntax import HTML
-from sampan.infer.formats.documents.markdown.anchors import Anchors, tail_start
+from sampan.infer.formats.documents.markdown.anchors import Anchors
+from sampan.infer.formats.documents.markdown.blocks import Blocks, raw_of
 from sampan.infer.formats.documents.markdown.code import is_code_paragraph
 from sampan.infer.formats.documents.markdown.extensions import Extension, Kind
 from sampan.infer.formats.documents.markdown.generators import generator_of
-from sampan.infer.formats.documents.markdown.layouts import NEXT_LINE, paragraph_layout, part_layout
+from sampan.infer.formats.documents.markdown.layouts import NEXT_LINE, paragraph_layout
 from sampan.infer.formats.documents.markdown.sites import included_names, site_at
 from sampan.infer.formats.documents.markdown.syntax import (
     CELL,
@@ -31,8 +28,8 @@ from sampan.infer.formats.documents.markdown.syntax import (
     as_meant,
     masked,
 )
-from sampan.infer.formats.documents.passages import Syntax, segments_of
-from sampan.infer.formats.documents.pieces import Piece, Role, text_pieces
+from sampan.infer.formats.documents.passages import Syntax
+from sampan.infer.formats.documents.pieces import Piece, Role
 from sampan.infer.formats.record import BESIDE, FormatOptions, Untranslated, count_lines
 
 _LINK_NAMES = {"Link": "a", "Image": "img"}
@@ -58,16 +55,12 @@ _SHORTCODE = re.compile(
     """,
     re.ASCII | re.VERBOSE,
 )
-# GitHub finds tables that the parser does not, such as one without outer bars right below text.
-_TABLE_LINE = re.compile(r"^[ \t>]*+(?:\||[-: \t]++\|[-:| \t]*+\r?$)", re.MULTILINE)
-_TABLE_MARKUP = re.compile(r"(^[-: ]*+\|[-:| ]*+$|(?<!\\)\|)")
 
 
 class Body:
-    """Turns the parser's events into segments. Positions are in bytes, as the parser's are."""
+    """Turns the parser's events into each block's pieces. Positions are in bytes."""
 
     def __init__(self, source: str, head: str, options: FormatOptions) -> None:
-        self.segments: list[Segment] = []
         self._path = path = Path(options.name).absolute()
         generator = generator_of(path, head + source)
         self._included = included_names(source) | generator.appended
@@ -79,9 +72,9 @@ class Body:
             shown, extensions = masked(source, is_mdx=True)
         shown = as_meant(shown)
         self._shown, self._extensions = shown.encode(), extensions[::-1]  # the next is the last
-        self._anchors = Anchors(generator, source, self._site)
-        self._bilingual = Bilingual(source) if options.bilingual else None
-        self._language, self._line_end = options.language, "\r\n" if "\r\n" in source else "\n"
+        self._blocks = Blocks(source, Anchors(generator, source, self._site), options)
+        self.segments = self._blocks.segments
+        self._is_bilingual, self._line_end = options.bilingual, "\r\n" if "\r\n" in source else "\n"
         self._source, self._head = source.encode(errors="surrogatepass"), head
         self._position = self._text_end = 0  # up to there is text that is not yet a piece
         self._pieces: list[Piece] = []  # of the present passage
@@ -194,11 +187,10 @@ class Body:
         elif name == "Heading":
             self._end_heading(start, end)
         elif name == "Paragraph" and is_code_paragraph(self._decoded(start, end)):
-            raw = "".join([piece.raw for piece in self._pieces])
-            self._pieces = [Piece(Role.BLOCK, raw, untranslated=Untranslated.CODE)]
+            self._pieces = [Piece(Role.BLOCK, raw_of(self._pieces), untranslated=Untranslated.CODE)]
             self._end_passage(PARAGRAPH)
         elif name == "Title":
-            self._end_title()
+            self._blocks.add_directive(self._take_pieces())
         elif name == "TableCell":
             follows_bar = self._source.endswith(b"|", 0, start)
             self._end_passage(CELL if follows_bar else PARAGRAPH, NEXT_LINE)
@@ -310,50 +302,22 @@ class Body:
         is_underlined = not _OPENING_HASHES.match(self._shown, start)
         if not is_underlined:
             self._skip_to(start + len(self._source[start:end].rstrip(b"\r\n")))
-        self._end_anchored(UNDERLINED_HEADING if is_underlined else HEADING)
-
-    def _end_title(self) -> None:
-        """End the line of a directive. Its title is a heading if it begins with hashes."""
-        if not self._pieces[0].raw.endswith("# "):
-            self._end_passage(HEADING, BESIDE)
-            return
-        directive, *title = self._pieces
-        rest = [title.pop()] if title and title[-1].role is Role.BLOCK else []
-        self.segments += segments_of([directive], HEADING)
-        self._pieces = title
-        self._end_anchored(HEADING, "".join([piece.raw for piece in rest]))
-
-    def _end_anchored(self, syntax: Syntax, rest: str = "") -> None:
-        """End a heading's passage, which the `rest` of a directive may follow."""
-        raw = "".join([piece.raw for piece in self._pieces])
-        tail, tail_size = "", len(raw) - tail_start(raw)
-        while self._pieces and len(self._pieces[-1].raw + tail) <= tail_size:
-            tail = self._pieces.pop().raw + tail
-        first = len(self.segments)
-        self._end_passage(syntax, BESIDE)
-        if not any(segment.texts for segment in self.segments[first:]):
-            self.segments.append(Segment(tail + rest))
-            return
-        if tail_start(rest) == 0:  # its attributes
-            tail, rest = tail + rest, ""
-        self.segments[first:] = [self._anchors.heading(self.segments[first:], tail), Segment(rest)]
+        syntax = UNDERLINED_HEADING if is_underlined else HEADING
+        self._blocks.add_heading(self._take_pieces(), syntax)
 
     def _end_passage(self, syntax: Syntax, layout: str = "") -> None:
         """In both languages, the `layout` is that of its translation, unless it is a paragraph."""
-        if not self._pieces:
-            return
+        if pieces := self._take_pieces():
+            if self._is_bilingual and not layout:
+                layout = self._paragraph_layout(raw_of(pieces))
+            self._blocks.add_passage(pieces, syntax, layout)
+
+    def _take_pieces(self) -> list[Piece]:
+        """End the present passage."""
         pieces, self._pieces = self._pieces, []
-        raw = "".join([piece.raw for piece in pieces])
-        if _TABLE_LINE.search(raw):
-            pieces = list(_as_rows(pieces))
-        if self._bilingual:
-            whole = layout or self._paragraph_layout(raw)
-            self.segments += self._bilingual.segments_of(
-                pieces, syntax, partial(part_layout, whole)
-            )
-        else:
-            self.segments += segments_of(pieces, syntax)
-        self._html.close_to(self._html_depth)  # a stray <code> ends with its paragraph
+        if pieces:
+            self._html.close_to(self._html_depth)  # a stray <code> ends with its paragraph
+        return pieces
 
     def _paragraph_layout(self, paragraph: str) -> str:
         start = self._position - len(paragraph.encode(errors="surrogatepass"))
@@ -368,16 +332,7 @@ class Body:
             shown += [b" " * (start - position), self._source[start:end]]
             position = end
         page = b"".join(shown).decode(errors="surrogatepass")
-        pieces = self._read_html(self._take(position), page)
-        # Its first tag makes it a block of HTML, and must stay first on its line, or alone there.
-        first = next(place for place, piece in enumerate(pieces) if piece.role is not Role.SPACE)
-        pieces[first] = pieces[first]._replace(role=Role.BLOCK)
-        self._anchors.name_html_headings(pieces)
-        if self._bilingual:
-            layout = partial(html_layout, self._language)
-            self.segments += self._bilingual.segments_of(pieces, HTML, layout)
-        else:
-            self.segments += segments_of(pieces, HTML)
+        self._blocks.add_html(self._read_html(self._take(position), page))
         self._html_lines, self._html_depth = [], self._html.depth
 
     def _read_html(self, raw: str, shown: str) -> list[Piece]:
@@ -407,21 +362,6 @@ class Body:
 
     def _decoded(self, start: int, end: int) -> str:
         return self._source[start:end].decode(errors="surrogatepass")
-
-
-def _as_rows(pieces: Sequence[Piece]) -> Iterator[Piece]:
-    """The pieces of a paragraph that may be shown as a table. Its bars and line ends stay."""
-    for piece in pieces:
-        if piece.role is Role.SPACE and "\n" in piece.raw:
-            yield Piece(Role.STOP, piece.raw)
-        elif piece.role is Role.TEXT:
-            for index, part in enumerate(_TABLE_MARKUP.split(piece.raw)):
-                if index % 2:
-                    yield Piece(Role.STOP, part)
-                else:
-                    yield from text_pieces(part, ESCAPING)
-        else:
-            yield piece
 
 
 def _as_spaces(found: re.Match[str]) -> str:
