@@ -114,8 +114,9 @@ def _end_embedding(width: int) -> Floats:
     from the vector before that place to its own has a large product only with the latter.
     """
     before, last = Sinusoids(endpoint=True).table(_LINE_WORDS + 1, width)[-2:]
-    step: Floats = last - before
-    return _END_SCALE * (step - step.mean())  # a norm takes the mean out
+    step: Floats = _END_SCALE * (last - before)
+    step -= step.mean()  # which a norm takes out
+    return step
 
 
 def _made_up_lines(words: Sequence[str], lines: int) -> list[str]:
