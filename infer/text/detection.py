@@ -4,6 +4,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from itertools import islice
 
 from sampan.infer.glossary import Glossary
@@ -12,7 +13,6 @@ from sampan.infer.text import identifier
 from sampan.infer.text.marked import SLOT, Marked, Text
 from sampan.infer.text.spans.finder import Findings
 from sampan.infer.writing.languages import ANY
-from sampan.infer.writing.punctuation import WIDE_SENTENCE_ENDS
 from sampan.infer.writing.scripts import HAN_OR_KANA, KANA, has_letters, letters
 
 SAMPLE_SIZE = 100  # texts
@@ -23,7 +23,8 @@ _MOST_READ = 10_000  # characters, in which a long text's prose is sought
 _LEAST_CONFIDENCE, _MOST_CANDIDATES = 0.01, 5
 _LEAST_KANA = 0.2  # of the characters of Japanese; Chinese may quote a few
 _LONGEST_KANJI_SENTENCE = 7  # characters. 了解。 is Japanese, but a longer one would have kana
-_SENTENCE_END = re.compile(f"[{WIDE_SENTENCE_ENDS}]$", re.MULTILINE)
+_NEWER_KANJI = "剝塡頰𠮟鷗"  # standard forms that cp932 lacks
+_SENTENCE_END = re.compile("[。？]$", re.MULTILINE)  # a slogan in kanji may end in ！
 
 
 def detect(text: Text) -> list[Detection]:
@@ -101,17 +102,34 @@ def with_script(code: str, text: str) -> str:
 
 
 def is_japanese(text: str) -> bool:
-    """Whether a text has more kana than Chinese would."""
+    """Whether a text has more kana than Chinese would, and no character that only Chinese has."""
     kana = len(KANA.findall(text))
-    return kana > 1 and kana > _LEAST_KANA * len(HAN_OR_KANA.findall(text))
+    has_kana = kana > 1 and kana > _LEAST_KANA * len(HAN_OR_KANA.findall(text))
+    return has_kana and "zh" not in _shown_by_characters(text)
 
 
 def may_be_japanese(text: str) -> bool:
     """Whether a text in Chinese characters has kana, or could be a Japanese name or heading."""
     if KANA.search(text):
         return True
+    if shown := _shown_by_characters(text):
+        return "zh" not in shown
     is_long = len(HAN_OR_KANA.findall(text)) > _LONGEST_KANJI_SENTENCE
-    return not ((is_long and _SENTENCE_END.search(text)) or _lacking(text, "cp932"))
+    return not (is_long and _SENTENCE_END.search(text))
+
+
+def _shown_by_characters(text: str) -> set[str]:
+    return set(filter(None, map(_only_language_with, HAN_OR_KANA.findall(text))))
+
+
+@cache
+def _only_language_with(character: str) -> str | None:
+    """zh or ja, if only that language's national encodings have the character."""
+    in_chinese = not (_lacking(character, "gb2312") and _lacking(character, "big5"))
+    in_japanese = character in _NEWER_KANJI or not _lacking(character, "cp932")
+    if in_chinese == in_japanese:
+        return None
+    return "zh" if in_chinese else "ja"
 
 
 def _sure_language(text: str) -> str | None:

@@ -46,7 +46,8 @@ _DOUBTED = 0.05  # the same, for the texts of a foreign file
 _PRESENT = 0.3  # the same, for a part of a text that is mixed
 _CLEAR = 0.5  # the probability of the other language
 _FEWEST_WORDS = 3  # in a text that is told from one in the same script
-_OTHER_LETTERS = 3  # of other scripts, for each of the source's
+_OTHER_LETTERS = 3  # of other scripts, for each in the source's words
+_LONGEST_NAME = 15  # letters of another script, or five Chinese characters
 _FEWEST_TEXTS, _FEWEST_LETTERS = 20, 1000  # a file with less of both is too small to judge
 _MOSTLY = 0.8  # of a file's texts, for it to be foreign though some are in the source
 
@@ -126,7 +127,7 @@ class LanguageCheck:
     def _clear_language(self, prose: str) -> Detection | None:
         """The language that some prose as a whole is clearly in, if that is another."""
         by_script = self._is_in_other_script(prose)
-        if not by_script and len(set(_words(prose))) < _FEWEST_WORDS:
+        if not by_script and len(set(_words(self._without_terms(prose)))) < _FEWEST_WORDS:
             return None
         if self._probability(prose) >= _RULED_OUT:
             return None
@@ -142,9 +143,12 @@ class LanguageCheck:
         code = identifier.known_code(self._language)
         if code is None or self._is_told_by_script(prose):
             return 1
-        if letters_of(self._scripts).search(prose):  # terms in another script would outweigh it
-            prose = letters_outside(self._scripts).sub("", prose)
-        return identifier.probabilities(prose)[code]
+        return identifier.probabilities(self._without_terms(prose))[code]
+
+    def _without_terms(self, prose: str) -> str:
+        """Prose in the source's script without its terms in others, which would outweigh it."""
+        has_own = letters_of(self._scripts).search(prose)
+        return letters_outside(self._scripts).sub("", prose) if has_own else prose
 
     def _is_told_by_script(self, text: str) -> bool:
         """Whether it has Chinese characters, kana or Hangul, and these are the source's."""
@@ -163,8 +167,11 @@ class LanguageCheck:
         others = letters_outside(self._scripts | {LATIN}).findall(text)
         if len(others) < 2:  # one is a symbol, such as π
             return False
-        own_letters = letters_of(self._scripts).findall(" ".join(_words(text)))
-        return letters("".join(others)) > _OTHER_LETTERS * letters("".join(own_letters))
+        other, own_letter = letters("".join(others)), letters_of(self._scripts)
+        own = letters("".join(own_letter.findall(text)))
+        in_own_words = letters("".join(own_letter.findall(" ".join(_words(text)))))
+        is_more_than_a_name = other > max(own, _LONGEST_NAME, _OTHER_LETTERS * in_own_words)
+        return not own or is_more_than_a_name
 
 
 class CheckedPipeline(Pipeline):
