@@ -53,18 +53,23 @@ class QueryTranslator:
         terms = len(own.glossary or {}) + len(query.glossary) if query.glossary else 0
         options = await text_work(terms, partial(self._options, query))
         choices = await self._choices(query)
-        results = [
-            choice.copy(text, own) for choice, text in zip(choices, query.texts, strict=True)
-        ]
-        for route in dict.fromkeys(choice.route for choice in choices if choice.route):
+        results: dict[int, Translation] = {}
+        for route in dict.fromkeys(choice.route for choice in choices):
             places = [place for place, choice in enumerate(choices) if choice.route == route]
             texts = [query.texts[place] for place in places]
-            call = partial(self._call, client, route, options)
-            found = await (_translate_pages(texts, route, call) if query.is_html else call(texts))
+            found: list[Translation]
+            if route is None:
+                copies = (choices[place].copy(query.texts[place], own) for place in places)
+                found = await text_work(sum(map(len, texts)), partial(list, copies))
+            elif query.is_html:
+                call = partial(self._call, client, route, options)
+                found = await _translate_pages(texts, route, call)
+            else:
+                found = await self._call(client, route, options, texts)
             for place, result in zip(places, found, strict=True):
                 results[place] = result._replace(detected=choices[place].detected)
-        self._metrics.count_texts(results)
-        return results
+        self._metrics.count_texts(results.values())
+        return [results[place] for place in range(len(choices))]
 
     async def _call(
         self, client: Client, route: Route, options: dict[str, Any], texts: Sequence[Text]
@@ -96,10 +101,8 @@ class QueryTranslator:
         """How each text is to be translated, if at all."""
         try:
             if query.source == AUTO:
-                choices = await text_work(
-                    query.characters + _DETECTION_CHARACTERS * len(query.texts),
-                    partial(self._detect, query),
-                )
+                size = query.characters + _DETECTION_CHARACTERS * len(query.texts)
+                choices = await text_work(size, partial(self._detect, query))
             elif self._directions.is_same_language(query.source, query.target):
                 choices = [Choice(None)] * len(query.texts)
             else:
