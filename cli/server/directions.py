@@ -19,6 +19,7 @@ from sampan.infer.writing.languages import (
     Language,
     choose_source,
     choose_target,
+    language_error,
     language_name,
     language_tag,
     plain_code,
@@ -47,9 +48,9 @@ class ServedDirections:
         """The route for a request's codes. One may be left out where there is no choice."""
         source, target = (code and _ALIASES.get(code, code) for code in (source, target))
         if self._sources:
-            source = choose_source(_languages(self._sources), source).code
+            source = self._one_of(self._sources, source, "source")
         if self._targets:
-            target = choose_target(_languages(self._targets), target).code
+            target = self._one_of(self._targets, target, "target")
         return self._router.route(source, target)
 
     def find(self, source: str, target: str) -> Route | None:
@@ -69,7 +70,7 @@ class ServedDirections:
 
     def target(self, code: str | None) -> str:
         """The target that a request's code means, whatever its source."""
-        return choose_target(_languages(self._all_targets), code and _ALIASES.get(code, code)).code
+        return self._one_of(self._all_targets, code and _ALIASES.get(code, code), "target")
 
     def is_same_language(self, source: str | None, target: str | None) -> bool:
         """Whether both are one listed language. LibreTranslate then gives the text back."""
@@ -103,6 +104,12 @@ class ServedDirections:
         """The first that is offered."""
         source, (target, *_) = next(iter(self._offered.items()))
         return self.route(source, target)
+
+    def _one_of(self, codes: Sequence[str], code: str | None, side: str) -> str:
+        choose = choose_source if side == "source" else choose_target
+        with suppress(SampanError):  # whose words are for a single model
+            return choose(_languages(codes), code).code
+        raise language_error(codes, code, side, self._router.has_several_models)
 
     def _reached(self, source: str) -> list[str]:
         if not self._targets:
