@@ -26,6 +26,7 @@ from sampan.models import load
 from sampan.train.reporting import markdown
 
 _LINES_PER_FILE = 20  # of a folder
+_WARM_UP_LINES = 100
 
 # Makes whatever input it needs in an empty folder, and returns the work to time.
 Setup = Callable[[Sequence[str], Path], Callable[[], object]]
@@ -131,6 +132,7 @@ def main() -> None:
     arguments = [f"{name}={value}" for name, value in options if value]
 
     with load(given.models, device="cpu", source=given.source, target=given.target) as translator:
+        translator.translate(lines[:_WARM_UP_LINES])
         with LocalCluster(
             n_workers=usable_cores(), threads_per_worker=1, dashboard_address=None
         ) as cluster:

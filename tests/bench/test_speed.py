@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from msgspec import structs
@@ -141,6 +142,16 @@ def test_a_peer_that_fails_is_left_out(marian, monkeypatch, cache):
 def test_fxtranslate_meets_the_greedy_search_of_firefoxs_files(tmp_path, form, plan, peers):
     found = settings(write_marian(tmp_path, form), BenchmarkPlan(**{"beam_sizes": [1]} | plan))
     assert [setting for setting in found if not setting.startswith("Sampan")] == peers
+
+
+def test_fxtranslate_is_given_the_files_of_a_model_from_the_registry(registry, tmp_path):
+    registry.add("zh", "en", write_marian(tmp_path))
+    options = replace(ONE_CORE, beam_size=1, source="zh", target="en")
+    plan = BenchmarkPlan(precisions=["int8"], beam_sizes=[])
+    _, theirs = selection.entries("firefox", options, plan, True)
+    found = [Path(file).read_bytes() for file in selection.prepared(theirs.engine).files]
+    names = "model.zhen.intgemm.alphas.bin", "vocab.zhen.spm", "vocab.zhen.spm"
+    assert found == [(tmp_path / name).read_bytes() for name in names]
 
 
 def test_marians_files_run_beside_eager_pytorch(tmp_path):
