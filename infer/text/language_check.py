@@ -160,18 +160,24 @@ class LanguageCheck:
             return False
         if self._language == "zh" and is_japanese(text):
             return True
-        if self._language in ("ja", "ko") and not may_be_japanese(text):
-            own = letters_of(self._scripts - {"Hani"})
-            if len(HAN_OR_KANA.findall(text)) > _FEWEST_WORDS and not own.search(text):
-                return True
-        others = letters_outside(self._scripts | {LATIN}).findall(text)
+        if self._language in ("ja", "ko") and self._is_chinese(text):
+            return True
+        others = "".join(letters_outside(self._scripts | {LATIN}).findall(text))
         if len(others) < 2:  # one is a symbol, such as π
             return False
-        other, own_letter = letters("".join(others)), letters_of(self._scripts)
-        own = letters("".join(own_letter.findall(text)))
-        in_own_words = letters("".join(own_letter.findall(" ".join(_words(text)))))
-        is_more_than_a_name = other > max(own, _LONGEST_NAME, _OTHER_LETTERS * in_own_words)
-        return not own or is_more_than_a_name
+        if not (own := self._own_letters(text)):
+            return True
+        in_words = self._own_letters(" ".join(_words(text)))
+        return letters(others) > max(own, _LONGEST_NAME, _OTHER_LETTERS * in_words)
+
+    def _is_chinese(self, text: str) -> bool:
+        """Whether it is Chinese, and not Japanese or Korean in Chinese characters alone."""
+        if letters_of(self._scripts - {"Hani"}).search(text):
+            return False
+        return len(HAN_OR_KANA.findall(text)) > _FEWEST_WORDS and not may_be_japanese(text)
+
+    def _own_letters(self, text: str) -> int:
+        return letters("".join(letters_of(self._scripts).findall(text)))
 
 
 class CheckedPipeline(Pipeline):
