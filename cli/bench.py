@@ -27,10 +27,13 @@ plan_option, sweep_option = topic("What to measure"), topic("Settings to compare
 
 @with_translator_options
 def bench(
-    models: Annotated[list[str], model_option("--model", "-m", metavar="MODEL", help=MODELS_HELP)],
     input_file: Annotated[
         Path, file_option("--input", "-i", metavar="FILE", help="The lines to translate.")
     ],
+    models: Annotated[
+        list[str] | None,
+        model_option("--model", "-m", metavar="MODEL", help=f"{MODELS_HELP} Default: firefox."),
+    ] = None,
     reference: Annotated[
         Path | None,
         file_option(
@@ -123,6 +126,7 @@ def bench(
         from sampan.bench.speed import report
         from sampan.bench.speed.benchmark import BenchmarkRun
         from sampan.bench.speed.selection import ONLY_LATENCY, THOROUGH, BenchmarkPlan
+    from sampan.models import firefox
     from sampan.train.corpus import read_parallel
 
     settings = Options(**options)
@@ -160,6 +164,7 @@ def bench(
         for name in report.FILES:
             require_writable(output / name)
 
+    models = models or [firefox.NAME]
     run = BenchmarkRun(models, lines, references[0] if references else None, settings, plan)
     try:
         run.measure()

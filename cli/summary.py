@@ -32,9 +32,13 @@ def _print_translated(summary: Summary, job: Job) -> None:
     counts = {"line": summary.lines - summary.records, "record": summary.records}
     done = " and ".join(_counted(count, unit) for unit, count in counts.items() if count)
     verb = "Scored" if job.is_scoring else "Translated"
+    skipped = _counted(summary.skipped, "file")
+    if summary.skipped and summary.skipped == summary.finished:
+        log.info(f"Skipped {skipped}, finished earlier.")
+        return
     log.info(f"{verb} {done or '0 lines'}; this run took {summary.seconds:.1f} s.")
     if summary.skipped:
-        log.info(f"Skipped {_counted(summary.skipped, 'file')}, finished earlier.")
+        log.info(f"That includes {skipped} that an earlier run finished.")
 
 
 def _print_updates(updates: Updates) -> None:

@@ -47,7 +47,7 @@ _MEANINGS = {
     Flag.TAG: "A pair of tags may be around the wrong words",
     Flag.UNCHANGED: "The model repeated the source, or a phrase of it",
     Flag.UNKNOWN: "Holds characters or words that the model does not know",
-    Flag.UNTRANSLATED: "Left untranslated, as the model wrote nothing",
+    Flag.UNTRANSLATED: "Not translated, as the translation was empty",
 }
 
 

@@ -184,11 +184,11 @@ def _nothing_to_translate(job: Job, asset: FilePair) -> SampanError:
 
 
 def _check_single(pair: FilePair, reading: FormatOptions) -> None:
-    is_piped = not (pair.input and pair.is_resumable) or input_size(pair.input) is None
-    if is_piped and format_of(reading).assemble:
+    is_read_from_pipe = not pair.input or input_size(pair.input) is None
+    if (is_read_from_pipe or not pair.is_resumable) and format_of(reading).assemble:
+        remedy = "{input} and {output} a file each" if is_read_from_pipe else "{output} a file"
         raise SampanError.format(
-            "A file in the format {} cannot be piped. Give {input} and {output} a file each.",
-            reading.format,
+            "A file in the format {} cannot be piped. Give {}.", reading.format, Message(remedy)
         )
     if pair.input and reading.translation_file:
         require_aligned(pair.input, reading)

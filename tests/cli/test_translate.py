@@ -38,6 +38,16 @@ def test_one_line_out_for_each_line_in(bundle, source, tmp_path):
     assert "Translated 5 lines" in result.stderr
 
 
+def test_a_run_that_skips_every_file_claims_no_translation(bundle, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.md").write_text("abc\n")
+    arguments = "translate", "-m", bundle, "in", "-o", "out"
+    succeeds(*arguments, cwd=tmp_path)
+    told = succeeds(*arguments, cwd=tmp_path).stderr
+    assert "Skipped 1 file, finished earlier." in told
+    assert "Translated" not in told
+
+
 def test_an_output_that_ends_in_a_slash_is_a_folder(bundle, source):
     succeeds("translate", "-m", bundle, "-i", source, "-o", "new/", cwd=source.parent)
     assert (source.parent / "new" / source.name).is_file()

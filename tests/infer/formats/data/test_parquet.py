@@ -177,7 +177,7 @@ def test_a_row_of_invalid_bytes_stops_or_is_kept(job):
 def test_what_cannot_be_done_is_refused_before_the_model_is_opened(tmp_path):
     (source := tmp_path / "a.parquet").write_bytes(b"PAR1 cut short")
     arguments = "translate", "-m", "none", "-i", source, "--column", "t"
-    assert "cannot be piped" in refusal(*arguments)
+    assert "cannot be piped. Give -o a file." in refusal(*arguments)
     assert "'.[parquet]'" in refusal(*arguments, "-o", tmp_path / "b", without=["pyarrow"])
     with pytest.raises(SampanError, match="cannot be read as Parquet"):
         run(source, tmp_path / "b", columns=["t"])
