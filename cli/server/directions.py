@@ -19,7 +19,6 @@ from sampan.infer.writing.languages import (
     Language,
     choose_source,
     choose_target,
-    language_error,
     language_name,
     language_tag,
     plain_code,
@@ -107,9 +106,10 @@ class ServedDirections:
 
     def _one_of(self, codes: Sequence[str], code: str | None, side: str) -> str:
         choose = choose_source if side == "source" else choose_target
-        with suppress(SampanError):  # whose words are for a single model
+        with suppress(SampanError):  # which would blame a model for the server's limit
             return choose(_languages(codes), code).code
-        raise language_error(codes, code, side, self._router.has_several_models)
+        problem = f"no {side} language {code}" if code else f"several {side} languages: name one"
+        raise SampanError.format("This server has {}. {list_of_languages} lists them.", problem)
 
     def _reached(self, source: str) -> list[str]:
         if not self._targets:

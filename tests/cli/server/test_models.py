@@ -73,7 +73,8 @@ def test_lists_of_languages_limit_the_directions_and_load_at_the_start(offered):
         assert loaded(server) == {"firefox:zh-en", "firefox:en-de"}
         assert server.languages() == {"de": [], "en": ["de"], "zh": ["de", "en"]}
         assert server.post(q="abc", source="fr", target="en")[0] == 400
-        assert server.post(q="abc", source="en", target="fr")[0] == 400
+        _, answer = server.post(q="abc", source="en", target="fr")
+        assert "This server has no target language fr. /languages lists" in answer["error"]
         french = "Nous prendrons le bateau demain matin avec les enfants."
         assert server.post(q=french, source="auto", target="en")[0] == 400
         assert loaded(server) == {"firefox:zh-en", "firefox:en-de"}
