@@ -100,6 +100,7 @@ def test_the_recipes_for_scoring_drop_the_bad_pair(tmp_path):
     files = {
         "corpus.zh": [chinese for chinese, _ in pairs],
         "corpus.en": [english for _, english in pairs],
+        "pairs.csv": ["zh,en", *map(",".join, pairs)],
         "reviews.jsonl": [json.dumps({"text": chinese}) for chinese, _ in pairs],
     }
     for name, lines in files.items():
@@ -107,14 +108,15 @@ def test_the_recipes_for_scoring_drop_the_bad_pair(tmp_path):
 
     run("".join(examples_of("scoring.md", "sh")), tmp_path)
 
-    best, *sides = (
+    best, table, *sides = (
         (tmp_path / name).read_text("utf-8").splitlines()
-        for name in ("best.jsonl", "clean.zh", "clean.en")
+        for name in ("best.jsonl", "kept.csv", "clean.zh", "clean.en")
     )
     assert len(best) == 19
-    kept = set(zip(*sides, strict=True))
-    assert len(kept) > 10
-    assert kept < set(pairs) - {pairs[7]}
+    from_table = {tuple(row.split(",")[:2]) for row in table[1:]}
+    for kept in (from_table, set(zip(*sides, strict=True))):
+        assert len(kept) > 10
+        assert kept <= set(pairs) - {pairs[7]}
 
 
 @pytest.mark.filterwarnings("ignore:Recommended")
