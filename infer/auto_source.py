@@ -27,7 +27,7 @@ from sampan.infer.text.detection import (
 )
 from sampan.infer.text.language_check import LanguageCheck, copy_of
 from sampan.infer.text.marked import Text
-from sampan.infer.writing.languages import ENGLISH, plain_code
+from sampan.infer.writing.languages import ENGLISH, language_tag, plain_code
 from sampan.infer.writing.scripts import has_letters
 
 T = TypeVar("T")
@@ -36,6 +36,8 @@ Item = Text | Pair
 Windows = Iterable[Sequence[Item] | None]  # None is a pause in the input
 
 _ENGLISH_WEIGHT = 4  # for a word or two that have no file to follow
+_UNSEEN_SHARE = 0.05  # of a language that the start of the file lacks
+_TRADITIONAL = ("zh-Hant", "zh-TW", "zh-HK", "zh-Hant-TW", "zh-Hant-HK")
 _KANJI_WEIGHT = 0.5  # of Japanese beside Chinese, for a text that could be either
 
 
@@ -45,13 +47,14 @@ class Choice(NamedTuple):
     route: Route | None
     detected: Detection | None = None
     is_foreign: bool = False  # it is in a language that has no route, and not in the target
+    is_unlike_target: bool = False  # it is in the target language, but not wholly or in its script
 
     def copy(self, item: Item, options: SearchOptions) -> Translation:
         """The result for a text that has no route. A pair then has no score."""
         if isinstance(item, Pair):
             flags = (Flag.LANGUAGE,) if has_letters(item.source) else ()
             return Translation(item.translation, flags=flags, detected=self.detected)
-        return copy_of(item, options, self.detected, is_flagged=self.is_foreign)
+        return copy_of(item, options, self.detected, self.is_foreign or self.is_unlike_target)
 
 
 class RouteChooser:
@@ -71,6 +74,9 @@ class RouteChooser:
     ) -> None:
         self._router, self._target, self._sources = router, target, sources
         self._target_label = identifier.known_code(plain_code(target))
+        self._target_form = (
+            "zh-Hant" if language_tag(target) in _TRADITIONAL else self._target_label
+        )
         self.shares, self._is_for_a_file = shares or {}, shares is not None
         self.route_from, self._check = cache(self._find_route), cache(LanguageCheck)
 
@@ -86,15 +92,21 @@ class RouteChooser:
     def _choose(self, text: Text) -> Choice:
         if not has_letters(str(text)):
             return Choice(None)
-        if self._is_for_a_file and len(self.shares) == 1:  # at a fifth of the cost
-            (code,), detected = self.shares, None
-            code = with_script(code, str(text))
+        code, *others = self.shares or [""]
+        is_plain = code and not others and self._check(code).passes_at_a_glance(text)
+        if is_plain and self._is_for_a_file:  # at a fifth of the cost
+            code, detected = with_script(code, str(text)), None
         else:
             code, _ = detected = self._likeliest(text)
-        if other := self._check(code).other_language(text):
-            code, _ = detected = other
-        route = self.route_from(code)
-        return Choice(route, detected, is_foreign=not (route or self._is_target(code)))
+            if other := self._check(code).other_language(text):
+                code, _ = detected = other
+        if not self._is_target(code):
+            route = self.route_from(code)
+            return Choice(route, detected, is_foreign=not route)
+        form = self._target_form or code
+        in_other_script = with_script(form, str(text)) != form
+        is_unlike = in_other_script or self._check(code).has_foreign_sentence(text)
+        return Choice(None, detected, is_unlike_target=is_unlike)
 
     def _likeliest(self, text: Text) -> Detection:
         prose = opening_prose(text)
@@ -108,6 +120,10 @@ class RouteChooser:
         if shares := self.shares:
             code = next(iter(shares))  # code follows the file
             if is_prose:
+                own, probability = next(iter(found.items()))
+                is_unseen = probability > 0.5 and own not in map(_label, shares)
+                if is_unseen and (self._is_target(own) or self.route_from(own)):
+                    shares = {**shares, own: _UNSEEN_SHARE}
                 code = max(shares, key=lambda code: shares[code] * evidence[_label(code)])
         else:
             if not self._is_target(ENGLISH):

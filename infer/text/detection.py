@@ -138,6 +138,8 @@ def _sure_language(text: str) -> str | None:
     if letters(characters) > _MOSTLY * letters("".join(filter(str.isalpha, text))):
         if is_japanese(text):
             return "ja"
+        if _shown_by_characters(text) == {"ja"} and not KANA.search(text):
+            return "ja"
         if not KANA.search(text):
             return None if may_be_japanese(text) else "zh"
     language, probability = likeliest(text)

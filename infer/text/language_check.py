@@ -72,7 +72,7 @@ class LanguageCheck:
 
     def other_language(self, text: Text) -> Detection | None:
         """The language that a text is clearly in, if that is another."""
-        if self._passes_at_a_glance(text):
+        if self.passes_at_a_glance(text):
             return None
         prose = prose_of(text, self._protect, self._glossary)
         if not (found := self._clear_language(prose)):
@@ -92,7 +92,7 @@ class LanguageCheck:
         foreign: list[str] = []
         rest: list[Text] = []
         for text in sample:
-            if self._passes_at_a_glance(text):
+            if self.passes_at_a_glance(text):
                 rest.append(text)
             elif has_letters(prose := opening_prose(text)):
                 can_tell = _words(prose) or self._is_in_other_script(prose)
@@ -111,7 +111,12 @@ class LanguageCheck:
         # The rest may be in the source, or else only too short to tell one by one.
         return foreign if self._probability("\n".join(sample_of(rest))) < _RULED_OUT else []
 
-    def _passes_at_a_glance(self, text: Text) -> bool:
+    def has_foreign_sentence(self, text: Text) -> bool:
+        """Whether any one sentence of a text is clearly in another language."""
+        return any(map(self.other_language, _SENTENCE_END.split(prose_of(text))))
+
+    def passes_at_a_glance(self, text: Text) -> bool:
+        """Whether its script or its first words give no reason to read it whole."""
         plain = text if isinstance(text, str) else text.text
         if not self._scripts:
             return True

@@ -73,11 +73,30 @@ def test_a_route_may_go_through_english():
         ("ja", "東京都", "From ja"),
         ("zh", "東京都", "From zh"),
         ("fr", "你好吗", "From zh"),
+        ("fr", "Tickets are available now.", "Tickets are available now."),
+        ("en", "Sehr gute Qualität", "From de"),
+        ("", "営業利益", "From ja"),
         ("", "Bonjour", "From fr"),
     ],
 )
 def test_a_short_text_follows_the_others(others, short, expected):
     assert texts([short, *(TEXTS[code] for code in others.split())])[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("target", "text", "is_flagged"),
+    [
+        ("en", f"{TEXTS['en']} " * 30 + TEXTS["de"], True),
+        ("en", f"{TEXTS['en']} Merci!", False),
+        ("zh-Hant", TEXTS["zh"], True),
+        ("zh-Hans", "我們明天坐船。", True),
+        ("zh-Hans", TEXTS["zh"], False),
+    ],
+)
+def test_a_copy_that_is_not_wholly_in_the_target_is_flagged(target, text, is_flagged):
+    with routed([stub_model(str, "fr", target)], source="auto") as opened:
+        (result,) = opened.translate([text])
+    assert (result.text, bool(result.flags)) == (text, is_flagged)
 
 
 def test_a_language_may_first_come_in_a_late_window(monkeypatch):
