@@ -61,7 +61,7 @@ class ServedDirections:
     def choose(self, texts: Sequence[Text], target: str) -> list[Choice]:
         """The route of each text, by its own language."""
         choices = choose_routes(texts, self._router, target, self._sources or None)
-        for place, (_, detected, is_foreign) in enumerate(choices):
+        for place, (_, detected, is_foreign, _) in enumerate(choices):
             # A source that is served may read a variety too, as zh reads zh-Hant.
             if is_foreign and detected and (route := self.find(detected.language, target)):
                 choices[place] = Choice(route, detected)
