@@ -15,7 +15,7 @@ from msgspec import Struct
 SLOT = "\ufffc"  # the object replacement character. It stands in a marked text for each span
 
 
-class Kind(IntEnum):
+class Kind(IntEnum):  # whose hash is far quicker than a plain Enum's
     """What a span is to the sentence around it."""
 
     LITERAL = auto()  # a part of its grammar that is not translated: code, a link, a picture

@@ -120,6 +120,7 @@ class Pipeline:
         return drafts
 
     def _prepare(self, sources: Sequence[Draft[Marked]]) -> list[_Prepared]:
+        """Stage by stage, which is faster than text by text."""
         found = [Findings(one.best, self._source, self._protect, self._glossary) for one in sources]
         splits = [split_text(findings, self._source, self._target_code) for findings in found]
         flags = [
@@ -141,12 +142,13 @@ class Pipeline:
 
     def _result(self, given: Text, drafted: _Drafted) -> Translation:
         draft = drafted.whole
-        best, wanted = draft.candidates[0], draft.candidates if self._n_best else ()
+        best = draft.candidates[0]
+        listed = draft.candidates if self._n_best else ()
         return Translation(
             str(best.text),
             best.score,
             flags=tuple(sorted(draft.flags)),
-            candidates=tuple([Candidate(str(one.text), one.score) for one in wanted]),
+            candidates=tuple([Candidate(str(one.text), one.score) for one in listed]),
             marked=best.text if isinstance(given, Marked) else None,
             copied=drafted.text.copied,
             alignment=_links(given, drafted) if self._aligns else (),

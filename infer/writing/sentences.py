@@ -25,7 +25,8 @@ BULLET = r"[\-–—*+•·>]|\#{1,6}|\d{1,2}\)|\[[ xX]\]"  # of an item, a head
 _PARTICLES = "をがはの"  # of Japanese, which begin no sentence
 # Tabs and the line breaks that do not end a line of a file stay between translations.
 _FIELD = re.compile(r"[^\t-\r\x1c-\x1e\x85\u2028\u2029]+")
-_ENCLOSED = [  # sentencex keeps a quotation or a parenthesis whole. Each has its openers first
+# sentencex keeps a quotation or a parenthesis whole. An opener is quicker to find than its inside.
+_ENCLOSED = [
     (re.compile('["“„«]'), re.compile(r'(?<=")[^"]*(?=")|(?<=[“„«])[^“”„«»]*')),
     (re.compile(r"[‘'](?<!\w.)"), re.compile(r"(?<=[‘'])(?<!\w.)(?:[^‘’']|[’'](?=\w))*")),
     (re.compile(r"[(\[]"), re.compile(r"(?<=[(\[])[^()\[\]]*")),
@@ -189,9 +190,8 @@ def _conventions(code: str) -> tuple[str, re.Pattern[str]]:
 def _cuts(text: str, language: str) -> Iterator[int]:
     """Where each sentence but the first begins."""
     if "." in text:
-        text = _STOP_AFTER_WORD.sub(
-            "!", text if text.isascii() else _SPACE_OR_SYMBOL.sub(" ", text)
-        )
+        text = text if text.isascii() else _SPACE_OR_SYMBOL.sub(" ", text)
+        text = _STOP_AFTER_WORD.sub("!", text)
     offset = 0
     while offset < len(text):
         found = sentencex.get_sentence_boundaries(language, text[offset : offset + _BLOCK])

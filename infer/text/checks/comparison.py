@@ -43,11 +43,12 @@ def check(source: str, translation: str, source_code: str, target_code: str) -> 
 
 
 def _same_letters(source: str, translation: str) -> bool:
-    starts = zip(_letters(source[:_START]), _letters(translation[:_START]), strict=False)
-    return all(starmap(eq, starts)) and _letters(source) == _letters(translation)
+    """Whether they differ only in case, spaces, digits and marks. Their starts are tried first."""
+    starts = zip(_bare(source[:_START]), _bare(translation[:_START]), strict=False)
+    return all(starmap(eq, starts)) and _bare(source) == _bare(translation)
 
 
-def _letters(text: str) -> str:
+def _bare(text: str) -> str:
     return _NOT_LETTERS.sub("", text).casefold()
 
 

@@ -25,7 +25,7 @@ def find_omission(attention: Attention) -> range | None:
         return None
     squares = attention.astype(np.float32)
     squares *= squares
-    coverage = np.reciprocal(np.add.reduce(squares, axis=1) + _FAINT) @ squares
+    coverage = np.reciprocal(squares.sum(axis=1) + _FAINT) @ squares
     omission, worst, start, deficit = None, _LEAST_AT_END, 0, 0.0
     # Kadane's maximum subarray.
     for end, received in enumerate(np.minimum(coverage, _MOST_CREDIT).tolist(), 1):

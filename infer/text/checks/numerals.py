@@ -152,17 +152,17 @@ class NumberReader:
         """The numbers in figures or Chinese numerals. One may take its scale from the next."""
         carried: Decimal | int = 0
         exponents = pairwise([*map(self._exponent, matches), 0])
-        for match, following, (own, exponent) in zip_longest(matches, matches[1:], exponents):
+        for match, following, (own, onward) in zip_longest(matches, matches[1:], exponents):
             before, after = _context(text, *match.span())
             gap = text[match.end() : following.start()] if following else ""
             for values, certainty in self._readings(match, before, after):
                 if carried:
                     values, carried = {carried + value for value in _amounts(values)}, 0
-                if gap == " " and own > exponent > 0:  # 1억 2000만 is one number
+                if gap == " " and own > onward > 0:  # 1억 2000만 is one number
                     carried = max(_amounts(values), default=0)
                     continue
-                if exponent and not own and _RANGE.fullmatch(gap):
-                    values |= _times(values, exponent)  # 3 to 5 million
+                if onward and not own and _RANGE.fullmatch(gap):
+                    values |= _times(values, onward)  # 3 to 5 million
                 yield _in_context(values, certainty, before, after)
 
     def _readings(
@@ -229,7 +229,9 @@ class NumberReader:
         words = _SUFFIX.sub(" {0[0]}".format, text)
         words = words.encode(errors="replace").decode()  # Rust takes no lone surrogate
         text = "".join([alpha2digit(block, self.language, 0) for block in _BLOCK.findall(words)])
-        for match in _SPELT.finditer(text) if text != words else ():
+        if text == words:
+            return
+        for match in _SPELT.finditer(text):
             half_of, figures, and_half, scale, suffix = match.groups()
             value = Decimal(figures.replace(",", "."))
             if and_half:
