@@ -103,7 +103,8 @@ def window_steps(
     """
     started, process = deque[_WindowUnderWay](), os.getpid()
     # Windows stay queued while the first is awaited. Each has batches for about four workers.
-    ahead = len(submits) * (1 + workers // 4)
+    # Neighbours often end their retries together, so one more is searched while those are checked.
+    ahead = len(submits) * (1 + workers // 4) + 1
 
     def finish_first() -> CallSteps:
         if os.getpid() != process:  # its searches are in the parent

@@ -71,7 +71,7 @@ def test_a_jobs_batches_are_fixed_where_they_could_change_a_result():
     assert sizes(512, 512, workers=32, is_repeatable=True) == alone * 2
 
 
-@pytest.mark.parametrize(("threads", "ahead"), [(1, 1), (3, 1), (16, 5)])
+@pytest.mark.parametrize(("threads", "ahead"), [(1, 2), (3, 2), (16, 6)])
 def test_more_workers_have_more_windows_queued(monkeypatch, threads, ahead):
     monkeypatch.setattr(window, "WINDOW_LINES", 1)
     lines = iter(["a"] * 20)
