@@ -17,7 +17,8 @@ from sampan.infer.writing.verbatim import find_verbatim
 
 # These take their meaning from their order: %s, {}, Lisp's ~A and a terminal's colours.
 _POSITIONAL = re.compile(r"%(?!\d+\$|[({])\S|\{[}:]|~[A-Za-z]|\x1b|\A\{%")
-# Sentences of nothing but words, numbers and stops, as most are, need no search.
+# Sentences of nothing but words, numbers and stops, as most are, need no search. They begin
+# with a capitalised word and end with a stop, unlike a command or a line of SQL.
 _PLAIN = rf"""(?=["“„]?\p{{Lu}}[\p{{Ll}}'’ ]) {literals.ORDINARY_TOKENS} (?<=[.?!]["”“]?)"""
 _PLAIN_UNSPACED = rf"""(?:
     [{UNSPACED_LETTERS}{WIDE_SENTENCE_ENDS}，；：“”「」《》·]++ | [0-9]++(?!·)

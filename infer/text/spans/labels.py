@@ -44,7 +44,8 @@ _MARKER = rf"""
       | (?P<name>[①-⒛❶-➓㈠-㈩])
     )
 """
-# Any marker has one of these. A full stop counts if it ends no longer word.
+# Any marker has one of these marks. A stop or a colon after two letters ends a word and not a
+# marker, unless the last is the i, v or x of a Roman numeral.
 _MARKER_SIGN = r"[.:)）\]】．、：①-⒛❶-➓㈠-㈩](?<![A-Za-z][a-hj-uwyz][.:])"
 
 _SEVERAL_CHOICES = rf"""

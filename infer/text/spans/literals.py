@@ -29,7 +29,8 @@ _NEW_WORD_AFTER_TAG = rf"""
     (?<!\w[ ]{masks.OPENING}\p{{L}}+{masks.CLOSING})        # but: Use <mark>get</mark>Name
 """
 _BETWEEN_WORDS = rf"(?:{_TYPED_DASH} | {_NEW_WORD_AFTER_TAG})"
-# Most tokens of a language with spaces. They are prose, which takes no closer look to tell.
+# Most tokens of a language with spaces. They are prose, which takes no closer look to tell:
+# well-known, l'Europe, à, 1,500. So are a, I and BBC before a word, where they label no choice.
 ORDINARY_TOKENS = rf"""(?:
     ["“„]?+
     (?: [\p{{Lu}}\p{{Ll}}] (?: \p{{Ll}}++ | (?=['’]) | (?<=\P{{ASCII}})(?=[ ]) )   # a word,
