@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 BATCH_TOKENS = 4096  # on the CPU
 _BATCH_SENTENCES = 256  # more would only push a step's tensors out of the cache
-_PARTS = 8  # that an input is cut into at most, unless there are more workers
+_PARTS = 16  # that an input is cut into at most, unless there are many workers
 
 
 def batches(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
@@ -17,16 +17,15 @@ def batches(lengths: Sequence[int], max_tokens: int) -> Iterator[list[int]]:
         start += size
 
 
-def worker_share(waiting: int, whole: int, max_tokens: int, workers: int) -> int:
-    """The padded tokens that a worker should take of a `whole` input, while so many are `waiting`.
+def worker_share(waiting: int, under_way: float, whole: int, workers: int) -> float:
+    """The tokens that a free worker should take, so that all the workers finish together.
 
-    The last batches are smaller, so that the workers finish together. But a step has a cost
-    however few its rows, so none is a crumb.
+    Of a `whole` input so many are `waiting`, and the others have so many left `under_way`. A step
+    has a cost however few its rows, so no crumb is taken or left.
     """
-    if workers == 1:
-        return max_tokens
-    least = max(whole, min(max_tokens, BATCH_TOKENS)) // max(_PARTS, workers)
-    return min(max_tokens, max(least, 4 * waiting // (3 * workers)))
+    least = max(whole, BATCH_TOKENS) / max(_PARTS, 2 * workers)
+    share = max(least, (waiting + under_way) / workers)
+    return waiting if waiting - share < least / 2 else share
 
 
 def sentence_limit(batch_tokens: int) -> int:

@@ -4,8 +4,11 @@ Within a lane callers take turns, and a worker takes whatever is waiting into on
 """
 
 import math
+import time
+from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from sampan.infer.engine.batching import sentence_limit, worker_share
@@ -59,7 +62,8 @@ class Lane:
         self.idle = devices[::-1]  # those of the workers without a thread
         self.running = 0  # batches, without those that have given way
         self._waiting: dict[Caller, deque[Part]] = {}  # in the order of their turns
-        self._taken: list[Part] = []  # the parts of batches that have begun
+        self._taken: list[tuple[Part, float]] = []  # the parts that have begun, and when
+        self._pace = 0.0  # tokens a second, of the part that ended last
         self._limits: dict[tuple[int, int, int], int] = {}  # of `max_sentences`
 
     @property
@@ -77,7 +81,8 @@ class Lane:
 
     def take(self) -> list[Part]:
         """The next batch of the caller whose turn it is, with those of others that fit in it."""
-        self._taken = [part for part in self._taken if part.is_wanted]
+        now = time.perf_counter()
+        under_way = self._tokens_under_way(now)
         # With more than its share, one worker's batch would grow as the others' shrank.
         share = math.ceil((len(self._taken) + len(self._waiting)) / self._workers)
         batch: list[Part] = []
@@ -89,7 +94,7 @@ class Lane:
                 continue
             if batch and caller.is_repeatable:
                 continue
-            part, rest = queue[0].split(self._batch_size(queue, caller))
+            part, rest = queue[0].split(self._batch_size(queue, caller, under_way))
             if batch and not self._fits([*batch, part]):
                 continue
             batch.append(part)
@@ -101,7 +106,7 @@ class Lane:
                 self._waiting[caller] = queue
             if caller.is_repeatable or len(batch) == share:
                 break
-        self._taken += batch
+        self._taken += [(part, now) for part in batch]
         return batch
 
     def drain(self) -> Iterator[Part]:
@@ -121,16 +126,28 @@ class Lane:
             self._limits[key] = min(limit, tokens // length)
         return self._limits[key]
 
-    def _batch_size(self, queue: deque[Part], caller: Caller) -> int:
+    def _tokens_under_way(self, now: float) -> float:
+        """Forget the parts that have ended, and tell from their pace what the rest have left."""
+        taken, self._taken = self._taken, []
+        for part, begun in taken:
+            if part.is_wanted:
+                self._taken.append((part, begun))
+            elif now > begun:
+                self._pace = part.tokens / (now - begun)
+        return sum(max(0, part.tokens - self._pace * (now - begun)) for part, begun in self._taken)
+
+    def _batch_size(self, queue: deque[Part], caller: Caller, under_way: float) -> int:
         """How many requests of a caller's first part to take now."""
         first = queue[0]
         if caller.is_repeatable and not self._is_batch_invariant:
-            waiting, workers = first.tokens, _ASSUMED_WORKERS
+            share = worker_share(first.tokens, 0, first.whole_tokens, _ASSUMED_WORKERS)
         else:  # while more windows wait, every batch is full
-            waiting, workers = sum(part.tokens for part in queue), self._workers
-        tokens = worker_share(waiting, first.whole_tokens, self._batch_tokens, workers)
+            waiting = sum(part.tokens for part in queue)
+            share = worker_share(waiting, under_way, first.whole_tokens, self._workers)
         limit = self.max_sentences(first.longest, first.submission.options.beam_size)
-        return max(1, min(tokens // len(first.longest.source), limit))
+        requests = map(first.submission.requests.__getitem__, first.indices[:limit])
+        totals = list(accumulate(len(request.source) for request in requests))
+        return max(1, bisect(totals, share))
 
     def _fits(self, batch: Sequence[Part]) -> bool:
         longest = max((part.longest for part in batch), key=lambda request: len(request.source))
