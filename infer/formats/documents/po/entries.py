@@ -12,7 +12,7 @@ import regex
 
 from sampan.infer.formats.documents.document import Segment
 
-_STRING = r'"(?:[^"\\\n]++|\\[^\n])*+"'
+_STRING = r'"[^"\\\n]*+(?:\\[^\n][^"\\\n]*+)*"'
 _ONE_STRING = re.compile(_STRING)
 _STRINGS = rf"(?:\s*+{_STRING})++"
 _ENTRY = regex.compile(
