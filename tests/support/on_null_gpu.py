@@ -9,7 +9,7 @@ import numpy as np
 
 from sampan.bench.gpu_check.profiling import profile
 from sampan.infer import Options, SampanError, SearchOptions, Translator
-from sampan.infer.engine import batching, cuda, runtime
+from sampan.infer.engine import cuda, lanes, runtime
 from sampan.infer.engine.requests import Request
 from tests.support.null_gpu import new_calls
 
@@ -68,7 +68,7 @@ def full_batches(folder, lengths):
         return results
 
     runtime.OnnxDecoder.step = filling
-    batching._PARTS = 1  # as for a long input
+    lanes.worker_share = lambda waiting, *_: waiting  # as for a long input
     del translator.scheduler._lanes[:-1]
     (lane,) = translator.scheduler._lanes
     translator.backend.encode = lambda sources, beam: (
