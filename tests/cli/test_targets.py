@@ -105,6 +105,6 @@ def test_no_other_command_lets_a_second_target_win():
         name for name in commands if "--to LANG" in CliRunner().invoke(app, [name, "--help"]).output
     ]
     assert len(takers) > 5
-    for name in set(takers) - {"translate"}:
+    for name in set(takers) - {"translate", "serve"}:  # which take lists
         with pytest.raises(SampanError, match="--to is given more than once"):
             sampan(f"{name} --to de --to fr")
