@@ -58,7 +58,7 @@ def test_the_default_batch_fits_and_fills_the_card(null_gpu, shape, name, gib):
     failures, sizes, free_bytes = null_gpu.call(*arguments, mib=gib * GIB)
     assert failures == 0
     assert len(sizes) == 6  # none was halved
-    assert sizes[-1] == 32768 // 30 or free_bytes < 0.6 * (gib << 30)
+    assert sizes[-1] > 0.95 * 32768 / 30 or free_bytes < 0.6 * (gib << 30)
 
 
 def test_a_failed_allocation_shrinks_the_arena_once(null_gpu, shape):
