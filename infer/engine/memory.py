@@ -15,7 +15,7 @@ _MAX_SENTENCES = 65535  # attention launches a block for each, along an axis of 
 _RESERVED_BYTES = 512 << 20  # of a GPU, for cuBLAS, cuDNN and kernels that load late
 _USABLE_SHARE = 0.6  # the arena loses the rest between its blocks, as caches grow
 # Linux kills a process rather than fail an allocation, so a default batch is bounded beforehand.
-CPU_BATCH_BYTES = 256 << 20
+CPU_BATCH_BYTES = 224 << 20
 _MOST_PATIENCE = 256
 _LINEAGES = 2  # of a beam's hypotheses, how many stay apart; the others soon share their past
 

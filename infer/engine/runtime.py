@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sampan.infer.engine import graphs
 from sampan.infer.engine.backend import Ints, Prediction, Rows
-from sampan.infer.engine.session import Binding, OnDevice, Session, SessionSettings, on_cpu
+from sampan.infer.engine.session import Binding, OnDevice, Session, SessionSettings
 from sampan.infer.errors import SampanError
 
 _TO_HOST = ("log_probs", "ids", "given_log_probs", "attention", "slots_in_use")
@@ -54,12 +54,12 @@ class OnnxBackend:
         """Each chunk writes its own sentences of every state."""
         count, binding = len(sources), Binding(self.encoder)
         sizes = {"sentences": count, "hypotheses": count, "source": width, "slots": slots}
-        kinds = self.encoder.outputs
-        whole = {name: np.empty(kind.sized(sizes), kind.dtype) for name, kind in kinds.items()}
+        state = binding.allocate_outputs(sizes)
+        views = {name: value.numpy() for name, value in state.items()}
         for chunk in chunks:
             inputs = self._encoder_inputs(sources[chunk], width, slots)
-            binding.run_into(inputs, {name: array[chunk] for name, array in whole.items()})
-        return {name: on_cpu(array) for name, array in whole.items()}
+            binding.run_into(inputs, {name: view[chunk] for name, view in views.items()})
+        return state
 
     def _encoder_inputs(
         self, sources: Sequence[Sequence[int]], memory_width: int, slots: int

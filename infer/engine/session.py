@@ -144,13 +144,22 @@ class Binding:
         values = {name: ort.OrtValue(vector[index]) for index, name in enumerate(self._fresh)}
         return values, {name: values.pop(name).numpy() for name in self._to_host if name in values}
 
+    def allocate_outputs(self, sizes: Mapping[str, int]) -> dict[str, OnDevice]:
+        """Room for every output on the CPU. It is the arena's, which can use it again later."""
+        allocate, arena = ort.OrtValue.ortvalue_from_shape_and_type, _arena(None)
+        with self._failing_clearly():
+            return {
+                name: allocate(kind.sized(sizes), kind.dtype, memory_info=arena)
+                for name, kind in self._session.outputs.items()
+            }
+
     def run_into(
         self, integers: Mapping[str, ArrayLike], outputs: Mapping[str, NDArray[Any]]
     ) -> None:
         """Write every output into a contiguous array of its shape."""
         with self._failing_clearly():
             for name, array in outputs.items():
-                self._io.bind_ortvalue_output(name, on_cpu(array))
+                self._io.bind_ortvalue_output(name, ort.OrtValue.ortvalue_from_numpy(array))
             self._bind_inputs(integers, {})
             self._session.inner.run_with_iobinding(self._io)
 
@@ -176,11 +185,6 @@ class Binding:
                 self._io.bind_ortvalue_input(name, value)
                 if name in self._in_place:
                     self._io.bind_ortvalue_output(self._in_place[name], value)
-
-
-def on_cpu(array: NDArray[Any]) -> OnDevice:
-    """An array as a value of the CPU provider, with no copy."""
-    return ort.OrtValue.ortvalue_from_numpy(array)
 
 
 _lost_in_forks: WeakSet[Session] = WeakSet()  # a child has no pool of threads, and no CUDA context
@@ -227,11 +231,8 @@ def _share_arena(gpu: int | None) -> None:
     if gpu is not None:
         preload_cuda_libraries()
         ort.set_default_logger_severity(_FATAL_ONLY)  # the provider logs there, not to its session
-    name, provider = ("Cpu", CPU) if gpu is None else ("Cuda", CUDA)
-    kind = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
-    memory = ort.OrtMemoryInfo(name, kind, gpu or 0, ort.OrtMemType.DEFAULT)
     region = _CPU_REGION_BYTES if gpu is None else arena_region_bytes(gpu)
-    arena = ort.OrtArenaCfg(
+    config = ort.OrtArenaCfg(
         {
             "max_mem": sys.maxsize,
             "arena_extend_strategy": 0,  # by doubling
@@ -240,7 +241,13 @@ def _share_arena(gpu: int | None) -> None:
         }
     )
     with suppress(RuntimeError):  # the host program has one already, or the session will say why
-        ort.create_and_register_allocator_v2(provider, memory, {}, arena)
+        ort.create_and_register_allocator_v2(CPU if gpu is None else CUDA, _arena(gpu), {}, config)
+
+
+def _arena(gpu: int | None) -> Any:
+    """What onnxruntime knows a device's arena by."""
+    name, kind = "Cpu" if gpu is None else "Cuda", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    return ort.OrtMemoryInfo(name, kind, gpu or 0, ort.OrtMemType.DEFAULT)
 
 
 def _session_options(settings: SessionSettings, name: str) -> Any:
