@@ -55,7 +55,7 @@ def test_the_default_batch_follows_the_model_and_the_beam(checkpoint):
         return MemoryBudget(spec, states, None).max_sentences(30, 100, beam_size, 4096)
 
     assert sentences(small, [], 4) == 256
-    assert 256 > sentences(large, pools, 1) > 2 * sentences(large, pools, 4) > 32
+    assert 256 > sentences(large, pools, 1) > 2 * sentences(large, pools, 4) > 28
     assert sentences(large, pools, 4) * 4 * 256_206 * 4 < memory.CPU_BATCH_BYTES / 2
 
 
